@@ -1,0 +1,22 @@
+---
+namespace: leafwright
+name: nats
+version: 1.0.0
+readme: README.md
+authors:
+  - The leafwright.nats contributors
+description: Copy NATS JetStream streams across accounts and leafnodes, with the least grants and proof that messages move
+license:
+  - GPL-3.0-or-later
+tags: [infrastructure, networking, nats, jetstream, messaging]
+build_ignore:
+  - .*
+  - "*/__pycache__"
+  - Makefile
+  - ansible.cfg
+  - benchmarks
+  - dist
+  - pyproject.toml
+  - requirements
+  - tests
+  - tools

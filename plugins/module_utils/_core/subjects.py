@@ -1,0 +1,137 @@
+"""The algebra of NATS subject patterns: validity, cover, overlap, and an index for many of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f]")
+
+
+def fault(subject: str, wildcards: bool = True) -> str | None:
+    """Why this text is no subject, or None if it is one."""
+    tokens = subject.split(".")
+    if _UNPRINTABLE.search(subject):
+        return "a subject cannot hold spaces or control characters"
+    if "" in tokens:
+        return "a subject cannot have an empty part before, between or after its dots"
+    if not wildcards and ("*" in subject or ">" in subject):
+        return "wildcards are not allowed here"
+    if ">" in tokens[:-1]:
+        return "'>' can only be the last part of a subject"
+    return None
+
+
+def covers(wide: str, narrow: str) -> bool:
+    """Whether every subject that matches `narrow` also matches `wide`."""
+    outer, inner = wide.split("."), narrow.split(".")
+    for a, b in zip(outer, inner):
+        if a == ">":
+            return True
+        if b == ">" or a not in ("*", b):
+            return False
+    return len(outer) == len(inner)
+
+
+def intersection(first: str, second: str) -> str | None:
+    """The pattern of the subjects that match both, or None if there are none."""
+    left, right = first.split("."), second.split(".")
+    shared: list[str] = []
+    for index, (a, b) in enumerate(zip(left, right)):
+        if ">" in (a, b):
+            return ".".join(shared + (right if a == ">" else left)[index:])
+        if a != b and "*" not in (a, b):
+            return None
+        shared.append(b if a == "*" else a)
+    return ".".join(shared) if len(left) == len(right) else None
+
+
+def overlaps(first: str, second: str) -> bool:
+    return intersection(first, second) is not None
+
+
+def any_overlap(first: Iterable[str], second: Iterable[str]) -> bool:
+    others = list(second)
+    return any(overlaps(a, b) for a in first for b in others)
+
+
+def example(pattern: str, word: str) -> str:
+    """One literal subject inside the pattern."""
+    return ".".join(word if token in ("*", ">") else token for token in pattern.split("."))
+
+
+def transformed(destination: str) -> str:
+    """A pattern that holds every subject that a transform to `destination` can produce."""
+    tokens = []
+    for token in re.sub(r"\{\{.*?\}\}", lambda call: re.sub(r"[.\s]", "", call[0]), destination).split("."):
+        if re.match(r"\{\{(split|slice)", token, re.IGNORECASE):
+            return ".".join([*tokens, ">"])
+        tokens.append("*" if token.startswith("{{") or re.fullmatch(r"\$\d+", token) else token)
+    return ".".join(tokens)
+
+
+def translate(subject: str, source: str, destination: str) -> str:
+    """Rewrite a subject inside `source` as an import `to` does: wildcards carry over in order, or by `$n`."""
+    tokens = subject.split(".")
+    pattern = source.split(".")
+    stars = [token for token, part in zip(tokens, pattern) if part == "*"]
+    in_order = iter(stars)
+    result = []
+    for part in destination.split("."):
+        if part == ">":
+            result.extend(tokens[len(pattern) - 1 :])
+        elif part == "*":
+            result.append(next(in_order, part))
+        elif re.fullmatch(r"\$[1-9]\d*", part) and int(part[1:]) <= len(stars):
+            result.append(stars[int(part[1:]) - 1])
+        else:
+            result.append(part)
+    return ".".join(result)
+
+
+class SubjectIndex(Generic[T]):
+    """Values filed by pattern, found again without comparing every pair.
+
+    There is one trie for each token count, which keeps `$JS.FC.*.*.S.*.*` from visiting every `$JS.FC.<stream>.*.*`.
+    """
+
+    def __init__(self, items: Iterable[tuple[str, T]] = ()) -> None:
+        self._tries: dict[tuple[int, bool], dict[str, Any]] = {}
+        for pattern, value in items:
+            self.add(pattern, value)
+
+    def add(self, pattern: str, value: T) -> None:
+        tokens = pattern.split(".")
+        node = self._tries.setdefault((len(tokens), tokens[-1] == ">"), {})
+        for token in tokens[:-1]:
+            node = node.setdefault(token, {})
+        node.setdefault(tokens[-1], []).append(value)
+
+    def covering(self, pattern: str) -> list[T]:
+        """The values whose pattern covers this one, equal patterns included."""
+        return list(self._search(pattern.split("."), overlap=False))
+
+    def overlapping(self, pattern: str) -> list[T]:
+        return list(self._search(pattern.split("."), overlap=True))
+
+    def _search(self, tokens: list[str], overlap: bool) -> Iterator[T]:
+        count, has_tail = len(tokens), tokens[-1] == ">"
+        for (length, is_open), trie in self._tries.items():
+            reaches = overlap and has_tail and length >= count
+            if not (reaches or (length <= count if is_open else length == count and not has_tail)):
+                continue
+            nodes: list[Any] = [trie]
+            for depth in range(length):
+                token = tokens[min(depth, count - 1)]
+                if (is_open and depth == length - 1) or (overlap and token in ("*", ">")):
+                    nodes = [child for node in nodes for child in node.values()]
+                else:
+                    keys = ("*",) if token == "*" else (token, "*")
+                    nodes = [node[key] for node in nodes for key in keys if key in node]
+                if not nodes:
+                    break
+            for values in nodes:
+                yield from values

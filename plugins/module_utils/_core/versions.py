@@ -1,0 +1,49 @@
+"""Server versions, and the table of what each one brought."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int
+    patch: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Version:
+        """Read `2.14`, `v2.14.6` or `2.15.0-RC.1`. A missing patch level counts as 0."""
+        match = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,4}))?(?:[-+][\w.+-]*)?", text.strip())
+        if not match:
+            raise ValueError(f"'{text}' is not a server version. Write it like \"2.14.6\".")
+        return cls(int(match[1]), int(match[2]), int(match[3] or 0))
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"
+
+    @property
+    def floor(self) -> str:
+        """The version as a requirement: `2.14`, or `2.14.4` where the patch level matters."""
+        return str(self) if self.patch else f"{self.major}.{self.minor}"
+
+
+OLDEST_SUPPORTED = Version(2, 10)
+# One account may import the same service subject from several accounts.
+SHARED_SERVICE_IMPORTS = Version(2, 11)
+MESSAGE_TRACING = Version(2, 11)
+CONFIG_DIGEST = Version(2, 11)
+MIRROR_PROMOTION = Version(2, 12)
+# Server-managed and user-provided durables, which acknowledge what the copy has stored.
+SOURCING_DURABLES = Version(2, 14)
+FEATURE_FLAGS = Version(2, 14)
+# Older servers misread v2 subjects: they store nothing, and a workqueue origin drops the messages all the same.
+READS_V2 = Version(2, 14)
+RELOADABLE_REMOTES = Version(2, 14)
+# Before this, a service import drops the reply to a consumer reset.
+DURABLE_ACROSS_ACCOUNTS = Version(2, 14, 4)
+REPLY_V2 = Version(2, 15)
+V2_BY_DEFAULT = Version(2, 16)
+
+ACK_FC_FLAG = "js_ack_fc_v2"
+REPLY_FLAG = "js_api_reply_v2"

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.support.client import Client
+from tests.support.server import Server
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Start real servers that are stopped after the test."""
+    servers = []
+
+    def start(body="", name=None, **options):
+        servers.append(Server(tmp_path / (name or f"server{len(servers)}"), body, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def connect():
+    """Open independent clients that are closed after the test."""
+    clients = []
+
+    def open_client(*arguments, **options):
+        clients.append(Client(*arguments, **options))
+        return clients[-1]
+
+    yield open_client
+    for client in clients:
+        client.close()

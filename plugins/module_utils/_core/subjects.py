@@ -65,7 +65,7 @@ def example(pattern: str, word: str) -> str:
 
 def transformed(destination: str) -> str:
     """A pattern that holds every subject that a transform to `destination` can produce."""
-    tokens = []
+    tokens: list[str] = []
     for token in re.sub(r"\{\{.*?\}\}", lambda call: re.sub(r"[.\s]", "", call[0]), destination).split("."):
         if re.match(r"\{\{(split|slice)", token, re.IGNORECASE):
             return ".".join([*tokens, ">"])

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..collector import collector_paused
 from .nodes import ConfigError, Document, Entry, Include, Node, Source, decode
 from .redact import is_secret_key
 from .scalars import Reference, Unreadable, readable, scalar
@@ -32,6 +33,7 @@ _BARE_KEY = re.compile(f"[^{_WHITE}:=]*")
 _BARE_PATH = re.compile(r"[^ \t\r\n;}']*")
 
 
+@collector_paused()
 def parse_file(
     path: str | os.PathLike[str], environment: Mapping[str, str] | None = None, read: Read | None = None
 ) -> Document:
@@ -45,6 +47,7 @@ def parse_file(
     return run.document(run.file(name, content, 0))
 
 
+@collector_paused()
 def parse_text(text: str, name: str = "<text>", environment: Mapping[str, str] | None = None) -> Document:
     """Parse text that has no directory, and so cannot include."""
     run = _Run(environment or {}, None)

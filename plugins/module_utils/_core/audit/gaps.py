@@ -1,0 +1,79 @@
+"""Turn a subject that does not cross a boundary into a finding that points at the right entry."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .. import versions
+from ..needs import Need
+from .estate import Crossing, Origin
+from .findings import Finding, finding
+from .gates import Denial
+from .outline import Outline, Rule
+
+
+@dataclass(frozen=True)
+class Gap:
+    """`subject` is what to grant, and `local` its name on the near side. `user` says who needs it, in a few words."""
+
+    crossing: Crossing
+    need: Need
+    subject: str
+    user: str
+    local: str = ""
+
+    @property
+    def _what(self) -> str:
+        return f"{self.subject} ({self.need.purpose.replace('_', ' ')})"
+
+    def missing(self, anchor: Rule, severity: str = "", code: str = "missing_subject") -> Finding:
+        """Blames an export that waits for its import, if there is one, and else the entry that shows the intent."""
+        crossing, need = self.crossing, self.need
+        fix = crossing.addition(need.export, self.subject, self.local, need.many_replies)
+        if not crossing.connection and crossing.near and crossing.far:
+            offers, importer = crossing.far.offers, crossing.near.name
+            if offers.admit(need.export, self.subject, importer):
+                export = offers.entry(offers.deciding(need.export, self.subject)[0], importer)
+                message = f"{self.user} needs {self._what}, which is exported, but {importer} does not import it"
+                message += " under the link's API prefix" if self.local else " under the same name"
+                severity = severity or ("warning" if code == "one_create_form" else "error")
+                return finding(
+                    "export_not_imported", export.place, export.subject, f"{message}. {need.symptom}", fix, severity
+                )
+        message = f"{self.user} needs {self._what}, which {crossing} lack. {need.symptom}"
+        return finding(code, anchor.place, anchor.subject, message, fix, severity)
+
+    def denied(self, denial: Denial, severity: str = "") -> Finding:
+        rule = denial.rule
+        message = f"{self.user} needs {self._what}, which {rule.subject} in {denial.option} blocks. {self.need.symptom}"
+        fix = f'Remove "{rule.subject}" from {denial.option}, or narrow it.'
+        return finding("denied_subject", rule.place, rule.subject, message, fix, severity)
+
+
+def v1_only(rule: Rule, need: Need, origin: Origin, config: Outline, fix: str) -> Finding:
+    """`config` holds the entry. Its version stands in for the origin's where that is unknown."""
+    if origin.config.sends_v2 if origin.config else config.version >= versions.V2_BY_DEFAULT:
+        severity, when = "error", "The server that holds the consumer sends v2"
+    else:
+        severity = "warning"
+        when = (
+            f"It stops matching once the server that holds the consumer has {versions.ACK_FC_FLAG} on, "
+            f"which is the default from {versions.V2_BY_DEFAULT.floor}"
+        )
+    message = f"{rule.subject} matches only the v1 format here. {when}. {need.symptom}"
+    return finding("v1_only", rule.place, rule.subject, message, fix, severity)
+
+
+def too_old_for_v2(rule: Rule, origin: Outline, reader: Outline) -> Finding:
+    message = (
+        f"{origin.name} sends v2 subjects, which {reader.name} on {reader.version} misreads. The copy stores nothing "
+        "and shows no error, and a workqueue or interest origin drops the messages all the same."
+    )
+    fix = f"Upgrade {reader.name} to {versions.READS_V2.floor}, or set {versions.ACK_FC_FLAG}: false on {origin.name}."
+    return finding("old_server", rule.place, rule.subject, message, fix)
+
+
+def too_old_for_a_durable(rule: Rule, config: Outline, severity: str = "") -> Finding:
+    floor = versions.DURABLE_ACROSS_ACCOUNTS.floor
+    message = f"On {config.version}, a source with a consumer block never starts across accounts, and shows no error."
+    return finding("old_server", rule.place, rule.subject, message, f"Upgrade to {floor} or later.", severity)

@@ -1,0 +1,195 @@
+"""Check the sources and mirrors that really exist against the configs along their routes."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .. import needs, subjects, versions
+from ..needs import API, NEEDS_OF, Need
+from .estate import Crossing, Estate, Origin, Side
+from .findings import Finding, finding
+from .gaps import Gap, too_old_for_a_durable, too_old_for_v2
+from .gates import Gate, prefix_across
+from .links import narrow_reply
+from .outline import Rule
+from .shapes import PICKED, Scope, domain_in, row
+
+
+@dataclass(frozen=True)
+class LiveStream:
+    """A stream as the API gives it. An origin's retention is looked up among the streams, or else by its name here."""
+
+    config: str
+    account: str
+    stream: Mapping[str, Any]
+    origin_retention: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Hop:
+    """`local` and `prefix` are the API prefix before and after the crossing."""
+
+    crossing: Crossing
+    local: str
+    prefix: str
+
+
+def check_streams(estate: Estate, streams: Sequence[LiveStream]) -> Iterator[Finding]:
+    located = [(side, live) for live in streams if (side := estate.sides.get((live.config, live.account)))]
+    retention = {
+        (_system(side), side.name, live.stream["name"]): live.stream.get("retention") for side, live in located
+    }
+    for side, live in located:
+        mirror = live.stream.get("mirror")
+        for source in [mirror] if mirror else live.stream.get("sources") or ():
+            if (source.get("external") or {}).get("api"):
+                link = _Link(estate, side, live.stream["name"], source, bool(mirror))
+                end = link.hops[-1].crossing.far if link.hops else None
+                known = end and retention.get((_system(end), end.name, source["name"]))
+                yield from link.findings(known or live.origin_retention.get(source["name"], "limits"))
+
+
+def _system(side: Side) -> str:
+    """The nodes of a cluster share a domain, and their streams."""
+    return side.config.domain or side.config.name
+
+
+class _Link:
+    def __init__(self, estate: Estate, side: Side, copy: str, source: Mapping[str, Any], is_mirror: bool) -> None:
+        self.estate, self.side, self.source, self.is_mirror = estate, side, source, is_mirror
+        self.api: str = source["external"]["api"].rstrip(".")
+        self.durable: Mapping[str, Any] = source.get("consumer") or {}
+        self.name = f"The {'mirror' if is_mirror else 'source'} of {source['name']} in {side.name}/{copy}"
+        self.hops = self._route()
+
+    def _route(self) -> list[_Hop] | None:
+        """The shortest way to the API, whether or not the link's own subjects cross on it.
+
+        Failing that, the way to a leaf connection whose far end was not read, but whose permissions name the prefix.
+        """
+        pending: deque[tuple[Side, str, list[_Hop]]] = deque([(self.side, self.api, [])])
+        seen, partial = {(self.side, self.api)}, None
+        while pending:
+            side, prefix, hops = pending.popleft()
+            if prefix == API or (side.config.domain and domain_in(prefix) == side.config.domain):
+                return hops
+            for hop in self._exits(side, prefix):
+                far = hop.crossing.far
+                if far and (far, hop.prefix) not in seen:
+                    seen.add((far, hop.prefix))
+                    pending.append((far, hop.prefix, [*hops, hop]))
+                elif not far and (hop.crossing.upward or hop.crossing.toward.matching(f"{prefix}.>")):
+                    partial = partial or [*hops, hop]
+        return partial
+
+    def _exits(self, side: Side, prefix: str) -> Iterator[_Hop]:
+        of_stream = side.service_imports.overlapping(f"{prefix}.CONSUMER.*.{self.source['name']}.>")
+        imports = of_stream or side.service_imports.overlapping(f"{prefix}.>")
+        for item in imports:
+            if far := self.estate.neighbour(side, item.account):
+                yield _Hop(far.importers[side.name], prefix, prefix_across(prefix, item.local, item.subject))
+        # With no import at all, a prefix like ACC.<account>.API still tells which one is missing.
+        named = self.estate.neighbour(side, prefix.split(".")[1]) if prefix.count(".") == 2 else None
+        if named and named is not side and not imports and not (domain_in(prefix) and side.leaf_exits):
+            yield _Hop(named.importers.get(side.name) or Crossing(side, named, Gate([]), Gate([])), prefix, API)
+        yield from (_Hop(crossing, prefix, prefix) for crossing in side.leaf_exits)
+
+    def findings(self, retention: str) -> Iterator[Finding]:
+        here = Rule(self.api, self.side.account.place)
+        end = self.hops[-1].crossing.far if self.hops else None
+        if (
+            self.hops is None
+            and all(crossing.far for crossing in self.side.leaf_exits)
+            and not self._may_have_unread_leaves()
+        ):
+            message = f"{self.name} calls {self.api}, which no import or domain answers. It never starts."
+            fix = "Import the origin's API under that prefix, give the origin's server that domain, or correct it."
+            yield finding("no_route", here.place, self.api, message, fix)
+        elif self.hops != [] and not end:
+            message = f"{self.name} calls {self.api}, whose server was not among the configs."
+            yield finding("not_audited", here.place, self.api, message, "Audit both ends in one run.")
+        origin = Origin.at(end)
+        kind = "durable" if self.durable else "ephemeral" if retention == "limits" else "managed"
+        after_import = False
+        for hop in self.hops or ():
+            scope = Scope(self.source["name"], self.durable.get("name", PICKED), hop.prefix, origin.domain)
+            for need in NEEDS_OF[kind]:
+                if self._applies(need, hop, origin):
+                    yield from self._check(hop, need, scope, after_import)
+            after_import = after_import or not hop.crossing.connection
+            near = hop.crossing.near
+            if self.durable and near and not hop.crossing.connection:
+                is_old = near.config.version < versions.DURABLE_ACROSS_ACCOUNTS
+                yield from [too_old_for_a_durable(here, near.config)] if is_old else []
+        if origin.config and origin.config.sends_v2 and self.side.config.version < versions.READS_V2:
+            yield too_old_for_v2(here, origin.config, self.side.config)
+        oldest = min(side.config.version for side in (self.side, end or self.side))
+        if kind == "managed" and oldest < versions.SOURCING_DURABLES:
+            message = f"{self.name} reads a {retention} stream with {oldest} at one end, so an outage loses messages."
+            fix = f"Upgrade both ends to {versions.SOURCING_DURABLES.floor} or later."
+            yield finding("old_server", here.place, self.api, message, fix)
+
+    def _may_have_unread_leaves(self) -> bool:
+        """Whether a leaf that was not read could be attached, as any user of the account may be a leaf's."""
+        return bool(self.side.config.leaf_port) and domain_in(self.api) not in ("", *self.estate.domains)
+
+    def _filters(self) -> list[str]:
+        transforms = [transform.get("src") for transform in self.source.get("subject_transforms") or ()]
+        return [subject for subject in transforms or [self.source.get("filter_subject")] if subject]
+
+    def _applies(self, need: Need, hop: _Hop, origin: Origin) -> bool:
+        if need.purpose == "create":
+            return (need.form == "filtered") == (len(self._filters()) == 1)
+        if need.purpose == "flow_control":
+            if origin.config:
+                return (need.form == "v2") == origin.config.sends_v2
+            v2 = Scope(self.source["name"], self.durable.get("name", PICKED)).sample(row("durable", need.purpose, "v2"))
+            return need.form == "v1" and not hop.crossing.toward.matching(v2)
+        return need.purpose != "reply" or hop.crossing.connection is not None
+
+    def _check(self, hop: _Hop, need: Need, scope: Scope, after_import: bool) -> Iterator[Finding]:
+        crossing = hop.crossing
+        gate = crossing.toward if need.toward_origin else crossing.back
+        subject, sample = self._subjects(need, scope, after_import)
+        is_request = "{api}" in need.template
+        local = hop.local + subject[len(hop.prefix) :] if is_request else ""
+        sent = hop.local + sample[len(hop.prefix) :] if is_request else sample
+        gap = Gap(crossing, need, subject, self.name, local)
+        severity = "warning" if need.purpose == "delete" else "error"
+        found = gate.matching(sample, scope.domain, renamed=is_request)
+        if denial := gate.denial(sample, scope.domain):
+            yield gap.denied(denial, severity)
+        elif not (gate.is_open or any(not is_request or subjects.overlaps(p.local, sent) for p in found)):
+            yield gap.missing(self._anchor(hop, scope, subject), severity)
+
+    def _subjects(self, need: Need, scope: Scope, after_import: bool) -> tuple[str, str]:
+        """What to grant, and what is sent."""
+        if need.purpose == "delivery":
+            if self.durable:
+                return self.durable.get("deliver_subject", ""), self.durable.get("deliver_subject", "")
+            prefix, letter = self.source["external"].get("deliver", "").rstrip("."), "M" if self.is_mirror else "S"
+            return f"{prefix or f'$JS.{letter}'}.>", f"{prefix or '$JS'}.{letter}.{PICKED}"
+        if need.purpose == "reply":
+            if after_import:
+                return needs.IMPORTED_REPLIES, needs.IMPORTED_REPLIES.replace(">", f"{PICKED}.{PICKED}")
+            narrow = narrow_reply(replace(scope, api=self.api)).replace(">", f"{PICKED}.{PICKED}")
+            is_v2 = self.side.config.asks_for_v2_replies
+            return needs.SOURCE_REPLIES, narrow if is_v2 else needs.SOURCE_REPLIES.replace(">", PICKED)
+        if need.form == "filtered":
+            # The filter's wildcards are sent as plain tokens, which only the same or a wider grant matches.
+            sent = subjects.example(self._filters()[0], PICKED)
+            return scope.pattern(need), scope.sample(need).replace(">", f"{PICKED}.{sent}")
+        return scope.pattern(need), scope.sample(need)
+
+    def _anchor(self, hop: _Hop, scope: Scope, subject: str) -> Rule:
+        """The entry that shows this link was intended, or else the user or account that should have had one."""
+        crossing = hop.crossing
+        for pattern in (f"{hop.prefix}.CONSUMER.*.{scope.stream}", f"{hop.prefix}.CONSUMER.*.{scope.stream}.>"):
+            for passage in crossing.toward.matching(pattern, renamed=True):
+                return passage.rule
+        if crossing.connection and crossing.connection.user:
+            return Rule(subject, crossing.connection.user.place)
+        return Rule(subject, (crossing.far or self.side).account.place)

@@ -1,0 +1,151 @@
+"""What the audit needs to know of one config. It holds no secret, so it may travel from a host to the controller."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from .. import versions
+from ..versions import Version
+from .findings import Finding, Place
+
+GLOBAL_ACCOUNT = "$G"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One subject of an allow or deny list."""
+
+    subject: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class Direction:
+    """Without an `allow` entry, everything is allowed that is not denied."""
+
+    allow: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.allow or self.deny)
+
+
+@dataclass(frozen=True, eq=False)
+class User:
+    name: str
+    place: Place
+    publish: Direction
+    subscribe: Direction
+    connection_types: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Export:
+    """`kind` is `service` or `stream`. `account_position` counts from 1, and is 0 where it is not set."""
+
+    kind: str
+    subject: str
+    accounts: tuple[str, ...]
+    account_position: int
+    many_replies: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class Import:
+    """`subject` is as the exporting `account` knows it, and `local` as the importing one does."""
+
+    kind: str
+    account: str
+    subject: str
+    local: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    place: Place
+    exports: tuple[Export, ...] = ()
+    imports: tuple[Import, ...] = ()
+    users: tuple[User, ...] = ()
+
+
+@dataclass(frozen=True)
+class Remote:
+    account: str
+    user: str
+    hosts: tuple[str, ...]
+    ports: tuple[int, ...]
+    deny_imports: tuple[Rule, ...]
+    deny_exports: tuple[Rule, ...]
+    place: Place
+
+
+@dataclass(frozen=True)
+class LeafLogin:
+    """An entry of `leafnodes.authorization`. Its `user` is empty if it only binds leaves to an account."""
+
+    user: str
+    account: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    on: bool
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """`leaf_port` is 0 if no leaf can connect. `findings` are those that only the text shows."""
+
+    name: str
+    version: Version
+    place: Place
+    jetstream: bool
+    domain: str
+    leaf_port: int
+    no_auth_user: str
+    accounts: tuple[Account, ...]
+    leaf_logins: tuple[LeafLogin, ...]
+    remotes: tuple[Remote, ...]
+    flags: tuple[Flag, ...]
+    findings: tuple[Finding, ...]
+
+    def flag(self, name: str) -> bool | None:
+        return next((flag.on for flag in self.flags if flag.name == name), None)
+
+    @property
+    def sends_v2(self) -> bool:
+        """Whether its consumers use the v2 format for flow control and acknowledgements."""
+        written = self.flag(versions.ACK_FC_FLAG)
+        return self.version >= (versions.FEATURE_FLAGS if written else versions.V2_BY_DEFAULT) and written is not False
+
+    @property
+    def asks_for_v2_replies(self) -> bool:
+        return self.version >= versions.REPLY_V2 and bool(self.flag(versions.REPLY_FLAG))
+
+
+_PARTS = (Outline, Account, Export, Import, User, Direction, Rule, Remote, LeafLogin, Flag, Place, Finding)
+_PART_NAMED: dict[str, Any] = {part.__name__: part for part in _PARTS}
+
+
+def to_json(outline: Outline) -> str:
+    return json.dumps(outline, default=lambda part: {type(part).__name__: list(vars(part).values())})
+
+
+def from_json(text: str) -> Outline:
+    def restore(tagged: dict[str, list[Any]]) -> Any:
+        ((name, values),) = tagged.items()
+        if name == Outline.__name__:
+            values[1] = Version(*values[1])
+        return _PART_NAMED[name](*(tuple(value) if isinstance(value, list) else value for value in values))
+
+    outline: Outline = json.loads(text, object_hook=restore)
+    return outline

@@ -1,0 +1,78 @@
+"""The audit's entry points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from .. import versions
+from ..collector import collector_paused
+from ..conf.nodes import Document
+from ..errors import Failure
+from ..versions import Version
+from .accounts import check_exports, check_imports
+from .cycles import check_cycles
+from .estate import Estate
+from .findings import Finding, in_order
+from .links import LinkCheck
+from .live import LiveStream, check_streams
+from .outline import Outline
+from .permissions import check_leaf_crossing, check_users
+from .reading import outline_of
+
+__all__ = ["Finding", "LiveStream", "audit", "audit_streams", "audit_together", "outline_of", "target"]
+
+
+@collector_paused()
+def audit(document: Document, target_version: Version | None = None) -> list[Finding]:
+    """The findings of one config, the worst first. Without a version, the newest release is assumed."""
+    return audit_together([outline_of(document, target_version)])
+
+
+@collector_paused()
+def audit_together(configs: Iterable[Outline]) -> list[Finding]:
+    """Audit configs with distinct names as one estate, so that each leaf connection is judged with both its ends."""
+    return in_order(_offline(Estate(configs)))
+
+
+def audit_streams(configs: Iterable[Outline], streams: Sequence[LiveStream]) -> list[Finding]:
+    """What the sources and mirrors of these streams lack, at every boundary on their way."""
+    return in_order(check_streams(Estate(configs), streams))
+
+
+def target(text: str | None) -> Version | None:
+    """Read the option `target_version`."""
+    if not text:
+        return None
+    try:
+        version = Version.parse(text)
+    except ValueError as error:
+        raise Failure(f"target_version: {error}") from None
+    if version < versions.OLDEST_SUPPORTED:
+        raise Failure(
+            f"target_version: {text} is older than {versions.OLDEST_SUPPORTED.floor}, the oldest supported version. "
+            "YAML reads a bare 2.10 as 2.1, so put the version in quotes."
+        )
+    return version
+
+
+def _offline(estate: Estate) -> Iterator[Finding]:
+    sourced = set()
+    # An export that a link misses is reported with the link's symptom, and not again as merely unused.
+    explained = set()
+    for crossing in estate.crossings:
+        links = LinkCheck(estate, crossing)
+        for found in links.findings():
+            if found.code == "export_not_imported" and crossing.near:
+                explained.add((crossing.far, found.subject, crossing.near.name))
+            yield found
+        if links.is_sourced:
+            sourced.add(crossing)
+        if crossing.connection:
+            yield from check_leaf_crossing(estate, crossing, crossing.connection)
+    for side in estate.sides.values():
+        yield from check_imports(estate, side)
+        yield from check_exports(side, sourced, explained)
+        yield from check_users(estate, side)
+    for config in estate.configs.values():
+        yield from config.findings
+        yield from check_cycles(config)

@@ -29,6 +29,7 @@ def test_a_tree_survives_the_emitter_the_parser_and_the_server(tmp_path, tree):
 @pytest.mark.parametrize(
     "value",
     [
+        "{ a: 1 / b: [ c / d ], / e: 2 } /",
         "[ 1.0, -0.0, 0.000001, 0.0000001, 100000000000000000000.0, 1000000000000000000000.0, 12.50 ]",
         "[ 16eb, -2k, 007, 1e6, 5k1, 1b, 10.0.0.1:80, 0000-02-29T00:00:00Z, ab', oN, $2a$x, a\\tb, 1\\t ]",
         '{ /a: "\\xff\\xc3\\xa9", b\n 1; c = (\n x\n)\n }',

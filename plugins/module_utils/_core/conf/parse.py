@@ -28,6 +28,8 @@ MAX_DEPTH = 64
 _WHITE = "\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _SPACE = re.compile(f"[{_WHITE}]*")
 _BLANKS = re.compile(r"[ \t]*")
+# After a value, the server takes a lone slash for a blank at the top level, and for a comma below it.
+_TOP_LEVEL_BLANKS = re.compile(r"(?:[ \t]|/(?!/))*")
 _COMMENT = re.compile(r"(?:#|//)[^\r\n]*")
 _BARE_KEY = re.compile(f"[^{_WHITE}:=]*")
 _BARE_PATH = re.compile(r"[^ \t\r\n;}']*")
@@ -153,7 +155,7 @@ class _Reader:
 
     def _ending(self, allowed: str, described: str) -> str:
         """Step over what ends a value, and return it: empty at the end of the text."""
-        self._take(_BLANKS)
+        self._take(_BLANKS if "/" in allowed else _TOP_LEVEL_BLANKS)
         if self._peek() in ("#", "/"):
             self._skip_comment()
         ending = self._peek()
@@ -171,9 +173,10 @@ class _Reader:
         if quote in "\"'":
             key = self._quoted()
         else:
-            # Inside a map the server drops one leading slash.
-            self.at += quote == "/"
-            key = self._take(_BARE_KEY)
+            # Inside a map the server drops one leading slash, and takes whatever follows it into the key.
+            first = self.text[start + 1 : start + 2] if quote == "/" else ""
+            self.at += 2 * len(first)
+            key = first + self._take(_BARE_KEY)
             if key.lower() == "include" and self._peek() not in ":=":
                 self._include(entries, depth)
                 return
@@ -261,7 +264,7 @@ class _Reader:
                 self.at += 1
                 return self._finish_map(start, self.at, entries)
             self._entry(entries, depth, at_top=False)
-            if self._ending(";,}", "a line break, ',' or '}'") == "}":
+            if self._ending(";,}/", "a line break, ',' or '}'") == "}":
                 return self._finish_map(start, self.at, entries)
         raise self._error("the '{' that opens here is never closed.", start)
 
@@ -280,7 +283,7 @@ class _Reader:
                 self.at += 1
             else:
                 items.append(self._value(depth, key))
-            if next_character == "]" or self._ending(",]", "a line break, ',' or ']'") == "]":
+            if next_character == "]" or self._ending(",]/", "a line break, ',' or ']'") == "]":
                 return Node(self.source, start, self.at, [item.data for item in items], items=tuple(items))
         raise self._error("the '[' that opens here is never closed. After a number, ']' needs a space first.", start)
 

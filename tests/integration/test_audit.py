@@ -168,6 +168,44 @@ def test_a_link_over_a_leaf_stalls_as_predicted_and_flows_with_the_fix(start_ser
     assert audit_streams(outlines(*servers), live) == []
 
 
+def test_an_account_that_imports_a_leafs_stream_needs_the_imports_reply_subject(start_server, connect):
+    port, link = free_port(), [*requests("LEAF"), DELIVER]
+    edge_user = hub(REPLIES, requests("LEAF"), port).partition("{ user: edge")[2].partition("\n    ]")[0]
+    body = accounts(link).replace("hush-origin }", f"hush-origin }}, {{ user: edge{edge_user}")
+    servers = [
+        start_server(f'leafnodes {{ listen: "127.0.0.1:{port}" }}\n{body}', "hub", domain="HUB"),
+        start_server(leaf(port), "leaf", domain="LEAF"),
+    ]
+    wait_for_leaf(servers[0])
+    target = connect(servers[0].url, "target", "hush-target")
+    start_copy(log_in(connect, servers[1]), target, "$JS.LEAF.API")
+    assert_stalls(target, on_flow_control=False)
+    live = [LiveStream("hub", "TARGET", target.stream("COPY")["config"])]
+    for (found,) in (faults(*servers), audit_streams(outlines(*servers), live)):
+        assert found.fix.endswith('"_R_.>"')
+    target.api("STREAM.DELETE.COPY")
+
+    repair(servers, "missing_subject")
+    wait_for_leaf(servers[0])
+    target = connect(servers[0].url, "target", "hush-target")
+    target.api("STREAM.CREATE.COPY", live[0].stream)
+    target.wait_for_count("COPY", LOAD)
+
+
+def test_a_source_whose_prefix_leads_nowhere_flows_once_it_is_corrected(start_server, connect):
+    server = start_server(accounts())
+    target = connect(server.url, "target", "hush-target")
+    start_copy(connect(server.url, "origin", "hush-origin"), target, "ACC.ORIGN.API")
+    assert_stalls(target, on_flow_control=False)
+    copy = target.stream("COPY")["config"]
+    live = [LiveStream(server.directory.name, "TARGET", copy)]
+    assert [found.code for found in audit_streams(outlines(server), live)] == ["no_route"]
+    copy["sources"][0]["external"]["api"] = "ACC.ORIGIN.API"
+    assert audit_streams(outlines(server), live) == []
+    target.api("STREAM.UPDATE.COPY", copy)
+    target.wait_for_count("COPY", LOAD)
+
+
 def test_only_the_live_check_sees_that_a_source_uses_another_deliver_prefix(start_server, connect):
     server = start_server(accounts([*without(LINK, DELIVER), "DELIVER.OTHER.>"]))
     target = connect(server.url, "target", "hush-target")

@@ -145,6 +145,7 @@ DIAMOND = "accounts {\n" + "".join(
 )
 FAN_IN = """accounts { A { exports: [ { service: s } ] }, B { exports: [ { service: s } ] }
 C { imports: [ { service: { account: A, subject: s } }, { service: { account: B, subject: s } } ] } }"""
+HUB_USER = "leaf { port: 1 }\naccounts { A { users: [ { user: %s, permissions: { publish: %s } } ] } }"
 LEAF_USER = "accounts { A { users: [ { user: e, clients: [ leafnode ], permissions: { %s } } ] } }\n"
 
 
@@ -154,6 +155,8 @@ LEAF_USER = "accounts { A { users: [ { user: e, clients: [ leafnode ], permissio
         ('accounts { A { exports: [ { stream: "a", accounts: [] } ] } }', None, "empty_list"),
         ("authorization { users: [ { user: a, permissions: { publish: { allow: [] } } } ] }", None, "empty_list"),
         (LEAF_USER % "publish: a", None, "open_direction"),
+        (HUB + HUB_USER % ("leaf-1", "a"), None, "open_direction"),
+        (HUB + HUB_USER % ("app", "[ '$JS.API.>', '$JS.HUB.API.>', '$JS.FC.>' ]"), None, None),
         (
             LEAF_USER % "pub: a, sub: b" + "leaf { authorization { users: [ { user: e } ] } }",
             None,

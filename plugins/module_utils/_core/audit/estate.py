@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..conf.emit import inline
-from ..needs import API
+from ..needs import API, IMPORTED_REPLIES
 from ..subjects import SubjectIndex
 from .gates import Denial, Gate, Offers, Passage, prefix_across
 from .outline import GLOBAL_ACCOUNT, Account, Direction, Import, Outline, Remote, Rule, User
 from .shapes import NO_DOMAIN, api_prefix, domain_in
+
+_NAMED_LEAF = re.compile(r"(?<![a-z])leaf(node|user)?(?![a-z])", re.IGNORECASE)
+_INBOX = re.compile(r"_?INBOX|>$", re.IGNORECASE)
+_CLIENT_REQUEST = re.compile(r"^\$JS\.ACK\.|\.API\.(>|INFO|STREAM\.|CONSUMER\.(MSG|INFO)\.)")
 
 
 class Side:
@@ -199,17 +203,19 @@ def _likeliest(remote: Remote, hubs: list[tuple[Side, User | None]]) -> list[tup
 
 
 def _serves_a_leaf(user: User, config: Outline) -> bool:
-    """Nothing marks a leaf's user unless its connection types do, so its permissions have to give it away."""
+    """Nothing marks a leaf's user unless its connection types do, so its name or permissions must give it away."""
     leaf_types = [name for name in user.connection_types if name.startswith("LEAFNODE")]
     if user.connection_types and len(leaf_types) in (0, len(user.connection_types)):
         return bool(leaf_types)
     sent, received = ([rule.subject for rule in way.allow] for way in (user.publish, user.subscribe))
-    if any(subject.startswith("$JSC.") for subject in sent + received):
+    if any(subject.startswith("$JSC.") for subject in sent + received) or IMPORTED_REPLIES in received:
         return True
-    # A client needs an inbox for every API call, and has no use for receiving one.
-    has_inbox = any(re.match(r"_?INBOX|>$", subject, re.IGNORECASE) for subject in received)
+    if config.leaf_port and _NAMED_LEAF.search(user.name):
+        return True
+    # A client needs an inbox for every API call. Where it may subscribe to anything, its requests have to tell.
+    is_client = any(map(_INBOX.match, received)) if received else any(map(_CLIENT_REQUEST.search, sent))
     calls = any(domain_in(api_prefix(s)) or s.startswith("$JS.FC.") for s in sent + received)
-    return bool(config.leaf_port) and calls and not has_inbox
+    return bool(config.leaf_port) and calls and not is_client
 
 
 def _both_ways(connection: Connection) -> Iterator[Crossing]:

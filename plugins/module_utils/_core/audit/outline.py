@@ -72,6 +72,7 @@ class Account:
     exports: tuple[Export, ...] = ()
     imports: tuple[Import, ...] = ()
     users: tuple[User, ...] = ()
+    jetstream: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ class Outline:
     place: Place
     jetstream: bool
     domain: str
+    client_port: int
     leaf_port: int
     no_auth_user: str
     accounts: tuple[Account, ...]

@@ -24,7 +24,7 @@ KNOWN_FLAGS = {
     versions.REPLY_FLAG: versions.REPLY_V2,
     "js_snapshot_sources": Version(2, 15),
 }
-_DEFAULT_LEAF_PORT = 7422
+_DEFAULT_CLIENT_PORT, _DEFAULT_LEAF_PORT = 4222, 7422
 _URL = re.compile(
     r"(?:[\w+-]+://)?(?:(?P<login>.*)@)?(?P<host>[^@/]*?)(?::(?P<port>[0-9]{1,5}))?(?:/[^@]*)?", re.DOTALL
 )
@@ -63,9 +63,10 @@ class _Reading:
             place=top,
             jetstream=bool(jetstream and _enabled(jetstream.data)),
             domain=self._block(jetstream, "jetstream").text("domain"),
-            leaf_port=self._leaf_port(leafnodes),
+            client_port=self._port(server) or _DEFAULT_CLIENT_PORT,
+            leaf_port=self._port(leafnodes),
             no_auth_user=server.text("no_auth_user"),
-            accounts=(*accounts, Account(GLOBAL_ACCOUNT, top, users=users)),
+            accounts=(*accounts, Account(GLOBAL_ACCOUNT, top, users=users, jetstream=not accounts)),
             leaf_logins=tuple(self._leaf_logins(leafnodes.node("authorization"))),
             remotes=tuple(remote for remote in remotes if remote),
             flags=tuple(self._flags(server.node("feature_flags"))),
@@ -124,7 +125,8 @@ class _Reading:
     def _account(self, name: str, node: Node, server: Block) -> Account:
         block = self._block(node, "account")
         jetstream = block.node("jetstream")
-        if jetstream and _enabled(jetstream.data) and not server.node("jetstream"):
+        is_enabled = bool(jetstream and _enabled(jetstream.data))
+        if jetstream and is_enabled and not server.node("jetstream"):
             message = (
                 f"Account {name} enables JetStream, but the file has no jetstream block of its own. "
                 "If command-line flags enable it, a reload can drop their settings."
@@ -132,10 +134,9 @@ class _Reading:
             self._report(
                 "jetstream_not_in_file", jetstream, message, 'Add at the top level:\n  jetstream { store_dir: "…" }'
             )
-        exports = [self._export(item) for item in block.items("exports")]
-        imports = [self._import(item) for item in block.items("imports")]
-        users = self._users(block)
-        return Account(name, self._place(node), tuple(filter(None, exports)), tuple(filter(None, imports)), users)
+        exports = tuple(filter(None, map(self._export, block.items("exports"))))
+        imports = tuple(filter(None, map(self._import, block.items("imports"))))
+        return Account(name, self._place(node), exports, imports, self._users(block), is_enabled)
 
     def _export(self, node: Node) -> Export | None:
         block = self._block(node, "export")
@@ -193,8 +194,8 @@ class _Reading:
     def _rules(self, node: Node | None) -> tuple[Rule, ...]:
         return tuple(Rule(subject, self._place(item)) for item in listed(node) if (subject := self._subject(item)))
 
-    def _leaf_port(self, leafnodes: Block) -> int:
-        port = str(leafnodes.value("port") or leafnodes.value("listen") or "").rpartition(":")[2]
+    def _port(self, listener: Block) -> int:
+        port = str(listener.value("port") or listener.value("listen") or "").rpartition(":")[2]
         return int(port) if re.fullmatch(r"-?[0-9]{1,5}", port) else 0
 
     def _leaf_logins(self, node: Node | None) -> Iterator[LeafLogin]:

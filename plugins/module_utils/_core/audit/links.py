@@ -194,7 +194,8 @@ class LinkCheck:
         near, origin, rule = self.crossing.near, use.origin.config, use.passage.rule
         if near and origin and origin.sends_v2 and near.config.version < versions.READS_V2:
             # A server with more connections may only pass the link on, which any version can do.
-            passes_on = near.may_relay or not self.crossing.connection
+            importers = near.imported_services.overlapping(use.scope.sample(use.need))
+            passes_on = near.may_relay or any(crossing.near and crossing.near.leaf_exits for crossing in importers)
             yield replace(too_old_for_v2(rule, origin, near.config), severity="note" if passes_on else "error")
         is_durable_across_accounts = use.need is _RESET and not self.crossing.connection
         if near and is_durable_across_accounts and near.config.version < versions.DURABLE_ACROSS_ACCOUNTS:

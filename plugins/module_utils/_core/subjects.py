@@ -73,6 +73,20 @@ def transformed(destination: str) -> str:
     return ".".join(tokens)
 
 
+def transform_fault(source: str, destination: str) -> str | None:
+    """Why the server would refuse this transform, or None. An empty destination keeps the subject."""
+    if not destination:
+        return None
+    if "*" in destination.split("."):
+        return "write a wildcard's value as $1, $2 and so on, not as '*'"
+    if source.endswith(">") != destination.endswith(">"):
+        return "either both subjects end in '>' or neither does"
+    used = re.findall(r"(?:^|\.)\$(\d+)(?=\.|$)|[wW]ildcard\s*\(\s*(\d+)", destination)
+    if any(not 1 <= int(short or long) <= source.split(".").count("*") for short, long in used):
+        return "it refers to a '*' that the source does not have"
+    return fault(transformed(destination))
+
+
 def translate(subject: str, source: str, destination: str) -> str:
     """Rewrite a subject inside `source` as an import `to` does: wildcards carry over in order, or by `$n`."""
     tokens = subject.split(".")

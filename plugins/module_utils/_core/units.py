@@ -88,6 +88,13 @@ def epoch_nanoseconds(value: object) -> int:
     return seconds * SECOND + int((match[3] or "").ljust(9, "0"))
 
 
+def declared_time(value: object) -> str:
+    """The server counts nanoseconds in 64 bits, and takes a time after 2262 for one long past."""
+    if abs(epoch_nanoseconds(value)) > _LARGEST:
+        raise ValueError(f"the server cannot represent {value}. Use a year from 1678 to 2261.")
+    return timestamp(value)
+
+
 def timestamp(value: object) -> str:
     """A time in the one spelling that the server gives back, so that equal times compare equal."""
     seconds, fraction = divmod(epoch_nanoseconds(value), SECOND)

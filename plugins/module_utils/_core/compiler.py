@@ -1,0 +1,34 @@
+"""From a declared topology to its links and grants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from . import import_graph
+from .blocks import Blocks
+from .collector import collector_paused
+from .errors import Problems
+from .grants import Grants
+from .topology.load import load
+from .topology.model import Topology, Wiring
+from .topology.sites import HostsOf
+
+
+def compile_topology(
+    declared: Any, hosts_of: HostsOf = list, remembered: Mapping[str, Iterable[str]] | None = None
+) -> Topology:
+    """Check all that does not depend on server versions, and raise every mistake together."""
+    problems = Problems()
+    with collector_paused():
+        topology = load(declared, hosts_of, remembered or {}, problems)
+        import_graph.check(topology, blocks_for(topology, (link.wiring for link in topology.present_links)), problems)
+    problems.raise_any()
+    return topology
+
+
+def blocks_for(topology: Topology, links: Iterable[Wiring]) -> Blocks:
+    """The config entries for these links and for the topology's readers."""
+    grants = Grants(topology)
+    with collector_paused():
+        return Blocks(topology, (grant for wiring in (*links, *topology.readers) for grant in grants.of(wiring)))

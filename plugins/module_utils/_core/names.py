@@ -1,0 +1,64 @@
+"""Every name that the collection leaves on a server. These are a stored format: a change needs a migration."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+from .objects import Address, Place
+
+_BASE62 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+
+def server_hash(text: str) -> str:
+    """The server's own short hash, which it puts into v2 subjects and Nats-Stream-Source headers."""
+    return "".join(_BASE62[byte % 62] for byte in hashlib.sha256(text.encode()).digest()[:8])
+
+
+def token(host: str) -> str:
+    """A host's name as one subject token, for a fleet member's site and domain."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", host)
+
+
+def domain_prefix(domain: str) -> str:
+    return f"$JS.{domain}.API"
+
+
+def import_prefix(origin: Place, target: Place) -> str:
+    """Where an import puts the origin's API. Another site may have an account of the same name, so it is named."""
+    return f"ACC.{origin.account}.API" if origin.site == target.site else f"ACC.{origin.site}.{origin.account}.API"
+
+
+def deliver_subject(origin: Address, copy: Address) -> str:
+    """A durable's deliver subject, and the deliver prefix of the other two kinds."""
+    return ".".join(("DELIVER", *copy, *origin))
+
+
+def durable_name(origin: Address, copy: Address) -> str:
+    """It tells the origin's owner where messages go. The hash keeps flow control of same-named origins apart."""
+    return f"{token('_'.join(copy))[:54]}_{server_hash(f'{origin} {copy}')}"
+
+
+def inbox_prefix(reader: Place) -> str:
+    return f"_INBOX_{reader.site}.{reader.account}"
+
+
+def push_prefix(origin: Place, reader: Place) -> str:
+    """Where a reader that creates its own push consumers has them deliver."""
+    return ".".join(("PUSH", *reader, *origin))
+
+
+def idle_subject(stream: str) -> str:
+    """The subject of a copy without a link. Left with none, the server would make it capture its own name."""
+    return f"_LEAFWRIGHT.unlinked.{stream}"
+
+
+def account_user(place: Place) -> str:
+    return f"leafwright-{place.account}"
+
+
+def leaf_user(place: Place) -> str:
+    return f"leaf-{place.site}.{place.account}"
+
+
+ROUTE_USER = "route"

@@ -1,0 +1,124 @@
+"""A checked topology, with fleets expanded and every name derived."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..objects import Address, Consumer, Place, Stream
+from ..shapes import JSON
+from ..versions import Version
+
+
+@dataclass(frozen=True)
+class Site:
+    """`bindings` maps each local account of a leaf to its account on the hub."""
+
+    name: str
+    path: str
+    accounts: Mapping[str, JSON]
+    hosts: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()
+    fleet: str = ""
+    retired: bool = False
+    domain: str = ""
+    system_account: str = "SYS"
+    subject_format: str = "auto"
+    version: Version | None = None
+    hub: str = ""
+    bindings: Mapping[str, str] = field(default_factory=dict)
+    allow: Mapping[str, list[str]] = field(default_factory=dict)
+    is_hub: bool = False
+    leaf_urls: tuple[str, ...] = ()
+    run_on_host: bool = False
+    tls: JSON | None = None
+
+    @property
+    def system(self) -> Place:
+        return Place(self.name, self.system_account)
+
+
+class Boundary(NamedTuple):
+    """One step of a route. `near` is on the origin's side. `leaf` is the leaf's end, if this is a leaf connection."""
+
+    near: Place
+    far: Place
+    leaf: Place | None = None
+
+
+Route = tuple[Boundary, ...]
+
+
+class Wiring(NamedTuple):
+    """All that decides the grants of one link or reader.
+
+    `target` is the copy; for a reader its name is empty. `consumer` is `*` where the name is not ours to choose.
+    `deliver` is the pattern that messages arrive on.
+    """
+
+    kind: str
+    origin: Address
+    target: Address
+    api_prefix: str
+    consumer: str
+    deliver: str
+    owner: str
+    narrow_reply: bool = False
+
+    @property
+    def essence(self) -> tuple[object, ...]:
+        """What stays the same when a link is renamed, or its reply grant is narrowed."""
+        return self[:6]
+
+
+@dataclass(frozen=True)
+class Link:
+    """One origin and one copy. A declaration with several copies, or with a fleet at one end, gives several."""
+
+    name: str
+    wiring: Wiring
+    source: JSON
+    durable: Consumer | None = None
+    mirror: bool = False
+    absent: bool = False
+    allow: frozenset[str] = frozenset()
+    thresholds: JSON = field(default_factory=dict)
+
+    @property
+    def path(self) -> str:
+        return f"links.{self.name}"
+
+    @property
+    def origin(self) -> Address:
+        return self.wiring.origin
+
+    @property
+    def copy(self) -> Address:
+        return self.wiring.target
+
+    @property
+    def kind(self) -> str:
+        return self.wiring.kind
+
+    @property
+    def reading(self) -> JSON:
+        """The config that holds the link's filters and start position."""
+        return self.durable.config if self.durable else self.source
+
+
+@dataclass(frozen=True)
+class Topology:
+    """`fleets` maps each fleet to its members' sites. `readers` has one wiring for each kind of access."""
+
+    name: str
+    sites: Mapping[str, Site]
+    fleets: Mapping[str, tuple[str, ...]]
+    streams: Mapping[Address, Stream]
+    consumers: tuple[Consumer, ...]
+    links: tuple[Link, ...]
+    readers: tuple[Wiring, ...]
+
+    @property
+    def present_links(self) -> list[Link]:
+        return [link for link in self.links if not link.absent]

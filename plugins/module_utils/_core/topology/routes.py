@@ -1,0 +1,70 @@
+"""Find the boundaries between two accounts, and the API prefix on each side of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .. import names
+from ..needs import API
+from ..objects import Place
+from .model import Boundary, Route, Site
+
+
+class Routes:
+    def __init__(self, sites: Mapping[str, Site]) -> None:
+        self._sites = sites
+        self._known: dict[tuple[Place, Place], Route | None] = {}
+
+    def between(self, origin: Place, target: Place) -> Route | None:
+        """The route with the fewest account boundaries, or None if no leaves join the two sites."""
+        if (origin, target) not in self._known:
+            self._known[origin, target] = self._find(origin, target)
+        return self._known[origin, target]
+
+    def api_prefixes(self, route: Route, final: str = "") -> list[str]:
+        """The prefix in the origin's account and after each boundary. `final` replaces the last import's."""
+        prefixes = [API]
+        imports = [boundary for boundary in route if not boundary.leaf]
+        for boundary in route:
+            if not boundary.leaf:
+                derived = names.import_prefix(route[0].near, route[-1].far)
+                prefixes.append(final if final and boundary is imports[-1] else derived)
+            elif prefixes[-1] == API:
+                prefixes.append(names.domain_prefix(self._sites[boundary.near.site].domain))
+            else:
+                prefixes.append(prefixes[-1])
+        return prefixes
+
+    def _find(self, origin: Place, target: Place) -> Route | None:
+        if any(end.account not in getattr(self._sites.get(end.site), "accounts", ()) for end in (origin, target)):
+            return None
+        up, down = self._ancestry(origin.site), self._ancestry(target.site)
+        meeting = next((site for site in up if site in down), None)
+        if meeting is None:
+            return None
+        best: dict[Place, Route] = {origin: ()}
+        for site in up[: up.index(meeting)]:
+            best = _cross(best, [Boundary(leaf, hub, leaf) for leaf, hub in self._connections(site)])
+        for site in reversed(down[: down.index(meeting)]):
+            best = _cross(best, [Boundary(hub, leaf, leaf) for leaf, hub in self._connections(site)])
+        return _reach(best, target) if best else None
+
+    def _ancestry(self, site: str) -> list[str]:
+        chain = [site]
+        while (hub := self._sites[chain[-1]].hub) in self._sites and hub not in chain:
+            chain.append(hub)
+        return chain
+
+    def _connections(self, name: str) -> list[tuple[Place, Place]]:
+        site = self._sites[name]
+        return [(Place(name, local), Place(site.hub, remote)) for local, remote in site.bindings.items()]
+
+
+def _cross(best: dict[Place, Route], choices: list[Boundary]) -> dict[Place, Route]:
+    return {choice.far: (*_reach(best, choice.near), choice) for choice in choices if best}
+
+
+def _reach(best: dict[Place, Route], place: Place) -> Route:
+    routes = (route if end == place else (*route, Boundary(end, place)) for end, route in best.items())
+    # Ties go by name, so that the order of a YAML map never changes a route.
+    return min(routes, key=lambda route: (len(route), [boundary[:2] for boundary in route]))

@@ -1,0 +1,148 @@
+"""Turn declared sites into single ones, and resolve addresses that name a fleet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from .. import names
+from ..errors import Problems, suggest
+from ..objects import Place
+from ..shapes import JSON
+from .model import Site
+
+HostsOf = Callable[[Sequence[str]], Sequence[str]]
+MEMBER_PLACEHOLDER = "{site}"
+
+
+class Sites:
+    """`remembered` names fleet members that hubs know, although this inventory does not hold them."""
+
+    def __init__(
+        self,
+        declared: Mapping[str, JSON],
+        hosts_of: HostsOf,
+        remembered: Mapping[str, Iterable[str]],
+        problems: Problems,
+    ) -> None:
+        self.by_name: dict[str, Site] = {}
+        self.fleets: dict[str, tuple[str, ...]] = {}
+        self._declared = declared
+        self._problems = problems
+        self._hubs = {given["leaf_of"]["site"] for given in declared.values() if "leaf_of" in given}
+        for name, given in sorted(declared.items()):
+            self._check(name, given)
+            if "each" in given:
+                self._add_fleet(name, given, hosts_of(given["each"]), remembered.get(name, ()))
+            else:
+                self._add(name, name, given, hosts=tuple(hosts_of(given["hosts"])) if "hosts" in given else ())
+        self._check_unique()
+
+    def places(self, site: str, account: str, path: str) -> list[Place] | None:
+        """The accounts that an address stands for: one, or one for each member. None if it is mistaken."""
+        if site not in self._declared and site not in self.by_name:
+            self._problems.add(path, f"there is no site '{site}'.{suggest(site, self._declared)}")
+            return None
+        accounts = self._declared[site]["accounts"] if site in self._declared else self.by_name[site].accounts
+        if account not in accounts:
+            self._problems.add(path, f"site {site} has no account '{account}'.{suggest(account, accounts)}")
+            return None
+        return [Place(member, account) for member in self.fleets.get(site, (site,))]
+
+    def _add_fleet(self, fleet: str, given: JSON, hosts: Sequence[str], remembered: Iterable[str]) -> None:
+        retired = {names.token(host) for host in given.get("retired", ())}
+        members: dict[str, tuple[str, ...]] = dict.fromkeys([*remembered, *retired], ())
+        for host in hosts:
+            member = names.token(host)
+            if members.get(member):
+                self._problems.add(
+                    f"sites.{fleet}.each", f"{members[member][0]} and {host} would both be site {member}. Rename one."
+                )
+            members[member] = () if member in retired else (host,)
+        for member in sorted(members):
+            if member in self._declared or member in self.by_name:
+                if members[member]:
+                    self._problems.add(f"sites.{fleet}.each", f"there already is a site named {member}. Rename one.")
+                del members[member]
+            else:
+                self._add(member, fleet, given, hosts=members[member], fleet=fleet, retired=member in retired)
+        self.fleets[fleet] = tuple(sorted(members))
+
+    def _add(self, name: str, declared_as: str, given: JSON, **specific: Any) -> None:
+        leaf_of = given.get("leaf_of", {})
+        self.by_name[name] = Site(
+            name=name,
+            path=f"sites.{declared_as}",
+            accounts=given["accounts"],
+            servers=tuple(given.get("servers", ())),
+            domain=given.get("domain", name if leaf_of or name in self._hubs else ""),
+            system_account=given.get("system_account", "SYS"),
+            subject_format=given.get("subject_format", "auto"),
+            version=given.get("version"),
+            hub=leaf_of.get("site", ""),
+            bindings=leaf_of.get("accounts", {}),
+            allow=leaf_of.get("allow", {}),
+            is_hub=name in self._hubs,
+            leaf_urls=tuple(given.get("leaf_urls", ())),
+            run_on_host=given.get("run_on") == "host",
+            tls=given.get("tls"),
+            **specific,
+        )
+
+    def _check(self, name: str, given: JSON) -> None:
+        path, add = f"sites.{name}", self._problems.add
+        if sum(key in given for key in ("hosts", "each", "servers")) != 1 or given.get("servers") == []:
+            add(path, "give exactly one of hosts (a server or cluster), each (a fleet) and servers (someone else's).")
+        if "each" in given and "domain" in given:
+            add(f"{path}.domain", "each member of a fleet has its own domain, named after its host. Remove this.")
+        if "retired" in given and "each" not in given:
+            add(f"{path}.retired", "only a fleet has members to retire. Use each, or remove this.")
+        if given.get("run_on") == "host" and "servers" in given:
+            add(f"{path}.run_on", "a site with servers has no host to run on. Remove this.")
+        if given.get("domain", name) in ("API", "ACK", "FC"):
+            add(f"{path}.domain", "this domain would collide with the server's own $JS subjects. Choose another.")
+        system = given.get("system_account", "SYS")
+        if system in given["accounts"]:
+            add(f"{path}.accounts", f"{system} is the system account, which holds no streams. Leave it out.")
+        if "leaf_of" in given:
+            self._check_leaf(name, given, f"{path}.leaf_of")
+
+    def _check_leaf(self, name: str, given: JSON, path: str) -> None:
+        add, hub_name = self._problems.add, given["leaf_of"]["site"]
+        hub = self._declared.get(hub_name)
+        if hub is None:
+            add(f"{path}.site", f"there is no site '{hub_name}'.{suggest(hub_name, self._declared)}")
+            return
+        if "each" in hub:
+            add(f"{path}.site", f"{hub_name} is a fleet, which cannot be a hub. Name a single site.")
+        above = [name, hub_name]
+        while above[-1] not in above[:-1] and "leaf_of" in self._declared.get(above[-1], {}):
+            above.append(self._declared[above[-1]]["leaf_of"]["site"])
+        if above[-1] == name:
+            add(f"{path}.site", f"leaves form a circle ({' -> '.join(above)}). Remove one leaf_of.")
+        bindings = given["leaf_of"]["accounts"]
+        for local, remote in bindings.items():
+            self.places(name, local, f"{path}.accounts.{local}")
+            self.places(hub_name, remote, f"{path}.accounts.{local}")
+        if not bindings or len(set(bindings.values())) < len(bindings):
+            add(f"{path}.accounts", "connect at least one account, and each hub account at most once.")
+
+    def _check_unique(self) -> None:
+        owners: dict[str, Site] = {}
+        domains: dict[str, Site] = {}
+        for site in self.by_name.values():
+            for host in site.hosts:
+                if owners.setdefault(host, site) is not site:
+                    self._problems.add(site.path, f"host {host} also belongs to {owners[host].path}. Keep it in one.")
+            if (site.hub or site.is_hub) and domains.setdefault(site.domain, site) is not site:
+                other = domains[site.domain].path
+                self._problems.add(f"{site.path}.domain", f"{other} has the domain {site.domain} too. Change one.")
+
+
+def for_member(value: Any, member: str) -> Any:
+    """A fleet's declaration, with the member's site name in place of `{site}`."""
+    if isinstance(value, str):
+        return value.replace(MEMBER_PLACEHOLDER, member)
+    if isinstance(value, dict):
+        return {key: for_member(item, member) for key, item in value.items()}
+    return [for_member(item, member) for item in value] if isinstance(value, list) else value

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.client import Client
+from tests.support.estate import Estate
 from tests.support.server import Server
 
 
@@ -30,3 +31,11 @@ def connect():
     yield open_client
     for client in clients:
         client.close()
+
+
+@pytest.fixture
+def estate(tmp_path):
+    """An empty loopback inventory, whose servers are ended after the test."""
+    inventory = Estate(tmp_path)
+    yield inventory
+    inventory.close()

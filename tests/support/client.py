@@ -34,10 +34,13 @@ class Client:
         if not self.nc.is_closed:
             run(self.nc.close())
 
+    def request(self, subject, body=None):
+        payload = b"" if body is None else json.dumps(body).encode()
+        return json.loads(run(self.nc.request(subject, payload, timeout=10)).data)
+
     def api(self, subject, body=None, check=True):
         """One JetStream request; `subject` is the part after `$JS.API.`."""
-        payload = b"" if body is None else json.dumps(body).encode()
-        answer = json.loads(run(self.nc.request(f"$JS.API.{subject}", payload, timeout=10)).data)
+        answer = self.request(f"$JS.API.{subject}", body)
         assert not check or "error" not in answer, answer
         return answer
 

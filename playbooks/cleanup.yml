@@ -1,0 +1,11 @@
+---
+- name: Find sourcing durables whose copy is gone
+  hosts: "{{ nats_hosts | default('all:localhost') }}"
+  gather_facts: false
+  tasks:
+    - name: Clean up
+      ansible.builtin.import_role:
+        name: leafwright.nats.nats_estate
+      vars:
+        nats_estate_work: cleanup
+        nats_estate_title: List orphans, and delete them on request

@@ -1,0 +1,29 @@
+---
+- name: Deploy the NATS topology
+  hosts: "{{ nats_hosts | default('all:localhost') }}"
+  gather_facts: false
+  tasks:
+    - name: Read the topology
+      leafwright.nats.estate:
+        work: begin
+      run_once: true # noqa: run-once[task]
+      register: nats_deploy_start
+
+    - name: Configure the servers
+      ansible.builtin.import_role:
+        name: leafwright.nats.nats_server
+
+    # Without its closing check: an offline edge is for the verification to report.
+    - name: Build streams and links
+      ansible.builtin.import_role:
+        name: leafwright.nats.nats_jetstream
+        tasks_from: apply
+
+    - name: Withdraw the grants of removed links
+      ansible.builtin.include_role:
+        name: leafwright.nats.nats_server
+      when: nats_estate_result.again
+
+    - name: Prove that messages move
+      ansible.builtin.import_role:
+        name: leafwright.nats.nats_verify

@@ -1,0 +1,8 @@
+---
+- name: Verify the NATS topology
+  hosts: "{{ nats_hosts | default('all:localhost') }}"
+  gather_facts: false
+  tasks:
+    - name: Prove that messages move
+      ansible.builtin.import_role:
+        name: leafwright.nats.nats_verify

@@ -1,0 +1,63 @@
+# Copyright (c) The leafwright.nats contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+"""The tasks that run once, on the controller, for the whole topology."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._ansible.results import Result
+from ..module_utils._core.errors import Failure
+from ..plugin_utils import _cleanup, _proof, _render, _server_plan, _server_review, _streams
+from ..plugin_utils import _notes as notes
+from ..plugin_utils._action import Action
+from ..plugin_utils._inputs import Inputs, Reader
+from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
+
+# These follow `prepare` inside one role, and go on with what it read.
+_CONTINUING = ("plan", "review")
+
+
+class ActionModule(Action):
+    _VALID_ARGS = frozenset(("work", "resume"))
+
+    def work(self, task_vars: dict[str, Any]) -> Result:
+        work, resuming = str(self._task.args["work"]), bool(self._task.args.get("resume"))
+        reader = Reader(self._task, self._templar, task_vars)
+        reports = work in ("begin", "verify") and not self._task.check_mode
+        inputs = None
+        try:
+            inputs = notes.get("inputs") if resuming or work in _CONTINUING else reader.inputs()
+            if work == "prepare":
+                notes.put("inputs", inputs)
+                return _server_plan.prepare(inputs, list(task_vars["ansible_play_batch"]))
+            if work == "begin":
+                if reports:
+                    _proof.write_unfinished(inputs.topology, inputs.options, "The run ended before verification.")
+                return {"installs": [name for name, host in inputs.hosts.items() if _installs(host)]}
+            return self._dispatched(work, inputs, resuming)
+        except WaitingForHosts as waiting:
+            notes.put("inputs", inputs)
+            return {"waiting_for": waiting.hosts}
+        except Failure as failure:
+            if reports:
+                _proof.write_unfinished(inputs.topology if inputs else None, reader.options(), str(failure))
+            raise
+
+    def _dispatched(self, work: str, inputs: Inputs, resuming: bool) -> Result:
+        check_mode = bool(self._task.check_mode)
+        if work == "render":
+            return _render.render(inputs, check_mode)
+        with RelayingDispatcher(inputs, inputs.in_sight, resuming) as dispatcher:
+            if work == "plan":
+                return _server_plan.plan(*_server_plan.recall(inputs), dispatcher, check_mode)
+            if work == "review":
+                return _server_review.review(inputs, dispatcher)
+            return {"apply": _streams.apply, "verify": _proof.verify, "cleanup": _cleanup.cleanup}[work](
+                inputs, dispatcher, check_mode
+            )
+
+
+def _installs(host: Any) -> bool:
+    return not host.binary and host.config_mode == "whole"

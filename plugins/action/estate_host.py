@@ -1,0 +1,162 @@
+# Copyright (c) The leafwright.nats contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+"""The tasks that run for each host. The controller's tasks have left each host its own part, and no other's."""
+
+from __future__ import annotations
+
+import base64
+import io
+import threading
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._ansible.relayed import ANSWERS
+from ..module_utils._ansible.results import Result
+from ..module_utils._client.connection import nats_py
+from ..module_utils._client.dispatch import Dispatcher, Job, Trouble
+from ..module_utils._client.system import Health, Reconnect
+from ..module_utils._core import wire
+from ..module_utils._core.errors import Failure, listing
+from ..module_utils._core.servers.orders import CLASSES, Order, Proposal
+from ..module_utils._core.units import SECOND
+from ..plugin_utils import _notes as notes
+from ..plugin_utils._action import Action
+from ..plugin_utils._relay import Errand
+from ..plugin_utils._server_review import Duty
+
+
+class ActionModule(Action):
+    _VALID_ARGS = frozenset(("step", "host"))
+
+    def work(self, task_vars: dict[str, Any]) -> Result:
+        self._vars = task_vars
+        self._name, step = str(self._task.args.get("host") or task_vars["inventory_hostname"]), self._task.args["step"]
+        if step == "relay":
+            notes.put(f"answers {self._name}", self._run_errand(notes.get(f"errand {self._name}")))
+            return {}
+        if self._name not in notes.get("members", ()):
+            return {"skipped": True, "msg": "There is nothing to do on this host."}
+        self._order: Order = notes.get(f"order {self._name}")
+        if step in ("inspect", "stage"):
+            notes.put(f"outcome {self._name}", self._ask(str(step)))
+            return {}
+        duty: Duty = notes.get(f"duty {self._name}")
+        if step == "reconnect":
+            return self._reconnect(duty)
+        turn = "reload" if duty.proposal.action != "restart" else "roll" if duty.cluster else "restart"
+        if step != turn:
+            return {"skipped": True, "msg": f"This host's turn is the {turn}."}
+        proposal = duty.proposal if self._task.check_mode else self._roll(duty) if step == "roll" else self._apply(duty)
+        if step == "reload" and proposal.action == "restart":
+            return {}
+        diffs = [
+            {"before_header": path, "after_header": path, "before": old, "after": new}
+            for path, old, new in proposal.diffs
+        ]
+        return {
+            "changed": proposal.action != "none",
+            "action": proposal.action,
+            "reasons": list(proposal.reasons),
+            "diff": diffs,
+        }
+
+    def _ask(self, step: str) -> Any:
+        answer = self.on_host(self._vars, step=step, order=wire.dumps(self._order))
+        return answer if isinstance(answer, Trouble) else wire.loads(answer, CLASSES)
+
+    def _do(self, step: str) -> Any:
+        answer = self._ask(step)
+        if isinstance(answer, Trouble):
+            notes.put("halt", self._name)
+            raise Failure(f"{self._name}: {answer.message}")
+        return answer
+
+    def _apply(self, duty: Duty) -> Proposal:
+        done: Proposal = self._do("restart" if duty.proposal.action == "restart" else "apply")
+        if done.action == "restart" and duty.proposal.action != "restart" and not self._order.host.allow_restart:
+            raise Failure(
+                f"{self._name}: {'; '.join(done.reasons)}. Its old config is back. If the change is right, it needs a "
+                "restart: set nats_server_allow_restart to consent."
+            )
+        notes.put(f"duty {self._name}", replace(duty, proposal=done))
+        return done
+
+    def _roll(self, duty: Duty) -> Proposal:
+        """Restart one node of a cluster, and hold the others until its replicas are current."""
+        if failed := notes.get("halt"):
+            raise Failure(f"{self._name} stays as it is, since the roll stopped at {failed}.")
+        notes.put("halt", self._name)
+        if faults := self._faults(duty):
+            raise Failure(f"{self._name} stays as it is, since its cluster is degraded: {faults}.")
+        done: Proposal = self._do("restart_and_hold")
+        if faults := self._faults(duty):
+            raise Failure(f"{self._name} did not rejoin its cluster: {faults}. {self._do('roll_back')}")
+        self._do("settle")
+        notes.drop("halt")
+        return done
+
+    def _faults(self, duty: Duty) -> str:
+        deadline = time.monotonic() + self._order.host.timeout / SECOND
+        while True:
+            found = self._as_system(duty, Health(duty.cluster, max(deadline - time.monotonic(), 0)))
+            if not isinstance(found, Trouble):
+                return listing(found)
+            if time.monotonic() > deadline:
+                return found.message
+            time.sleep(1)
+
+    def _reconnect(self, duty: Duty) -> Result:
+        proposal = duty.proposal
+        if not proposal.reconnect or proposal.action == "restart":
+            return {"skipped": True, "msg": "No leaf's permissions changed here."}
+        if self._task.check_mode:
+            return {"changed": True, "reconnected": [user for _account, user in proposal.reconnect]}
+        closed = self._as_system(duty, Reconnect(proposal.server_id, proposal.reconnect))
+        if isinstance(closed, Trouble):
+            raise Failure(f"{self._name}: its leaves keep their old permissions until the next run: {closed.message}")
+        self._do("settle")
+        return {"changed": True, "reconnected": closed}
+
+    def _as_system(self, duty: Duty, work: Any) -> Any:
+        if not duty.endpoint:
+            return Trouble(f"there is no login for {duty.system}. List it in nats_credentials.accounts.")
+        site = duty.system.site if duty.on_host else ""
+        return self._run_errand(Errand(site, (Job(duty.system, work),), {duty.system: duty.endpoint}))[0]
+
+    def _run_errand(self, errand: Errand) -> list[Any]:
+        there = [job for job in errand.jobs if job.place.site == errand.site]
+        here = [job for job in errand.jobs if job.place.site != errand.site]
+        running = threading.Event()
+
+        def run_here() -> list[Any]:
+            with Dispatcher(errand.endpoints) as dispatcher:
+                return dispatcher.run(here, running)
+
+        if not there:
+            return run_here()
+        running.set()
+        with ThreadPoolExecutor(1) as pool:
+            local = pool.submit(run_here)
+            try:
+                request = wire.dumps((there, {job.place: errand.endpoints[job.place] for job in there}))
+                answer = self.on_host(self._vars, step="relay", order=request, client=_client_archive())
+            finally:
+                running.clear()
+        remote = iter([answer] * len(there) if isinstance(answer, Trouble) else wire.loads(answer, ANSWERS))
+        results = iter(local.result())
+        return [next(remote if job.place.site == errand.site else results) for job in errand.jobs]
+
+
+def _client_archive() -> str:
+    """The controller's nats-py, which is pure Python. An edge then needs neither pip nor a way to the internet."""
+    package = Path(nats_py().__file__).parents[1]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for source in sorted(package.rglob("*.py")):
+            archive.writestr(str(source.relative_to(package.parent)), source.read_bytes())
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,167 @@
+"""Send and listen for probes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._core import versions
+from .._core.errors import Failure
+from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Question, payload
+from .connection import Connection, together
+
+_HEADER = "Leafwright-Probe"
+# A subscription takes a moment to cross a leaf, so canaries are sent again until nothing new comes for this long.
+_QUIET_SECONDS, _LEAST_ROUNDS, _PAUSE = 2.0, 8, 0.1
+_ALONE_SECONDS = 3.0
+_ANSWER_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Canaries:
+    """One account's part. Each entry is a canary's id, its subject, and whether it is echoed."""
+
+    send: tuple[tuple[str, str, bool], ...]
+    listen: tuple[tuple[str, str, bool], ...]
+
+
+@dataclass(frozen=True)
+class Heard:
+    heard: tuple[str, ...]
+    echoed: tuple[str, ...]
+    denied: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Questions:
+    questions: tuple[Question, ...]
+
+
+@dataclass
+class Board:
+    """What the accounts of one process tell each other, so that all can stop as soon as every canary is in.
+
+    While `hold` is set, the other side runs on a host and may not have started yet.
+    """
+
+    players: int
+    hold: threading.Event | None = None
+    ready: int = 0
+    sent: set[str] = field(default_factory=set)
+    awaited: set[str] = field(default_factory=set)
+    done: set[str] = field(default_factory=set)
+    changed: float = field(default_factory=time.monotonic)
+
+    def note(self, *done: str) -> None:
+        if not self.done.issuperset(done) or not done:
+            self.done.update(done)
+            self.changed = time.monotonic()
+
+    def is_over(self, rounds: int) -> bool:
+        if self.ready < self.players or (self.hold and self.hold.is_set()):
+            return False
+        quiet = time.monotonic() - self.changed
+        if self.hold:
+            return True
+        if self.sent != self.awaited:
+            return quiet > _ALONE_SECONDS
+        return len(self.done) >= len(self.awaited) or (quiet > _QUIET_SECONDS and rounds >= _LEAST_ROUNDS)
+
+
+async def exchange(connection: Connection, work: Canaries, board: Board) -> Heard:
+    heard: set[str] = set()
+    echoes: Counter[str] = Counter()
+    expected = {name: echo for name, _subject, echo in work.listen}
+
+    async def receive(message: Any) -> None:
+        name = (message.headers or {}).get(_HEADER)
+        if name in expected:
+            heard.add(name)
+            if not expected[name]:
+                board.note(name)
+            for _reply in range(2 * (expected[name] and bool(message.reply))):
+                await connection.publish(message.reply, name.encode())
+
+    def count_echo(message: Any) -> None:
+        echoes[message.subject] += message.data.decode(errors="replace") == message.subject.split(".")[-2]
+        if echoes[message.subject] >= 2:
+            board.note(message.subject.split(".")[-2])
+
+    inbox, stops = connection.new_inbox(), []
+    try:
+        stops.append(await connection.listen(f"{inbox}.>", count_echo))
+        for subject in {subject for _name, subject, _echo in work.listen}:
+            stops.append(await connection.listen(subject, receive))
+        await connection.flush()
+        board.sent.update(name for name, _subject, _echo in work.send)
+        board.awaited.update(expected)
+    finally:
+        board.ready += 1
+        board.note()
+    rounds = 0
+    while not board.is_over(rounds):
+        if board.ready >= board.players:
+            for name, subject, echo in work.send:
+                if name not in board.done and subject.lower() not in connection.denied:
+                    reply = f"{inbox}.{name}.{rounds}" if echo else ""
+                    await connection.publish(subject, payload(subject), reply, {_HEADER: name})
+            await connection.flush()
+            rounds += 1
+        await asyncio.sleep(_PAUSE * min(rounds + 1, 3))
+    for stop in stops:
+        await stop()
+    denied = (name for name, subject, _echo in (*work.send, *work.listen) if subject.lower() in connection.denied)
+    echoed = {subject.split(".")[-2] for subject, count in echoes.items() if count >= 2}
+    return Heard(tuple(heard), tuple(echoed), tuple(denied))
+
+
+async def ask(connection: Connection, work: Questions) -> list[str]:
+    return await together(_ask(connection, question, index) for index, question in enumerate(work.questions))
+
+
+async def _ask(connection: Connection, question: Question, index: int) -> str:
+    if question.control:
+        if connection.version < versions.MESSAGE_TRACING or await _trace(connection, question.control) != CROSSES:
+            return UNKNOWN
+        return await _trace(connection, question.subject)
+    reply = f"{question.reply}{index}"
+    # The first try can be lost while the subscription to its reply is still on its way.
+    for seconds in (0.5, _ANSWER_SECONDS):
+        answer = await _first(
+            connection, reply, seconds, lambda: connection.publish(question.subject, payload(question.subject), reply)
+        )
+        if answer is not None:
+            return BLOCKED if (answer.headers or {}).get("Status") == "503" else CROSSES
+    return UNKNOWN if connection.denied & {question.subject.lower(), reply.lower()} else UNANSWERED
+
+
+async def _trace(connection: Connection, subject: str) -> str:
+    inbox = connection.new_inbox()
+    headers = {"Nats-Trace-Dest": inbox, "Nats-Trace-Only": "true"}
+    answer = await _first(
+        connection, inbox, _ANSWER_SECONDS, lambda: connection.publish(subject, payload(subject), "", headers)
+    )
+    events = json.loads(answer.data).get("events") or () if answer is not None and answer.data else ()
+    if not events or any(event.get("error") for event in events):
+        return UNKNOWN
+    return CROSSES if any(event["type"] == "si" for event in events) else BLOCKED
+
+
+async def _first(connection: Connection, inbox: str, seconds: float, send: Callable[[], Any]) -> Any:
+    arrived: asyncio.Queue[Any] = asyncio.Queue()
+    stop = await connection.listen(inbox, arrived.put_nowait)
+    try:
+        await send()
+        with contextlib.suppress(asyncio.TimeoutError):
+            return await asyncio.wait_for(arrived.get(), seconds)
+        return None
+    finally:
+        with contextlib.suppress(Failure):
+            await stop()

@@ -1,0 +1,300 @@
+"""One login's connection. All use of nats-py is here, so that it can be replaced."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib
+import json
+import os
+import re
+import ssl
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from .._core.errors import Failure
+from .._core.logins import Endpoint
+from .._core.shapes import JSON
+from .._core.versions import Version
+
+T = TypeVar("T")
+
+# The first release whose connect() takes every option used here.
+OLDEST_NATS_PY = (2, 9)
+IN_FLIGHT = 32
+_LONGEST_CONNECT = 5
+
+
+class Offline(Failure):
+    """Nothing answers at that address."""
+
+
+class NoResponders(Failure):
+    pass
+
+
+class NoAnswer(Failure):
+    pass
+
+
+def nats_py(with_nkeys: bool = False) -> Any:
+    """The client module. It is imported late, so that a host can be handed a copy first."""
+    fix = f"Run: {sys.executable} -m pip install --upgrade 'nats-py[nkeys]'"
+    wanted = ".".join(map(str, OLDEST_NATS_PY))
+    try:
+        module = importlib.import_module("nats.aio.client")
+        if with_nkeys:
+            importlib.import_module("nkeys")
+    except ImportError as error:
+        raise Failure(f"this needs nats-py {wanted} or later, but {error.name} cannot be imported. {fix}") from None
+    found = tuple(map(int, re.findall(r"\d+", module.__version__)[:2]))
+    # A copy without its package metadata calls itself 0.0.
+    if (0, 0) < found < OLDEST_NATS_PY:
+        raise Failure(f"this needs nats-py {wanted} or later, but {module.__version__} is installed. {fix}")
+    return module
+
+
+def seed_of(nkey: str) -> str:
+    """The seed itself, or the one in the file that it names."""
+    if re.fullmatch(r"S[A-Z2-7]{57}", nkey.strip()):
+        return nkey.strip()
+    try:
+        with open(os.path.expanduser(nkey), encoding="utf-8", errors="replace") as file:
+            found = re.search(r"\bSU[A-Z2-7]{56}\b", file.read())
+    except (OSError, ValueError):
+        found = None
+    if not found:
+        raise Failure("the nkey is neither a user's seed (SU...) nor a readable file that holds one.")
+    return found[0]
+
+
+def public_key(nkey: str) -> str:
+    nats_py(with_nkeys=True)
+    nkeys = importlib.import_module("nkeys")
+    return str(nkeys.from_seed(bytearray(seed_of(nkey).encode())).public_key.decode())
+
+
+async def together(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Like gather, but nothing is left running when one fails."""
+    results = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results  # type: ignore[return-value]
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint) -> None:
+        login = endpoint.login
+        self.endpoint = endpoint
+        self._module = nats_py(with_nkeys=bool(login.nkey or login.creds))
+        self._client = self._module.Client()
+        self._slots = asyncio.Semaphore(IN_FLIGHT)
+        self._waiting: dict[asyncio.Future[Any], str] = {}
+        self._errors: list[Exception] = []
+        # Lower-cased, as nats-py reports them.
+        self.denied: set[str] = set()
+
+    @property
+    def address(self) -> str:
+        """The servers, without any login that their URLs hold."""
+        return ", ".join(url.rpartition("@")[2].rpartition("//")[2] for url in self.endpoint.servers)
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._client.is_connected)
+
+    @property
+    def greeting(self) -> JSON:
+        return dict(self._client._server_info)
+
+    @property
+    def version(self) -> Version:
+        return Version.parse(self.greeting["version"])
+
+    @property
+    def clustered(self) -> bool:
+        # A single server with leaf remotes calls its cluster after itself.
+        return self.greeting.get("cluster") not in (None, "", self.greeting.get("server_name"))
+
+    async def open(self) -> None:
+        """Try each server once. The library's own retries would hide the cause for two minutes."""
+        options = self._options()
+        failures = []
+        for url in self.endpoint.servers:
+            self._client, self._errors = self._module.Client(), []
+            try:
+                await self._client.connect([_with_port(url)], **options)
+                return
+            except Exception as error:
+                failures.append(self._explain(self._errors[-1] if self._errors else error))
+                await self.close()
+        raise next((failure for failure in failures if not isinstance(failure, Offline)), failures[0])
+
+    async def close(self) -> None:
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(self._client.close(), 2)
+
+    async def request(self, subject: str, payload: bytes = b"", timeout: float | None = None) -> bytes:
+        """A denied subject fails at once; left to the library, it would only time out."""
+        seconds, errors = timeout or self.endpoint.timeout, self._module.errors
+        async with self._slots:
+            pending = asyncio.ensure_future(self._client.request(subject, payload, timeout=seconds))
+            self._waiting[pending] = subject.lower()
+            try:
+                if self._is_denied(subject.lower()):
+                    pending.cancel()
+                return bytes((await pending).data)
+            except asyncio.CancelledError:
+                if not self._is_denied(subject.lower()):
+                    raise
+                inbox = f"subscribe to {self.endpoint.inbox_prefix}.>"
+                right = f"publish to {subject}" if subject.lower() in self.denied else inbox
+                raise Failure(
+                    f"{self._who()} may not {right}. Add that to its permissions.", cause="permission"
+                ) from None
+            except errors.NoRespondersError:
+                raise NoResponders(f"nothing at {self.address} answers {subject}.") from None
+            except asyncio.TimeoutError:
+                raise NoAnswer(f"{self.address} did not answer {subject} within {seconds:g} s.") from None
+            except (errors.Error, OSError) as error:
+                raise self._explain(error) from None
+            finally:
+                del self._waiting[pending]
+
+    async def collect(self, subject: str, body: JSON, expected: int, seconds: float) -> list[JSON]:
+        """The answers of several servers to one request."""
+        answers: list[JSON] = []
+        inbox = self.new_inbox()
+        stop = await self.listen(inbox, lambda message: answers.append(json.loads(message.data or b"{}")))
+        await self.publish(subject, json.dumps(body).encode(), reply=inbox)
+        deadline = asyncio.get_running_loop().time() + seconds
+        while len(answers) < expected and asyncio.get_running_loop().time() < deadline:
+            await asyncio.sleep(0.02)
+        await stop()
+        return answers
+
+    def new_inbox(self) -> str:
+        return str(self._client.new_inbox())
+
+    async def listen(self, subject: str, receive: Callable[[Any], Any]) -> Callable[[], Awaitable[None]]:
+        """Subscribe, and return the way to stop."""
+
+        async def deliver(message: Any) -> None:
+            if asyncio.iscoroutine(result := receive(message)):
+                await result
+
+        async def stop() -> None:
+            with contextlib.suppress(self._module.errors.Error):
+                await subscription.unsubscribe()
+
+        subscription = await self._guarded(self._client.subscribe(subject, cb=deliver))
+        return stop
+
+    async def publish(
+        self, subject: str, payload: bytes, reply: str = "", headers: Mapping[str, str] | None = None
+    ) -> None:
+        await self._guarded(self._client.publish(subject, payload, reply=reply, headers=headers))
+
+    async def flush(self) -> None:
+        await self._guarded(self._client.flush(self.endpoint.timeout))
+
+    async def _guarded(self, work: Awaitable[T]) -> T:
+        try:
+            return await work
+        except (self._module.errors.Error, OSError, asyncio.TimeoutError) as error:
+            raise self._explain(error) from None
+
+    def _options(self) -> JSON:
+        endpoint, login = self.endpoint, self.endpoint.login
+        options: JSON = {
+            "name": "leafwright.nats",
+            "allow_reconnect": False,
+            "max_reconnect_attempts": 1,
+            "reconnect_time_wait": 0,
+            "connect_timeout": min(endpoint.timeout, _LONGEST_CONNECT),
+            "error_cb": self._on_error,
+            "inbox_prefix": endpoint.inbox_prefix,
+            "user": login.user or None,
+            # Without any password the library leaves the user out too.
+            "password": login.password if login.user else None,
+            "token": login.token or None,
+        }
+        if login.nkey:
+            options["nkeys_seed_str"] = seed_of(login.nkey)
+        if login.creds:
+            options["user_credentials"] = self._module.RawCredentials(_creds_text(login.creds))
+        if endpoint.tls or endpoint.tls_ca or endpoint.tls_first or login.tls_cert:
+            options.update(tls=_tls_context(endpoint), tls_handshake_first=endpoint.tls_first)
+            options["tls_hostname"] = endpoint.tls_hostname or None
+        return options
+
+    async def _on_error(self, error: Exception) -> None:
+        self._errors = [error]
+        if found := re.search(r'permissions violation for \w+ to "([^"]+)"', str(error), re.IGNORECASE):
+            self.denied.add(found[1].lower())
+            for pending, subject in self._waiting.items():
+                if self._is_denied(subject):
+                    pending.cancel()
+
+    def _is_denied(self, subject: str) -> bool:
+        inbox = self.endpoint.inbox_prefix.lower() + "."
+        return subject in self.denied or any(name.startswith(inbox) and name.endswith(".*") for name in self.denied)
+
+    def _who(self) -> str:
+        return f"user {self.endpoint.login.user}" if self.endpoint.login.user else "the login"
+
+    def _explain(self, error: BaseException) -> Failure:
+        text, at = str(error).lower(), self.address
+        if isinstance(error, ssl.SSLCertVerificationError):
+            message = f"the certificate of {at} is not trusted: {error.verify_message}. Check the CA and the host name."
+            return Failure(message, cause="tls")
+        if isinstance(error, ssl.SSLError) or "secure connection" in text or "tls" in text:
+            reason = getattr(error, "reason", None) or error
+            advice = "Check that both sides use TLS, the client certificate, and whether TLS comes first."
+            return Failure(f"TLS with {at} failed: {reason}. {advice}", cause="tls")
+        if "authorization" in text or "authentication" in text:
+            return Failure(f"{at} refused {self._who()}: authorization violation. Check the password.", cause="login")
+        if isinstance(error, asyncio.TimeoutError) or "empty response" in text:
+            advice = "Check the address, and whether the server expects TLS first."
+            return Offline(f"{at} sent no greeting. {advice}", cause="offline")
+        if isinstance(error, ConnectionRefusedError):
+            return Offline(f"{at} refused the connection. Check the port, and that the server runs.", cause="offline")
+        if isinstance(error, (OSError, self._module.errors.Error)):
+            return Offline(f"no connection to {at}: {getattr(error, 'strerror', None) or error}.", cause="offline")
+        return Failure(f"cannot connect to {at}: {type(error).__name__}. Check the URL and the login.", cause="login")
+
+
+def _with_port(url: str) -> str:
+    """The library fills in defaults for a single URL, but not for a list."""
+    full = url if "://" in url else f"nats://{url}"
+    parts = urlsplit(full)
+    return f"{full.rstrip('/')}:4222" if parts.port is None and not parts.scheme.startswith("ws") else full
+
+
+def _creds_text(creds: str) -> str:
+    if "-----BEGIN" not in creds:
+        try:
+            with open(os.path.expanduser(creds), encoding="utf-8", errors="replace") as file:
+                creds = file.read()
+        except (OSError, ValueError):
+            raise Failure("creds is neither the text of a creds file nor a readable file.") from None
+    if "BEGIN NATS USER JWT" not in creds or "BEGIN USER NKEY SEED" not in creds:
+        raise Failure("the creds lack a user JWT or its seed. Use the file that `nsc generate creds` writes.")
+    return creds
+
+
+def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
+    login, reading = endpoint.login, endpoint.tls_ca
+    try:
+        context = ssl.create_default_context(cafile=os.path.expanduser(endpoint.tls_ca) or None)
+        if login.tls_cert:
+            reading = f"{login.tls_cert} and its key"
+            context.load_cert_chain(os.path.expanduser(login.tls_cert), os.path.expanduser(login.tls_key) or None, "")
+    except OSError as error:
+        raise Failure(
+            f"cannot load {reading}: {error.strerror}. It must be a readable PEM file.", cause="tls"
+        ) from None
+    return context

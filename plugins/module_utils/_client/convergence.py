@@ -1,0 +1,197 @@
+"""Survey, plan and carry out: for a list of objects in one account, or for a whole topology."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from .._core.errors import Failure, Problems, listing
+from .._core.jetstream import marks
+from .._core.jetstream.estate_planner import EstatePlanner, looks_for
+from .._core.jetstream.live import Live, Look
+from .._core.jetstream.orphans import Claim, Suspect, suspects
+from .._core.jetstream.plan import Change, Plan
+from .._core.jetstream.planner import Planner, look_for
+from .._core.logins import Endpoint
+from .._core.objects import HERE, Address, Consumer, Place, Stream
+from .._core.topology.model import Topology
+from .._core.verify.diagnosis import describe
+from .crossings import Crossings
+from .dispatch import Dispatcher, Trouble
+from .survey import Steps
+from .system import WhoAmI
+
+# A hand-over takes two rounds. A third that still wants more would be a fault of ours, and must not loop.
+_MOST_ROUNDS = 3
+
+
+@dataclass
+class Converged:
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    offline: dict[str, str] = field(default_factory=dict)
+
+
+def carry_out(plan: Plan, dispatcher: Dispatcher) -> None:
+    """Stop after the first wave with a failure. Whatever was done by then, the next plan starts from."""
+    for number, wave in enumerate(sorted(plan.waves)):
+        answers = dispatcher.each({place: Steps(tuple(steps)) for place, steps in plan.waves[wave].items()})
+        outcomes = [
+            outcome
+            for place, answer in answers.items()
+            for outcome in (
+                [{"msg": str(answer.failure(place)), **answer.fields}] if isinstance(answer, Trouble) else answer
+            )
+        ]
+        if failures := [outcome for outcome in outcomes if outcome]:
+            more = f"\nand {len(failures) - 20} more" if len(failures) > 20 else ""
+            changed = number > 0 or len(failures) < len(outcomes)
+            fields = {key: value for key, value in failures[0].items() if key != "msg"}
+            raise Failure("\n".join(failure["msg"] for failure in failures[:20]) + more, **fields, changed=changed)
+
+
+def plan_objects(
+    dispatcher: Dispatcher,
+    streams: Sequence[Stream],
+    consumers: Sequence[Consumer],
+    owner: str = "",
+    prune: bool = False,
+) -> Planner:
+    """Plan objects of the login's own account. Pruning adds the owner's objects that are not listed."""
+    live = dispatcher.one(HERE, replace(look_for(streams, consumers, everything=prune), all_consumers=prune))
+    if prune:
+        kept = {stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}
+        listed = {(consumer.stream.name, consumer.name) for consumer in consumers}
+        streams = [
+            *streams,
+            *(Stream(Address(*HERE, name), name, {}, absent=True) for name in _owned(live.streams, owner) - kept),
+        ]
+        consumers = [
+            *consumers,
+            *(
+                Consumer(Address(*HERE, stream), name, f"{stream}/{name}", {}, absent=True)
+                for stream, infos in live.consumers.items()
+                for name in _owned(infos, owner)
+                if (stream, name) not in listed
+            ),
+        ]
+    planner = Planner({HERE: live}, owner)
+    planner.streams(streams)
+    planner.consumers(consumers)
+    return planner
+
+
+def find_suspects(dispatcher: Dispatcher, copies: Sequence[tuple[str | None, Endpoint]]) -> list[Suspect]:
+    """The login's unbound sourcing durables, judged by what these logins, each with its site if known, can see."""
+    origin = dispatcher.one(HERE, Look(all_consumers=True))
+    with Dispatcher({Place("", str(index)): endpoint for index, (_site, endpoint) in enumerate(copies)}) as others:
+        states, accounts = (others.each(dict.fromkeys(others.endpoints, work)).values() for work in (Look(), WhoAmI()))
+    seen = [
+        (site, account, live) for (site, _), account, live in zip(copies, accounts, states) if isinstance(live, Live)
+    ]
+
+    def copies_of(claim: Claim) -> Live | None:
+        for site, account, live in seen:
+            if account == claim.account and (site == claim.site if claim.site else live.domain == claim.domain):
+                return live
+        return None
+
+    return list(suspects(HERE, origin, copies_of))
+
+
+def _owned(infos: Mapping[str, Mapping[str, object]], owner: str) -> set[str]:
+    return {name for name, info in infos.items() if marks.metadata(info).get(marks.OWNER) == owner}
+
+
+def survey_estate(
+    topology: Topology, dispatcher: Dispatcher, sites: Collection[str], prune: bool
+) -> tuple[dict[Place, Live], dict[Place, Trouble], set[Place]]:
+    """The accounts of these sites that answered, those that did not, and those for which there is no login."""
+    looks = looks_for(topology, prune)
+    present = {site.name for site in topology.sites.values() if site.servers or site.hosts}
+    foreign = {place for place in looks if place.site in present and place not in dispatcher.endpoints}
+    asked = {place: look for place, look in looks.items() if place.site in sites and place in dispatcher.endpoints}
+    answers = dispatcher.each(asked)
+    live = {place: answer for place, answer in answers.items() if isinstance(answer, Live)}
+    return live, {place: answer for place, answer in answers.items() if place not in live}, foreign
+
+
+def converge(
+    topology: Topology,
+    dispatcher: Dispatcher,
+    writable: Collection[str],
+    readable: Collection[str],
+    prune: bool,
+    check_mode: bool,
+    forecast: Mapping[Place, Live] | None = None,
+) -> Converged:
+    """`forecast` stands in, in check mode, for accounts that an earlier role of this run would have changed."""
+    result = Converged()
+    for _round in range(_MOST_ROUNDS):
+        live, troubles, foreign = survey_estate(topology, dispatcher, readable, prune)
+        for place, expected in (forecast or {}).items():
+            live[place] = replace(live.get(place, expected), version=expected.version, clustered=expected.clustered)
+        result.offline = _tolerated(
+            topology, {p: trouble for p, trouble in troubles.items() if p not in live}, writable
+        )
+        _check_logins(topology, foreign)
+        planner = EstatePlanner(topology, live, writable, foreign, prune)
+        planner.plan.problems.raise_any()
+        if held := _probe(topology, planner, live, dispatcher, result) if not forecast else set():
+            planner = EstatePlanner(topology, live, writable, foreign, prune, held)
+        result.changes += planner.plan.changes
+        result.warnings += planner.plan.warnings
+        if not check_mode:
+            carry_out(planner.plan, dispatcher)
+        if check_mode or not planner.plan.again:
+            return result
+    raise Failure("a hand-over did not finish. Run this again.", changed=True)
+
+
+def _tolerated(topology: Topology, troubles: Mapping[Place, Trouble], writable: Collection[str]) -> dict[str, str]:
+    """Offline edges, with the reason. Any other trouble stops the run before it writes."""
+    offline, problems = {}, Problems()
+    for place, trouble in troubles.items():
+        site = topology.sites[place.site]
+        if trouble.offline and site.hub and not site.is_hub:
+            offline[site.name] = trouble.message
+        elif site.name in writable or site.is_hub:
+            problems.add(site.name if trouble.offline else str(place), trouble.message)
+    problems.raise_any()
+    return offline
+
+
+def _check_logins(topology: Topology, foreign: Collection[Place]) -> None:
+    problems = Problems()
+    written = [(s.address.place, s.path) for s in topology.streams.values() if s.managed]
+    for place, path in written + [(consumer.stream.place, consumer.path) for consumer in topology.consumers]:
+        if place in foreign:
+            problems.add(
+                path, f"there is no login for {place}. Add one to nats_credentials.accounts, or use managed: false."
+            )
+    problems.raise_any()
+
+
+def _probe(
+    topology: Topology, planner: EstatePlanner, live: Mapping[Place, Live], dispatcher: Dispatcher, result: Converged
+) -> set[tuple[Address, Address]]:
+    """Fail on a gap now: a source that starts into one backs off for minutes. Return the links that have to wait."""
+    links = planner.relinking.attached + planner.relinking.paused
+    if not links:
+        return set()
+    problems, held = Problems(), set()
+    crossings = Crossings(topology, live, dispatcher).probe([(link.wiring, link.source) for link in links])
+    for link, crossing in zip(links, crossings):
+        if crossing.disconnected:
+            held.add((link.origin, link.copy))
+            result.warnings.append(
+                f"{link.path} waits, because leaf {crossing.disconnected} is not connected to its hub."
+            )
+        elif crossing.wrong_domain:
+            problems.add(link.path, f"{crossing.wrong_domain} Set the site's domain, or run deploy.")
+        elif needed := [describe(one) for one in crossing.missing if one.needed]:
+            problems.add(
+                link.path, f"{listing(needed)}. Run deploy, or add what the render playbook writes and reload."
+            )
+    problems.raise_any()
+    return held

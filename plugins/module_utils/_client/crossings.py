@@ -1,0 +1,182 @@
+"""Probe the grants of many links and readers together."""
+
+from __future__ import annotations
+
+import secrets
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._core import versions
+from .._core.grants import Grant, Grants
+from .._core.jetstream.live import Live
+from .._core.needs import LINK_KINDS
+from .._core.objects import Place, filters_of
+from .._core.shapes import JSON
+from .._core.subjects import SubjectIndex
+from .._core.topology.model import Topology, Wiring
+from .._core.verify.diagnosis import diagnose
+from .._core.verify.evidence import Crossing
+from .._core.verify.probes import BLOCKED, CROSSES, ONE_REPLY, UNANSWERED, UNKNOWN, Canary, Prober, Question
+from .canaries import Canaries, Heard, Questions
+from .dispatch import Dispatcher, Job, Trouble
+from .system import Facts, LeafState
+
+# A leaf tries again every second or two, and may just have been started or told to reconnect.
+_LEAF_PATIENCE = 10
+
+
+class Crossings:
+    """`live` holds the accounts that answered. With `guessed_routes`, a route may hide boundaries of the other kind."""
+
+    def __init__(
+        self, topology: Topology, live: Mapping[Place, Live], dispatcher: Dispatcher, guessed_routes: bool = False
+    ) -> None:
+        self._sites, self._live, self._dispatcher, self._guessed = topology.sites, live, dispatcher, guessed_routes
+        self.grants = Grants(topology)
+        self._servers = {place.site: state for place, state in live.items()}
+        self._flags: dict[str, JSON] = {}
+        self._stored: dict[Place, SubjectIndex[str]] = {}
+        self._prober = Prober(dispatcher.once(lambda: f"probe{secrets.token_hex(4)}"), self._domain_of)
+
+    def sends_v2(self, site: str) -> bool:
+        return self._flag(site, versions.ACK_FC_FLAG, versions.FEATURE_FLAGS, versions.V2_BY_DEFAULT)
+
+    def probe(self, wirings: Sequence[tuple[Wiring, JSON]]) -> list[Crossing]:
+        """Each wiring comes with its source's config, which decides the form of its create request."""
+        down = self._ask_sites([wiring for wiring, _source in wirings])
+        planned: list[tuple[Crossing | None, list[tuple[Grant, Canary | Question | None]]]] = []
+        for wiring, source in wirings:
+            wiring = wiring._replace(
+                narrow_reply=self._flag(wiring.target.site, versions.REPLY_FLAG, versions.REPLY_V2)
+            )
+            unused = "" if wiring.kind not in LINK_KINDS else "bare" if _has_one_filter(source) else "filtered"
+            grants = [grant for grant in self.grants.of(wiring) if grant.need.form != unused or not unused]
+            broken = self._broken_route(wiring, grants, down)
+            planned.append((broken, [] if broken else [(grant, self._probe_for(grant, grants)) for grant in grants]))
+        outcomes = self._run({probe: None for _broken, probes in planned for _grant, probe in probes if probe})
+        return [
+            broken or diagnose(_interpreted(probes, outcomes), "v2" if self.sends_v2(wiring.origin.site) else "v1")
+            for (wiring, _source), (broken, probes) in zip(wirings, planned)
+        ]
+
+    def _ask_sites(self, wirings: list[Wiring]) -> set[Place]:
+        """Learn each site's flags, and return the leaves that are not connected."""
+        routes = [self.grants.routes.between(wiring.origin.place, wiring.target.place) or () for wiring in wirings]
+        leaves = {step.leaf for route in routes for step in route if step.leaf in self._live and not self._guessed}
+        ends = {end.site for wiring in wirings for end in (wiring.origin, wiring.target) if end.site in self._servers}
+        systems = {self._sites[site].system for site in ends if self._servers[site].version >= versions.FEATURE_FLAGS}
+        work: dict[Place, Any] = {place: LeafState(_LEAF_PATIENCE) for place in sorted(filter(None, leaves))}
+        work.update((place, Facts()) for place in sorted(systems) if place in self._dispatcher.endpoints)
+        answers = self._dispatcher.each(work)
+        for place, answer in answers.items():
+            if isinstance(answer, dict) and answer["feature_flags"]:
+                self._flags[place.site] = answer["feature_flags"]
+        return {place for place, answer in answers.items() if answer is False}
+
+    def _flag(
+        self, site: str, name: str, since: versions.Version, default_from: versions.Version | None = None
+    ) -> bool:
+        """As the server reports it; without a system login, as the site declares it or its version suggests."""
+        if site in self._flags:
+            return bool(self._flags[site].get(name))
+        version = self._servers[site].version if site in self._servers else self._sites[site].version
+        chosen = self._sites[site].subject_format
+        if version and version < since:
+            return False
+        return chosen == "v2" or bool(chosen == "auto" and version and default_from and version >= default_from)
+
+    def _domain_of(self, site: str) -> str:
+        return self._servers[site].domain if site in self._servers else self._sites[site].domain
+
+    def _broken_route(self, wiring: Wiring, grants: list[Grant], down: set[Place]) -> Crossing | None:
+        """Where nothing can cross, naming each subject would only hide the cause."""
+        for grant in grants:
+            if grant.boundary.leaf in down:
+                return Crossing(disconnected=str(grant.boundary.leaf))
+        site, real = self._sites[wiring.origin.site], self._domain_of(wiring.origin.site)
+        if grants and grants[0].boundary.leaf and real != site.domain:
+            has = f"the domain {real}" if real else "no domain"
+            return Crossing(wrong_domain=f"The server at {site.name} has {has}, but the link addresses {site.domain}.")
+        return None
+
+    def _probe_for(self, grant: Grant, siblings: list[Grant]) -> Canary | Question | None:
+        near, far, _leaf = grant.boundary
+        if far not in self._live:
+            return None
+        by_request = self._guessed and grant.need.purpose not in ("delivery", "flow_control")
+        on_two_hosts = near.site != far.site and all(map(self._dispatcher.runs_on_host, (near.site, far.site)))
+        if near in self._live and not by_request and not on_two_hosts:
+            canary = self._prober.canary(grant)
+            return canary if canary and not self._would_be_stored(grant, canary.sent, canary.heard) else None
+        requests = (
+            one for one in siblings if one.boundary == grant.boundary and one.need.purpose in ("create", "reset")
+        )
+        request = next(requests, None)
+        question = self._prober.question(grant, request) if request and grant.wiring.kind in LINK_KINDS else None
+        return question if question and not self._would_be_stored(grant, question.subject, question.reply) else None
+
+    def _would_be_stored(self, grant: Grant, *subjects: str) -> bool:
+        route = self.grants.routes.between(grant.wiring.origin.place, grant.wiring.target.place) or ()
+        for place in {end for boundary in route for end in boundary[:2] if end in self._live}:
+            if place not in self._stored:
+                configs = (info["config"] for info in self._live[place].streams.values())
+                self._stored[place] = SubjectIndex((one, c["name"]) for c in configs for one in c.get("subjects") or ())
+            if any(self._stored[place].covering(subject) for subject in subjects if subject):
+                return True
+        return False
+
+    def _run(self, probes: Mapping[Canary | Question, None]) -> dict[Canary | Question, str]:
+        parts: dict[tuple[Place, str], tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+        questions: dict[Place, list[Question]] = defaultdict(list)
+        canaries: dict[Canary, tuple[str, str]] = {}
+        for probe in probes:
+            if isinstance(probe, Question):
+                questions[probe.sender].append(probe)
+                continue
+            beside = next(filter(self._dispatcher.runs_on_host, (probe.sender.site, probe.receiver.site)), "")
+            canaries[probe] = name, _beside = f"{self._prober.word}-{len(canaries)}", beside
+            parts[probe.sender, beside][0].append((name, probe.sent, probe.echo))
+            parts[probe.receiver, beside][1].append((name, probe.heard, probe.echo))
+        jobs = [Job(place, Canaries(*map(tuple, lists)), beside) for (place, beside), lists in parts.items()]
+        jobs += [Job(place, Questions(tuple(asked))) for place, asked in questions.items()]
+        results = self._dispatcher.run(jobs) if jobs else []
+        reports = {key: _as_sets(result) for key, result in zip(parts, results) if isinstance(result, Heard)}
+        outcomes: dict[Canary | Question, str] = {}
+        for canary, (name, beside) in canaries.items():
+            sender, receiver = reports.get((canary.sender, beside)), reports.get((canary.receiver, beside))
+            if not sender or not receiver or name in sender.denied or name in receiver.denied:
+                outcomes[canary] = UNKNOWN
+            elif name not in receiver.heard:
+                outcomes[canary] = BLOCKED
+            else:
+                outcomes[canary] = ONE_REPLY if canary.echo and name not in sender.echoed else CROSSES
+        for asked, answers in zip(questions.values(), results[len(parts) :]):
+            outcomes.update(zip(asked, [UNKNOWN] * len(asked) if isinstance(answers, Trouble) else answers))
+        return outcomes
+
+
+def _as_sets(heard: Heard) -> Heard:
+    return replace(heard, **{key: frozenset(names) for key, names in vars(heard).items()})  # type: ignore[arg-type]
+
+
+def _has_one_filter(source: JSON) -> bool:
+    return bool(source.get("filter_subject") or (source.get("subject_transforms") and len(filters_of(source)) == 1))
+
+
+def _interpreted(
+    probes: list[tuple[Grant, Canary | Question | None]], outcomes: Mapping[Canary | Question, str]
+) -> list[tuple[Grant, str]]:
+    """A request and its reply are tested by one question, whose outcome means something different for each."""
+    results = []
+    for grant, probe in probes:
+        outcome = outcomes[probe] if probe else UNKNOWN
+        if isinstance(probe, Question) and grant.need.purpose == "reply":
+            # Nobody answers the reset of a durable that does not exist, so that silence proves nothing.
+            lost = BLOCKED if grant.wiring.kind != "durable" else UNKNOWN
+            outcome = {BLOCKED: UNKNOWN, UNANSWERED: lost}.get(outcome, outcome)
+        elif outcome == UNANSWERED:
+            outcome = UNKNOWN
+        results.append((grant, outcome))
+    return results

@@ -1,0 +1,153 @@
+"""Run rounds of work on many accounts at once, each over one connection that is kept between rounds."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import resource
+import threading
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from .._core.errors import Failure
+from .._core.jetstream.live import Look
+from .._core.logins import Endpoint
+from .._core.objects import Place
+from .._core.shapes import JSON
+from . import canaries, survey, system, watching
+from .connection import Connection, Offline
+
+T = TypeVar("T")
+
+HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
+    Look: survey.survey,
+    survey.Steps: survey.carry_out,
+    canaries.Canaries: canaries.exchange,
+    canaries.Questions: canaries.ask,
+    watching.Watch: watching.watch,
+    watching.Peeks: watching.peek,
+    watching.TestTraffic: watching.publish_test,
+    system.Facts: system.facts,
+    system.WhoAmI: system.who_am_i,
+    system.Overview: system.overview,
+    system.Reload: system.reload,
+    system.LeafState: system.leaf_state,
+    system.HiddenConsumers: system.hidden_consumers,
+    system.Reconnect: system.reconnect,
+    system.Health: system.health,
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """`beside` names a site that runs its jobs on a host, where this job has to run at the same time as those."""
+
+    place: Place
+    work: Any
+    beside: str = ""
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Why a job has no result."""
+
+    message: str
+    offline: bool = False
+    fields: JSON = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, failure: Failure) -> Trouble:
+        return cls(str(failure), isinstance(failure, Offline), failure.fields)
+
+    def failure(self, place: Place | None = None) -> Failure:
+        return Failure(f"{place}: {self.message}" if place and place.site else self.message, **self.fields)
+
+
+class Dispatcher:
+    """The code that drives it must decide from results alone, and take clocks and chance through `once`.
+
+    That lets a subclass stop at a round that needs a host, and later replay the earlier rounds from a journal.
+    """
+
+    def __init__(self, endpoints: Mapping[Place, Endpoint], say: Callable[[str], None] | None = None) -> None:
+        self.endpoints = endpoints
+        self._say = say
+        self._loop = asyncio.new_event_loop()
+        self._connections: dict[Place, asyncio.Future[Connection]] = {}
+        _allow_many_sockets()
+
+    def __enter__(self: T) -> T:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._loop.run_until_complete(self._close())
+        self._loop.close()
+
+    def runs_on_host(self, site: str) -> bool:
+        return False
+
+    def once(self, value: Callable[[], T]) -> T:
+        return value()
+
+    def say(self, message: str) -> None:
+        if self._say:
+            self._say(message)
+
+    def run(self, jobs: Sequence[Job], hold: threading.Event | None = None) -> list[Any]:
+        """Each job's result, or a Trouble."""
+        return self._loop.run_until_complete(self._round(jobs, hold))
+
+    def each(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
+        return dict(zip(work, self.run([Job(place, one) for place, one in work.items()]))) if work else {}
+
+    def one(self, place: Place, work: Any) -> Any:
+        result = self.run([Job(place, work)])[0]
+        if isinstance(result, Trouble):
+            raise result.failure(place)
+        return result
+
+    async def _round(self, jobs: Sequence[Job], hold: threading.Event | None) -> list[Any]:
+        # A server may have closed a connection since the last round, which only the running loop can notice.
+        await asyncio.sleep(0.001)
+        for place, opening in list(self._connections.items()):
+            if opening.exception() or not opening.result().is_open:
+                del self._connections[place]
+        board = canaries.Board(sum(isinstance(job.work, canaries.Canaries) for job in jobs), hold)
+        return list(await asyncio.gather(*(self._do(job, board) for job in jobs)))
+
+    async def _do(self, job: Job, board: canaries.Board) -> Any:
+        plays = isinstance(job.work, canaries.Canaries)
+        if job.place not in self._connections:
+            self._connections[job.place] = asyncio.ensure_future(self._open(job.place))
+        try:
+            connection = await self._connections[job.place]
+        except Failure as failure:
+            board.ready += plays
+            return Trouble.of(failure)
+        try:
+            return await HANDLERS[type(job.work)](connection, job.work, *[board] * plays)
+        except Failure as failure:
+            return Trouble.of(failure)
+
+    async def _open(self, place: Place) -> Connection:
+        connection = Connection(self.endpoints[place])
+        await connection.open()
+        return connection
+
+    async def _close(self) -> None:
+        opened = [one.result() for one in self._connections.values() if one.done() and not one.exception()]
+        await asyncio.gather(*(connection.close() for connection in opened))
+        leftovers = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in leftovers:
+            task.cancel()
+        await asyncio.gather(*leftovers, return_exceptions=True)
+
+
+def _allow_many_sockets() -> None:
+    """A fleet takes two connections for each edge, and the usual soft limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

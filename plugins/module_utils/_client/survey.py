@@ -1,0 +1,126 @@
+"""Fetch the live state of one account, and carry out a plan's steps on it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from .._core import units
+from .._core.errors import Failure
+from .._core.jetstream import configs, marks, sources
+from .._core.jetstream.live import Live, Look
+from .._core.jetstream.plan import Step
+from .._core.shapes import JSON
+from .connection import Connection, together
+from .jetstream import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
+from .positions import last_copied
+
+_HANDOVER_SEARCH = 100_000
+
+
+@dataclass(frozen=True)
+class Steps:
+    steps: tuple[Step, ...]
+
+
+async def survey(connection: Connection, look: Look) -> Live:
+    api = JetStream(connection)
+    streams = await api.streams(look.streams)
+    if look.subjects and not all(name in streams and _holds(streams[name], look) for name in look.streams or ()):
+        for rivals in await together(_overlapping(api, subject) for subject in look.subjects):
+            streams = {**rivals, **streams}
+    parents = [name for name in (streams if look.all_consumers else look.consumers) if name in streams]
+    # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
+    parents = [
+        n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"
+    ]
+    lowered = [name for name, most in look.per_subject.items() if name in streams and _lowers(streams[name], most)]
+    copies = [name for name in look.handovers if name in streams]
+    stamp = next((info["ts"] for info in streams.values() if "ts" in info), None)
+    return Live(
+        version=connection.version,
+        clustered=connection.clustered,
+        domain=connection.greeting.get("domain", ""),
+        now=units.epoch_nanoseconds(stamp) if stamp else time.time_ns(),
+        streams=streams,
+        consumers=dict(zip(parents, await together(map(api.consumers, parents)))),
+        fullest=dict(zip(lowered, await together(_fullest(api, name) for name in lowered))),
+        positions=dict(zip(copies, await together(_positions(api, streams[n], look.handovers[n]) for n in copies))),
+    )
+
+
+async def carry_out(connection: Connection, work: Steps) -> list[JSON | None]:
+    """The message and fields of each step that failed. One failure does not stop the others of its wave."""
+    api = JetStream(connection)
+    return await together(_step(api, step) for step in work.steps)
+
+
+async def _step(api: JetStream, step: Step) -> JSON | None:
+    try:
+        gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND) if step.api.split(".")[1] == "DELETE" else ()
+        answer = await api.call(step.api, step.body, absent=gone)
+    except Failure as failure:
+        return {"msg": f"{step.label}: {failure}", **failure.fields}
+    if step.body and step.check:
+        sent = step.body["config"] if step.api.startswith("CONSUMER.") else step.body
+        if lost := configs.not_kept(sent, answer["config"], step.check):
+            stored = ", ".join(f"{key} is {answer['config'].get(key)!r}" for key in lost)
+            said = f"the server ({api.connection.version}) did not keep what was declared: {stored}"
+            return {"msg": f"{step.label}: {said}. Remove or change that, or upgrade the server."}
+    return None
+
+
+def _holds(info: JSON, look: Look) -> bool:
+    return set(look.subjects) <= set(info["config"].get("subjects") or ())
+
+
+async def _overlapping(api: JetStream, subject: str) -> dict[str, JSON]:
+    try:
+        return {
+            info["config"]["name"]: info for info in await api.paged("STREAM.LIST", "streams", {"subject": subject})
+        }
+    except Failure as failure:
+        # A login may be confined to its own streams. The server still refuses an overlap; only the forecast is lost.
+        if failure.fields.get("cause") != "permission":
+            raise
+        return {}
+
+
+def _lowers(info: JSON, most: int) -> bool:
+    return info["state"]["messages"] > most and not 0 < info["config"]["max_msgs_per_subject"] <= most
+
+
+async def _fullest(api: JetStream, stream: str) -> int:
+    most = offset = 0
+    while True:
+        page = await api.call(f"STREAM.INFO.{stream}", {"subjects_filter": ">", "offset": offset})
+        counts = page["state"].get("subjects") or {}
+        most, offset = max([most, *counts.values()]), offset + len(counts)
+        if not counts or offset >= page.get("total", 0):
+            return most
+
+
+async def _positions(api: JetStream, info: JSON, durable_sources: tuple[JSON, ...]) -> dict[str, int]:
+    """Positions of the sources that a durable is about to take over from."""
+    wanted = {(source["name"], sources.api_prefix(source)) for source in durable_sources}
+    candidates = [source for source in info["config"].get("sources") or () if not sources.durable_of(source)]
+    attached = [source for source in candidates if (source["name"], sources.api_prefix(source)) in wanted]
+    detached = list(marks.handovers(info).values())
+    if not attached and not detached:
+        return {}
+    most = _HANDOVER_SEARCH
+    if detached:
+        # Messages that were on their way at the detachment may still be stored.
+        await asyncio.sleep(1)
+        info = await api.call(f"STREAM.INFO.{info['config']['name']}")
+        arrived = info["state"]["last_seq"] - min(handover.last_seq for handover in detached)
+        most = arrived + (_HANDOVER_SEARCH if attached else 1000)
+    positions = {
+        sources.identity(source): state["seq"]
+        for source in attached
+        if (state := sources.state_of(info, source)) and "seq" in state
+    }
+    searched = {sources.identity(source) for source in (*attached, *(one.source for one in detached))} - set(positions)
+    found = await last_copied(api, info, searched, most)
+    return {**{identity: position for identity, (position, _digest) in found.items()}, **positions}

@@ -1,0 +1,238 @@
+"""Ask servers about themselves, mostly through the system account."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._core.errors import Failure, listing
+from .._core.needs import API
+from .._core.servers.changes import server_error
+from .._core.shapes import JSON
+from .connection import Connection, NoResponders
+from .jetstream import NOT_ENABLED, JetStream
+
+_PAGE = 1024
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The connected server's VARZ, less what changes by the second."""
+
+
+@dataclass(frozen=True)
+class WhoAmI:
+    """The name of the login's account."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    """All that this login can learn about its server and its account."""
+
+
+@dataclass(frozen=True)
+class Reload:
+    digest: str
+    reconnect: tuple[tuple[str, str], ...]
+    check_mode: bool
+
+
+@dataclass(frozen=True)
+class LeafState:
+    """Whether this account of a leaf has its connection, waiting a while for one."""
+
+    patience: float
+
+
+@dataclass(frozen=True)
+class HiddenConsumers:
+    """The ephemeral sourcing consumers of an account, which its own API does not list."""
+
+    account: str
+    servers: int = 1
+
+
+@dataclass(frozen=True)
+class Reconnect:
+    """Close the leaf connections of these (account, user) pairs on one server."""
+
+    server_id: str
+    users: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Health:
+    """Wait for a cluster to be fit. A server's name is empty where only their number is known."""
+
+    servers: tuple[str, ...]
+    patience: float
+
+
+async def ask_server(connection: Connection, what: str, body: JSON | None = None, server_id: str = "") -> JSON:
+    subject = f"$SYS.REQ.SERVER.{server_id or connection.greeting['server_id']}.{what}"
+    try:
+        answer = json.loads(await connection.request(subject, json.dumps(body).encode() if body else b""))
+    except NoResponders:
+        raise Failure(f"{what} takes a login of the system account, and this is another account's.") from None
+    if "error" in answer:
+        raise Failure(f"the server refused {what}: {server_error(answer['error'].get('description', ''))}")
+    return dict(answer.get("data") or {})
+
+
+async def facts(connection: Connection, _work: Facts) -> JSON:
+    varz = await ask_server(connection, "VARZ")
+    empty: JSON = {"feature_flags": {}, "config_digest": "", "config_load_time": ""}
+    return {key: varz.get(key) or default for key, default in empty.items()}
+
+
+async def who_am_i(connection: Connection, _work: WhoAmI) -> str:
+    """Empty if the login may not ask."""
+    try:
+        return str(
+            json.loads(await connection.request("$SYS.REQ.USER.INFO", b"", 3)).get("data", {}).get("account", "")
+        )
+    except Failure:
+        return ""
+
+
+async def overview(connection: Connection, _work: Overview) -> JSON:
+    greeting = {key: value for key, value in connection.greeting.items() if not key.startswith(("client_", "nonce"))}
+    found: JSON = {"version": greeting["version"], "server": greeting, "jetstream": {}}
+    found["account"] = await who_am_i(connection, WhoAmI())
+    with contextlib.suppress(Failure):
+        found.update(await facts(connection, Facts()))
+    if "config_digest" not in found and (greeting.get("jetstream") or connection.endpoint.api_prefix != API):
+        found["jetstream"] = await JetStream(connection).call("INFO", absent=[NOT_ENABLED])
+    return found
+
+
+async def reload(connection: Connection, work: Reload) -> JSON:
+    before = after = (await facts(connection, Facts()))["config_digest"]
+    changed, closed = not (work.digest and work.digest == before), []
+    if changed and not work.check_mode:
+        try:
+            await ask_server(connection, "RELOAD")
+        except Failure as failure:
+            restart = "not supported" in str(failure)
+            advice = "Only a restart applies that." if restart else "Correct the config."
+            raise Failure(f"{failure}. It keeps its old config. {advice}", restart_required=restart) from None
+        after = (await facts(connection, Facts()))["config_digest"]
+        if work.digest and after and after != work.digest:
+            raise Failure(f"the server loaded {after}, not {work.digest}. Check which file it reads.", changed=True)
+        if changed := not after or after != before:
+            closed = await reconnect(connection, Reconnect(connection.greeting["server_id"], work.reconnect))
+    diff = {"before": f"{before}\n", "after": f"{after if not work.check_mode else work.digest or 'its file'}\n"}
+    return {"changed": changed, "config_digest": after, "reconnected": closed, **({"diff": diff} if changed else {})}
+
+
+async def leaf_state(connection: Connection, work: LeafState) -> bool | None:
+    """None if the login may not ask."""
+    deadline = time.monotonic() + work.patience
+    while True:
+        try:
+            answer = json.loads(await connection.request("$SYS.REQ.ACCOUNT.PING.STATZ", b'{"include_unused":true}', 3))
+        except Failure:
+            return None
+        if "data" not in answer:
+            return None
+        if any(stats["leafnodes"] for stats in answer["data"].get("account_statz") or ()):
+            return True
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.25)
+
+
+async def hidden_consumers(connection: Connection, work: HiddenConsumers) -> list[JSON]:
+    query = {"account": work.account, "streams": True, "consumer": True, "direct_consumer": True, "config": True}
+    answers = await connection.collect("$SYS.REQ.SERVER.PING.JSZ", query, work.servers, 3)
+    return [
+        consumer
+        for answer in answers
+        for _account, stream in _streams_in(answer.get("data") or {})
+        for consumer in stream.get("direct_consumer_detail") or ()
+    ]
+
+
+async def reconnect(connection: Connection, work: Reconnect) -> list[str]:
+    """The users whose connections were closed. CONNZ gives ids on every version; LEAFZ has none on 2.10."""
+    stale, closed = [], []
+    for account in sorted({account for account, _user in work.users}):
+        offset, total = 0, 1
+        while offset < total:
+            query = {"acc": account, "auth": True, "offset": offset, "limit": _PAGE}
+            page = await ask_server(connection, "CONNZ", query, work.server_id)
+            leaves = (one for one in page.get("connections") or () if one.get("kind") == "Leafnode")
+            stale += [one for one in leaves if (account, one.get("authorized_user")) in work.users]
+            offset, total = offset + _PAGE, page.get("total", 0)
+    for one in stale:
+        try:
+            await ask_server(connection, "KICK", {"cid": one["cid"]}, work.server_id)
+            closed.append(one["authorized_user"])
+        except Failure as failure:
+            if "no such client" not in str(failure):
+                raise
+    return closed
+
+
+async def health(connection: Connection, work: Health) -> list[str]:
+    """What is still wrong when patience runs out. Under load, not all replicas are current at the same instant."""
+    deadline = time.monotonic() + work.patience
+    fit: set[str] = set()
+    while True:
+        parts = await _parts(connection, work)
+        if not any(fault for part, fault in parts.items() if part.startswith("node")):
+            fit.update(part for part, fault in parts.items() if not fault)
+        faults = [
+            f"{part}: {fault}"
+            for part, fault in parts.items()
+            if fault and (part not in fit or part.startswith("node"))
+        ]
+        if not faults or time.monotonic() > deadline:
+            return faults
+        await asyncio.sleep(0.5)
+
+
+async def _parts(connection: Connection, work: Health) -> dict[str, str]:
+    """What is wrong with each part of the cluster, or an empty text for a part that is fit.
+
+    A node that has barely begun to catch up passes /healthz, so each group's leader is asked about its replicas.
+    """
+    count = len(work.servers)
+    checks = await connection.collect("$SYS.REQ.SERVER.PING.HEALTHZ", {}, count, 3)
+    states = {answer["server"]["name"]: answer.get("data") or {} for answer in checks if "server" in answer}
+    parts = {}
+    unnamed = iter(states)
+    for name in (name or next(unnamed, "?") for name in work.servers):
+        state = states.get(name, {"error": "it does not answer"})
+        parts[f"node {name}"] = "" if state.get("status") == "ok" else str(state.get("error") or "it is not healthy")
+    query = {"accounts": True, "streams": True, "consumer": True, "limit": 100_000}
+    for answer in await connection.collect("$SYS.REQ.SERVER.PING.JSZ", query, count, 3):
+        for part, group in _groups(answer.get("data") or {}):
+            if group.get("leader") == answer["server"]["name"]:
+                behind = [
+                    r["name"]
+                    for r in group.get("replicas") or ()
+                    if not r["current"] or r.get("lag") or r.get("offline")
+                ]
+                parts[part] = f"{listing(behind)} is not current" if behind else ""
+            else:
+                parts.setdefault(part, "it has no leader")
+    return parts
+
+
+def _groups(jsz: JSON) -> Iterator[tuple[str, JSON]]:
+    yield "the cluster's metadata", jsz.get("meta_cluster") or {}
+    for account, stream in _streams_in(jsz):
+        yield f"stream {account}/{stream['name']}", stream.get("cluster") or {}
+        for consumer in stream.get("consumer_detail") or ():
+            if (consumer.get("cluster") or {}).get("replicas"):
+                yield f"consumer {account}/{stream['name']}/{consumer['name']}", consumer["cluster"]
+
+
+def _streams_in(jsz: JSON) -> Iterator[tuple[str, JSON]]:
+    for account in jsz.get("account_details") or ():
+        yield from ((account["name"], stream) for stream in account.get("stream_detail") or ())

@@ -1,0 +1,58 @@
+"""How the server tells one source of a stream from another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..names import server_hash
+from ..shapes import JSON
+
+HEADER = "Nats-Stream-Source"
+
+
+def of(config: Mapping[str, Any]) -> list[JSON]:
+    """The mirror or the sources, from a stream's config or from its info."""
+    return [config["mirror"]] if config.get("mirror") else list(config.get("sources") or ())
+
+
+def api_prefix(source: Mapping[str, Any]) -> str:
+    return str((source.get("external") or {}).get("api") or "")
+
+
+def durable_of(source: Mapping[str, Any]) -> str:
+    return str((source.get("consumer") or {}).get("name") or "")
+
+
+def same_origin(candidates: Iterable[JSON], source: Mapping[str, Any]) -> list[JSON]:
+    return [one for one in candidates if one["name"] == source["name"] and api_prefix(one) == api_prefix(source)]
+
+
+def identity(source: Mapping[str, Any]) -> str:
+    """The server resumes a source only while this stays the same. After any change, it copies from the start."""
+    name = source["name"]
+    if source.get("external") is not None:
+        name += ":" + server_hash(api_prefix(source))
+    if durable_of(source):
+        name += ":C=" + server_hash(durable_of(source))
+    transforms = source.get("subject_transforms") or [{"src": source.get("filter_subject")}]
+    return " ".join([name, *("\f".join(t.get(side) or ">" for t in transforms) for side in ("src", "dest"))])
+
+
+def fingerprint(source: Mapping[str, Any]) -> str:
+    return server_hash(identity(source))
+
+
+def read_header(value: str) -> tuple[str, int]:
+    """The identity and the origin sequence in a copied message's header."""
+    words = value.split(" ")
+    if len(words) < 4 or not words[1].isdigit():
+        return "", 0
+    return " ".join((words[0], words[2], words[3])), int(words[1])
+
+
+def state_of(info: Mapping[str, Any], source: Mapping[str, Any]) -> JSON | None:
+    """The entry of a stream's info that reports on this source of its config."""
+    candidates = same_origin(of(info), source)
+    unnamed = identity({**source, "consumer": None})
+    return next((state for state in candidates if len(candidates) == 1 or identity(state) == unnamed), None)

@@ -1,0 +1,101 @@
+"""Turn grants into harmless messages that show whether a subject crosses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .. import names, needs, subjects
+from ..grants import Grant
+from ..objects import Place
+
+CROSSES, BLOCKED, UNKNOWN = "crosses", "blocked", "unknown"
+# An API request that arrives, but whose reply does not come back.
+UNANSWERED = "unanswered"
+# A pull that arrives, but gets only one reply back.
+ONE_REPLY = "one_reply"
+
+
+class Canary(NamedTuple):
+    """Published in one account and listened for in the next. With `echo`, the listener must get two replies back."""
+
+    sender: Place
+    sent: str
+    receiver: Place
+    heard: str
+    echo: bool = False
+
+
+class Question(NamedTuple):
+    """For a boundary whose other side has no login: a malformed API request, or a trace that delivers nothing.
+
+    A trace counts only if one for `control`, an API subject of the same link, is seen to pass an import.
+    """
+
+    sender: Place
+    subject: str
+    reply: str = ""
+    control: str = ""
+
+
+def payload(subject: str) -> bytes:
+    """Something that the server turns down. An empty body would reset a durable, acknowledge, or pull a message."""
+    return b"{}" if ".CONSUMER.CREATE." in subject else b"{"
+
+
+@dataclass(frozen=True)
+class Prober:
+    """`word` stands in for wildcards. `domain_of` gives a site's domain as its server reports it."""
+
+    word: str
+    domain_of: Callable[[str], str]
+
+    def canary(self, grant: Grant) -> Canary | None:
+        """None where a listener would start real delivery."""
+        near, far, leaf = grant.boundary
+        if grant.need.purpose == "delivery" and not grant.subject.endswith(">"):
+            return None
+        ours, theirs = self.sample(grant, grant.subject), self.sample(grant, grant.far_subject)
+        if leaf and near == grant.wiring.origin.place and "{api}" in grant.need.template:
+            # The origin's server maps its domain's prefix to $JS.API as the request comes in.
+            ours = needs.API + ours[ours.index(".API") + len(".API") :]
+        if grant.need.toward_origin:
+            return Canary(far, theirs, near, ours, echo=grant.need.many_replies and not leaf)
+        return Canary(near, ours, far, theirs)
+
+    def question(self, grant: Grant, request: Grant) -> Question | None:
+        """`request` is the link's create or reset at the same boundary."""
+        far, purpose = grant.boundary.far, grant.need.purpose
+        asked = self.sample(request, request.far_subject)
+        reply = self._source_reply(grant)
+        if purpose in ("create", "reset", "delete"):
+            return Question(far, self.sample(grant, grant.far_subject), reply)
+        if purpose == "reply":
+            return Question(far, asked, reply)
+        if purpose == "flow_control" and not grant.boundary.leaf:
+            return Question(far, self.sample(grant, grant.far_subject), control=asked)
+        return None
+
+    def sample(self, grant: Grant, pattern: str) -> str:
+        """A subject of the shape that the server really sends, so that a narrower hand-written grant passes it."""
+        need, wiring = grant.need, grant.wiring
+        if need.form == "v2":
+            tokens = pattern.split(".")
+            tokens[2:4] = [self.domain_of(wiring.origin.site) or "_", names.server_hash(wiring.origin.account)]
+            pattern = ".".join(tokens)
+        elif pattern.startswith("$JSC.R."):
+            return self._source_reply(grant)
+        elif need.purpose == "api":
+            pattern = pattern.removesuffix(">") + "CONSUMER.MSG.NEXT.*.*"
+        elif pattern.endswith(">") and (need.form == "filtered" or need.purpose != "delivery"):
+            pattern = pattern.removesuffix(">") + "*.*"
+        return subjects.example(pattern, self.word)
+
+    def _source_reply(self, grant: Grant) -> str:
+        wiring = grant.wiring
+        if not wiring.narrow_reply:
+            return f"$JSC.R.{self.word}"
+        second = [*wiring.api_prefix.split("."), "_"][1]
+        consumer = subjects.example(wiring.consumer, self.word)
+        return f"$JSC.R.{second}.{names.server_hash(wiring.target.account)}.{wiring.origin.name}.{consumer}.{self.word}"

@@ -1,0 +1,188 @@
+"""Start, stop and signal the server, as a systemd unit or as a plain process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+
+from .._core.errors import Failure
+from .._core.servers.hosts import Host
+from .._core.units import SECOND
+from . import files
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+class Service:
+    """A server that something else runs. It can only be looked at."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def pid(self) -> int | None:
+        return None
+
+    def program_in_use(self) -> str:
+        """The binary to go back to."""
+        return ""
+
+    def start(self, program: str) -> None:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+    def reload(self) -> None:
+        raise NotImplementedError
+
+    def follow_log(self) -> Callable[[], str]:
+        """A way to read what the server logs from now on."""
+        return str
+
+
+class Process(Service):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._log = os.path.join(host.data_dir, "nats-server.log")
+
+    def pid(self) -> int | None:
+        text = (files.read(self.host.pid_file) or b"").strip()
+        # After a reboot the number may belong to something else, which must never get our signals.
+        name = os.path.basename(self.host.config_file)
+        return int(text) if text.isdigit() and name in _command_of(int(text)) else None
+
+    def program_in_use(self) -> str:
+        with contextlib.suppress(OSError):
+            return os.readlink(f"/proc/{self.pid()}/exe")
+        return ""
+
+    def start(self, program: str) -> None:
+        os.makedirs(self.host.data_dir, 0o700, exist_ok=True)
+        with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
+            process = subprocess.Popen(
+                [program, "-c", self.host.config_file],
+                cwd=os.path.dirname(self.host.config_file),
+                env={**os.environ, **self.host.environment},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        files.write(self.host.pid_file, str(process.pid).encode(), 0o644)
+
+    def stop(self) -> None:
+        """Lame duck mode first: it hands leadership over and lets clients move."""
+        pid = self.pid()
+        for number, seconds in (
+            (signal.SIGUSR2, self.host.timeout / SECOND),
+            (signal.SIGTERM, 30),
+            (signal.SIGKILL, 5),
+        ):
+            if pid and _command_of(pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+                wait_until(lambda: not _command_of(pid), seconds)
+
+    def reload(self) -> None:
+        if pid := self.pid():
+            os.kill(pid, signal.SIGHUP)
+
+    def follow_log(self) -> Callable[[], str]:
+        return follow_file(self._log)
+
+
+class Systemd(Service):
+    def pid(self) -> int | None:
+        shown = self._systemctl("show", "--property=LoadState,MainPID")
+        state = dict(line.partition("=")[::2] for line in shown.splitlines())
+        return int(state.get("MainPID", 0)) or None
+
+    def program_in_use(self) -> str:
+        return os.readlink(self.host.install_link) if self._switches() else ""
+
+    def start(self, program: str) -> None:
+        if program and program != self.host.install_link and self._switches():
+            files.point(self.host.install_link, program)
+        with contextlib.suppress(Failure):
+            self._systemctl("reset-failed")
+        self._systemctl("start")
+
+    def stop(self) -> None:
+        self._systemctl("stop")
+
+    def reload(self) -> None:
+        self._systemctl("reload")
+
+    def follow_log(self) -> Callable[[], str]:
+        unit = "--user-unit" if self.host.systemd_scope == "user" else "--unit"
+        command = [
+            "journalctl",
+            unit,
+            self.host.service_name,
+            "--since",
+            f"@{time.time():.6f}",
+            "--output=cat",
+            "--quiet",
+        ]
+        return lambda: _output(command)
+
+    def _switches(self) -> bool:
+        """The installed unit runs a link, which is moved at the restart, so that a crash before it changes nothing."""
+        return not self.host.binary and os.path.islink(self.host.install_link)
+
+    def _systemctl(self, *arguments: str) -> str:
+        command = ["systemctl", f"--{self.host.systemd_scope}", "--no-ask-password", *arguments, self.host.service_name]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
+        except FileNotFoundError:
+            raise Failure("this host has no systemd. Set nats_server_service to process or none.") from None
+        if done.returncode:
+            said = " ".join(done.stderr.split())
+            raise Failure(
+                f"systemctl {arguments[0]} failed: {said} Check become, nats_install and nats_server_service."
+            )
+        return done.stdout
+
+
+def service_of(host: Host) -> Service:
+    return {"process": Process, "systemd": Systemd, "none": Service}[host.service](host)
+
+
+def follow_file(path: str) -> Callable[[], str]:
+    start = os.path.getsize(path) if os.path.isfile(path) else 0
+
+    def added() -> str:
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            file.seek(start)
+            return file.read().decode(errors="replace")
+        return ""
+
+    return added
+
+
+def _command_of(pid: int) -> str:
+    """Empty for a process that has ended, even if nobody has collected it yet."""
+    if not os.path.isdir("/proc/self"):
+        return _output(["ps", "-ww", "-p", str(pid), "-o", "command="]).replace("<defunct>", "").strip()
+    try:
+        return (files.read(f"/proc/{pid}/cmdline") or b"").decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def _output(command: list[str]) -> str:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
+    except OSError:
+        return ""

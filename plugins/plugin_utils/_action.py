@@ -1,0 +1,42 @@
+"""What the collection's action plugins share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._ansible.results import Result, outcome
+from ..module_utils._client.dispatch import Trouble
+
+
+class Action(ActionBase):  # type: ignore[misc]
+    _supports_check_mode = True
+
+    def work(self, task_vars: dict[str, Any]) -> Result:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        super().run(tmp, task_vars)
+        try:
+            result = outcome(lambda: self.work(task_vars or {}))
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        for warning in result.pop("warnings", ()):
+            Display().warning(warning)
+        if not self._task.diff:
+            result.pop("diff", None)
+        return result
+
+    def on_host(self, task_vars: dict[str, Any], **arguments: str) -> str | Trouble:
+        """Run the estate_host module. An unreachable host is an outcome here, since an offline edge stops nothing."""
+        try:
+            result = self._execute_module("leafwright.nats.estate_host", arguments, task_vars=task_vars)
+        except AnsibleConnectionFailure as error:
+            return Trouble(str(error).strip().splitlines()[-1], offline=True)
+        if result.get("failed") or "answer" not in result:
+            detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
+            return Trouble(" ".join([str(result.get("msg")), *detail]))
+        return str(result["answer"])

@@ -1,0 +1,203 @@
+"""Everything that a run reads from Ansible: the topology, the inventory and each host's variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ..module_utils._core import units
+from ..module_utils._core.compiler import compile_topology
+from ..module_utils._core.errors import Failure, Problems, suggest
+from ..module_utils._core.logins import Endpoint, Login, Logins
+from ..module_utils._core.objects import Place
+from ..module_utils._core.servers.hosts import VARIABLES, Host, read_host
+from ..module_utils._core.shapes import BOOLEAN, DURATION, JSON, TEXT, Field, Record
+from ..module_utils._core.topology.definition import THRESHOLDS
+from ..module_utils._core.topology.model import Site, Topology
+from ._variables import plain, structured
+
+OPTIONS = Record(
+    Field("nats_client_timeout", DURATION, "How long to wait for the answer to one request."),
+    Field("nats_jetstream_prune", BOOLEAN, "Remove this topology's objects that it no longer declares."),
+    Field("nats_verify_allow_unreachable", BOOLEAN, "Let the play pass although an edge is offline."),
+    Field("nats_verify_report", TEXT, "Where to write the JSON report."),
+    Field("nats_verify_html", TEXT, "Where to write the HTML report."),
+    Field("nats_render_dir", TEXT, "Where to write the rendered blocks."),
+    Field("nats_adopt_file", TEXT, "Where to write the adopted topology."),
+    Field("nats_cleanup_delete", BOOLEAN, "Delete the orphans, instead of only listing them."),
+    *(
+        replace(entry, name=f"nats_verify_{name}")
+        for name, entry in THRESHOLDS.fields.items()
+        if name != "test_subject"
+    ),
+)
+_STRUCTURED = ("nats_topology", "nats_credentials", "nats_server_settings", "nats_server_environment")
+
+
+@dataclass(frozen=True, repr=False)
+class Inputs:
+    """`matches` holds the hosts of each pattern, and `limit` those that `--limit` leaves.
+
+    `strays` are sites whose pattern is neither a host nor a group of this inventory, each with a suggestion.
+    """
+
+    declared: Any
+    matches: Mapping[tuple[str, ...], Sequence[str]]
+    topology: Topology
+    hosts: Mapping[str, Host]
+    limit: frozenset[str]
+    strays: Mapping[str, str]
+    secret: Any
+    credentials: Any
+    options: JSON
+
+    def remembering(self, members: Mapping[str, Iterable[str]]) -> Inputs:
+        """The same inputs, with fleet members that only the hubs' records know."""
+        if all(set(names) <= set(self.topology.fleets.get(fleet, names)) for fleet, names in members.items()):
+            return self
+        return replace(self, topology=compile_topology(self.declared, lambda key: self.matches[tuple(key)], members))
+
+    def is_spliced(self, site: Site) -> bool:
+        return any(self.hosts[name].config_mode == "splice" for name in site.hosts)
+
+    @cached_property
+    def logins(self) -> Logins:
+        hand_written = {site.name for site in self.topology.sites.values() if site.servers or self.is_spliced(site)}
+        return Logins(self.topology, self.secret, self.credentials, hand_written)
+
+    @cached_property
+    def in_limit(self) -> set[str]:
+        return {
+            site.name for site in self.topology.sites.values() if site.servers or self.limit.intersection(site.hosts)
+        }
+
+    @cached_property
+    def in_sight(self) -> set[str]:
+        """The sites to read: those in the limit, and the hubs that their links pass through."""
+        return self.in_limit | {site.name for site in self.topology.sites.values() if site.is_hub and site.hosts}
+
+    def endpoints(self, sites: Iterable[str]) -> dict[Place, Endpoint]:
+        found = {}
+        for site in (self.topology.sites[name] for name in sites):
+            for account in (*site.accounts, site.system_account) if site.hosts or site.servers else ():
+                place = Place(site.name, account)
+                try:
+                    login = self.logins.account(place)
+                except Failure:
+                    # Only the server role insists on a system login. Everything else sees a little less without one.
+                    if place != site.system or not self.credentials:
+                        raise
+                    continue
+                if login:
+                    found[place] = self._endpoint(site, login)
+        return found
+
+    def _endpoint(self, site: Site, login: Login) -> Endpoint:
+        hosts, tls = [self.hosts[name] for name in site.hosts], site.tls or {}
+        secured = [host for host in hosts if host.tls_cert_file]
+        if not login.tls_cert and "cert" in tls:
+            login = replace(login, tls_cert=tls["cert"], tls_key=tls.get("key", ""))
+        endpoint = Endpoint(
+            servers=site.servers or tuple(f"nats://{host.at(host.port)}" for host in hosts),
+            login=login,
+            tls=site.tls is not None,
+            tls_ca=tls.get("ca", secured[0].tls_ca_file if secured and site.run_on_host else ""),
+            tls_first=tls.get("first", False),
+            timeout=self.options.get("nats_client_timeout", 20 * units.SECOND) / units.SECOND,
+        )
+        if site.run_on_host and len(hosts) == 1:
+            # Such a site's address may be one that only SSH can use.
+            local = replace(
+                hosts[0], address=hosts[0].bind if hosts[0].bind not in ("", "0.0.0.0", "::") else "127.0.0.1"
+            )
+            return replace(endpoint, servers=(f"nats://{local.at(local.port)}",), tls_hostname=hosts[0].address)
+        return endpoint
+
+
+class Reader:
+    """Reads variables for any host as that host's own task would see them, play variables included."""
+
+    def __init__(self, task: Any, templar: Any, task_vars: Mapping[str, Any]) -> None:
+        self._task, self._templar, self._vars = task, templar, task_vars
+        self._manager = task.get_variable_manager()
+        self._inventory = self._manager._inventory
+        # A topology in a group's variables may be unknown to the play's first host.
+        if "nats_topology" not in task_vars:
+            others = map(self._vars_of, task_vars.get("ansible_play_hosts_all", ()))
+            self._vars = next((found for found in others if "nats_topology" in found), task_vars)
+
+    def options(self) -> JSON:
+        problems = Problems()
+        given = {key: value for key, value in self._values(self._vars, OPTIONS.fields).items() if value != ""}
+        options: JSON = OPTIONS.read(_with_seconds(given), "", problems)
+        problems.raise_any()
+        return options
+
+    def inputs(self) -> Inputs:
+        given = self._values(self._vars, ("nats_topology", "nats_secret", "nats_credentials"))
+        if given.get("nats_topology") is None:
+            raise Failure("nats_topology is not set. Declare it in group_vars/all, or pass it with -e @FILE.")
+        matches: dict[tuple[str, ...], Sequence[str]] = {}
+        topology = compile_topology(
+            given["nats_topology"], lambda key: matches.setdefault(tuple(key), self._match(key))
+        )
+        problems = Problems()
+        hosts = {name: self._host(name, problems) for site in topology.sites.values() for name in site.hosts}
+        problems.raise_any()
+        limit = frozenset(host.name for host in self._inventory.get_hosts("all:localhost", ignore_restrictions=True))
+        return Inputs(
+            given["nats_topology"],
+            matches,
+            topology,
+            hosts,
+            limit,
+            self._strays(given["nats_topology"]),
+            given.get("nats_secret"),
+            given.get("nats_credentials"),
+            self.options(),
+        )
+
+    def _match(self, patterns: Sequence[str]) -> list[str]:
+        known = [pattern for pattern in patterns if not self._is_unknown(pattern)]
+        found = self._inventory.get_hosts(known, ignore_limits=True, ignore_restrictions=True) if known else ()
+        return sorted(str.__str__(host.name) for host in found)
+
+    def _is_unknown(self, pattern: str) -> bool:
+        plain_name = not any(mark in pattern for mark in "*?[:,&!~") and pattern != "localhost"
+        return plain_name and pattern not in self._inventory.groups and pattern not in self._inventory.hosts
+
+    def _strays(self, declared: JSON) -> dict[str, str]:
+        strays = {}
+        for name, site in declared["sites"].items():
+            key = "each" if site.get("each") else "hosts"
+            patterns = [site[key]] if isinstance(site.get(key), str) else site.get(key) or ()
+            for pattern in filter(self._is_unknown, patterns):
+                advice = suggest(pattern, [*self._inventory.groups, *self._inventory.hosts])
+                strays[name] = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
+        return strays
+
+    def _host(self, name: str, problems: Problems) -> Host:
+        values = self._values(self._vars_of(name), ("ansible_host", *VARIABLES.fields))
+        return read_host(name, str(values.pop("ansible_host", name)), _with_seconds(values), problems)
+
+    def _vars_of(self, name: str) -> Mapping[str, Any]:
+        host = self._inventory.get_host(name)
+        found: Mapping[str, Any] = self._manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
+        return found
+
+    def _values(self, variables: Mapping[str, Any], names: Iterable[str]) -> JSON:
+        def template(text: Any) -> Any:
+            return self._templar.copy_with_new_env(available_variables=variables).template(text)
+
+        values = {name: plain(variables[name], name, template) for name in names if name in variables}
+        return {name: structured(value, name) if name in _STRUCTURED else value for name, value in values.items()}
+
+
+def _with_seconds(values: JSON) -> JSON:
+    """Ansible's own timeouts are plain seconds, so ours take those too."""
+    return {
+        key: f"{value}s" if key.endswith("_timeout") and str(value).replace(".", "", 1).isdigit() else value
+        for key, value in values.items()
+    }

@@ -1,0 +1,137 @@
+"""The nats_verify role's work."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from ..module_utils._ansible.results import Result
+from ..module_utils._client.dispatch import Dispatcher, Trouble
+from ..module_utils._client.verification import Verification
+from ..module_utils._core.errors import listing
+from ..module_utils._core.jetstream.estate_planner import looks_for
+from ..module_utils._core.objects import Place
+from ..module_utils._core.shapes import JSON
+from ..module_utils._core.topology.definition import THRESHOLDS
+from ..module_utils._core.topology.model import Link, Topology, Wiring
+from ..module_utils._core.verify import report as reports
+from ..module_utils._core.verify.evidence import Crossing, Judgement, Thresholds
+from ..module_utils._core.verify.verdicts import passes
+from ..module_utils._host import files
+from . import _notes as notes
+from ._inputs import Inputs
+
+
+def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
+    if check_mode and notes.get("unapplied"):
+        return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
+    topology, options = inputs.topology, inputs.options
+    looks = {place: replace(look, per_subject={}, handovers={}) for place, look in looks_for(topology, False).items()}
+    verification = Verification(
+        topology, dispatcher, {p: look for p, look in looks.items() if p.site in inputs.in_sight}
+    )
+    lost = {name for name, site in topology.sites.items() if not site.hosts and not site.servers and not site.fleet}
+    for name in lost:
+        trouble = Trouble(
+            inputs.strays.get(name, "this inventory has none of its hosts."), offline=name not in inputs.strays
+        )
+        verification.troubles.update({Place(name, account): trouble for account in topology.sites[name].accounts})
+
+    def in_scope(wiring: Wiring) -> bool:
+        ends = {wiring.origin.site, wiring.target.site}
+        return ends <= inputs.in_sight | lost and bool(ends & (inputs.in_limit | lost))
+
+    overall = {name: options[f"nats_verify_{name}"] for name in THRESHOLDS.fields if f"nats_verify_{name}" in options}
+    links = [
+        (link, Thresholds(**{**overall, **link.thresholds, **({"test_subject": ""} if check_mode else {})}))
+        for link in topology.present_links
+        if in_scope(link.wiring)
+    ]
+    readers = list(filter(in_scope, topology.readers))
+    judgements, crossings = verification.run(links, readers)
+
+    def excused(place: Place | None) -> bool:
+        site = topology.sites[place.site] if place else None
+        is_offline_edge = place and site and verification.troubles[place].offline and site.hub and not site.is_hub
+        return bool(is_offline_edge and options.get("nats_verify_allow_unreachable"))
+
+    planned = notes.get("planned")
+    sites = {
+        name: {"site": name, "reason": reason, "ok": bool(options.get("nats_verify_allow_unreachable"))}
+        for name, reason in (planned.offline if planned else {}).items()
+    }
+    for name in inputs.strays.keys() & topology.fleets.keys():
+        sites[name] = {"site": name, "reason": inputs.strays[name], "ok": False}
+    for place, trouble in verification.troubles.items():
+        sites[place.site] = {"site": place.site, "reason": trouble.message, "ok": excused(place)}
+    report: JSON = {
+        "topology": topology.name,
+        "links": [
+            reports.link_entry(
+                link, judgement, passes(judgement.verdict, limits) or excused(verification.unreachable(link.wiring))
+            )
+            for (link, limits), judgement in zip(links, judgements)
+        ],
+        "readers": [
+            reports.reader_entry(wiring, found, fault, excused(verification.unreachable(wiring)))
+            for wiring, found, fault in _readers(verification, readers, crossings)
+        ],
+        "unreachable": [sites[name] for name in sorted(sites)],
+        "skipped": [
+            {
+                "name": link.name,
+                "from": str(link.origin),
+                "to": str(link.copy),
+                "reason": "An end is outside the limit.",
+            }
+            for link in topology.present_links
+            if not in_scope(link.wiring)
+        ],
+    }
+    failed = [
+        entry.get("name") or entry.get("site") or f"reader {entry['reader']}"
+        for section in ("links", "readers", "unreachable")
+        for entry in report[section]
+        if not entry["ok"]
+    ]
+    report = {"format": reports.FORMAT, "ok": not failed, **report}
+    if not check_mode:
+        write(report, options)
+    result = {
+        "lines": reports.lines(report) or ["There are no links to verify."],
+        "warnings": [
+            f"{e.get('name') or e['reader']}: {text}"
+            for e in report["links"] + report["readers"]
+            for text in e["warnings"]
+        ],
+        "ansible_stats": {"data": {"nats_verify": report}, "per_host": False, "aggregate": False},
+    }
+    return {**result, "verdict": f"Verification failed for {listing(dict.fromkeys(failed))}."} if failed else result
+
+
+def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> None:
+    """Replace the last run's report, so that a run that ends early never leaves a passing one behind."""
+    judgement = Judgement("unreachable", reason, "not_verified")
+    links: Collection[Link] = topology.present_links if topology else ()
+    entries = [reports.link_entry(link, judgement, ok=False) for link in links]
+    write({"format": reports.FORMAT, "ok": False, "error": reason, "links": entries}, options)
+
+
+def write(report: JSON, options: Mapping[str, str]) -> None:
+    if "nats_verify_report" in options:
+        files.write(
+            os.path.expanduser(options["nats_verify_report"]), json.dumps(report, indent=2).encode() + b"\n", 0o644
+        )
+
+
+def _readers(
+    verification: Verification, readers: list[Wiring], crossings: list[Crossing]
+) -> Iterator[tuple[Wiring, list[Crossing], str]]:
+    together: dict[tuple[str, Place], list[tuple[Wiring, Crossing]]] = defaultdict(list)
+    for wiring, crossing in zip(readers, crossings):
+        together[wiring.owner, wiring.target.place].append((wiring, crossing))
+    for group in together.values():
+        yield group[0][0], [crossing for _wiring, crossing in group], verification.reader_fault(group[0][0])

@@ -1,0 +1,237 @@
+"""The controller's part of the nats_server role: what each host is to run, and whether it may."""
+
+from __future__ import annotations
+
+import hashlib
+import ipaddress
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from ..module_utils._ansible.results import Result
+from ..module_utils._client.connection import public_key
+from ..module_utils._client.convergence import survey_estate
+from ..module_utils._client.dispatch import Dispatcher, Trouble
+from ..module_utils._core.errors import Failure, Problems, listing
+from ..module_utils._core.jetstream.estate_planner import EstatePlanner
+from ..module_utils._core.jetstream.live import Live
+from ..module_utils._core.objects import Place
+from ..module_utils._core.servers import record
+from ..module_utils._core.servers.flags import Node, Nodes, oldest
+from ..module_utils._core.servers.lingering import lingering
+from ..module_utils._core.servers.orders import Inspection, Order
+from ..module_utils._core.servers.rendering import Rendering
+from ..module_utils._core.servers.splicing import additions_for
+from ..module_utils._core.servers.whole_config import WholeConfigs
+from ..module_utils._core.topology.model import Site
+from . import _notes as notes
+from ._inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Planned:
+    """What later tasks of the run need to know of the plan.
+
+    `offline` are edges that SSH did not reach. `forecast` has an empty account for each one of a site that changes.
+    """
+
+    hosts: tuple[str, ...]
+    offline: Mapping[str, str]
+    forecast: Mapping[Place, Live]
+    held_back: bool
+    lingering: bool
+
+
+def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
+    """Hand each host of the play the little that it needs to inspect itself."""
+    if inputs.strays and not inputs.hosts:
+        raise Failure("\n".join(inputs.strays.values()))
+    logins = inputs.logins
+    for site in inputs.topology.sites.values():
+        for name in site.hosts:
+            system = logins.account(site.system) if inputs.is_spliced(site) else None
+            notes.put(f"order {name}", Order(replace(inputs.hosts[name], settings={}), system))
+            notes.drop(f"outcome {name}")
+    notes.put("members", frozenset(name for name in play_hosts if name in inputs.hosts))
+    notes.drop("halt")
+    return {}
+
+
+def recall(inputs: Inputs) -> tuple[Inputs, record.Memory, dict[str, Inspection], dict[str, str]]:
+    """Read the hosts' inspections: the inputs with remembered members, the records, and the offline edges."""
+    problems, memory, inspections, offline = Problems(), record.Memory(), {}, {}
+    members = notes.get("members")
+    for site in inputs.topology.sites.values():
+        for name in filter(members.__contains__, site.hosts):
+            outcome = notes.get(f"outcome {name}") or Trouble("it was not inspected.", offline=True)
+            if isinstance(outcome, Inspection):
+                inspections[name] = outcome
+                memory.read(outcome.record)
+            elif outcome.offline and site.hub and not site.is_hub:
+                offline[site.name] = outcome.message
+            else:
+                problems.add(name, outcome.message)
+    for name, message in inputs.strays.items():
+        # A site that its neighbours remember is real, and only missing from this slice of the inventory.
+        if name not in memory.sites and name not in memory.members:
+            problems.add("", message)
+    problems.raise_any()
+    return inputs.remembering(memory.members), memory, inspections, offline
+
+
+def plan(
+    inputs: Inputs,
+    memory: record.Memory,
+    inspections: Mapping[str, Inspection],
+    offline: Mapping[str, str],
+    dispatcher: Dispatcher,
+    check_mode: bool,
+) -> Result:
+    topology, prune = inputs.topology, inputs.options.get("nats_jetstream_prune", False)
+    down = {name for name, found in inspections.items() if not found.running}
+    asked = {name for name in inputs.in_sight - offline.keys() if not (down >= {*topology.sites[name].hosts} != set())}
+    live, troubles, foreign = survey_estate(topology, dispatcher, asked, prune)
+    problems = Problems()
+    for place, trouble in troubles.items():
+        # A whole config is about to bring its own logins. Anywhere else, a refusal will not go away.
+        site = topology.sites[place.site]
+        if not trouble.offline and (site.servers or inputs.is_spliced(site)):
+            problems.add(str(place), trouble.message)
+    nodes = _nodes(inputs, inspections, live, check_mode, problems)
+    _check_sites(inputs, inspections, problems)
+    problems.raise_any()
+
+    writable = inputs.in_limit - offline.keys()
+    in_hand = {place: state for place, state in live.items() if place.site in writable}
+    kept = lingering(topology, memory.links.values(), in_hand, foreign, as_if_removed=check_mode)
+    rendering = Rendering(topology, nodes, kept, memory.links)
+    expected = {
+        place: replace(
+            state, version=node.version or state.version, clustered=state.clustered or len(nodes[place.site]) > 1
+        )
+        for place, state in live.items()
+        for node in [oldest(nodes[place.site]) or nodes[place.site][0]]
+    }
+    EstatePlanner(topology, expected, writable, foreign, prune).plan.problems.raise_any()
+
+    warnings = [f"{site} is offline, and stays as it is: {reason}" for site, reason in offline.items()]
+    changing, forecast = [], {}
+    for site, name, order in _orders(inputs, rendering, inspections, offline, warnings):
+        found = inspections[name]
+        same_text = hashlib.sha256(order.text.encode()).hexdigest() == found.text_digest
+        if not (same_text and found.settled and found.running in (found.version, None)):
+            notes.put(f"order {name}", order)
+            changing.append(name)
+            empty = Live(
+                min(node.version for node in nodes[site.name] if node.version), len(site.hosts) > 1, site.domain
+            )
+            forecast.update({Place(site.name, account): empty for account in site.accounts})
+    notes.put("members", frozenset(changing))
+    notes.put("planned", Planned(tuple(changing), offline, forecast, rendering.flags.held_back, bool(kept)))
+    return {"busy": bool(changing), "warnings": warnings + _cleartext(inputs, changing)}
+
+
+def _nodes(
+    inputs: Inputs,
+    inspections: Mapping[str, Inspection],
+    live: Mapping[Place, Live],
+    check_mode: bool,
+    problems: Problems,
+) -> Nodes:
+    answering = {place.site: state.version for place, state in live.items()}
+    nodes = {}
+    for site in inputs.topology.sites.values():
+        members = []
+        for name in site.hosts or (f"site {site.name}",):
+            if found := inspections.get(name):
+                # In check mode, the release was not installed.
+                version = found.version or (inputs.hosts[name].install_version if check_mode else None)
+                if not version:
+                    problems.add(
+                        name,
+                        f"there is no nats-server at {inputs.hosts[name].program}. Set nats_server_binary, or set "
+                        "nats_install_version and run the nats_install role.",
+                    )
+                members.append(Node(name, version, found.running, found.flags))
+            else:
+                alone = len(site.hosts) < 2
+                version = answering.get(site.name) if alone else None
+                members.append(Node(name, version or site.version, version, {} if site.servers else None))
+        nodes[site.name] = tuple(members)
+    return nodes
+
+
+def _check_sites(inputs: Inputs, inspections: Mapping[str, Inspection], problems: Problems) -> None:
+    topology = inputs.topology
+    for site in topology.sites.values():
+        for name in filter(inspections.__contains__, site.hosts if not inputs.is_spliced(site) else ()):
+            for account in set(inspections[name].accounts_with_streams) - {*site.accounts, site.system_account}:
+                problems.add(
+                    f"{site.path}.accounts",
+                    f"{name} holds streams of account {account}, which is not in the topology, and a config without "
+                    "it would cut them off. Declare the account; to remove it, first give its streams state: absent.",
+                )
+    for stream in topology.streams.values():
+        site, replicas = topology.sites[stream.address.site], stream.config.get("num_replicas", 1)
+        if 0 < len(site.hosts) < replicas and not inputs.is_spliced(site) and not stream.absent:
+            problems.add(
+                f"{stream.path}.num_replicas", f"site {site.name} has only {len(site.hosts)} of them to offer."
+            )
+
+
+def _orders(
+    inputs: Inputs,
+    rendering: Rendering,
+    inspections: Mapping[str, Inspection],
+    offline: Mapping[str, str],
+    warnings: list[str],
+) -> Iterator[tuple[Site, str, Order]]:
+    sites, configs = inputs.topology.sites, WholeConfigs(rendering, inputs.hosts, inputs.logins, public_key)
+    for site in sites.values():
+        hub = sites.get(site.hub)
+        names = [name for name in site.hosts if name in inspections and site.name not in offline]
+        if names and (
+            site.name in inputs.strays
+            or (hub and not hub.leaf_urls and not hub.servers and (not hub.hosts or hub.name in inputs.strays))
+        ):
+            warnings.append(
+                f"{site.name} stays as it is, since this inventory lacks hosts that its config has to name."
+            )
+            continue
+        neighbours = [*filter(None, [hub]), *rendering.leaves[site.name]]
+        for node in (node for node in rendering.nodes[site.name] if node.name in names):
+            host, order = inputs.hosts[node.name], notes.get(f"order {node.name}")
+            lines = list(
+                record.lines_for(
+                    [site] * (len(site.hosts) > 1) + neighbours,
+                    rendering.links_through[site.name],
+                    inspections[node.name].certificates,
+                )
+            )
+            flags = rendering.flags.of(site.name, node)
+            if host.config_mode == "splice":
+                yield (
+                    site,
+                    node.name,
+                    replace(order, additions=additions_for(rendering, inputs.logins, site, host, flags, lines)),
+                )
+            else:
+                yield site, node.name, replace(order, text=configs.text(site, host, flags, lines))
+
+
+def _cleartext(inputs: Inputs, names: list[str]) -> list[str]:
+    exposed = [
+        host.name
+        for site in inputs.topology.sites.values()
+        for host in (inputs.hosts[name] for name in site.hosts if name in names)
+        if host.config_mode == "whole" and not host.tls_cert_file and "tls" not in host.settings
+        if not _is_loopback(host.address) and (site.is_hub or len(site.hosts) > 1 or not site.run_on_host)
+    ]
+    advice = "Set nats_server_tls_cert_file and nats_server_tls_key_file."
+    return [f"Logins to {listing(exposed)} cross the network in the clear. {advice}"] if exposed else []
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"

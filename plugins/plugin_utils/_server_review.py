@@ -1,0 +1,90 @@
+"""Judge all hosts' proposals together, before any host writes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..module_utils._ansible.results import Result
+from ..module_utils._client.dispatch import Dispatcher, Trouble
+from ..module_utils._client.system import Health
+from ..module_utils._core.errors import Problems, listing
+from ..module_utils._core.logins import Endpoint
+from ..module_utils._core.objects import Place
+from ..module_utils._core.servers.orders import Proposal
+from ..module_utils._core.servers.whole_config import server_name
+from ..module_utils._core.topology.model import Site
+from . import _notes as notes
+from ._inputs import Inputs
+from ._server_plan import Planned
+
+# A healthy cluster under load shows a lagging replica now and then, so it gets a little time to look fit.
+_SETTLING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Duty:
+    """What one host has been cleared to do. `cluster` names the servers to wait for, if it restarts in a roll."""
+
+    proposal: Proposal
+    system: Place
+    endpoint: Endpoint | None
+    on_host: bool
+    cluster: tuple[str, ...]
+
+
+def review(inputs: Inputs, dispatcher: Dispatcher) -> Result:
+    planned: Planned = notes.get("planned")
+    problems, lines, warnings, rolled = Problems(), [], [], {}
+    idle = set()
+    for site in inputs.topology.sites.values():
+        for name in (name for name in site.hosts if name in planned.hosts):
+            proposal, host = notes.get(f"outcome {name}"), inputs.hosts[name]
+            if not isinstance(proposal, Proposal):
+                problems.add(name, proposal.message if isinstance(proposal, Trouble) else "it was not checked.")
+                continue
+            why, endpoint = "; ".join(proposal.reasons), dispatcher.endpoints.get(site.system)
+            cluster = _cluster(inputs, site) if host.rolling else ()
+            notes.put(f"duty {name}", Duty(proposal, site.system, endpoint, site.run_on_host, cluster))
+            if proposal.action == "restart" and not host.allow_restart:
+                problems.add(name, f"this needs a restart, because {why}. Set nats_server_allow_restart to consent.")
+            elif not endpoint and (proposal.reconnect or (proposal.action == "restart" and cluster)):
+                need = "reconnect its leaves" if proposal.reconnect else "roll its cluster"
+                problems.add(
+                    name, f"it takes the system account to {need}. List nats_credentials.accounts.{site.system}."
+                )
+            elif proposal.action == "restart" and cluster:
+                rolled[site.system] = Health(cluster, _SETTLING_SECONDS)
+            if host.service == "none" and proposal.server_id and why:
+                warnings.append(f"{name} does not run its config yet ({why}), and nats_server_service is none.")
+            if proposal.action == "reload" and proposal.new_accounts and len(site.hosts) > 1:
+                warnings.append(
+                    f"A reload adds {listing(proposal.new_accounts)} to the cluster {site.name}. Some versions then "
+                    "drop messages between accounts until a restart, so have verify send traffic with a test_subject."
+                )
+            leaves = f"; {listing(user for _account, user in proposal.reconnect)} will reconnect" * bool(
+                proposal.reconnect
+            )
+            if proposal.action != "none" or leaves:
+                lines.append(f"{name}: {proposal.action} ({why or 'an earlier run was cut short'}){leaves}")
+            else:
+                idle.add(name)
+    problems.raise_any()
+    for place, faults in dispatcher.each(rolled).items():
+        if faults:
+            said = faults.message if isinstance(faults, Trouble) else listing(faults)
+            problems.add(
+                inputs.topology.sites[place.site].path,
+                f"the cluster is degraded, so it is not rolled: {said}. Repair it first, or accept an outage with "
+                "nats_server_rolling: false.",
+            )
+    problems.raise_any()
+    quiet = {site.name for site in inputs.topology.sites.values() if idle >= {*site.hosts}.intersection(planned.hosts)}
+    forecast = {place: live for place, live in planned.forecast.items() if place.site not in quiet}
+    notes.put("planned", replace(planned, forecast=forecast))
+    return {"lines": lines, "warnings": list(dict.fromkeys(warnings)), "again": planned.held_back and bool(lines)}
+
+
+def _cluster(inputs: Inputs, site: Site) -> tuple[str, ...]:
+    hosts = [inputs.hosts[name] for name in site.hosts]
+    # The servers of a hand-written cluster have names of their own, so only their number is known.
+    return tuple("" if host.config_mode == "splice" else server_name(host) for host in hosts) if len(hosts) > 1 else ()

@@ -1,0 +1,34 @@
+"""The nats_jetstream role's work."""
+
+from __future__ import annotations
+
+from ..module_utils._ansible.changes import summary
+from ..module_utils._ansible.results import Result
+from ..module_utils._client.convergence import converge
+from ..module_utils._client.dispatch import Dispatcher
+from ..module_utils._core.errors import Failure, listing
+from . import _notes as notes
+from ._inputs import Inputs
+from ._server_plan import Planned
+
+
+def apply(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
+    planned: Planned | None = notes.get("planned")
+    if inputs.strays and not inputs.in_limit:
+        raise Failure("\n".join(inputs.strays.values()))
+    unseen = set(planned.offline) if planned else set()
+    prune = inputs.options.get("nats_jetstream_prune", False)
+    forecast = planned.forecast if planned and check_mode else None
+    done = converge(
+        inputs.topology, dispatcher, inputs.in_limit - unseen, inputs.in_sight - unseen, prune, check_mode, forecast
+    )
+    notes.put("unapplied", check_mode and bool(done.changes or forecast))
+    offline = [f"{site} is offline, and its links stay as they are: {reason}" for site, reason in done.offline.items()]
+    result = {
+        **summary(done.changes),
+        "warnings": [*inputs.strays.values(), *done.warnings, *offline],
+        "again": bool(planned and planned.lingering and not check_mode),
+    }
+    if done.offline and not inputs.options.get("nats_verify_allow_unreachable"):
+        result["verdict"] = f"Offline: {listing(done.offline)}. Set nats_verify_allow_unreachable to accept that."
+    return result

@@ -1,0 +1,67 @@
+"""Read Ansible variables as plain Python values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import yaml
+from ansible.errors import AnsibleError
+
+from ..module_utils._core import units
+from ..module_utils._core.errors import Failure
+
+_ENCRYPTED = ("EncryptedString", "AnsibleVaultEncryptedUnicode")
+_DEEPEST = 40
+
+
+def plain(value: Any, path: str, template: Callable[[Any], Any] | None = None) -> Any:
+    """The value without Ansible's tags and wrappers, decrypted, and with its templates evaluated.
+
+    Only strings that look like templates reach the templar, which would take a third of a second per thousand entries.
+    """
+    return _plain(value, path, template, 0)
+
+
+def _plain(value: Any, path: str, template: Callable[[Any], Any] | None, depth: int) -> Any:
+    if isinstance(value, str):
+        if template and "{" in value and any(mark in value for mark in ("{{", "{%", "{#")):
+            return _plain(_evaluated(value, path, template), path, None, depth)
+        return str.__str__(value)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
+    if depth > _DEEPEST:
+        raise Failure(f"{path.split('.')[0]} is nested without end. Look for a YAML anchor that is used inside itself.")
+    if isinstance(value, Mapping):
+        return {_plain(k, path, None, 0): _plain(v, f"{path}.{k}", template, depth + 1) for k, v in value.items()}
+    if type(value).__name__ in _ENCRYPTED:
+        return str.__str__(_evaluated(value, path, str))
+    if isinstance(value, (Sequence, set)) and not isinstance(value, bytes):
+        return [_plain(item, f"{path}[{index}]", template, depth + 1) for index, item in enumerate(value)]
+    return units.timestamp(value) if isinstance(value, date) and hasattr(value, "hour") else str(value)
+
+
+def structured(value: Any, path: str) -> Any:
+    """A map that may have arrived as YAML or JSON text, from a survey or from `-e key=value`."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return plain(yaml.safe_load(value), path)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise Failure(
+            f"{path}: this text is not valid YAML{f', at its line {mark.line + 1}' if mark else ''}."
+        ) from None
+
+
+def _evaluated(value: Any, path: str, evaluate: Callable[[Any], Any]) -> Any:
+    try:
+        return evaluate(value)
+    except AnsibleError as error:
+        # Some versions append the template's text, which may hold a secret.
+        said = str(getattr(error, "message", error)).split(". String:")[0].splitlines()[0].rstrip(".")
+        hint = " For a subject transform, write $1, or mark the text !unsafe." if path.endswith(".dest") else ""
+        raise Failure(f"{path}: {said}.{hint}") from None

@@ -1,0 +1,86 @@
+---
+# The collection checks these itself, for every host of the topology at once. nats_topology, nats_secret and
+# nats_credentials are not listed, because Ansible would copy them for each host and echo them on an error.
+argument_specs:
+  main:
+    short_description: Render, validate and apply each server's config
+    description:
+      - It reads C(nats_topology), C(nats_secret) and C(nats_credentials), and leaves hosts of no site alone.
+      - Every version and every config is checked before any host writes.
+      - It starts, reloads or restarts each server, proves that the config took, and otherwise puts the old one back.
+      - Leaves whose permissions changed are reconnected, since a reload alone does not apply them.
+      - C(nats_server_settings) holds any other server settings, as a map in the server's own words.
+      - C(nats_server_environment) holds the environment variables that a hand-written config refers to.
+    author: The leafwright.nats contributors
+    options:
+      nats_server_binary:
+        type: str
+        description: The server program, whose version decides what is rendered. Setting it skips installation.
+      nats_server_address:
+        type: str
+        description: Where other servers and the controller reach this host. The default is C(ansible_host).
+      nats_server_bind:
+        type: str
+        description: The address to listen on. The default is all of them.
+      nats_server_port:
+        type: raw
+        description: The port for clients. The default is 4222.
+      nats_server_leaf_port:
+        type: raw
+        description: A hub's port for leaves. The default is 7422.
+      nats_server_cluster_port:
+        type: raw
+        description: A cluster's port for routes. The default is 6222.
+      nats_server_monitor_port:
+        type: raw
+        description: The monitoring port, which listens on loopback only. The default is 8222.
+      nats_server_config_file:
+        type: str
+        description: The main config file. The default is C(/etc/nats/nats-server.conf).
+      nats_server_data_dir:
+        type: str
+        description: Where JetStream stores its data. The default is C(/var/lib/nats).
+      nats_server_pid_file:
+        type: str
+        description: Where the C(process) service keeps the process id. The default is C(/run/nats/nats-server.pid).
+      nats_server_service:
+        type: str
+        description:
+          - C(systemd), the default, drives a unit. C(process) runs a background process as the connecting user.
+          - C(none) only writes the config.
+      nats_server_service_name:
+        type: str
+        description: The systemd unit. The default is C(nats-server).
+      nats_server_systemd_scope:
+        type: str
+        description: C(system), the default, or C(user).
+      nats_server_user:
+        type: str
+        description: The service's user, whose group may read the config. The default is C(nats).
+      nats_server_config_mode:
+        type: str
+        description: C(whole), the default, owns the config. C(splice) adds to a hand-written one.
+      nats_server_keep_unrestricted:
+        type: raw
+        description: In a splice, leave a leaf user without permissions as it is, instead of refusing to restrict it.
+      nats_server_allow_restart:
+        type: raw
+        description: Consent to restarts. Without it, a change that needs one fails before anything is written.
+      nats_server_rolling:
+        type: raw
+        description: With C(false), a cluster's nodes restart together and without a health check.
+      nats_server_timeout:
+        type: raw
+        description: How long a start, a stop or a replica's catch-up may take. The default is C(2m).
+      nats_server_tls_cert_file:
+        type: str
+        description: The certificate on the host. It turns on TLS for clients, routes and leaves.
+      nats_server_tls_key_file:
+        type: str
+        description: The certificate's key on the host.
+      nats_server_tls_ca_file:
+        type: str
+        description: The CA on the host that signed the other servers' and the clients' certificates.
+      nats_server_tls_verify:
+        type: raw
+        description: Require certificates of clients and leaves. Routes always need one.

@@ -1,0 +1,161 @@
+"""An inventory of loopback hosts, deployed by the real playbooks."""
+
+import contextlib
+import hashlib
+import hmac
+import json
+import os
+import signal
+
+import yaml
+
+from tests.support import ansible
+from tests.support.client import Client
+from tests.support.server import monitor
+from tools.loopback import free_port, wait_for
+from tools.servers import NEWEST, binary
+
+SECRET = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
+
+
+def derived_password(purpose, secret=SECRET):
+    """The documented derivation, written again so that a change to the collection's fails the tests."""
+    key = hmac.new(b"leafwright.nats/1", secret.encode(), hashlib.sha256).digest()
+    return hmac.new(key, purpose.encode() + b"\x01", hashlib.sha256).hexdigest()[:48]
+
+
+class Estate:
+    """Edit `topology`, `variables`, `hosts` and `groups`, then `play`. Hosts that a site lists are added unasked."""
+
+    def __init__(self, directory):
+        self.directory = directory
+        self.topology, self.hosts, self.groups = {}, {}, {}
+        self.report_path = directory / "report.json"
+        self.variables = {
+            "nats_secret": SECRET,
+            "nats_verify_report": str(self.report_path),
+            "ansible_connection": "local",
+            "ansible_python_interpreter": ansible.MODULE_PYTHON,
+            "nats_server_service": "process",
+            "nats_server_address": "127.0.0.1",
+            "nats_server_bind": "127.0.0.1",
+            "nats_server_settings": {"lame_duck_grace_period": "1s"},
+        }
+        self.absent = set()
+        self._clients = []
+
+    def host(self, name, version=None, group=None, **variables):
+        if name not in self.hosts:
+            home = self.directory / name
+            self.hosts[name] = {
+                **{f"nats_server_{kind}port": free_port() for kind in ("", "leaf_", "cluster_", "monitor_")},
+                "nats_server_config_file": str(home / "nats.conf"),
+                "nats_server_data_dir": str(home / "data"),
+                "nats_server_pid_file": str(home / "nats.pid"),
+            }
+            version = version or NEWEST
+        if version:
+            self.hosts[name]["nats_server_binary"] = str(binary(version))
+        if group:
+            self.groups.setdefault(group, []).append(name)
+        self.hosts[name].update(variables)
+        return self.hosts[name]
+
+    def write(self):
+        for site in self.topology.get("sites", {}).values():
+            for name in site["hosts"] if isinstance(site.get("hosts"), list) else ():
+                self.host(name)
+        present = {name: variables for name, variables in self.hosts.items() if name not in self.absent}
+        children = {group: {"hosts": {n: None for n in names if n in present}} for group, names in self.groups.items()}
+        inventory = {"all": {"hosts": present, "children": children}}
+        (self.directory / "group_vars").mkdir(parents=True, exist_ok=True)
+        (self.directory / "hosts.yml").write_text(yaml.safe_dump(inventory))
+        variables = {**self.variables, "nats_topology": self.topology}
+        (self.directory / "group_vars" / "all.yml").write_text(
+            yaml.dump(variables, Dumper=yaml.CSafeDumper, sort_keys=False)
+        )
+
+    def play(self, name, *arguments, ok=True, env=None, **extra):
+        self.write()
+        playbook = name if name.endswith(".yml") else f"leafwright.nats.{name}"
+        extras = ["-e", json.dumps(extra)] if extra else []
+        return ansible.playbook(self.directory, "-i", "hosts.yml", playbook, *extras, *arguments, ok=ok, env=env)
+
+    def deploy(self, *arguments, **options):
+        return self.play("deploy", *arguments, **options)
+
+    @property
+    def report(self):
+        return json.loads(self.report_path.read_text())
+
+    @property
+    def links(self):
+        return {link["name"]: link for link in self.report["links"]}
+
+    @property
+    def verdicts(self):
+        return {name: link["verdict"] for name, link in self.links.items()}
+
+    def url(self, host):
+        return f"nats://127.0.0.1:{self.hosts[host]['nats_server_port']}"
+
+    def client(self, place, host=None, **options):
+        """An independent client, logged in as the collection is."""
+        site, account = place.split("/")
+        hosts = [host] if host else self.topology["sites"].get(site, {}).get("hosts", [site])
+        password = derived_password(f"account/{place}", self.variables["nats_secret"])
+        self._clients.append(Client([self.url(name) for name in hosts], f"leafwright-{account}", password, **options))
+        return self._clients[-1]
+
+    def config(self, host):
+        return self.directory / host / "nats.conf"
+
+    def monitor(self, host, page="varz"):
+        return monitor(self.hosts[host]["nats_server_monitor_port"], page)
+
+    def leaf_ids(self, host):
+        """The id of each leaf connection, by the user that it logged in as."""
+        accounts = {leaf["account"] for leaf in self.monitor(host, "leafz")["leafs"] or ()}
+        pages = (self.monitor(host, f"connz?auth=true&acc={account}") for account in accounts)
+        return {
+            c["authorized_user"]: c["cid"] for page in pages for c in page["connections"] if c["kind"] == "Leafnode"
+        }
+
+    def pid(self, host):
+        with contextlib.suppress(OSError, ValueError):
+            pid = int((self.directory / host / "nats.pid").read_text())
+            with open(f"/proc/{pid}/cmdline") as command:
+                return pid if str(self.directory) in command.read() else None
+        return None
+
+    def signal(self, host, number):
+        os.kill(self.pid(host), number)
+
+    def kill(self, host):
+        if self.pid(host):
+            self.signal(host, signal.SIGKILL)
+            wait_for(lambda: not self.pid(host), f"{host} to end")
+
+    def edit_config(self, host, edit):
+        """Change a running server's config behind the collection's back, and make its leaves feel it."""
+        text = self.config(host).read_text()
+        edited = edit(text)
+        assert edited != text
+        self.config(host).write_text(edited)
+        loaded = self.monitor(host)["config_load_time"]
+        self.signal(host, signal.SIGHUP)
+        wait_for(lambda: self.monitor(host)["config_load_time"] != loaded, "the reload")
+
+    def kick_leaves(self, site, host):
+        before, system = self.leaf_ids(host), self.client(f"{site}/SYS", host)
+        for cid in before.values():
+            system.request(f"$SYS.REQ.SERVER.{self.monitor(host)['server_id']}.KICK", {"cid": cid})
+        wait_for(
+            lambda: (now := self.leaf_ids(host)).keys() == before.keys() and not {*now.values()} & {*before.values()}
+        )
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        for host in self.hosts:
+            self.kill(host)

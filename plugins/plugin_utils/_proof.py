@@ -14,6 +14,7 @@ from ..module_utils._client.verification import Verification
 from ..module_utils._core.errors import listing
 from ..module_utils._core.jetstream.estate_planner import looks_for
 from ..module_utils._core.objects import Place
+from ..module_utils._core.pictures.page import html_report
 from ..module_utils._core.shapes import JSON
 from ..module_utils._core.topology.definition import THRESHOLDS
 from ..module_utils._core.topology.model import Link, Topology, Wiring
@@ -125,6 +126,8 @@ def write(report: JSON, options: Mapping[str, str]) -> None:
         files.write(
             os.path.expanduser(options["nats_verify_report"]), json.dumps(report, indent=2).encode() + b"\n", 0o644
         )
+    if "nats_verify_html" in options:
+        files.write(os.path.expanduser(options["nats_verify_html"]), html_report(report).encode(), 0o644)
 
 
 def _readers(

@@ -50,6 +50,14 @@ class Service:
         """A way to read what the server logs from now on."""
         return str
 
+    def _switches(self) -> bool:
+        return not self.host.binary and os.path.islink(self.host.install_link)
+
+    def _switch_to(self, program: str) -> None:
+        """The link moves at the restart and not at the installation, so that a crash in between changes nothing."""
+        if program and program != self.host.install_link and self._switches():
+            files.point(self.host.install_link, program)
+
 
 class Process(Service):
     def __init__(self, host: Host) -> None:
@@ -68,6 +76,7 @@ class Process(Service):
         return ""
 
     def start(self, program: str) -> None:
+        self._switch_to(program)
         os.makedirs(self.host.data_dir, 0o700, exist_ok=True)
         with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
             process = subprocess.Popen(
@@ -104,42 +113,35 @@ class Process(Service):
 
 class Systemd(Service):
     def pid(self) -> int | None:
-        shown = self._systemctl("show", "--property=LoadState,MainPID")
-        state = dict(line.partition("=")[::2] for line in shown.splitlines())
-        return int(state.get("MainPID", 0)) or None
+        return int(self._property("MainPID") or 0) or None
 
     def program_in_use(self) -> str:
         return os.readlink(self.host.install_link) if self._switches() else ""
 
     def start(self, program: str) -> None:
-        if program and program != self.host.install_link and self._switches():
-            files.point(self.host.install_link, program)
+        self._switch_to(program)
         with contextlib.suppress(Failure):
             self._systemctl("reset-failed")
         self._systemctl("start")
 
     def stop(self) -> None:
-        self._systemctl("stop")
+        # systemctl fails on a unit that does not exist, and the start that follows says so better.
+        if self._property("LoadState") != "not-found":
+            self._systemctl("stop")
 
     def reload(self) -> None:
         self._systemctl("reload")
 
     def follow_log(self) -> Callable[[], str]:
-        unit = "--user-unit" if self.host.systemd_scope == "user" else "--unit"
-        command = [
-            "journalctl",
-            unit,
-            self.host.service_name,
-            "--since",
-            f"@{time.time():.6f}",
-            "--output=cat",
-            "--quiet",
-        ]
+        name = self.host.service_name.removesuffix(".service")
+        unit = "_SYSTEMD_USER_UNIT" if self.host.systemd_scope == "user" else "_SYSTEMD_UNIT"
+        # The journal cannot always tell the unit of a process that ended at once, but it keeps the identifier.
+        matches = [f"{unit}={name}.service", "+", f"SYSLOG_IDENTIFIER={name}"]
+        command = ["journalctl", "--since", f"@{time.time():.6f}", "--output=cat", "--quiet", *matches]
         return lambda: _output(command)
 
-    def _switches(self) -> bool:
-        """The installed unit runs a link, which is moved at the restart, so that a crash before it changes nothing."""
-        return not self.host.binary and os.path.islink(self.host.install_link)
+    def _property(self, name: str) -> str:
+        return self._systemctl("show", f"--property={name}").partition("=")[2].strip()
 
     def _systemctl(self, *arguments: str) -> str:
         command = ["systemctl", f"--{self.host.systemd_scope}", "--no-ask-password", *arguments, self.host.service_name]
@@ -157,6 +159,15 @@ class Systemd(Service):
 
 def service_of(host: Host) -> Service:
     return {"process": Process, "systemd": Systemd, "none": Service}[host.service](host)
+
+
+def end_server(config_file: str, pid_file: str) -> None:
+    """Kill a throwaway server of the process service, whose data nobody wants."""
+    process = Process(Host("", "", config_file=config_file, pid_file=pid_file))
+    if (pid := process.pid()) and config_file in _command_of(pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not process.pid(), 10)
 
 
 def follow_file(path: str) -> Callable[[], str]:

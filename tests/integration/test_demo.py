@@ -1,0 +1,57 @@
+"""`make demo`, as the README tells it."""
+
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.ansible import ROOT, environment
+from tools.loopback import wait_for
+
+
+def processes_under(directory):
+    found = []
+    for command in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [command.parent.name] * (f"{directory}/".encode() in command.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def test_the_demo_copies_down_each_link_names_the_broken_grant_and_cleans_up(tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    env = environment(tmp_path, TMPDIR=str(scratch))
+    done = subprocess.run(["make", "--no-print-directory", "demo"], cwd=ROOT, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    loaded, broken = done.stdout.partition("\n2. ")[2].split("\n3. ")
+    copies = re.findall(r"(\S+) +caught_up .* holds 400 messages, ([\d.]+) MB", loaded)
+    assert [name for name, size in copies if float(size) > 6] == ["ams-orders", "analytics", "catalog"]
+    assert re.findall(r"(\S+) +caught_up", broken) == ["ams-orders", "catalog"]
+    assert re.findall(r"missing: (\w+), \$JS\.FC\..*ANALYTICS", broken) == ["flow_control"]
+    assert not processes_under(scratch)
+    assert not list(scratch.glob("leafwright-demo-*"))
+
+
+def test_an_interrupted_demo_leaves_no_server_behind(tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    env = environment(tmp_path, TMPDIR=str(scratch), PYTHONPATH=str(ROOT / ".dev"))
+    with subprocess.Popen([sys.executable, "-m", "tools.demo"], cwd=ROOT, env=env, stdout=subprocess.DEVNULL) as demo:
+        wait_for(lambda: list(scratch.glob("*/run/*/nats.pid")), "a server to start", timeout=120)
+        demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 130
+    wait_for(lambda: not processes_under(scratch), "the servers to end")
+    assert not list(scratch.glob("leafwright-demo-*"))
+
+
+def test_without_a_recent_python_the_demo_says_what_it_needs(tmp_path):
+    (tmp_path / "requirements").mkdir()
+    (tmp_path / "requirements" / "dev.txt").touch()
+    command = ["make", "--file", ROOT / "Makefile", "demo", "PYTHON=python-of-no-version"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode
+    assert "needs Python 3.11 or later" in done.stderr
+    assert not (tmp_path / ".venv").exists()

@@ -1,0 +1,154 @@
+"""Deploy the example inventory on loopback, load its links, break one grant, and clean up."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+import nats
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
+
+from .loopback import free_port, wait_for
+from .servers import NEWEST, ROOT, binary
+
+EXAMPLE = ROOT / "examples" / "loopback"
+HOSTS = {"hub": "hub-1", "ams": "edge-ams"}
+MESSAGES, SIZE = 400, 16 * 1024
+
+
+class Demo:
+    def __init__(self, directory: Path) -> None:
+        self.directory, self._secret = directory, secrets.token_hex(32)
+        self._ports = {
+            host: {f"nats_server_{kind}port": free_port() for kind in ("", "leaf_", "monitor_")}
+            for host in HOSTS.values()
+        }
+        shutil.copytree(EXAMPLE, directory, dirs_exist_ok=True, ignore=shutil.ignore_patterns("run"))
+        # The example's usual ports may be taken by a server of the user's own.
+        (directory / "host_vars").mkdir()
+        for host, ports in self._ports.items():
+            variables = {**ports, "nats_server_binary": str(binary())}
+            (directory / "host_vars" / f"{host}.json").write_text(json.dumps(variables))
+
+    def play(self, name: str, passes: bool = True) -> list[dict[str, Any]]:
+        """Run a playbook, and return its report's links. Ansible's own output is shown only for a surprise."""
+        print(f"   $ ansible-playbook -i hosts.yml leafwright.nats.{name}", flush=True)
+        report = self.directory / "report.json"
+        command = [str(Path(sys.executable).with_name("ansible-playbook")), "-i", "hosts.yml"]
+        with subprocess.Popen(
+            [*command, f"leafwright.nats.{name}", "-e", json.dumps({"nats_verify_report": str(report)})],
+            cwd=self.directory,
+            env={
+                **os.environ,
+                "NATS_SECRET": self._secret,
+                "ANSIBLE_COLLECTIONS_PATH": str(ROOT / ".dev"),
+                "ANSIBLE_PIPELINING": "true",
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            try:
+                output = process.communicate()[0]
+            finally:
+                # An interrupted play must not start a server after the clean-up.
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        if (process.returncode == 0) != passes:
+            raise SystemExit(f"{output}\nThe playbook {name} should have {'passed' if passes else 'failed'}.")
+        links: list[dict[str, Any]] = json.loads(report.read_text())["links"]
+        return links
+
+    async def publish(self, place: str, subject: str) -> None:
+        client = await self._connect(place)
+        for _number in range(MESSAGES):
+            await client.jetstream().publish(subject, b"." * SIZE)
+        await client.close()
+        print(f"   {MESSAGES} messages, {MESSAGES * SIZE / 1e6:.1f} MB, to {subject} in {place}", flush=True)
+
+    async def holdings(self, address: str) -> str:
+        place, _slash, name = address.rpartition("/")
+        client = await self._connect(place)
+        state = (await client.jetstream().stream_info(name)).state
+        await client.close()
+        return f"the copy holds {state.messages} messages, {state.bytes / 1e6:.1f} MB"
+
+    def remove_flow_control_import(self) -> None:
+        """Do what a hand-written config most often gets wrong."""
+        config = self.directory / "run" / HOSTS["hub"] / "nats.conf"
+        lines = config.read_text().splitlines(keepends=True)
+        doomed = [line for line in lines if "$JS.FC." in line and "account:" in line]
+        for line in doomed:
+            print(f"   - {line.strip()}")
+        config.write_text("".join(line for line in lines if line not in doomed))
+        loaded_at = self._hub_loaded_at()
+        os.kill(int(config.with_name("nats.pid").read_text()), signal.SIGHUP)
+        wait_for(lambda: self._hub_loaded_at() != loaded_at, "the hub to reload")
+
+    def stop_servers(self) -> None:
+        for home in self.directory.glob("run/*"):
+            end_server(str(home / "nats.conf"), str(home / "nats.pid"))
+
+    async def _connect(self, place: str) -> nats.NATS:
+        site, account = place.split("/")
+        url = f"nats://127.0.0.1:{self._ports[HOSTS[site]]['nats_server_port']}"
+        return await nats.connect(url, user=f"leafwright-{account}", password=derive(self._secret, f"account/{place}"))
+
+    def _hub_loaded_at(self) -> str:
+        url = f"http://127.0.0.1:{self._ports[HOSTS['hub']]['nats_server_monitor_port']}/varz"
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as answer:
+            return str(json.load(answer)["config_load_time"])
+
+
+def show(links: list[dict[str, Any]], remarks: list[str] | None = None) -> None:
+    for link, remark in zip(links, remarks or [""] * len(links)):
+        route = f"{link['from']} -> {link['to']}"
+        print(f"   {link['name']:<11} {link['verdict']:<10} {route:<44} {remark}".rstrip())
+        if not link["ok"]:
+            print(f"      reason:  {link['reason']}")
+            for gap in link["missing"]:
+                print(f"      missing: {gap['purpose']}, {gap['subject']} ({gap['where']})")
+            print(f"      fix:     {link['fix']}")
+
+
+def perform(demo: Demo) -> None:
+    print(f"1. Start a hub with two accounts and a leaf: examples/loopback, on nats-server {NEWEST}.")
+    show(demo.play("deploy"))
+    print("\n2. Send more down each link than can pass without flow control.")
+    asyncio.run(demo.publish("ams/SHOP", "orders.ams.new"))
+    asyncio.run(demo.publish("hub/ORDERS", "catalog.item"))
+    links = demo.play("verify")
+    show(links, [asyncio.run(demo.holdings(link["to"])) for link in links])
+    print("\n3. Take one grant out of the hub's config. The link is idle, so the server itself reports nothing wrong.")
+    demo.remove_flow_control_import()
+    show(demo.play("verify", passes=False))
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+    with tempfile.TemporaryDirectory(prefix="leafwright-demo-") as directory:
+        demo = Demo(Path(directory).resolve())
+        try:
+            perform(demo)
+        finally:
+            demo.stop_servers()
+    print("\nThe servers are stopped and their files are gone.")
+
+
+if __name__ == "__main__":
+    main()

@@ -9,9 +9,19 @@
       run_once: true # noqa: run-once[task]
       register: nats_deploy_start
 
+    - name: Install nats-server
+      ansible.builtin.include_role:
+        name: leafwright.nats.nats_install
+      vars:
+        nats_install_skip_unreachable: true
+      when: inventory_hostname in nats_deploy_start.installs
+
+    # The role checks the variables of the sites' hosts itself. Ansible's check would also evaluate them for
+    # localhost and for hosts of no site, which may lack what they refer to.
     - name: Configure the servers
       ansible.builtin.import_role:
         name: leafwright.nats.nats_server
+        rolespec_validate: false
 
     # Without its closing check: an offline edge is for the verification to report.
     - name: Build streams and links
@@ -22,6 +32,7 @@
     - name: Withdraw the grants of removed links
       ansible.builtin.include_role:
         name: leafwright.nats.nats_server
+        rolespec_validate: false
       when: nats_estate_result.again
 
     - name: Prove that messages move

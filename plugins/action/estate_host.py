@@ -66,7 +66,7 @@ class ActionModule(Action):
         }
 
     def _ask(self, step: str) -> Any:
-        answer = self.on_host(self._vars, step=step, order=wire.dumps(self._order))
+        answer = self.on_host("estate_host", self._vars, step=step, order=wire.dumps(self._order))
         return answer if isinstance(answer, Trouble) else wire.loads(answer, CLASSES)
 
     def _do(self, step: str) -> Any:
@@ -144,7 +144,7 @@ class ActionModule(Action):
             local = pool.submit(run_here)
             try:
                 request = wire.dumps((there, {job.place: errand.endpoints[job.place] for job in there}))
-                answer = self.on_host(self._vars, step="relay", order=request, client=_client_archive())
+                answer = self.on_host("estate_client", self._vars, order=request, client=_client_archive())
             finally:
                 running.clear()
         remote = iter([answer] * len(there) if isinstance(answer, Trouble) else wire.loads(answer, ANSWERS))

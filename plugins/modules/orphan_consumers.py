@@ -84,8 +84,9 @@ from typing import Any
 from ..module_utils._ansible import options, resources
 from ..module_utils._ansible.changes import summary
 from ..module_utils._ansible.results import Result
-from ..module_utils._client.convergence import carry_out, find_suspects
 from ..module_utils._client.dispatch import Dispatcher
+from ..module_utils._client.execution import carry_out
+from ..module_utils._client.one_account import find_suspects
 from ..module_utils._core.jetstream.orphans import removal
 from ..module_utils._core.objects import HERE
 

@@ -30,10 +30,10 @@ class Action(ActionBase):  # type: ignore[misc]
             result.pop("diff", None)
         return result
 
-    def on_host(self, task_vars: dict[str, Any], **arguments: str) -> str | Trouble:
-        """Run the estate_host module. An unreachable host is an outcome here, since an offline edge stops nothing."""
+    def on_host(self, module: str, task_vars: dict[str, Any], **arguments: str) -> str | Trouble:
+        """Run one of our modules. An unreachable host is an outcome here, since an offline edge stops nothing."""
         try:
-            result = self._execute_module("leafwright.nats.estate_host", arguments, task_vars=task_vars)
+            result = self._execute_module(f"leafwright.nats.{module}", arguments, task_vars=task_vars)
         except AnsibleConnectionFailure as error:
             return Trouble(str(error).strip().splitlines()[-1], offline=True)
         if result.get("failed") or "answer" not in result:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ..module_utils._ansible.changes import summary
 from ..module_utils._ansible.results import Result
-from ..module_utils._client.convergence import carry_out, survey_estate
+from ..module_utils._client.convergence import survey_estate
 from ..module_utils._client.dispatch import Dispatcher
+from ..module_utils._client.execution import carry_out
 from ..module_utils._core.errors import Problems
 from ..module_utils._core.jetstream.live import Live
 from ..module_utils._core.jetstream.orphans import Claim, removal, suspects

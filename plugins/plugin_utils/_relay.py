@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from ansible.utils.display import Display
 
 from ..module_utils._client.dispatch import Dispatcher, Job, Trouble
-from ..module_utils._core.logins import Endpoint
+from ..module_utils._core.access import Endpoint
 from ..module_utils._core.objects import Place
 from . import _notes as notes
 from ._inputs import Inputs

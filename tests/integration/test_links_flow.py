@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.client import LOAD, run
+from tests.support.topologies import add_link, hub_and_leaves
 from tools.loopback import wait_for
 
 ROUTES = {
@@ -16,22 +17,6 @@ ROUTES = {
     "three-boundaries": ("one/INNER", "hub/B"),
 }
 KINDS = {"ephemeral": "limits", "managed": "workqueue", "durable": "workqueue"}
-
-
-def hub_and_leaves(**settings):
-    leaf_of = {"site": "hub", "accounts": {"L": "A"}}
-    return {
-        "hub": {"hosts": ["hub"], "accounts": ["A", "B"], **settings},
-        "one": {"hosts": ["one"], "accounts": ["L", "INNER"], "leaf_of": leaf_of, **settings},
-        "two": {"hosts": ["two"], "accounts": ["L"], "leaf_of": leaf_of, **settings},
-    }
-
-
-def add_link(topology, name, origin, copy, retention="limits", **link):
-    topology.setdefault("streams", {}).update(
-        {f"{origin}/O-{name}": {"subjects": [f"{name}.>"], "retention": retention}, f"{copy}/C-{name}": {}}
-    )
-    topology.setdefault("links", {})[name] = {"from": f"{origin}/O-{name}", "to": f"{copy}/C-{name}", **link}
 
 
 def assert_each_copies_once(estate, cases):
@@ -145,12 +130,12 @@ def test_two_way_links_rings_fan_out_and_fan_in(estate):
     for number, place in enumerate(("hub/A", "hub/B", "one/L", "two/L")):
         streams[f"{place}/EVENTS"] = {"subjects": [f"events.{number}"]}
         links[f"in-{number}"] = {"from": f"{place}/EVENTS", "to": "hub/C/ALL"}
-    # A chain through an interest stream, which drops whatever reaches it before its consumers exist.
-    streams.update({"hub/A/NEWS": {"subjects": ["news"]}})
+    streams["hub/A/NEWS"] = {"subjects": ["news"]}
     estate.topology = {"sites": sites, "streams": streams, "links": links}
     estate.deploy()
     clients = {place: estate.client(place) for place in ("hub/A", "hub/B", "hub/C", "one/L", "two/L")}
     clients["hub/A"].publish("news")
+    # A chain through an interest stream, which drops whatever reaches it before its consumers exist.
     copies = ["one/L/OUT", "two/L/OUT", "hub/C/OUT"]
     streams.update({"hub/B/RELAY": {"retention": "interest"}, **{copy: {} for copy in copies}})
     links.update(relay={"from": "hub/A/NEWS", "to": "hub/B/RELAY"}, out={"from": "hub/B/RELAY", "to": copies})

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import threading
 
@@ -33,6 +34,10 @@ class Client:
     def close(self):
         if not self.nc.is_closed:
             run(self.nc.close())
+
+    def send(self, subject):
+        run(self.nc.publish(subject, b""))
+        run(self.nc.flush())
 
     def request(self, subject, body=None):
         payload = b"" if body is None else json.dumps(body).encode()
@@ -103,3 +108,33 @@ class Client:
 
     def numbers(self, stream):
         return [number for _stored, _published, number in self.stored(stream)]
+
+
+class Publisher:
+    """Publishes without pause until stopped, and retries under one message id, as an application would."""
+
+    def __init__(self, client, subject, size=SIZE, pause=0.02):
+        self.sent, self._stopping = 0, False
+        self._done = asyncio.run_coroutine_threadsafe(self._publish(client.nc, subject, size, pause), _loop)
+
+    async def _publish(self, nc, subject, size, pause):
+        while not self._stopping or self.sent < LOAD:
+            payload = f"{subject} {self.sent} ".encode().ljust(size, b".")
+            for _attempt in range(200):
+                with contextlib.suppress(nats.errors.Error, TimeoutError):
+                    answer = await nc.request(subject, payload, 2, headers={"Nats-Msg-Id": f"{subject}-{self.sent}"})
+                    if "error" not in json.loads(answer.data):
+                        break
+                if nc.is_closed:
+                    return
+                await asyncio.sleep(0.2)
+            else:
+                raise AssertionError(f"message {self.sent} was never stored")
+            self.sent += 1
+            await asyncio.sleep(0 if self._stopping else pause)
+
+    def stop(self):
+        """The number of messages stored, which is at least the usual load."""
+        self._stopping = True
+        self._done.result(300)
+        return self.sent

@@ -6,6 +6,7 @@ import hmac
 import json
 import os
 import signal
+import subprocess
 
 import yaml
 
@@ -42,7 +43,7 @@ class Estate:
             "nats_server_settings": {"lame_duck_grace_period": "1s"},
         }
         self.absent = set()
-        self._clients = []
+        self._clients, self._processes = [], []
 
     def host(self, name, version=None, group=None, **variables):
         if name not in self.hosts:
@@ -136,8 +137,17 @@ class Estate:
             self.signal(host, signal.SIGKILL)
             wait_for(lambda: not self.pid(host), f"{host} to end")
 
+    def restart(self, host, edit=str):
+        """Kill a server and start it by hand, perhaps with an edited config."""
+        self.kill(host)
+        self.config(host).write_text(edit(self.config(host).read_text()))
+        with (self.directory / host / "by-hand.log").open("a") as log:
+            command = [self.hosts[host]["nats_server_binary"], "-c", self.config(host)]
+            self._processes.append(subprocess.Popen(command, stdout=log, stderr=log))
+        wait_for(lambda: (self.monitor(host, "healthz?js-enabled-only=true") or {}).get("status") == "ok", "the start")
+
     def edit_config(self, host, edit):
-        """Change a running server's config behind the collection's back, and make its leaves feel it."""
+        """Change a running server's config behind the collection's back, and reload it."""
         text = self.config(host).read_text()
         edited = edit(text)
         assert edited != text
@@ -159,3 +169,5 @@ class Estate:
             client.close()
         for host in self.hosts:
             self.kill(host)
+        for process in self._processes:
+            process.wait()

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from .._core import names, needs
+from .._core.access import Endpoint, Login
 from .._core.errors import Failure
-from .._core.logins import Endpoint, Login
 from .._core.shapes import DURATION, JSON, SIZE, TIME, Choice, Field, ListOf, Record, Shape
 from .._core.units import SECOND
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from .._client import canaries, watching
 from .._client.dispatch import HANDLERS, Job, Trouble
+from .._core.access import Endpoint, Login
 from .._core.jetstream.live import Live
 from .._core.jetstream.plan import Step
-from .._core.logins import Endpoint, Login
 from .._core.objects import Place
 from .._core.verify.evidence import Peeked, Watched
 from .._core.verify.probes import Question

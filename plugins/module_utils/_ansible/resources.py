@@ -7,8 +7,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._client.convergence import carry_out, plan_objects
 from .._client.dispatch import Dispatcher
+from .._client.execution import carry_out
+from .._client.one_account import plan_objects, warn_of_gaps
 from .._core import fields
 from .._core.errors import Problems
 from .._core.jetstream.describe import describe_bucket, describe_consumer
@@ -98,6 +99,9 @@ def converge(
     if reset_to is not None:
         planner.move(consumers[0], reset_to)
     planner.plan.problems.raise_any()
+    warn_of_gaps(planner.plan, dispatcher)
+    for warning in planner.plan.warnings:
+        module.warn(warning)
     if not module.check_mode:
         carry_out(planner.plan, dispatcher)
     return planner

@@ -14,8 +14,8 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from .._core.access import Endpoint
 from .._core.errors import Failure
-from .._core.logins import Endpoint
 from .._core.shapes import JSON
 from .._core.versions import Version
 

@@ -1,25 +1,20 @@
-"""Survey, plan and carry out: for a list of objects in one account, or for a whole topology."""
+"""Survey a whole topology, plan it, probe its new links, and carry the plan out."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._core.errors import Failure, Problems, listing
-from .._core.jetstream import marks
 from .._core.jetstream.estate_planner import EstatePlanner, looks_for
-from .._core.jetstream.live import Live, Look
-from .._core.jetstream.orphans import Claim, Suspect, suspects
-from .._core.jetstream.plan import Change, Plan
-from .._core.jetstream.planner import Planner, look_for
-from .._core.logins import Endpoint
-from .._core.objects import HERE, Address, Consumer, Place, Stream
+from .._core.jetstream.live import Live
+from .._core.jetstream.plan import Change
+from .._core.objects import Address, Place
 from .._core.topology.model import Topology
 from .._core.verify.diagnosis import describe
 from .crossings import Crossings
 from .dispatch import Dispatcher, Trouble
-from .survey import Steps
-from .system import WhoAmI
+from .execution import carry_out
 
 # A hand-over takes two rounds. A third that still wants more would be a fault of ours, and must not loop.
 _MOST_ROUNDS = 3
@@ -30,77 +25,6 @@ class Converged:
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     offline: dict[str, str] = field(default_factory=dict)
-
-
-def carry_out(plan: Plan, dispatcher: Dispatcher) -> None:
-    """Stop after the first wave with a failure. Whatever was done by then, the next plan starts from."""
-    for number, wave in enumerate(sorted(plan.waves)):
-        answers = dispatcher.each({place: Steps(tuple(steps)) for place, steps in plan.waves[wave].items()})
-        outcomes = [
-            outcome
-            for place, answer in answers.items()
-            for outcome in (
-                [{"msg": str(answer.failure(place)), **answer.fields}] if isinstance(answer, Trouble) else answer
-            )
-        ]
-        if failures := [outcome for outcome in outcomes if outcome]:
-            more = f"\nand {len(failures) - 20} more" if len(failures) > 20 else ""
-            changed = number > 0 or len(failures) < len(outcomes)
-            fields = {key: value for key, value in failures[0].items() if key != "msg"}
-            raise Failure("\n".join(failure["msg"] for failure in failures[:20]) + more, **fields, changed=changed)
-
-
-def plan_objects(
-    dispatcher: Dispatcher,
-    streams: Sequence[Stream],
-    consumers: Sequence[Consumer],
-    owner: str = "",
-    prune: bool = False,
-) -> Planner:
-    """Plan objects of the login's own account. Pruning adds the owner's objects that are not listed."""
-    live = dispatcher.one(HERE, replace(look_for(streams, consumers, everything=prune), all_consumers=prune))
-    if prune:
-        kept = {stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}
-        listed = {(consumer.stream.name, consumer.name) for consumer in consumers}
-        streams = [
-            *streams,
-            *(Stream(Address(*HERE, name), name, {}, absent=True) for name in _owned(live.streams, owner) - kept),
-        ]
-        consumers = [
-            *consumers,
-            *(
-                Consumer(Address(*HERE, stream), name, f"{stream}/{name}", {}, absent=True)
-                for stream, infos in live.consumers.items()
-                for name in _owned(infos, owner)
-                if (stream, name) not in listed
-            ),
-        ]
-    planner = Planner({HERE: live}, owner)
-    planner.streams(streams)
-    planner.consumers(consumers)
-    return planner
-
-
-def find_suspects(dispatcher: Dispatcher, copies: Sequence[tuple[str | None, Endpoint]]) -> list[Suspect]:
-    """The login's unbound sourcing durables, judged by what these logins, each with its site if known, can see."""
-    origin = dispatcher.one(HERE, Look(all_consumers=True))
-    with Dispatcher({Place("", str(index)): endpoint for index, (_site, endpoint) in enumerate(copies)}) as others:
-        states, accounts = (others.each(dict.fromkeys(others.endpoints, work)).values() for work in (Look(), WhoAmI()))
-    seen = [
-        (site, account, live) for (site, _), account, live in zip(copies, accounts, states) if isinstance(live, Live)
-    ]
-
-    def copies_of(claim: Claim) -> Live | None:
-        for site, account, live in seen:
-            if account == claim.account and (site == claim.site if claim.site else live.domain == claim.domain):
-                return live
-        return None
-
-    return list(suspects(HERE, origin, copies_of))
-
-
-def _owned(infos: Mapping[str, Mapping[str, object]], owner: str) -> set[str]:
-    return {name for name, info in infos.items() if marks.metadata(info).get(marks.OWNER) == owner}
 
 
 def survey_estate(

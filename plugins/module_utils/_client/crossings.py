@@ -10,9 +10,10 @@ from typing import Any
 
 from .._core import versions
 from .._core.grants import Grant, Grants
+from .._core.jetstream import sources
 from .._core.jetstream.live import Live
 from .._core.needs import LINK_KINDS
-from .._core.objects import Place, filters_of
+from .._core.objects import Place
 from .._core.shapes import JSON
 from .._core.subjects import SubjectIndex
 from .._core.topology.model import Topology, Wiring
@@ -51,7 +52,7 @@ class Crossings:
             wiring = wiring._replace(
                 narrow_reply=self._flag(wiring.target.site, versions.REPLY_FLAG, versions.REPLY_V2)
             )
-            unused = "" if wiring.kind not in LINK_KINDS else "bare" if _has_one_filter(source) else "filtered"
+            unused = "" if wiring.kind not in LINK_KINDS else "bare" if sources.single_filter(source) else "filtered"
             grants = [grant for grant in self.grants.of(wiring) if grant.need.form != unused or not unused]
             broken = self._broken_route(wiring, grants, down)
             planned.append((broken, [] if broken else [(grant, self._probe_for(grant, grants)) for grant in grants]))
@@ -159,10 +160,6 @@ class Crossings:
 
 def _as_sets(heard: Heard) -> Heard:
     return replace(heard, **{key: frozenset(names) for key, names in vars(heard).items()})  # type: ignore[arg-type]
-
-
-def _has_one_filter(source: JSON) -> bool:
-    return bool(source.get("filter_subject") or (source.get("subject_transforms") and len(filters_of(source)) == 1))
 
 
 def _interpreted(

@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from .._core.access import Endpoint
 from .._core.errors import Failure
 from .._core.jetstream.live import Look
-from .._core.logins import Endpoint
 from .._core.objects import Place
 from .._core.shapes import JSON
 from . import canaries, survey, system, watching

@@ -9,7 +9,7 @@ import socket
 import ssl
 from typing import Any
 
-from .._core.logins import Login
+from .._core.access import Login
 from .._core.servers.changes import lowered
 from .._core.shapes import JSON
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from .._core.access import Endpoint
 from .._core.errors import Failure, suggest
 from .._core.jetstream import sources
 from .._core.jetstream.live import Look
-from .._core.logins import Endpoint
 from .._core.objects import HERE, Place
 from .._core.shapes import JSON
 from .._core.verify import report

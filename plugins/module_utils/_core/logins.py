@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import hmac
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from . import names
+from .access import Login
 from .errors import Failure, Problems, suggest
 from .objects import Place
 from .shapes import FREE_MAP, INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Record, Text
@@ -43,32 +43,6 @@ CREDENTIALS = Record(
     Field("users", MapOf(PLACE, ListOf(FREE_MAP)), "Applications' users, as the server takes them."),
     Field("rotations", MapOf(PLACE, Integer(0)), "Raise a leaf account's number to give it a new derived password."),
 )
-
-
-@dataclass(frozen=True, repr=False)
-class Login:
-    user: str = ""
-    password: str = ""
-    token: str = ""
-    nkey: str = ""
-    creds: str = ""
-    tls_cert: str = ""
-    tls_key: str = ""
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """All that a client needs to reach one account."""
-
-    servers: tuple[str, ...]
-    login: Login = field(default_factory=Login)
-    tls: bool = False
-    tls_ca: str = ""
-    tls_first: bool = False
-    tls_hostname: str = ""
-    timeout: float = 10
-    api_prefix: str = "$JS.API"
-    inbox_prefix: str = "_INBOX"
 
 
 def derive(secret: str, purpose: str) -> str:

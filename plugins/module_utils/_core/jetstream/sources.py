@@ -56,3 +56,17 @@ def state_of(info: Mapping[str, Any], source: Mapping[str, Any]) -> JSON | None:
     candidates = same_origin(of(info), source)
     unnamed = identity({**source, "consumer": None})
     return next((state for state in candidates if len(candidates) == 1 or identity(state) == unnamed), None)
+
+
+def single_filter(source: Mapping[str, Any]) -> str:
+    """The filter that the server puts into its create request's subject, which it does only if there is exactly one."""
+    transforms = list(source.get("subject_transforms") or ())
+    return str(source.get("filter_subject") or (transforms[0].get("src") or "" if len(transforms) == 1 else ""))
+
+
+def request_subject(source: Mapping[str, Any]) -> str:
+    """The pattern of the request with which this source starts."""
+    if durable_of(source):
+        return f"{api_prefix(source)}.CONSUMER.RESET.{source['name']}.{durable_of(source)}"
+    tail = f".*.{single_filter(source)}" if single_filter(source) else ""
+    return f"{api_prefix(source)}.CONSUMER.CREATE.{source['name']}{tail}"

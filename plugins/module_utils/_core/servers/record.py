@@ -14,12 +14,7 @@ from ..needs import LINK_KINDS
 from ..objects import Address
 from ..topology.model import Site, Wiring
 
-PREFIX = "leafwright: "
 FORMAT = "format 1"
-
-
-def lines_in(text: str) -> list[str]:
-    return re.findall(rf"^[ \t]*# {PREFIX}([^\r\n]*)", text, re.MULTILINE)
 
 
 def lines_for(neighbours: Iterable[Site], links: Iterable[Wiring], certificates: str) -> Iterator[str]:

@@ -8,17 +8,17 @@ from typing import Any
 from urllib.parse import quote
 
 from .. import names
+from ..access import Login
 from ..conf.emit import Noted, comment, emit
 from ..errors import Failure
-from ..logins import Login, Logins
+from ..logins import Logins
 from ..objects import Place
 from ..shapes import JSON
 from ..topology.model import Site
-from . import record
 from .hosts import Host
 from .rendering import Rendering
+from .stamps import HEADER, RECORD_PREFIX
 
-HEADER = "# Written by the Ansible collection leafwright.nats. The next deploy replaces any edit.\n"
 _FOOTER = "\n# What the next deploy has to know of this one.\n"
 
 _FROM_TOPOLOGY = "the topology and nats_credentials"
@@ -73,7 +73,7 @@ class WholeConfigs:
             body = emit(tree)
         except Failure as failure:
             raise Failure(f"the config of {host.name}, at {failure}") from None
-        return HEADER + body + _FOOTER + "".join(comment(record.PREFIX + line) + "\n" for line in recorded)
+        return HEADER + body + _FOOTER + "".join(comment(RECORD_PREFIX + line) + "\n" for line in recorded)
 
     def _cluster(self, site: Site, host: Host, bind: JSON) -> JSON:
         if len(site.hosts) < 2:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from ..grants import Grant
 from ..objects import Address
 from ..shapes import JSON
 from ..units import SECOND
 from ..versions import Version
+
+if TYPE_CHECKING:
+    from ..grants import Grant
 
 
 @dataclass(frozen=True)

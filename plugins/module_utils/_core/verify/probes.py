@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .. import names, needs, subjects
-from ..grants import Grant
 from ..objects import Place
+
+if TYPE_CHECKING:
+    from ..grants import Grant
 
 CROSSES, BLOCKED, UNKNOWN = "crosses", "blocked", "unknown"
 # An API request that arrives, but whose reply does not come back.

@@ -1,0 +1,19 @@
+"""Topologies that several tests start from."""
+
+
+def hub_and_leaves(leaves=("one", "two"), **settings):
+    leaf_of = {"site": "hub", "accounts": {"L": "A"}}
+    return {
+        "hub": {"hosts": ["hub"], "accounts": ["A", "B"], **settings},
+        **{
+            name: {"hosts": [name], "accounts": ["L", "INNER"], "leaf_of": dict(leaf_of), **settings} for name in leaves
+        },
+    }
+
+
+def add_link(topology, name, origin, copy, retention="limits", **link):
+    """Link a new stream O-<name>, which stores `<name>.>`, to a new stream C-<name>."""
+    topology.setdefault("streams", {}).update(
+        {f"{origin}/O-{name}": {"subjects": [f"{name}.>"], "retention": retention}, f"{copy}/C-{name}": {}}
+    )
+    topology.setdefault("links", {})[name] = {"from": f"{origin}/O-{name}", "to": f"{copy}/C-{name}", **link}

@@ -1,0 +1,73 @@
+"""What a release leaves on servers has to stay as it is. These are the values of format 1."""
+
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.estate_planner import EstatePlanner
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live
+from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
+from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._core.servers import record, stamps
+from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+
+TOPOLOGY = compile_topology(
+    {
+        "name": "shop",
+        "sites": {
+            "hub": {"hosts": "hub", "accounts": ["A", "B"]},
+            "stores": {"each": "s1.example", "accounts": "L", "leaf_of": {"site": "hub", "accounts": {"L": "A"}}},
+        },
+        "streams": {"stores/L/OUT": {"retention": "workqueue"}, "hub/A/ALL": {}, "hub/B/COPY": {}},
+        "links": {
+            "across": {"from": "hub/A/ALL", "to": "hub/B/COPY"},
+            "far": {"from": "stores/L/OUT", "to": "hub/B/COPY"},
+        },
+    }
+)
+DURABLE = "hub_B_COPY_Jt15aNpd"
+RECORD = [
+    "format 1",
+    "member stores s1_example",
+    "link across ephemeral hub/A/ALL hub/B/COPY ACC.A.API * DELIVER.hub.B.COPY.hub.A.ALL.> wide",
+    f"link far durable s1_example/L/OUT hub/B/COPY ACC.s1_example.L.API {DURABLE} "
+    "DELIVER.hub.B.COPY.s1_example.L.OUT wide",
+]
+
+
+def test_derived_names_and_the_record_in_a_config():
+    wirings = [link.wiring for link in TOPOLOGY.links]
+    assert list(record.lines_for([TOPOLOGY.sites["s1_example"]], wirings, "")) == RECORD
+    memory = record.Memory()
+    memory.read(stamps.record_in("".join(f"# leafwright: {line}\r\n" for line in [*RECORD, "later kinds are skipped"])))
+    assert (list(memory.links.values()), memory.members) == (wirings, {"stores": {"s1_example"}})
+
+
+def test_derived_logins_are_hkdf_sha256():
+    logins = Logins(TOPOLOGY, "the secret", None, ())
+    expected = {
+        "account/hub/A": (logins.account(Place("hub", "A")), "leafwright-A"),
+        "leaf/s1_example/L/0": (logins.leaf(Place("s1_example", "L")), "leaf-s1_example.L"),
+        "route/hub": (logins.route(TOPOLOGY.sites["hub"]), "route"),
+    }
+    for purpose, (login, user) in expected.items():
+        password = HKDF(hashes.SHA256(), 24, b"leafwright.nats/1", purpose.encode()).derive(b"the secret").hex()
+        assert (login.user, login.password) == (user, password)
+
+
+def test_ownership_metadata():
+    live = {
+        Place(site.name, account): Live(Version(2, 15)) for site in TOPOLOGY.sites.values() for account in site.accounts
+    }
+    changes = EstatePlanner(TOPOLOGY, live, set(TOPOLOGY.sites)).plan.changes
+    owner = {"leafwright.topology": "shop"}
+    assert {change.name: change.after["metadata"] for change in changes} == {
+        "hub/A/ALL": owner,
+        "hub/B/COPY": {
+            **owner,
+            "leafwright.link.hub/A/ALL": "Y2mW6eio across",
+            "leafwright.link.s1_example/L/OUT": "09FrK0gR far stores",
+        },
+        "s1_example/L/OUT": {**owner, "leafwright.feeds": "hub"},
+        f"s1_example/L/OUT/{DURABLE}": {**owner, "leafwright.copy": "hub/B/COPY"},
+    }

@@ -1,0 +1,102 @@
+"""Write the files that follow from the collection's own tables: the topology's JSON Schema and the manual's tables."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core import fields, logins, needs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.shapes import Choice, Field, ListOf, Record
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import definition
+
+ROOT = Path(__file__).resolve().parents[1]
+_REGION = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def schema() -> str:
+    """It describes a variables file, so that an editor can check group_vars as they are."""
+    topology = _with_templates(definition.TOPOLOGY.schema())
+    document = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Ansible variables with a leafwright.nats topology",
+        "type": "object",
+        "properties": {"nats_topology": topology},
+        "definitions": {"template": {"type": "string", "pattern": r"\{[{%]"}},
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _with_templates(node: dict[str, object]) -> dict[str, object]:
+    """Any value may be a Jinja2 expression, which only a run can check."""
+    inner = {key: value for key, value in node.items() if key != "description"}
+    if isinstance(properties := inner.get("properties"), dict):
+        inner["properties"] = {name: _with_templates(child) for name, child in properties.items()}
+    if isinstance(choices := inner.get("anyOf"), list):
+        inner["anyOf"] = list(map(_with_templates, choices))
+    for key in ("additionalProperties", "items"):
+        if isinstance(child := inner.get(key), dict):
+            inner[key] = _with_templates(child)
+    if inner == {"type": "string"} or not inner or "anyOf" in inner:
+        return {**node, **inner}
+    described = {"description": node["description"]} if "description" in node else {}
+    return {**described, "anyOf": [inner, {"$ref": "#/definitions/template"}]}
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def _rows(entries: Iterable[Field], prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    for entry in entries:
+        shape = entry.shape.item if isinstance(entry.shape, ListOf) else entry.shape
+        kind = ", ".join(f"`{choice}`" for choice in shape.choices) if isinstance(shape, Choice) else shape.label
+        notes = ["Required."] * entry.required + ([f"Needs {entry.since.floor}."] if entry.since else [])
+        meaning = " ".join([entry.doc, *notes]).replace("$", r"\$")
+        yield f"`{prefix}{entry.name}`", ("list: " if shape is not entry.shape else "") + kind, meaning
+        if isinstance(shape, Record):
+            yield from _rows(shape.fields.values(), f"{prefix}{entry.name}.")
+
+
+def tables() -> dict[str, str]:
+    def own(record: Record, shared: Sequence[Field]) -> list[Field]:
+        return [entry for entry in record.fields.values() if entry not in shared]
+
+    keyed = {
+        "topology": definition.TOPOLOGY.fields.values(),
+        "site": definition.SITE.fields.values(),
+        "account": definition.ACCOUNT.fields.values(),
+        "stream": own(definition.STREAM, fields.STREAM_FIELDS),
+        "bucket": own(definition.BUCKET, list(definition.STREAM.fields.values())),
+        "link": own(definition.LINK, (fields.STATE, fields.ALLOW)),
+        "consumer": own(definition.CONSUMER, (*fields.CONSUMER_FIELDS, fields.STATE, fields.ALLOW)),
+        "credentials": logins.CREDENTIALS.fields.values(),
+    }
+    found = {name: _table(("Key", "Value", "Meaning"), _rows(entries)) for name, entries in keyed.items()}
+    for name, kinds in (("link subjects", needs.LINK_KINDS), ("reader subjects", needs.READER_KINDS)):
+        rows = (
+            (
+                f"`{need.purpose}`",
+                f"`{need.template.replace('{', '<').replace('}', '>')}`",
+                "to the origin" if need.toward_origin else "from the origin",
+                ", ".join(kind for kind in need.kinds if kind in kinds),
+                need.symptom,
+            )
+            for need in needs.NEEDS
+            if set(need.kinds) & set(kinds)
+        )
+        found[name] = _table(("Purpose", "Subject", "Travels", "Needed by", "Without it"), rows)
+    return found
+
+
+def generated() -> dict[Path, str]:
+    found = tables()
+    pages = {page: page.read_text() for page in sorted((ROOT / "docs").glob("*.md"))}
+    filled = {page: _REGION.sub(lambda m: m[1] + found[m[2]] + m[3], text) for page, text in pages.items()}
+    return {ROOT / "docs" / "topology.schema.json": schema(), **filled}
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content)

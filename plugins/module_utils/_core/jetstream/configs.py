@@ -25,7 +25,9 @@ def overlay(live: Mapping[str, Any], declared: Mapping[str, Any]) -> JSON:
             result[key] = {name: value for name, value in merged.items() if value != "" and not _is_servers(name)}
     for given, other in (("filter_subject", "filter_subjects"), ("filter_subjects", "filter_subject")):
         if given in declared and not declared.get(other):
-            result.pop(other, None)
+            # One filter has two spellings, and an update for another reason keeps the live one.
+            is_same = live.get(other) and not differences({other: live[other]}, {given: declared[given]})
+            result.pop(given if is_same else other, None)
     for key in ("mirror", "republish", "subject_transform", "placement", "filter_subjects", "sources"):
         if key in result and not result[key]:
             del result[key]

@@ -23,6 +23,7 @@ from ..module_utils._core.servers.rendering import Rendering
 from ..module_utils._core.servers.splicing import additions_for
 from ..module_utils._core.servers.whole_config import WholeConfigs
 from ..module_utils._core.topology.model import Site
+from . import _drafts
 from . import _notes as notes
 from ._inputs import Inputs
 
@@ -88,8 +89,8 @@ def plan(
 ) -> Result:
     topology, prune = inputs.topology, inputs.options.get("nats_jetstream_prune", False)
     down = {name for name, found in inspections.items() if not found.running}
-    asked = {name for name in inputs.in_sight - offline.keys() if not (down >= {*topology.sites[name].hosts} != set())}
-    live, troubles, foreign = survey_estate(topology, dispatcher, asked, prune)
+    stopped = {site.name for site in topology.sites.values() if site.hosts and down.issuperset(site.hosts)}
+    live, troubles, foreign = survey_estate(topology, dispatcher, inputs.in_sight - offline.keys() - stopped, prune)
     problems = Problems()
     for place, trouble in troubles.items():
         # A whole config is about to bring its own logins. Anywhere else, a refusal will not go away.
@@ -114,9 +115,10 @@ def plan(
     EstatePlanner(topology, expected, writable, foreign, prune).plan.problems.raise_any()
 
     warnings = [f"{site} is offline, and stays as it is: {reason}" for site, reason in offline.items()]
-    changing, forecast = [], {}
+    changing, forecast, drafts = [], {}, {}
     for site, name, order in _orders(inputs, rendering, inspections, offline, warnings):
         found = inspections[name]
+        drafts[name] = _drafts.draft(rendering, site, name, order)
         same_text = hashlib.sha256(order.text.encode()).hexdigest() == found.text_digest
         if not (same_text and found.settled and found.running in (found.version, None)):
             notes.put(f"order {name}", order)
@@ -126,6 +128,7 @@ def plan(
             )
             forecast.update({Place(site.name, account): empty for account in site.accounts})
     notes.put("members", frozenset(changing))
+    notes.put("drafts", drafts)
     notes.put("planned", Planned(tuple(changing), offline, forecast, rendering.flags.held_back, bool(kept)))
     return {"busy": bool(changing), "warnings": warnings + _cleartext(inputs, changing)}
 

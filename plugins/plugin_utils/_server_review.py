@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.dispatch import Dispatcher, Trouble
 from ..module_utils._client.system import Health
+from ..module_utils._core.access import Endpoint
 from ..module_utils._core.errors import Problems, listing
-from ..module_utils._core.logins import Endpoint
 from ..module_utils._core.objects import Place
 from ..module_utils._core.servers.orders import Proposal
 from ..module_utils._core.servers.whole_config import server_name
 from ..module_utils._core.topology.model import Site
+from . import _drafts
 from . import _notes as notes
 from ._inputs import Inputs
 from ._server_plan import Planned
@@ -68,6 +69,7 @@ def review(inputs: Inputs, dispatcher: Dispatcher) -> Result:
                 lines.append(f"{name}: {proposal.action} ({why or 'an earlier run was cut short'}){leaves}")
             else:
                 idle.add(name)
+    _drafts.refuse_v2_over_v1_grants(problems)
     problems.raise_any()
     for place, faults in dispatcher.each(rolled).items():
         if faults:

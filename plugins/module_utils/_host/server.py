@@ -21,11 +21,10 @@ from .._core.conf.nodes import ConfigError, Document, decode
 from .._core.conf.parse import parse_file, read_file
 from .._core.conf.redact import REDACTED, redact_text, secrets_in
 from .._core.errors import Failure, listing
-from .._core.servers import changes, record
+from .._core.servers import changes
 from .._core.servers.orders import Inspection, Order, Proposal
-from .._core.servers.whole_config import HEADER
+from .._core.servers.stamps import HEADER, record_in
 from .._core.shapes import JSON
-from .._core.splice.run import splice, stage
 from .._core.versions import Version
 from . import files
 from .services import service_of
@@ -111,7 +110,7 @@ class Server:
             running=Version.parse(self.varz["version"]) if self.varz else None,
             flags=(self.varz.get("feature_flags") or {}) if self.varz else written,
             text_digest=hashlib.sha256(text).hexdigest(),
-            record=tuple(record.lines_in(decode(text))),
+            record=tuple(record_in(decode(text))),
             accounts_with_streams=tuple(sorted({path.split(os.sep)[-4] for path in stores})),
             certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
             settled=not self.pending and (self.runs(self.current) or (self.host.service == "none" and not self.varz)),
@@ -135,6 +134,9 @@ class Server:
             return {} if text == files.read(self.path) else {self.path: text}
         if not self.version:
             raise Failure(f"there is no nats-server at {self.program}. Set nats_server_binary.")
+        # Imported late: a module is compiled anew for each task, and the splice is two thirds of this one.
+        from .._core.splice.run import splice
+
         return splice(self.path, None, self.environment, self.order.additions, self.version)
 
     def propose(self, changed: Mapping[str, bytes]) -> Proposal:
@@ -179,10 +181,14 @@ class Server:
         """The proposal, once the host's own binary has read a staged copy of the whole tree."""
         changed = self.wanted_files()
         proposal = self.propose(changed)
+        if self.order.additions is not None and self.current and (document := self.parse(changed)):
+            from .._core.servers.splicing import outlined
+
+            proposal = replace(proposal, spliced=outlined(document, self.current, self.version, self.host.name))
         if not self.version or proposal.action == "none":
             return proposal
         with tempfile.TemporaryDirectory() as scratch:
-            passed, said = self._test(stage(self.path, changed, scratch, self.environment))
+            passed, said = self._test(self._staged(changed, scratch))
         if not passed:
             said = self.clean(said.replace(scratch, "")).strip()
             raise Failure(f"nats-server {self.version} refuses the new config, so nothing was written: {said}")
@@ -194,6 +200,14 @@ class Server:
     def is_hand_written(self) -> bool:
         text = files.read(self.path)
         return text is not None and not text.startswith(HEADER.encode())
+
+    def _staged(self, changed: Mapping[str, bytes], scratch: str) -> str:
+        if self.order.additions is None:
+            files.write(scratch + self.path, self.order.text.encode())
+            return scratch + self.path
+        from .._core.splice.run import stage
+
+        return stage(self.path, changed, scratch, self.environment)
 
     def _test(self, path: str) -> tuple[bool, str]:
         directory = os.path.dirname(self.path)

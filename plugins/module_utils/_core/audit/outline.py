@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import versions
@@ -104,7 +105,10 @@ class Flag:
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """`leaf_port` is 0 if no leaf can connect. `findings` are those that only the text shows."""
+    """`leaf_port` is 0 if no leaf can connect, and `cluster` is empty for a single server.
+
+    `findings` are those that only the text shows.
+    """
 
     name: str
     version: Version
@@ -114,6 +118,8 @@ class Outline:
     client_port: int
     leaf_port: int
     no_auth_user: str
+    system_account: str
+    cluster: str
     accounts: tuple[Account, ...]
     leaf_logins: tuple[LeafLogin, ...]
     remotes: tuple[Remote, ...]
@@ -122,6 +128,11 @@ class Outline:
 
     def flag(self, name: str) -> bool | None:
         return next((flag.on for flag in self.flags if flag.name == name), None)
+
+    def with_v2(self, on: bool | None) -> Outline:
+        """The same config with js_ack_fc_v2 set so, or with None left to the version's default."""
+        others = tuple(flag for flag in self.flags if flag.name != versions.ACK_FC_FLAG)
+        return replace(self, flags=others if on is None else (*others, Flag(versions.ACK_FC_FLAG, on, self.place)))
 
     @property
     def sends_v2(self) -> bool:
@@ -138,8 +149,15 @@ _PARTS = (Outline, Account, Export, Import, User, Direction, Rule, Remote, LeafL
 _PART_NAMED: dict[str, Any] = {part.__name__: part for part in _PARTS}
 
 
-def to_json(outline: Outline) -> str:
-    return json.dumps(outline, default=lambda part: {type(part).__name__: list(vars(part).values())})
+def to_json(outline: Outline, renumbered: Mapping[tuple[str, int], int] | None = None) -> str:
+    """`renumbered` gives other numbers to the lines of its files."""
+
+    def tagged(part: Any) -> dict[str, list[Any]]:
+        if renumbered and isinstance(part, (Place, Finding)):
+            part = replace(part, line=renumbered.get((part.file, part.line), part.line))
+        return {type(part).__name__: list(vars(part).values())}
+
+    return json.dumps(outline, default=tagged)
 
 
 def from_json(text: str) -> Outline:

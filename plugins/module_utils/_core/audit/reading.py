@@ -50,6 +50,7 @@ class _Reading:
         server = self._block(self.document.root, "server")
         jetstream = server.node("jetstream")
         leafnodes = self._block(server.node("leafnodes"), "leafnodes")
+        cluster = Block(server.node("cluster"))
         accounts = [self._account(name, node, server) for name, node in account_nodes(self.document).items()]
         top = Place(self.name, self.document.files[0], 1)
         users = self._users(self._block(server.node("authorization"), "authorization"))
@@ -66,6 +67,8 @@ class _Reading:
             client_port=self._port(server) or _DEFAULT_CLIENT_PORT,
             leaf_port=self._port(leafnodes),
             no_auth_user=server.text("no_auth_user"),
+            system_account=server.text("system_account"),
+            cluster=cluster.text("name") if self._port(cluster) else "",
             accounts=(*accounts, Account(GLOBAL_ACCOUNT, top, users=users, jetstream=not accounts)),
             leaf_logins=tuple(self._leaf_logins(leafnodes.node("authorization"))),
             remotes=tuple(remote for remote in remotes if remote),

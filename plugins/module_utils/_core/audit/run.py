@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .. import versions
 from ..collector import collector_paused
@@ -19,7 +19,7 @@ from .outline import Outline
 from .permissions import check_leaf_crossing, check_users
 from .reading import outline_of
 
-__all__ = ["Finding", "LiveStream", "audit", "audit_streams", "audit_together", "outline_of", "target"]
+__all__ = ["Finding", "LiveStream", "audit", "audit_streams", "audit_together", "broken_by_v2", "outline_of", "target"]
 
 
 @collector_paused()
@@ -32,6 +32,19 @@ def audit(document: Document, target_version: Version | None = None) -> list[Fin
 def audit_together(configs: Iterable[Outline]) -> list[Finding]:
     """Audit configs with distinct names as one estate, so that each leaf connection is judged with both its ends."""
     return in_order(_offline(Estate(configs)))
+
+
+def broken_by_v2(configs: Sequence[Outline], switching: Collection[str]) -> list[Finding]:
+    """The errors that the estate has only once the configs named in `switching` send the v2 format."""
+
+    def errors(on: bool) -> list[Finding]:
+        flagged = (config.with_v2(on) if config.name in switching else config for config in configs)
+        return [found for found in audit_together(flagged) if found.severity == "error"]
+
+    after = errors(True)
+    # A gap in both formats is worded for the one in force, so findings are compared by their place.
+    either_way = {(found.code, found.config, found.file, found.line) for found in errors(False)} if after else set()
+    return [found for found in after if (found.code, found.config, found.file, found.line) not in either_way]
 
 
 def audit_streams(configs: Iterable[Outline], streams: Sequence[LiveStream]) -> list[Finding]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ..access import Login
 from ..conf.emit import Noted
-from ..logins import Login
 from ..splice.additions import Additions
 from ..versions import Version
 from .hosts import Host
@@ -37,6 +37,14 @@ class Inspection:
 
 
 @dataclass(frozen=True)
+class Spliced:
+    """A hand-written config with our additions, as the audit's outline in JSON. `our_flags` are those we write."""
+
+    outline: str
+    our_flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Proposal:
     """`action` is none, write, start, reload or restart. A diff is a path with its redacted text before and after."""
 
@@ -46,6 +54,7 @@ class Proposal:
     reconnect: tuple[tuple[str, str], ...] = ()
     new_accounts: tuple[str, ...] = ()
     server_id: str = ""
+    spliced: Spliced | None = None
 
 
-CLASSES = (Order, Inspection, Proposal, Host, Login, Additions, Noted, Version)
+CLASSES = (Order, Inspection, Proposal, Spliced, Host, Login, Additions, Noted, Version)

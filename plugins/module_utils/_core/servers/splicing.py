@@ -1,15 +1,20 @@
-"""What to add to one hand-written config."""
+"""What to add to one hand-written config, and what the controller gets to know of the result."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ..audit.outline import to_json
+from ..audit.reading import outline_of
+from ..conf.nodes import Document
 from ..logins import Logins
 from ..objects import Place
 from ..splice.additions import AUTO, AUTO_OFF, Additions
+from ..splice.regions import is_ours, lines_in_other
 from ..topology.model import Site
-from ..versions import ACK_FC_FLAG, READS_V2
+from ..versions import ACK_FC_FLAG, READS_V2, Version
 from .hosts import Host
+from .orders import Spliced
 from .rendering import Rendering
 
 
@@ -37,3 +42,16 @@ def additions_for(
         record=tuple(recorded) if rendering.links_through[site.name] else (),
         keep_unrestricted=host.keep_unrestricted,
     )
+
+
+def outlined(document: Document, on_disk: Document, version: Version | None, name: str) -> Spliced:
+    """The outline of the spliced `document`, with the line numbers that its owner sees while nothing is written."""
+    config = outline_of(document, version, name)
+    sources = [(flag, document.sources.get(flag.place.file)) for flag in config.flags]
+    ours = tuple(flag.name for flag, source in sources if source and is_ours(source, flag.place.line))
+    renumbered = {
+        (file, number): line
+        for file, source in document.sources.items()
+        for number, line in enumerate(lines_in_other(source, on_disk.sources[file]), 1)
+    }
+    return Spliced(to_json(config, renumbered), ours)

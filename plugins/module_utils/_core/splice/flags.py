@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from .. import versions
 from ..audit.findings import Finding
-from ..audit.outline import Flag, Outline
+from ..audit.outline import Outline
 from ..audit.reading import KNOWN_FLAGS
-from ..audit.run import audit_together
+from ..audit.run import broken_by_v2
 from ..conf.nodes import ConfigError
 from ..errors import Failure
 from .additions import AUTO, AUTO_OFF
@@ -32,7 +31,7 @@ def flags_to_write(wishes: Mapping[str, bool | str], config: Outline, current: O
         elif (value := _choose(name, wish, config, current.flag(name))) is not None:
             written[name] = value
     if written.get(versions.ACK_FC_FLAG):
-        for found in _broken_by_v2(config):
+        for found in _v1_only(config):
             cause = f"turning {versions.ACK_FC_FLAG} on would stall what uses {found.subject}, a v1-only entry. "
             raise ConfigError(found.file, found.line, cause + found.fix)
     return written
@@ -45,13 +44,8 @@ def _choose(name: str, wish: bool | str, config: Outline, ours: bool | None) -> 
     is_on_by_default = name == versions.ACK_FC_FLAG and config.sends_v2
     if wish == AUTO_OFF:
         return False if is_on_by_default or ours is not None else None
-    return False if ours is None and is_on_by_default and _broken_by_v2(config) else ours
+    return False if ours is None and is_on_by_default and _v1_only(config) else ours
 
 
-def _broken_by_v2(config: Outline) -> list[Finding]:
-    def stalls(on: bool) -> list[Finding]:
-        flagged = replace(config, flags=(Flag(versions.ACK_FC_FLAG, on, config.place), *config.flags))
-        return [found for found in audit_together([flagged]) if (found.code, found.severity) == ("v1_only", "error")]
-
-    either_way = set(stalls(False))
-    return [found for found in stalls(True) if found not in either_way]
+def _v1_only(config: Outline) -> list[Finding]:
+    return [found for found in broken_by_v2([config], [config.name]) if found.code == "v1_only"]

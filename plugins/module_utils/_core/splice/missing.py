@@ -89,6 +89,9 @@ class Missing:
                 login.place, f"{name} logs in through leafnodes.authorization, without permissions"
             )
             return []
+        if not name:
+            self._refuse_restriction(self._accounts[account].place, f"a leaf joins {account} without a user's name")
+            return []
         if name not in users:
             cause = f"account {account} has no user {name}. A splice adds none.{suggest(name, users)}"
             raise refusal(self._accounts[account].place, cause)

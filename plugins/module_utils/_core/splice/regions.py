@@ -81,6 +81,23 @@ def without_regions(source: Source) -> str:
     return "".join([*pieces, source.text[done:]])
 
 
+def is_ours(source: Source, line: int) -> bool:
+    return any(source.line_of(begin) < line < source.line_of(end - 1) for begin, end in _marked(source))
+
+
+def lines_in_other(source: Source, other: Source) -> list[int]:
+    """For each line of a file, its number in the same file with other regions. A line of ours gets its region's."""
+    own, theirs = ([_extent(one, *span) for span in _marked(one)] for one in (source, other))
+    numbers = []
+    # A region may split a line, whose entries then follow it. So it is a line's end that is traced.
+    for end in (*(ending.start() for ending in _NEWLINE.finditer(source.text)), len(source.text)):
+        offset = end - sum(min(stop, end) - begin for begin, stop in own if begin < end)
+        for begin, stop in theirs:
+            offset += stop - begin if begin <= offset else 0
+        numbers.append(other.line_of(offset))
+    return numbers
+
+
 def _marked(source: Source) -> Iterator[tuple[int, int]]:
     """The span from each opening marker to the end of its closing one. Text inside a string is no marker."""
     begin = None

@@ -1,0 +1,68 @@
+"""The configs of all inspected hosts as the plan will leave them, for checks that need both ends of a leaf."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..module_utils._core.audit.outline import Outline, from_json
+from ..module_utils._core.audit.run import broken_by_v2, outline_of
+from ..module_utils._core.conf.parse import parse_text
+from ..module_utils._core.errors import Problems, listing
+from ..module_utils._core.servers.orders import Order, Proposal
+from ..module_utils._core.servers.rendering import Rendering
+from ..module_utils._core.splice.additions import AUTO
+from ..module_utils._core.topology.model import Site
+from ..module_utils._core.versions import ACK_FC_FLAG, V2_BY_DEFAULT, Version
+from . import _notes as notes
+
+
+@dataclass(frozen=True, repr=False)
+class Draft:
+    """`text` is a whole config. A spliced one stays on its host, which answers with an outline when it stages it.
+
+    `wish` is what the plan asks of js_ack_fc_v2, and `sent_v2` whether that flag is in force now.
+    """
+
+    file: str
+    text: str
+    version: Version | None
+    wish: bool | str
+    sent_v2: bool
+
+    @property
+    def may_switch(self) -> bool:
+        by_default = self.wish == AUTO and self.version is not None and self.version >= V2_BY_DEFAULT
+        return not self.sent_v2 and (self.wish is True or by_default)
+
+
+def draft(rendering: Rendering, site: Site, name: str, order: Order) -> Draft:
+    node = next(node for node in rendering.nodes[site.name] if node.name == name)
+    wishes = order.additions.flags if order.additions else rendering.flags.of(site.name, node)
+    sent_v2 = bool((node.flags or {}).get(ACK_FC_FLAG))
+    return Draft(order.host.config_file, order.text, node.version, wishes.get(ACK_FC_FLAG, False), sent_v2)
+
+
+def outlines(without_fallback: bool = False) -> list[Outline]:
+    """`without_fallback` leaves out the flag with which `auto` keeps a spliced server on v1 to spare its old grants."""
+    configs = []
+    for name, one in notes.get("drafts").items():
+        if one.text:
+            configs.append(outline_of(parse_text(one.text, one.file), one.version, name))
+        elif isinstance(proposal := notes.get(f"outcome {name}"), Proposal) and proposal.spliced:
+            config = from_json(proposal.spliced.outline)
+            falls_back = one.wish == AUTO and ACK_FC_FLAG in proposal.spliced.our_flags and not config.sends_v2
+            configs.append(config.with_v2(None) if falls_back and without_fallback else config)
+    return configs
+
+
+def refuse_v2_over_v1_grants(problems: Problems) -> None:
+    """A splice sees one host, but a leaf's flag decides whether the permissions on its hub still match."""
+    candidates = {name for name, one in notes.get("drafts").items() if one.may_switch}
+    configs = outlines() if candidates else []
+    switching = sorted(config.name for config in configs if config.name in candidates and config.sends_v2)
+    for found in broken_by_v2(configs, set(switching)) if switching else ():
+        problems.add(
+            f"{found.config}: {found.file}:{found.line}",
+            f"{ACK_FC_FLAG} would come on at {listing(switching)} and break a link, so nothing was written. "
+            f"{found.message} Keep subject_format: v1 there, or first do this. {found.fix}",
+        )

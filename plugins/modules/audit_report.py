@@ -10,7 +10,9 @@ version_added: 1.0.0
 author: The leafwright.nats contributors (!UNKNOWN)
 description:
   - A step of the role C(leafwright.nats.nats_audit), which is the supported way to use it.
-  - Runs on the controller, and reads each host's registered C(nats_audit_read) and C(nats_audit_live).
+  - Runs on the controller, and reads each host's registered C(nats_audit_read).
+  - It lists streams with the logins in C(nats_audit_logins) and those of the topology.
+    Without any, it contacts nothing.
 extends_documentation_fragment:
   - leafwright.nats.attributes.read_only
 options:

@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from ..module_utils._core import units
+from ..module_utils._core.access import Endpoint, Login
 from ..module_utils._core.compiler import compile_topology
 from ..module_utils._core.errors import Failure, Problems, suggest
-from ..module_utils._core.logins import Endpoint, Login, Logins
+from ..module_utils._core.logins import Logins
 from ..module_utils._core.objects import Place
 from ..module_utils._core.servers.hosts import VARIABLES, Host, read_host
 from ..module_utils._core.shapes import BOOLEAN, DURATION, JSON, TEXT, Field, Record
@@ -127,6 +128,14 @@ class Reader:
         if "nats_topology" not in task_vars:
             others = map(self._vars_of, task_vars.get("ansible_play_hosts_all", ()))
             self._vars = next((found for found in others if "nats_topology" in found), task_vars)
+
+    @property
+    def has_topology(self) -> bool:
+        return bool(self._vars.get("nats_topology"))
+
+    def values_of(self, host: str, names: Iterable[str]) -> JSON:
+        """Those of these variables that are set for a host."""
+        return self._values(self._vars_of(host), names)
 
     def options(self) -> JSON:
         problems = Problems()

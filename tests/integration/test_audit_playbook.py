@@ -3,6 +3,7 @@ import json
 import yaml
 
 from tests.support.ansible import MODULE_PYTHON, playbook, tasks
+from tests.support.estate import derived_password
 from tests.support.handwritten import DELIVER, FC_V2, LINK, REPLIES, accounts, hub, leaf, requests, without
 from tools.loopback import free_port
 
@@ -74,6 +75,7 @@ def test_with_logins_the_playbook_checks_the_sources_that_exist(tmp_path, start_
     assert "authorization violation" in findings[0]["message"]
     assert DELIVER in findings[1]["fix"]
 
+    hosts["one"]["nats_server_port"] = server.port
     _run, findings = audit(
         tmp_path,
         {**hosts, "web": {"nats_server_config_file": str(tmp_path / "none.conf")}},
@@ -83,6 +85,22 @@ def test_with_logins_the_playbook_checks_the_sources_that_exist(tmp_path, start_
     )
     assert [found["severity"] for found in findings] == ["error", "warning"]
     assert "CONSUMER.DELETE.EVENTS" in findings[1]["fix"]
+
+
+def test_with_a_topology_the_live_check_logs_in_as_deploy_does(estate, tmp_path):
+    estate.topology = {
+        "sites": {"hub": {"hosts": ["hub"], "accounts": ["A", "B"]}},
+        "streams": {"hub/A/O": {"subjects": ["o"]}, "hub/B/C": {}},
+        "links": {"copy": {"from": "hub/A/O", "to": "hub/B/C"}},
+    }
+    estate.deploy()
+    source = {"name": "O", "external": {"api": "ACC.A.API", "deliver": "ELSEWHERE"}}
+    estate.client("hub/B").add_stream("STRAY", sources=[source])
+    run = estate.play("audit", "-vvv", ok=False, nats_audit_report=str(tmp_path / "audit.json"))
+    findings = json.loads((tmp_path / "audit.json").read_text())["findings"]
+    (found,) = (found for found in findings if found["severity"] != "note")
+    assert "B/STRAY needs ELSEWHERE.>" in found["message"]
+    assert derived_password("account/hub/B") not in run.output
 
 
 def test_the_module_returns_findings_whether_or_not_it_fails(tmp_path):

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from ..versions import Version
-from .findings import Finding, Place, finding, in_order
-from .outline import from_json
+from ..jetstream.live import Live
+from .findings import Finding, in_order, one_line
+from .outline import Outline
 from .run import LiveStream, audit_streams, audit_together
 
-TaskResult = Mapping[str, Any]
+
+@dataclass(frozen=True)
+class Running:
+    """One host's config, and what its server holds in each account that has a login."""
+
+    config: Outline
+    accounts: Mapping[str, Live] = field(default_factory=dict)
 
 
-def estate_findings(hosts: Mapping[str, tuple[TaskResult, TaskResult]]) -> list[Finding]:
-    """Each host comes with its results of `config_audit` and of `audit_streams`."""
-    configs, streams, unread = [], [], []
-    for host, (read, live) in hosts.items():
-        if "outline" not in read:
-            if not live.get("outside_topology"):
-                place = Place(host, read.get("file", ""), read.get("line", 0))
-                cause = read.get("cause") or read.get("msg") or "the host did not get this far in the play."
-                fix = "Correct that or nats_server_config_file, or leave the host out with nats_hosts."
-                unread.append(finding("unreadable", place, "", f"The config was not audited: {cause}", fix))
-            continue
-        config = from_json(read["outline"])
-        configs.append(replace(config, version=Version.parse(live["version"])) if live.get("version") else config)
-        for account, listed in live.get("streams", {}).items():
-            streams += [LiveStream(host, account, stream) for stream in listed]
-        for problem in live.get("problems", ()):
-            fix = "Correct the login or the server's address, or remove the login."
-            unread.append(finding("unreadable", config.place, "", f"Streams were not checked: {problem}", fix))
-    return in_order([*unread, *audit_together(configs), *(audit_streams(configs, streams) if streams else ())])
+def estate_findings(hosts: Sequence[Running], gaps: Iterable[Finding] = ()) -> list[Finding]:
+    """`gaps` say what could not be read."""
+    configs = [host.config for host in hosts]
+    streams = [
+        LiveStream(host.config.name, account, info["config"])
+        for host in hosts
+        for account, live in host.accounts.items()
+        for info in live.streams.values()
+    ]
+    return in_order([*gaps, *audit_together(configs), *(audit_streams(configs, streams) if streams else ())])
+
+
+def lines(findings: Sequence[Finding]) -> list[str]:
+    """The errors and warnings with their fixes, for a play's output."""
+    shown = [found for found in findings if found.severity != "note"]
+    counts = f"{len(shown)} errors and warnings, {len(findings) - len(shown)} notes"
+    return [*(line for found in shown for line in (one_line(found), *found.fix.split("\n"))), counts]

@@ -29,8 +29,18 @@ argument_specs:
       nats_audit_logins:
         description:
           - By account, a login with which the controller lists this host's streams, so that their sources and mirrors
-            are checked too. With a topology, those in C(nats_credentials.accounts) are used as well.
+            are checked too. With a topology, its listed and derived logins are used as well.
           - A login has C(user) and C(password), C(token), C(nkey), C(creds), or C(tls_cert) and C(tls_key). It may add
             C(tls_ca), C(tls_first) and C(servers), whose default is the host's address with the port in its config.
         type: raw
         default: {}
+  adopt:
+    short_description: Write a topology from running servers and their configs
+    description:
+      - Reads each host's config as the audit does, and lists streams and consumers with C(nats_audit_logins).
+      - It changes nothing on a host or a server, and writes no secret.
+    author: The leafwright.nats contributors
+    options:
+      nats_adopt_file:
+        description: The vars file to write on the controller.
+        type: str

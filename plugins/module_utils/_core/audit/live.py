@@ -52,6 +52,15 @@ def check_streams(estate: Estate, streams: Sequence[LiveStream]) -> Iterator[Fin
                 yield from link.findings(known or live.origin_retention.get(source["name"], "limits"))
 
 
+def way_to_origin(estate: Estate, side: Side, source: Mapping[str, Any]) -> list[tuple[Side, str]]:
+    """Each account from the copy's to the origin's, with the API prefix there. Empty if the configs do not show it."""
+    if not (source.get("external") or {}).get("api"):
+        return [(side, API)]
+    link = _Link(estate, side, "", source, False)
+    steps = [(far, hop.prefix) for hop in link.hops or () if (far := hop.crossing.far)]
+    return [(side, link.api), *steps] if link.hops is not None and len(steps) == len(link.hops) else []
+
+
 def _system(side: Side) -> str:
     """The nodes of a cluster share a domain, and their streams."""
     return side.config.domain or side.config.name

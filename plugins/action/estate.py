@@ -5,18 +5,24 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from ..module_utils._ansible.results import Result
+from ..module_utils._client.connection import nats_py
 from ..module_utils._core.errors import Failure
-from ..plugin_utils import _cleanup, _proof, _render, _server_plan, _server_review, _streams
+from ..plugin_utils import _cleanup, _preflight, _proof, _render, _server_plan, _server_review, _streams
 from ..plugin_utils import _notes as notes
 from ..plugin_utils._action import Action
 from ..plugin_utils._inputs import Inputs, Reader
 from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
 
-# These follow `prepare` inside one role, and go on with what it read.
-_CONTINUING = ("plan", "review")
+# These follow `prepare`, and go on with what it read.
+_CONTINUING = ("plan", "review", "preflight")
+
+# Ansible loads this file once and forks for each task, so importing the client here spares every task the import.
+with contextlib.suppress(Failure):
+    nats_py()
 
 
 class ActionModule(Action):
@@ -52,6 +58,8 @@ class ActionModule(Action):
         with RelayingDispatcher(inputs, inputs.in_sight, resuming) as dispatcher:
             if work == "plan":
                 return _server_plan.plan(*_server_plan.recall(inputs), dispatcher, check_mode)
+            if work == "preflight":
+                return _preflight.preflight(inputs, dispatcher)
             if work == "review":
                 return _server_review.review(inputs, dispatcher)
             return {"apply": _streams.apply, "verify": _proof.verify, "cleanup": _cleanup.cleanup}[work](

@@ -1,0 +1,54 @@
+"""The upgrade playbook's first check: the audit of every config as it will be, for the version that will run it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..module_utils._ansible.results import Result
+from ..module_utils._client.convergence import survey_estate
+from ..module_utils._client.dispatch import Dispatcher, Trouble
+from ..module_utils._core.audit.report import Running, estate_findings, lines
+from ..module_utils._core.errors import Problems
+from ..module_utils._core.jetstream import marks, sources
+from ..module_utils._core.jetstream.live import Live
+from ..module_utils._core.objects import Place
+from . import _drafts
+from . import _notes as notes
+from ._inputs import Inputs
+from ._server_plan import Planned
+
+
+def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
+    planned: Planned = notes.get("planned")
+    problems = Problems()
+    for name in planned.hosts:
+        if isinstance(outcome := notes.get(f"outcome {name}"), Trouble):
+            problems.add(name, outcome.message)
+    problems.raise_any()
+    topology, configs = inputs.topology, _drafts.outlines(without_fallback=True)
+    live, _troubles, _foreign = survey_estate(topology, dispatcher, inputs.in_sight - planned.offline.keys(), False)
+    declared = {(link.copy.place, link.copy.name, sources.fingerprint(link.source)) for link in topology.links}
+    by_site: dict[str, dict[str, Live]] = defaultdict(dict)
+    for place, state in live.items():
+        by_site[place.site][place.account] = _others_links(place, state, declared)
+    site_of = {host: site.name for site in topology.sites.values() for host in site.hosts}
+    findings = estate_findings([Running(config, by_site[site_of[config.name]]) for config in configs])
+    errors = sum(found.severity == "error" for found in findings)
+    result = {"lines": lines(findings)}
+    return {**result, "verdict": f"The preflight's errors above ({errors}) stop the upgrade."} if errors else result
+
+
+def _others_links(place: Place, live: Live, declared: Collection[tuple[Place, str, str]]) -> Live:
+    """The topology's own links get their grants in this run, or lose them together with their sources."""
+    streams = {}
+    for name, info in live.streams.items():
+        marked = {mark.fingerprint for mark in marks.links(info).values()}
+        kept = [
+            source
+            for source in sources.of(info["config"])
+            if (found := sources.fingerprint(source)) not in marked and (place, name, found) not in declared
+        ]
+        streams[name] = {"config": {**info["config"], "sources": kept, **({} if kept else {"mirror": None})}}
+    return replace(live, streams=streams)

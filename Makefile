@@ -92,7 +92,7 @@ compat: compat-oldest compat-newest
 
 compat-oldest compat-newest: compat-%: servers $(COMPAT)/ansible-%/installed $(COMPAT)/modules/installed
 	TEST_ANSIBLE_BIN=$(COMPAT)/ansible-$*/bin TEST_MODULE_PYTHON=$(COMPAT)/modules/bin/python \
-		$(BIN)/pytest -n $(WORKERS) $(MAIN_JOB)
+		$(BIN)/pytest -n $(WORKERS) -m '' $(MAIN_JOB)
 
 $(COMPAT)/ansible-oldest/installed: SERIES = 3.11
 $(COMPAT)/ansible-newest/installed: SERIES = 3.13

@@ -16,6 +16,10 @@ build_ignore:
   - ansible.cfg
   - benchmarks
   - dist
+  - examples/*/run
+  - extensions/molecule/cluster
+  - extensions/molecule/default
+  - extensions/molecule/fleet
   - pyproject.toml
   - requirements
   - tests

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import nats
+from nats.aio.client import Client
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import derive
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
@@ -103,7 +104,7 @@ class Demo:
         for home in self.directory.glob("run/*"):
             end_server(str(home / "nats.conf"), str(home / "nats.pid"))
 
-    async def _connect(self, place: str) -> nats.NATS:
+    async def _connect(self, place: str) -> Client:
         site, account = place.split("/")
         url = f"nats://127.0.0.1:{self._ports[HOSTS[site]]['nats_server_port']}"
         return await nats.connect(url, user=f"leafwright-{account}", password=derive(self._secret, f"account/{place}"))

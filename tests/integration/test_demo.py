@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.ansible import ROOT, environment
 from tools.loopback import wait_for
 
@@ -35,6 +37,7 @@ def test_the_demo_copies_down_each_link_names_the_broken_grant_and_cleans_up(tmp
     assert not list(scratch.glob("leafwright-demo-*"))
 
 
+@pytest.mark.matrix
 def test_an_interrupted_demo_leaves_no_server_behind(tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()

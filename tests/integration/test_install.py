@@ -51,6 +51,7 @@ def test_deploy_installs_on_fresh_hosts_and_goes_on_without_an_offline_edge(esta
     assert len(mirror.downloads) == 2
 
 
+@pytest.mark.matrix
 def test_the_controller_downloads_once_and_a_new_release_leaves_the_link_alone(estate, mirror):
     archives = [mirror.add(version) for version in (OLDER, NEWEST)]
     mirror.login = "reader:planted-password"
@@ -81,6 +82,7 @@ def test_a_wrong_checksum_installs_nothing_and_stops_the_deploy(estate, mirror, 
     assert not estate.config("other").exists()
 
 
+@pytest.mark.matrix
 def test_an_archive_that_holds_another_version_is_not_kept(estate, mirror):
     mirror.add(NEWEST, binary(OLDER))
     home = add_host(estate, "hub", nats_install_version=NEWEST)

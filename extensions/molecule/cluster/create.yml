@@ -1,0 +1,12 @@
+---
+- name: Prepare the hosts
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Write a loopback inventory
+      leafwright.nats.rehearsal:
+        step: create
+        directory: "{{ molecule_ephemeral_directory }}"
+        inventory: "{{ playbook_dir }}/hosts.yml"
+        versions: {default: "2.14.6"}
+        server_dir: "{{ lookup('ansible.builtin.env', 'NATS_SERVER_DIR') or playbook_dir ~ '/../../../.dev/servers' }}"

@@ -41,6 +41,7 @@ class ActionModule(Action):
             if work == "begin":
                 if reports:
                     _proof.write_unfinished(inputs.topology, inputs.options, "The run ended before verification.")
+                nats_py()
                 return {"installs": [name for name, host in inputs.hosts.items() if _installs(host)]}
             return self._dispatched(work, inputs, resuming)
         except WaitingForHosts as waiting:

@@ -44,11 +44,11 @@ EXAMPLES = r"""
     backoff: [30s, 5m, 1h]
     max_deliver: 5
 
-- name: Pause it until the new year
+- name: Pause it until further notice
   leafwright.nats.consumer:
     stream: ORDERS
     name: billing
-    pause_until: "2031-01-01T00:00:00Z"
+    pause_until: "2099-01-01T00:00:00Z"
 
 - name: Make a durable for a copy to read through
   leafwright.nats.consumer:

@@ -20,6 +20,7 @@ class Action(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
+        self._facts: dict[str, Any] = {}
         try:
             result = outcome(lambda: self.work(task_vars or {}))
         finally:
@@ -28,7 +29,7 @@ class Action(ActionBase):  # type: ignore[misc]
             Display().warning(warning)
         if not self._task.diff:
             result.pop("diff", None)
-        return result
+        return {**result, "ansible_facts": self._facts} if self._facts and not self._task.delegate_to else result
 
     def on_host(self, module: str, task_vars: dict[str, Any], **arguments: str) -> str | Trouble:
         """Run one of our modules. An unreachable host is an outcome here, since an offline edge stops nothing."""
@@ -36,6 +37,8 @@ class Action(ActionBase):  # type: ignore[misc]
             result = self._execute_module(f"leafwright.nats.{module}", arguments, task_vars=task_vars)
         except AnsibleConnectionFailure as error:
             return Trouble(str(error).strip().splitlines()[-1], offline=True)
+        # Passing on the discovered interpreter saves every later task the search for it.
+        self._facts.update(result.get("ansible_facts", {}))
         if result.get("failed") or "answer" not in result:
             detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
             return Trouble(" ".join([str(result.get("msg")), *detail]))

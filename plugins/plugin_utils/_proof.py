@@ -34,12 +34,13 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     verification = Verification(
         topology, dispatcher, {p: look for p, look in looks.items() if p.site in inputs.in_sight}
     )
-    lost = {name for name, site in topology.sites.items() if not site.hosts and not site.servers and not site.fleet}
+    planned = notes.get("planned")
+    # The server role accepts a site that the inventory lacks only if its neighbours remember it. Else it may be a typo.
+    strays = {} if planned else inputs.strays
+    lost = {name for name in strays if name in topology.sites and not topology.sites[name].hosts}
     for name in lost:
-        trouble = Trouble(
-            inputs.strays.get(name, "this inventory has none of its hosts."), offline=name not in inputs.strays
-        )
-        verification.troubles.update({Place(name, account): trouble for account in topology.sites[name].accounts})
+        accounts = topology.sites[name].accounts
+        verification.troubles.update({Place(name, account): Trouble(strays[name]) for account in accounts})
 
     def in_scope(wiring: Wiring) -> bool:
         ends = {wiring.origin.site, wiring.target.site}
@@ -59,12 +60,11 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         is_offline_edge = place and site and verification.troubles[place].offline and site.hub and not site.is_hub
         return bool(is_offline_edge and options.get("nats_verify_allow_unreachable"))
 
-    planned = notes.get("planned")
     sites = {
         name: {"site": name, "reason": reason, "ok": bool(options.get("nats_verify_allow_unreachable"))}
         for name, reason in (planned.offline if planned else {}).items()
     }
-    for name in inputs.strays.keys() & topology.fleets.keys():
+    for name in strays.keys() & topology.fleets.keys():
         sites[name] = {"site": name, "reason": inputs.strays[name], "ok": False}
     for place, trouble in verification.troubles.items():
         sites[place.site] = {"site": place.site, "reason": trouble.message, "ok": excused(place)}
@@ -86,7 +86,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
                 "name": link.name,
                 "from": str(link.origin),
                 "to": str(link.copy),
-                "reason": "An end is outside the limit.",
+                "reason": "An end is outside this run.",
             }
             for link in topology.present_links
             if not in_scope(link.wiring)

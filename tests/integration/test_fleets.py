@@ -2,7 +2,7 @@
 
 from tests.support.client import LOAD
 from tests.support.topologies import add_link, hub_and_leaves
-from tools.loopback import free_port, wait_for
+from tools.loopback import wait_for
 
 
 def fleet(estate, *edges):
@@ -80,9 +80,7 @@ def test_an_edge_that_is_offline_or_outside_the_slice_keeps_everything(estate):
     hub, written = estate.client("hub/A"), estate.config("hub").read_text()
     estate.variables["nats_jetstream_prune"] = True
     estate.absent = {"s3"}
-    estate.kill("s2")
-    online = dict(estate.hosts["s2"])
-    estate.host("s2", ansible_connection="ssh", ansible_host="127.0.0.1", ansible_port=free_port())
+    online = estate.take_offline("s2")
     run = estate.deploy(ok=False)
     assert not run.changed
     assert verdicts(estate) == {

@@ -186,7 +186,7 @@ def test_pruning_is_opt_in_and_takes_only_what_is_ours_and_in_reach(estate):
     del topology["streams"]["hub/A/DROPPED"], topology["consumers"]
     assert not estate.play("jetstream").changed
 
-    estate.kill("one")
+    estate.take_offline("one")
     topology.update(links={}, streams={"hub/A/KEPT": {}, "hub/A/O-near": topology["streams"]["hub/A/O-near"]})
     estate.deploy(nats_jetstream_prune=True, nats_verify_allow_unreachable=True)
     assert sorted(a.api("STREAM.NAMES")["streams"]) == ["KEPT", "O-far", "O-near", "OTHER", "THEIRS"]

@@ -137,6 +137,13 @@ class Estate:
             self.signal(host, signal.SIGKILL)
             wait_for(lambda: not self.pid(host), f"{host} to end")
 
+    def take_offline(self, host):
+        """End its server, and point its SSH at a port where nothing listens. Returns the variables that it had."""
+        self.kill(host)
+        online = dict(self.hosts[host])
+        self.host(host, ansible_connection="ssh", ansible_host="127.0.0.1", ansible_port=free_port())
+        return online
+
     def restart(self, host, edit=str):
         """Kill a server and start it by hand, perhaps with an edited config."""
         self.kill(host)

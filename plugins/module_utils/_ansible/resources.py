@@ -46,7 +46,8 @@ _BUCKET_KINDS = {"kv_bucket": "kv", "object_store": "object"}
 def run(spec: JSON, work: Callable[[Any, Dispatcher], Result], **checks: Any) -> None:
     """Be a module that speaks to one account."""
     module = AnsibleModule(argument_spec={**options.CONNECTION, **spec}, supports_check_mode=True, **checks)
-    module.no_log_values.update(options.url_secrets(module.params["servers"]))
+    for given in (module.params, *(module.params.get("origins") or module.params.get("copies") or ())):
+        module.no_log_values.update(options.url_secrets(given["servers"]))
 
     def connected() -> Result:
         with Dispatcher({HERE: options.endpoint(module.params)}) as dispatcher:

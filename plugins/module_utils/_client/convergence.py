@@ -32,8 +32,7 @@ def survey_estate(
 ) -> tuple[dict[Place, Live], dict[Place, Trouble], set[Place]]:
     """The accounts of these sites that answered, those that did not, and those for which there is no login."""
     looks = looks_for(topology, prune)
-    present = {site.name for site in topology.sites.values() if site.servers or site.hosts}
-    foreign = {place for place in looks if place.site in present and place not in dispatcher.endpoints}
+    foreign = {place for place in looks if place.site in sites and place not in dispatcher.endpoints}
     asked = {place: look for place, look in looks.items() if place.site in sites and place in dispatcher.endpoints}
     answers = dispatcher.each(asked)
     live = {place: answer for place, answer in answers.items() if isinstance(answer, Live)}

@@ -259,7 +259,7 @@ def _version(value: Any) -> Version:
 
 
 # The server allows more, but these characters would widen a subject, or mean something in an import's `to`.
-NAME_PATTERN = r"(?!\$[0-9])[^\s\x00-\x1f\x7f.*>/\\\x22{}]{1,255}"
+NAME_PATTERN = r"(?!\$[0-9])[^" + subjects.UNPRINTABLE + r".*>/\\\x22{}]{1,255}"
 NAME = Text(NAME_PATTERN, "%s is not a valid name. Leave out spaces, dots, slashes, quotes, braces, '*' and '>'.")
 TEXT = Text()
 SUBJECT = Subject()

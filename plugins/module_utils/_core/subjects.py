@@ -8,14 +8,16 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f]")
+# With the invisible characters that come along when text is pasted from a page or a chat.
+UNPRINTABLE = r"\s\x00-\x1f\x7f\u00ad\u200b-\u200f\u2060\ufeff"
+_UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]")
 
 
 def fault(subject: str, wildcards: bool = True) -> str | None:
     """Why this text is no subject, or None if it is one."""
     tokens = subject.split(".")
     if _UNPRINTABLE.search(subject):
-        return "a subject cannot hold spaces or control characters"
+        return "a subject cannot hold spaces or invisible characters"
     if "" in tokens:
         return "a subject cannot have an empty part before, between or after its dots"
     if not wildcards and ("*" in subject or ">" in subject):

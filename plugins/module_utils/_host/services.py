@@ -63,8 +63,12 @@ class Process(Service):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._log = os.path.join(host.data_dir, "nats-server.log")
+        self._child: subprocess.Popen[bytes] | None = None
 
     def pid(self) -> int | None:
+        # A server that has just started rewrites its pid file, which is empty for that instant.
+        if self._child:
+            return self._child.pid if self._child.poll() is None else None
         text = (files.read(self.host.pid_file) or b"").strip()
         # After a reboot the number may belong to something else, which must never get our signals.
         name = os.path.basename(self.host.config_file)
@@ -79,7 +83,7 @@ class Process(Service):
         self._switch_to(program)
         os.makedirs(self.host.data_dir, 0o700, exist_ok=True)
         with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
-            process = subprocess.Popen(
+            self._child = subprocess.Popen(
                 [program, "-c", self.host.config_file],
                 cwd=os.path.dirname(self.host.config_file),
                 env={**os.environ, **self.host.environment},
@@ -88,7 +92,7 @@ class Process(Service):
                 stderr=log,
                 start_new_session=True,
             )
-        files.write(self.host.pid_file, str(process.pid).encode(), 0o644)
+        files.write(self.host.pid_file, str(self._child.pid).encode(), 0o644)
 
     def stop(self) -> None:
         """Lame duck mode first: it hands leadership over and lets clients move."""

@@ -102,7 +102,7 @@ def test_a_mistake_is_named(changes, expected):
     assert "hunter2" not in found
 
 
-@pytest.mark.parametrize("name", ["*", ">", "a.b", "a b", "a\\nb", 'a\\"b', "$1", "{x}", "a\\tb", "a/b"])
+@pytest.mark.parametrize("name", ["*", ">", "a.b", "a b", "a\\nb", 'a\\"b', "$1", "{x}", "a\\tb", "a/b", "a\\u200bb"])
 @pytest.mark.parametrize(
     "template",
     [

@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from .. import units
 from ..errors import listing
-from ..objects import Address, Consumer, Place, Stream
+from ..objects import Address, Consumer, Place, Stream, filters_of
 from ..shapes import JSON
 from ..topology.model import Link, Topology
 from . import marks
 from .linking import CopyEdit, Relinking
 from .live import Live, Look
-from .plan import Plan
+from .plan import ATTACH, Plan, Step
 from .planner import Planner, look_for
 
 
@@ -236,6 +237,7 @@ class EstatePlanner:
             name, first = link.wiring.consumer, link.reading.get("opt_start_seq", 1)
             if resumed.get((link.origin, link.copy), 0) >= first:
                 planner.reset(link.origin, name, resumed[link.origin, link.copy] + 1)
+                self._release_copied(link, resumed[link.origin, link.copy])
             elif (
                 planner.is_new(link.copy)
                 and "opt_start_time" not in link.reading
@@ -243,6 +245,24 @@ class EstatePlanner:
             ):
                 # A new copy would get nothing of what the old one acknowledged.
                 planner.reset(link.origin, name, first)
+
+    def _release_copied(self, link: Link, position: int) -> None:
+        """A workqueue would keep for good what the copy stored, but had not acknowledged, when it was detached."""
+        origin, copy = self._info(link.origin), self._info(link.copy)
+        if not origin or not copy or origin["config"]["retention"] != "workqueue":
+            return
+        if not origin["state"]["messages"] or origin["state"]["first_seq"] > position:
+            return
+        # An origin that is younger than its copy may have been recreated, and then the position says nothing of it.
+        is_older = units.epoch_nanoseconds(origin["created"]) < units.epoch_nanoseconds(copy["created"])
+        if is_older and self._topology.streams[link.origin].managed and not origin["config"].get("deny_purge"):
+            for subject in filters_of(link.reading):
+                purge = {"seq": position + 1, "filter": subject}
+                self.plan.add(ATTACH - 1, link.origin.place, Step(link.path, f"STREAM.PURGE.{link.origin.name}", purge))
+        else:
+            self.plan.warnings.append(
+                f"{link.origin} keeps messages up to sequence {position} that {link.copy} has too."
+            )
 
     def _leftover_consumers(self, paused: set[tuple[Address, Address]]) -> Iterator[Consumer]:
         """Durables of links that are gone or that now read through another, and with pruning, undeclared consumers."""

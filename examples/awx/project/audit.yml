@@ -1,0 +1,3 @@
+---
+- name: Run the collection's audit
+  ansible.builtin.import_playbook: leafwright.nats.audit

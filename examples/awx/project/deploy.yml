@@ -1,0 +1,3 @@
+---
+- name: Run the collection's deploy
+  ansible.builtin.import_playbook: leafwright.nats.deploy

@@ -1,0 +1,3 @@
+---
+- name: Run the collection's verify
+  ansible.builtin.import_playbook: leafwright.nats.verify

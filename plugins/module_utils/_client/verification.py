@@ -252,7 +252,8 @@ def _watched(case: _Case) -> tuple[str, JSON, bool]:
 
 def _peek(case: _Case) -> Peek:
     e, reading = case.evidence, reading_of(case.evidence)
-    assert e.watched and e.origin
+    if not (e.watched and e.origin):
+        raise AssertionError
     position = e.watched.position or 0
     return Peek(
         stream=case.link.origin.name,

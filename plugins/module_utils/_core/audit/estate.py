@@ -81,7 +81,8 @@ class Crossing:
             direction = "publish" if (kind == "service") == self.upward else "subscribe"
             user = self.connection.user.name if self.connection.user else ""
             return f"Add to the {direction} allow list of user {user}:\n  {inline(subject)}"
-        assert self.near and self.far
+        if not (self.near and self.far):
+            raise AssertionError
         imported: dict[str, object] = {kind: {"account": self.far.name, "subject": subject}}
         if local and local != subject:
             imported["to"] = local

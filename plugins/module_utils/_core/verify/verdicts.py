@@ -40,7 +40,8 @@ def judge(e: Evidence, thresholds: Thresholds) -> Judgement:
 
 def _by_progress(e: Evidence, thresholds: Thresholds, dead: str) -> Judgement:
     watched = e.watched
-    assert watched
+    if not watched:
+        raise AssertionError
     if watched.error:
         said = f"{watched.error.get('description')} (error {watched.error.get('err_code')})"
         return Judgement(dead, f"The source reports: {said}.", "source_error", final=False)
@@ -66,7 +67,8 @@ def _by_progress(e: Evidence, thresholds: Thresholds, dead: str) -> Judgement:
 
 def _is_complete(e: Evidence) -> bool | None:
     """Whether the copy has all that the origin held when verification began; None if that cannot be seen."""
-    assert e.watched
+    if not e.watched:
+        raise AssertionError
     if not e.sees_origin:
         return False if e.watched.lag else None
     if e.peeked.next_sequence is None or e.peeked.next_sequence > e.goal:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import ipaddress
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ..module_utils._ansible.results import Result
@@ -130,7 +130,7 @@ def plan(
     notes.put("members", frozenset(changing))
     notes.put("drafts", drafts)
     notes.put("planned", Planned(tuple(changing), offline, forecast, rendering.flags.held_back, bool(kept)))
-    return {"busy": bool(changing), "warnings": warnings + _cleartext(inputs, changing)}
+    return {"busy": bool(changing), "warnings": warnings + _cleartext(inputs, inspections)}
 
 
 def _nodes(
@@ -221,7 +221,7 @@ def _orders(
                 yield site, node.name, replace(order, text=configs.text(site, host, flags, lines))
 
 
-def _cleartext(inputs: Inputs, names: list[str]) -> list[str]:
+def _cleartext(inputs: Inputs, names: Collection[str]) -> list[str]:
     exposed = [
         host.name
         for site in inputs.topology.sites.values()

@@ -205,6 +205,16 @@ def test_a_silent_site_a_cut_leaf_and_an_old_reader_are_named_as_themselves(esta
     assert not any(link["missing"] for link in estate.links.values())
     assert estate.client("fine/L").count("C-fine") == LOAD
 
+    # Without the server role, the servers' own versions and flags still stop an unsafe link.
+    add_link(topology, "unsafe", "hub/A", "old/L")
+    assert (
+        "links.unsafe: site hub runs with js_ack_fc_v2, and site old runs 2.12.8"
+        in estate.play("jetstream", ok=False).output
+    )
+    add_link(topology, "queue", "old/L", "hub/A", "workqueue", consumer="managed")
+    assert "links.queue: a workqueue origin needs 2.14 at both ends" in estate.play("jetstream", ok=False).output
+    assert [estate.client("old/L").stream(name) for name in ("C-unsafe", "O-queue")] == [None, None]
+
 
 def test_thresholds_and_the_end_to_end_test(estate):
     topology = estate.topology = {"sites": hub_and_leaves(leaves=())}

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from .._core import versions
 from .._core.errors import Failure, Problems, listing
 from .._core.jetstream.estate_planner import EstatePlanner, looks_for
 from .._core.jetstream.live import Live
 from .._core.jetstream.plan import Change
 from .._core.objects import Address, Place
+from .._core.servers import compatibility
+from .._core.servers.flags import Node
 from .._core.topology.model import Topology
 from .._core.verify.diagnosis import describe
 from .crossings import Crossings
@@ -57,7 +60,7 @@ def converge(
         result.offline = _tolerated(
             topology, {p: trouble for p, trouble in troubles.items() if p not in live}, writable
         )
-        _check_logins(topology, foreign)
+        _check_sites(topology, live, foreign)
         planner = EstatePlanner(topology, live, writable, foreign, prune)
         planner.plan.problems.raise_any()
         if held := _probe(topology, planner, live, dispatcher, result) if not forecast else set():
@@ -84,8 +87,11 @@ def _tolerated(topology: Topology, troubles: Mapping[Place, Trouble], writable: 
     return offline
 
 
-def _check_logins(topology: Topology, foreign: Collection[Place]) -> None:
-    problems = Problems()
+def _check_sites(topology: Topology, live: Mapping[Place, Live], foreign: Collection[Place]) -> None:
+    """Versions are checked here too, since this also runs without the server role, and against other people's sites."""
+    problems, running = Problems(), {place.site: state.version for place, state in live.items()}
+    nodes = {name: (Node(f"site {name}", running.get(name, site.version)),) for name, site in topology.sites.items()}
+    compatibility.check(topology, nodes, problems)
     written = [(s.address.place, s.path) for s in topology.streams.values() if s.managed]
     for place, path in written + [(consumer.stream.place, consumer.path) for consumer in topology.consumers]:
         if place in foreign:
@@ -103,9 +109,16 @@ def _probe(
     if not links:
         return set()
     problems, held = Problems(), set()
-    crossings = Crossings(topology, live, dispatcher).probe([(link.wiring, link.source) for link in links])
-    for link, crossing in zip(links, crossings):
-        if crossing.disconnected:
+    crossings = Crossings(topology, live, dispatcher)
+    for link, crossing in zip(links, crossings.probe([(link.wiring, link.source) for link in links])):
+        reader = live[link.copy.place].version
+        if reader < versions.READS_V2 and crossings.sends_v2(link.origin.site):
+            problems.add(
+                link.path,
+                f"site {link.origin.site} runs with {versions.ACK_FC_FLAG}, and site {link.copy.site} runs {reader}, "
+                "which would lose its messages. Turn the flag off, or upgrade the copy's site to 2.14.",
+            )
+        elif crossing.disconnected:
             held.add((link.origin, link.copy))
             result.warnings.append(
                 f"{link.path} waits, because leaf {crossing.disconnected} is not connected to its hub."

@@ -120,6 +120,9 @@ class Planner:
         before = info["config"] if info else {"name": address.name, **stream.defaults}
         after = _settled(stream, configs.overlay(before, declared))
         changed = configs.differences(before, after)
+        if "mirror" in after and "mirror" not in changed:
+            # The server takes another spelling of the same mirror for a change, and refuses it.
+            after["mirror"] = before["mirror"]
         self._outcomes[address] = _Outcome(after, is_new=not info)
         if info and not changed:
             return
@@ -336,7 +339,7 @@ def _settled(stream: Stream, config: JSON) -> JSON:
         not sources.of(config) and not config.get("subjects") and {"sources", "mirror", "subjects"} & set(stream.config)
     ):
         config["subjects"] = stream.defaults.get("subjects", [idle])
-    if not config.get("mirror") and "mirror_direct" not in stream.config:
+    if "mirror" in stream.config and not config.get("mirror") and "mirror_direct" not in stream.config:
         config.pop("mirror_direct", None)
     return config
 

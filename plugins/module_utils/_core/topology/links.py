@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 from .. import names, subjects
-from ..errors import Problems, suggest
+from ..errors import SHOWN_PROBLEMS, Problems, suggest
 from ..needs import API
 from ..objects import BUCKET_PREFIX, Address, Consumer, Place, Stream, declare_consumer
 from ..shapes import JSON
@@ -28,6 +28,8 @@ def route_or_problem(routes: Routes, origin: Place, target: Place, path: str, pr
 class Links:
     def __init__(self, sites: Sites, routes: Routes, streams: Mapping[Address, Stream], problems: Problems) -> None:
         self._sites, self._routes, self._streams, self._problems = sites, routes, streams, problems
+        # Copies of a fleet that has no members yet.
+        self.unfed: list[Stream] = []
 
     def expand(self, name: str, given: JSON) -> Iterator[Link]:
         path, absent = f"links.{name}", given.get("state") == "absent"
@@ -42,6 +44,7 @@ class Links:
             if len(set(fleets)) > 1:
                 self._problems.add(path, "a link cannot join two fleets. Copy through a stream on the hub.")
                 continue
+            self.unfed += () if origins else copies
             if len(fleets) == 2:
                 pairs = list(zip(origins, copies))
             else:
@@ -67,7 +70,8 @@ class Links:
             elif matches or may_be_gone:
                 found.append(matches[0] if matches else Stream(Address(*place, name), path, {}, managed=False))
             else:
-                known = [stream.path.partition(".")[2] for stream in self._streams.values()]
+                shown = self._streams.values() if len(self._problems) < SHOWN_PROBLEMS else ()
+                known = [stream.path.partition(".")[2] for stream in shown]
                 advice = suggest(text, known) or " Declare it, with managed: false if it is someone else's."
                 self._problems.add(path, f"{text} is not among the streams or buckets.{advice}")
                 break

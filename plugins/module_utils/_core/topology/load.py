@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
+from .. import names
 from ..errors import Problems
 from ..fields import KV_FIELDS, OBJECT_STORE_FIELDS
 from ..objects import Address, Consumer, Stream, declare_bucket, declare_consumer, declare_stream
@@ -42,6 +44,9 @@ def load(declared: Any, hosts_of: HostsOf, remembered: Mapping[str, Iterable[str
 
     ends = Links(sites, routes, streams, problems)
     links = [link for name, link in sorted(given.get("links", {}).items()) for link in ends.expand(name, link)]
+    for stream in ends.unfed:
+        idle = {"subjects": [names.idle_subject(stream.address.name)]}
+        streams[stream.address] = replace(stream, defaults={**idle, **stream.defaults})
 
     consumers: list[Consumer] = []
     for key, settings in sorted(given.get("consumers", {}).items()):

@@ -108,7 +108,7 @@ def test_the_first_link_page_works_as_written(tmp_path, connect):
         password = derived_password("account/hub/ANALYTICS", (tmp_path / "secret").read_text().strip())
         copy = connect(f"nats://127.0.0.1:{ports['14222']}", "leafwright-ANALYTICS", password)
         assert copy.stream("ORDERS")["state"]["bytes"] > 6_000_000
-        assert "caught_up" in (tmp_path / "report.html").read_text()
+        assert "caught up" in (tmp_path / "report.html").read_text()
         shell(stop)
     finally:
         for home in tmp_path.glob("run/*"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -128,26 +128,30 @@ class SubjectIndex(Generic[T]):
 
     def covering(self, pattern: str) -> list[T]:
         """The values whose pattern covers this one, equal patterns included."""
-        return list(self._search(pattern.split("."), overlap=False))
+        return self._search(pattern.split("."), overlap=False)
 
     def overlapping(self, pattern: str) -> list[T]:
-        return list(self._search(pattern.split("."), overlap=True))
+        return self._search(pattern.split("."), overlap=True)
 
-    def _search(self, tokens: list[str], overlap: bool) -> Iterator[T]:
+    def _search(self, tokens: list[str], overlap: bool) -> list[T]:
         count, has_tail = len(tokens), tokens[-1] == ">"
+        found: list[T] = []
         for (length, is_open), trie in self._tries.items():
             reaches = overlap and has_tail and length >= count
             if not (reaches or (length <= count if is_open else length == count and not has_tail)):
                 continue
-            nodes: list[Any] = [trie]
-            for depth in range(length):
-                token = tokens[min(depth, count - 1)]
+            pending: list[tuple[Any, int]] = [(trie, 0)]
+            while pending:
+                node, depth = pending.pop()
+                if depth == length:
+                    found += node
+                    continue
+                token = tokens[depth] if depth < count else ">"
                 if (is_open and depth == length - 1) or (overlap and token in ("*", ">")):
-                    nodes = [child for node in nodes for child in node.values()]
-                else:
-                    keys = ("*",) if token == "*" else (token, "*")
-                    nodes = [node[key] for node in nodes for key in keys if key in node]
-                if not nodes:
-                    break
-            for values in nodes:
-                yield from values
+                    pending += [(child, depth + 1) for child in reversed(node.values())]
+                    continue
+                if "*" in node:
+                    pending.append((node["*"], depth + 1))
+                if token != "*" and token in node:
+                    pending.append((node[token], depth + 1))
+        return found

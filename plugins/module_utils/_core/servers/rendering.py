@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from .. import import_graph
+from ..collector import collector_paused
 from ..compiler import blocks_for
 from ..errors import Failure, Problems, suggest
-from ..grants import Grants
 from ..objects import Place
 from ..shapes import JSON
 from ..topology.model import Site, Topology, Wiring
+from ..topology.routes import Routes
 from . import compatibility
 from .flags import Flags, Nodes, declared_nodes
 
@@ -19,6 +20,7 @@ from .flags import Flags, Nodes, declared_nodes
 class Rendering:
     """`lingering` are links that keep their grants although the topology no longer has them in this form."""
 
+    @collector_paused()
     def __init__(
         self,
         topology: Topology,
@@ -45,7 +47,7 @@ class Rendering:
             if site.hub and not site.retired:
                 self.leaves[site.hub].append(site)
         self.links_through: dict[str, list[Wiring]] = defaultdict(list)
-        routes = Grants(topology).routes
+        routes = Routes(topology.sites)
         for link in self.links:
             route = routes.between(link.origin.place, link.target.place) or ()
             for name in {end.site for boundary in route for end in boundary[:2]}:

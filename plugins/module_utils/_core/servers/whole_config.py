@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from .. import names
 from ..access import Login
+from ..collector import collector_paused
 from ..conf.emit import Noted, comment, emit
 from ..errors import Failure
 from ..logins import Logins
@@ -51,6 +52,7 @@ class WholeConfigs:
     ) -> None:
         self._rendering, self._hosts, self._logins, self._public_key = rendering, hosts, logins, public_key
 
+    @collector_paused()
     def text(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> str:
         bind = {"host": host.bind} if host.bind else {}
         sections: JSON = {

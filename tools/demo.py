@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import os
 import secrets
@@ -27,6 +28,7 @@ from .servers import NEWEST, ROOT, binary
 EXAMPLE = ROOT / "examples" / "loopback"
 HOSTS = {"hub": "hub-1", "ams": "edge-ams"}
 MESSAGES, SIZE = 400, 16 * 1024
+INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Demo:
@@ -66,9 +68,9 @@ class Demo:
             try:
                 output = process.communicate()[0]
             finally:
-                # An interrupted play must not start a server after the clean-up.
-                if process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)
+                # Ansible's workers outlive a killed play, and would start a server after the clean-up.
+                if process.returncode is None:
+                    process.communicate()
         if (process.returncode == 0) != passes:
             raise SystemExit(f"{output}\nThe playbook {name} should have {'passed' if passes else 'failed'}.")
         links: list[dict[str, Any]] = json.loads(report.read_text())["links"]
@@ -139,9 +141,17 @@ def perform(demo: Demo) -> None:
     show(demo.play("verify", passes=False))
 
 
+def interrupt(received: int, _frame: object) -> None:
+    for number in INTERRUPTS:
+        signal.signal(number, signal.SIG_IGN)
+    with contextlib.suppress(OSError):
+        os.write(2, b"\nCleaning up, as soon as the running playbook has ended.\n")
+    sys.exit(128 + received)
+
+
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+    for number in INTERRUPTS:
+        signal.signal(number, interrupt)
     with tempfile.TemporaryDirectory(prefix="leafwright-demo-") as directory:
         demo = Demo(Path(directory).resolve())
         try:

@@ -70,7 +70,7 @@ def test_the_controller_downloads_once_and_a_new_release_leaves_the_link_alone(e
         assert (home / "bin" / "nats-server").readlink() == home / "lib" / OLDER / "nats-server"
 
 
-@pytest.mark.parametrize("downloader", ["host", "controller"])
+@pytest.mark.parametrize("downloader", ["host", pytest.param("controller", marks=pytest.mark.matrix)])
 def test_a_wrong_checksum_installs_nothing_and_stops_the_deploy(estate, mirror, downloader):
     archive = mirror.add(NEWEST)
     archive.write_bytes(archive.read_bytes() + b"\0")

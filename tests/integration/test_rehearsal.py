@@ -103,6 +103,7 @@ def project(tmp_path):
         made.molecule("destroy")
 
 
+@pytest.mark.matrix
 def test_a_real_topology_is_rehearsed_without_a_connection_to_it(project):
     with socket.create_server(("127.0.0.1", 0)) as real:
         port = str(real.getsockname()[1])

@@ -21,6 +21,7 @@ def mirror(estate):
         yield served
 
 
+@pytest.mark.matrix
 def test_the_defaults_give_a_user_private_data_and_a_unit_that_systemd_accepts(estate, mirror):
     mirror.add(NEWEST)
     del estate.variables["nats_server_service"]

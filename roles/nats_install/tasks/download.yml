@@ -8,6 +8,7 @@
   register: nats_install_scratch
 
 - name: Put the program in place only once it has run
+  any_errors_fatal: false
   block:
     - name: Download the archive and check its checksum
       ansible.builtin.get_url:
@@ -72,12 +73,9 @@
       diff: false
 
   rescue:
-    - name: Say what to check
-      ansible.builtin.fail:
-        msg: >-
-          {{ nats_install_url }}/{{ nats_install_archive }} was not installed: {{ ansible_failed_result.msg }}
-          Check nats_install_version, nats_install_base_url, nats_install_checksums and nats_install_platform.
-          For a host with no way to that URL, set nats_install_from to controller.
+    - name: Note the failure
+      ansible.builtin.set_fact:
+        nats_install_failure: "{{ ansible_failed_result.msg }}"
 
   always:
     - name: Remove the scratch directory
@@ -85,3 +83,12 @@
         path: "{{ nats_install_scratch.path }}"
         state: absent
       diff: false
+
+# Outside the block, because ansible-core 2.16 does not stop the other hosts for a failure in a rescue.
+- name: Say what to check
+  ansible.builtin.fail:
+    msg: >-
+      {{ nats_install_url }}/{{ nats_install_archive }} was not installed: {{ nats_install_failure }}
+      Check nats_install_version, nats_install_base_url, nats_install_checksums and nats_install_platform.
+      For a host with no way to that URL, set nats_install_from to controller.
+  when: nats_install_failure is defined

@@ -94,7 +94,7 @@ def apply(module: Any, dispatcher: Dispatcher) -> Result:
     if module.params["prune"] and not owner:
         problems.add("prune", "only marked objects are pruned, so give an owner too.")
     problems.raise_any()
-    return summary(resources.converge(module, dispatcher, declared, owner, module.params["prune"]).plan.changes)
+    return summary(resources.converge(module, dispatcher, declared, owner, module.params["prune"]).changes)
 
 
 def main() -> None:

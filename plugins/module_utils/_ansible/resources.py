@@ -14,7 +14,7 @@ from .._core import fields
 from .._core.errors import Problems
 from .._core.jetstream.describe import describe_bucket, describe_consumer
 from .._core.jetstream.live import Look
-from .._core.jetstream.planner import Planner
+from .._core.jetstream.plan import Plan
 from .._core.objects import (
     BUCKET_PREFIX,
     HERE,
@@ -67,8 +67,8 @@ def manage(kind: str) -> None:
         given = {key: module.params[key] for key in record.fields}
         declared = declare(kind, given, f"{kind} {given['name']}", problems)
         problems.raise_any()
-        planner = converge(module, dispatcher, declared, reset_to=module.params.get("reset_to"))
-        return {**summary(planner.plan.changes), "config": _config_after(declared[0], planner, dispatcher, module)}
+        plan = converge(module, dispatcher, declared, reset_to=module.params.get("reset_to"))
+        return {**summary(plan.changes), "config": _config_after(declared[0], plan, dispatcher, module)}
 
     run(spec, work)
 
@@ -93,26 +93,23 @@ def converge(
     owner: str = "",
     prune: bool = False,
     reset_to: int | None = None,
-) -> Planner:
+) -> Plan:
     streams = [one for one in declared if isinstance(one, Stream)]
     consumers = [one for one in declared if isinstance(one, Consumer)]
-    planner = plan_objects(dispatcher, streams, consumers, owner, prune)
-    if reset_to is not None:
-        planner.move(consumers[0], reset_to)
-    planner.plan.problems.raise_any()
-    warn_of_gaps(planner.plan, dispatcher)
-    for warning in planner.plan.warnings:
+    plan = plan_objects(dispatcher, streams, consumers, owner, prune, reset_to)
+    warn_of_gaps(plan, dispatcher)
+    for warning in plan.warnings:
         module.warn(warning)
     if not module.check_mode:
-        carry_out(planner.plan, dispatcher)
-    return planner
+        carry_out(plan, dispatcher)
+    return plan
 
 
-def _config_after(declared: Stream | Consumer, planner: Planner, dispatcher: Dispatcher, module: Any) -> JSON:
+def _config_after(declared: Stream | Consumer, plan: Plan, dispatcher: Dispatcher, module: Any) -> JSON:
     if declared.absent:
         return {}
-    if planner.plan.changes and module.check_mode:
-        return planner.plan.changes[0].after
+    if plan.changes and module.check_mode:
+        return plan.changes[0].after
     if isinstance(declared, Stream):
         name = declared.address.name
         return dict(dispatcher.one(HERE, Look((name,))).streams[name]["config"])

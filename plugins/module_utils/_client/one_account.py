@@ -9,10 +9,11 @@ from dataclasses import replace
 from .._core import subjects
 from .._core.access import Endpoint
 from .._core.jetstream import marks, sources
-from .._core.jetstream.live import Live, Look
+from .._core.jetstream.consumer_planner import ConsumerPlanner
+from .._core.jetstream.live import Live, Look, look_for
 from .._core.jetstream.orphans import Claim, Suspect, suspects
 from .._core.jetstream.plan import Plan
-from .._core.jetstream.planner import Planner, look_for
+from .._core.jetstream.stream_planner import StreamPlanner
 from .._core.objects import HERE, Address, Consumer, Place, Stream
 from .._core.verify.probes import BLOCKED, Question
 from .canaries import Questions
@@ -26,7 +27,8 @@ def plan_objects(
     consumers: Sequence[Consumer],
     owner: str = "",
     prune: bool = False,
-) -> Planner:
+    reset_to: int | None = None,
+) -> Plan:
     """Plan objects of the login's own account. Pruning adds the owner's objects that are not listed."""
     live = dispatcher.one(HERE, replace(look_for(streams, consumers, everything=prune), all_consumers=prune))
     if prune:
@@ -45,10 +47,15 @@ def plan_objects(
                 if (stream, name) not in listed
             ),
         ]
-    planner = Planner({HERE: live}, owner)
-    planner.streams(streams)
-    planner.consumers(consumers)
-    return planner
+    plan = Plan(owner)
+    stream_planner = StreamPlanner({HERE: live}, plan)
+    stream_planner.add(streams)
+    consumer_planner = ConsumerPlanner({HERE: live}, plan, stream_planner)
+    consumer_planner.add(consumers)
+    if reset_to is not None:
+        consumer_planner.move(consumers[0], reset_to)
+    plan.problems.raise_any()
+    return plan
 
 
 def warn_of_gaps(plan: Plan, dispatcher: Dispatcher) -> None:

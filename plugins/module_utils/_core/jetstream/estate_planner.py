@@ -12,10 +12,11 @@ from ..objects import Address, Consumer, Place, Stream, filters_of
 from ..shapes import JSON
 from ..topology.model import Link, Topology
 from . import marks
+from .consumer_planner import ConsumerPlanner
 from .linking import CopyEdit, Relinking
-from .live import Live, Look
+from .live import Live, Look, look_for
 from .plan import ATTACH, Plan, Step
-from .planner import Planner, look_for
+from .stream_planner import StreamPlanner
 
 
 def looks_for(topology: Topology, prune: bool) -> dict[Place, Look]:
@@ -60,8 +61,9 @@ class EstatePlanner:
     ) -> None:
         self._topology, self._live, self._prune = topology, live, prune
         self._writable, self._foreign, self._held = writable, foreign, held
-        self.plan, self.relinking = Plan(), Relinking()
-        self._planner = Planner(live, topology.name, self.plan)
+        self.plan, self.relinking = Plan(topology.name), Relinking()
+        self._streams = StreamPlanner(live, self.plan)
+        self._consumers = ConsumerPlanner(live, self.plan, self._streams)
         self._declared = {(link.origin, link.copy): link for link in topology.links}
         self._gone: set[tuple[Address, Address]] = set()
         self._incoming: dict[Address, list[Link]] = defaultdict(list)
@@ -152,7 +154,7 @@ class EstatePlanner:
             else:
                 wanted.append(stream)
                 self._gone.update((origin, address) for origin in marks.links(self._info(address)))
-        self._planner.streams(wanted, origins)
+        self._streams.add(wanted, origins)
 
     def _undeclared_streams(self) -> Iterator[Stream]:
         """Streams of ours that left the topology. They keep their data, but their links need a decision."""
@@ -215,14 +217,14 @@ class EstatePlanner:
         return edit.result(self._incoming[address])
 
     def _plan_consumers(self) -> None:
-        planner, topology = self._planner, self._topology
+        consumers, topology = self._consumers, self._topology
         wanted = [c for c in topology.consumers if self._can_write(c.stream.place) and c.stream not in self._waiting]
         paused = {(link.origin, link.copy) for link in self.relinking.paused}
         durables = []
         for ends, link in self._workable.items():
             if link.durable and not link.absent and self._can_write(link.origin.place):
-                exists = link.durable.name in planner.live_consumers(link.origin)
-                if planner.stream_config(link.origin) and not (ends in paused and exists):
+                exists = link.durable.name in consumers.existing(link.origin)
+                if self._streams.config_of(link.origin) and not (ends in paused and exists):
                     fleet = topology.sites[link.copy.site].fleet
                     metadata = {
                         **link.durable.config.get("metadata", {}),
@@ -231,20 +233,20 @@ class EstatePlanner:
                     }
                     wanted.append(replace(link.durable, config={**link.durable.config, "metadata": metadata}))
                     durables += [link] * exists
-        planner.consumers([*wanted, *self._leftover_consumers(paused)])
+        consumers.add([*wanted, *self._leftover_consumers(paused)])
         resumed = {(link.origin, link.copy): position for link, position in self.relinking.resumed}
         for link in durables:
             name, first = link.wiring.consumer, link.reading.get("opt_start_seq", 1)
             if resumed.get((link.origin, link.copy), 0) >= first:
-                planner.reset(link.origin, name, resumed[link.origin, link.copy] + 1)
+                consumers.reset(link.origin, name, resumed[link.origin, link.copy] + 1)
                 self._release_copied(link, resumed[link.origin, link.copy])
             elif (
-                planner.is_new(link.copy)
+                self._streams.is_new(link.copy)
                 and "opt_start_time" not in link.reading
-                and planner.live_consumers(link.origin)[name]["ack_floor"]["stream_seq"] >= first
+                and consumers.existing(link.origin)[name]["ack_floor"]["stream_seq"] >= first
             ):
                 # A new copy would get nothing of what the old one acknowledged.
-                planner.reset(link.origin, name, first)
+                consumers.reset(link.origin, name, first)
 
     def _release_copied(self, link: Link, position: int) -> None:
         """A workqueue would keep for good what the copy stored, but had not acknowledged, when it was detached."""
@@ -277,7 +279,7 @@ class EstatePlanner:
             ended[origin].append((copy_address, None))
         for place in filter(self._can_write, self._live):
             for stream in (Address(*place, name) for name in self._live[place].consumers):
-                for name, info in self._planner.live_consumers(stream).items():
+                for name, info in self._consumers.existing(stream).items():
                     if (stream, name) not in declared and self._is_leftover(stream, info, ended.get(stream, [])):
                         yield Consumer(stream, name, f"consumers.{stream}/{name}", {}, absent=True)
 

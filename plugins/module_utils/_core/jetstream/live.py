@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..objects import Consumer, Stream
 from ..shapes import JSON
 from ..versions import Version
+
+_FEW = 8
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,17 @@ class Live:
     consumers: Mapping[str, Mapping[str, JSON]] = field(default_factory=dict)
     fullest: Mapping[str, int] = field(default_factory=dict)
     positions: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+
+
+def look_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everything: bool) -> Look:
+    """What to fetch from one account. A few objects are asked for by name, which a big account answers faster."""
+    parents = {consumer.stream.name for consumer in consumers}
+    named = parents | {stream.address.name for stream in streams}
+    few = len(named) <= _FEW and not everything
+    limits = {stream.address.name: stream.config.get("max_msgs_per_subject", 0) for stream in streams}
+    return Look(
+        streams=tuple(sorted(named)) if few else None,
+        subjects=tuple(subject for stream in streams for subject in stream.subjects) if few else (),
+        consumers=tuple(sorted(parents)),
+        per_subject={name: limit for name, limit in limits.items() if limit > 0},
+    )

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ..errors import Problems
-from ..objects import Place
+from ..errors import Problems, listing
+from ..objects import Consumer, Place, Stream
 from ..shapes import JSON
+from . import configs, marks, rules
 
 # Steps of one wave run together. A new stream's wave follows those of its origins, and its consumers follow it.
 MAKE_ROOM, UPDATE, FIRST_CREATE = 0, 1, 2
@@ -36,8 +37,12 @@ class Change:
 
 @dataclass
 class Plan:
-    """`again` says that these steps are only the first half: look again, and plan the rest."""
+    """`owner` marks what is written, and keeps the plan off other owners' objects.
 
+    `again` says that these steps are only the first half: look again, and plan the rest.
+    """
+
+    owner: str = ""
     waves: dict[int, dict[Place, list[Step]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -46,6 +51,32 @@ class Plan:
 
     def add(self, wave: int, place: Place, step: Step) -> None:
         self.waves[wave][place].append(step)
+
+    def may_write(self, declared: Stream | Consumer, info: JSON | None) -> bool:
+        theirs = marks.metadata(info).get(marks.OWNER, self.owner)
+        if self.owner and theirs != self.owner:
+            self.problems.add(
+                declared.path,
+                f"this belongs to the topology '{theirs}', not to '{self.owner}'. Use managed: false to link another "
+                f"topology's stream, or remove its metadata key {marks.OWNER} to take it over.",
+            )
+            return False
+        return True
+
+    def marked(self, config: JSON) -> JSON:
+        return {**config, "metadata": {**config.get("metadata", {}), marks.OWNER: self.owner}} if self.owner else config
+
+    def require(self, declared: Stream | Consumer, consent: str, keys: list[str], cost: str) -> None:
+        if keys and consent not in declared.allow:
+            others = f" (with {listing(keys[1:])})" if keys[1:] else ""
+            self.problems.add(
+                rules.key_path(declared, keys[0]),
+                f"this{others} {cost}. Keep the old value, or consent with allow: [{consent}].",
+            )
+
+    def note(self, declared: Stream | Consumer, action: str, before: JSON, after: JSON) -> None:
+        kind, name = ("stream", declared.address) if isinstance(declared, Stream) else ("consumer", declared)
+        self.changes.append(Change(kind, str(name), action, configs.normal(before), configs.normal(after)))
 
 
 def create_wave(depth: int) -> int:

@@ -39,6 +39,6 @@ def main() -> None:
             bench.declare(f"n{count}", topology(count))
             bench.play("deploy", f"n{count}", "-l", f"n{count}")
             asyncio.run(_publish(bench, count))
-        cases = {f"{count:,} links": partial(bench.play, "verify", f"n{count}", "-l", f"n{count}") for count in SIZES}
+        cases = {f"links: {count:,}": partial(bench.play, "verify", f"n{count}", "-l", f"n{count}") for count in SIZES}
         one, many = interleaved(cases, 3).values()
     compare("1,000 links against one", many.seconds / one.seconds, 3)

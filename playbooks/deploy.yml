@@ -1,4 +1,6 @@
 ---
+# The roles check their variables themselves. Ansible's own check would also evaluate them for localhost and for
+# hosts of no site, which may lack what they refer to.
 - name: Deploy the NATS topology
   hosts: "{{ nats_hosts | default('all:localhost') }}"
   gather_facts: false
@@ -16,8 +18,6 @@
         nats_install_skip_unreachable: true
       when: inventory_hostname in nats_deploy_start.installs
 
-    # The role checks the variables of the sites' hosts itself. Ansible's check would also evaluate them for
-    # localhost and for hosts of no site, which may lack what they refer to.
     - name: Configure the servers
       ansible.builtin.import_role:
         name: leafwright.nats.nats_server
@@ -38,3 +38,4 @@
     - name: Prove that messages move
       ansible.builtin.import_role:
         name: leafwright.nats.nats_verify
+        rolespec_validate: false

@@ -173,3 +173,15 @@ def test_a_login_in_the_clear_gets_a_warning(estate):
         "- {hosts: all, gather_facts: false, roles: [leafwright.nats.nats_server]}"
     )
     assert "Logins to hub cross the network in the clear" in estate.play("servers.yml", "--check").output
+
+
+@pytest.mark.matrix
+def test_a_new_secret_reaches_routes_and_leaves_without_a_restart(estate):
+    publishers = clustered(estate, "2.15.1")
+    counts = {name: publisher.stop() for name, publisher in publishers.items()}
+    pids = [estate.pid(host) for host in estate.hosts]
+    estate.variables["nats_secret"] = "another secret, just as long as the first"
+    estate.deploy()
+    assert [estate.pid(host) for host in estate.hosts] == pids
+    estate.client("one/L").publish("up.x", first=counts["up"])
+    estate.client("hub/A").wait_for_count("C-up", counts["up"] + LOAD, timeout=180)

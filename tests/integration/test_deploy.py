@@ -1,11 +1,14 @@
 """The life of an estate: first run, additions, removals, refusals and rollbacks."""
 
+import json
 import socket
 
+import nkeys
 import pytest
 
 from tests.support.client import LOAD
 from tests.support.estate import derived_password
+from tests.support.operator import new_key
 from tests.support.topologies import add_link, hub_and_leaves
 from tools.loopback import free_port, wait_for
 
@@ -210,3 +213,25 @@ def test_a_misspelt_group_is_refused_and_other_hosts_are_left_alone(estate):
     estate.deploy()
     assert estate.pid("hub")
     assert not estate.config("edge").exists()
+
+
+def test_roles_work_alone_with_an_nkey_and_a_server_that_others_run(estate, connect):
+    _key, seed = new_key(nkeys.PREFIX_BYTE_USER)
+    estate.topology = {"sites": hub_and_leaves(leaves=())}
+    add_link(estate.topology, "copy", "hub/A", "hub/B")
+    estate.variables.update(nats_server_service="none", nats_credentials={"accounts": {"hub/A": {"nkey": seed}}})
+    for name, hosts, roles in (("servers", "hub", ["server"]), ("streams", "localhost", ["jetstream", "verify"])):
+        play = {"hosts": hosts, "gather_facts": False, "roles": [f"leafwright.nats.nats_{role}" for role in roles]}
+        (estate.directory / f"{name}.yml").write_text(json.dumps([play]))
+    assert estate.play("servers.yml").changed
+    assert seed not in estate.config("hub").read_text()
+    assert estate.monitor("hub") is None
+    estate.restart("hub")
+    estate.play("streams.yml")
+    connect(estate.url("hub"), nkeys_seed_str=seed).publish("copy.x")
+    estate.client("hub/B").wait_for_count("C-copy", LOAD)
+
+    digest = estate.monitor("hub")["config_digest"]
+    add_link(estate.topology, "more", "hub/A", "hub/B")
+    assert "hub does not run its config yet" in estate.play("servers.yml").output
+    assert estate.monitor("hub")["config_digest"] == digest

@@ -1,5 +1,7 @@
 """Every kind of link on every route, judged by a client of its own."""
 
+import signal
+
 import pytest
 
 from tests.support.client import LOAD, run
@@ -177,3 +179,22 @@ def test_a_third_account_and_a_second_leaf_hear_nothing(estate):
     estate.client("hub/B").wait_for_count("C-account", LOAD)
     estate.client("one/L").wait_for_count("C-leaf", LOAD)
     assert [s for s in heard if s.startswith(("DELIVER.one.", "DELIVER.hub.", "account.", "leaf."))] == []
+
+
+def test_a_workqueue_keeps_what_a_frozen_leaf_of_a_leaf_has_not_stored(estate):
+    sites = hub_and_leaves()
+    sites["two"]["leaf_of"] = {"site": "one", "accounts": ["L"]}
+    estate.topology = {"sites": sites}
+    add_link(estate.topology, "down", "hub/A", "two/L", "workqueue")
+    estate.deploy()
+    origin = estate.client("hub/A")
+    origin.publish("down.x")
+    origin.wait_for_count("O-down", 0)
+    # Frozen, it still looks connected, so the origin goes on delivering into the void.
+    estate.signal("two", signal.SIGSTOP)
+    origin.publish("down.x", first=LOAD)
+    estate.restart("two")
+    copy = estate.client("two/L")
+    copy.wait_for_count("C-down", 2 * LOAD, timeout=180)
+    assert copy.numbers("C-down") == list(range(2 * LOAD))
+    origin.wait_for_count("O-down", 0)

@@ -85,7 +85,7 @@ def test_the_first_link_page_works_as_written(tmp_path, connect):
     ports = {port: free_port() for port in re.findall(r"port: (\d+)", hosts)}
     (tmp_path / "group_vars").mkdir()
     (tmp_path / "hosts.yml").write_text(re.sub(r"(?<=port: )\d+", lambda match: str(ports[match[0]]), hosts))
-    (tmp_path / "group_vars" / "all.yml").write_text(variables)
+    (tmp_path / "group_vars" / "all.yml").write_text(variables + 'nats_verify_report: "{{ inventory_dir }}/r.json"')
     environment = ansible.environment(tmp_path)
     environment["PATH"] += f"{os.pathsep}{binary().parent}"
 
@@ -109,6 +109,7 @@ def test_the_first_link_page_works_as_written(tmp_path, connect):
         copy = connect(f"nats://127.0.0.1:{ports['14222']}", "leafwright-ANALYTICS", password)
         assert copy.stream("ORDERS")["state"]["bytes"] > 6_000_000
         assert "caught up" in (tmp_path / "report.html").read_text()
+        assert json.loads((tmp_path / "r.json").read_text())["ok"]
         shell(stop)
     finally:
         for home in tmp_path.glob("run/*"):

@@ -151,6 +151,7 @@ class Estate:
         with (self.directory / host / "by-hand.log").open("a") as log:
             command = [self.hosts[host]["nats_server_binary"], "-c", self.config(host)]
             self._processes.append(subprocess.Popen(command, stdout=log, stderr=log))
+        (self.directory / host / "nats.pid").write_text(str(self._processes[-1].pid))
         wait_for(lambda: (self.monitor(host, "healthz?js-enabled-only=true") or {}).get("status") == "ok", "the start")
 
     def edit_config(self, host, edit):

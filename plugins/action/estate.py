@@ -11,6 +11,7 @@ from typing import Any
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.connection import nats_py
 from ..module_utils._core.errors import Failure
+from ..module_utils._core.servers.hosts import Host
 from ..plugin_utils import _cleanup, _preflight, _proof, _render, _server_plan, _server_review, _streams
 from ..plugin_utils import _notes as notes
 from ..plugin_utils._action import Action
@@ -57,16 +58,18 @@ class ActionModule(Action):
         if work == "render":
             return _render.render(inputs, check_mode)
         with RelayingDispatcher(inputs, inputs.in_sight, resuming) as dispatcher:
-            if work == "plan":
-                return _server_plan.plan(*_server_plan.recall(inputs), dispatcher, check_mode)
             if work == "preflight":
                 return _preflight.preflight(inputs, dispatcher)
             if work == "review":
                 return _server_review.review(inputs, dispatcher)
-            return {"apply": _streams.apply, "verify": _proof.verify, "cleanup": _cleanup.cleanup}[work](
-                inputs, dispatcher, check_mode
-            )
+            works = {
+                "plan": _server_plan.plan,
+                "apply": _streams.apply,
+                "verify": _proof.verify,
+                "cleanup": _cleanup.cleanup,
+            }
+            return works[work](inputs, dispatcher, check_mode)
 
 
-def _installs(host: Any) -> bool:
+def _installs(host: Host) -> bool:
     return not host.binary and host.config_mode == "whole"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import ipaddress
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -16,13 +17,14 @@ from ..module_utils._core.jetstream.estate_planner import EstatePlanner
 from ..module_utils._core.jetstream.live import Live
 from ..module_utils._core.objects import Place
 from ..module_utils._core.servers import record
-from ..module_utils._core.servers.flags import Node, Nodes, oldest
+from ..module_utils._core.servers.flags import Node, Nodes
 from ..module_utils._core.servers.lingering import lingering
 from ..module_utils._core.servers.orders import Inspection, Order
 from ..module_utils._core.servers.rendering import Rendering
 from ..module_utils._core.servers.splicing import additions_for
 from ..module_utils._core.servers.whole_config import WholeConfigs
 from ..module_utils._core.topology.model import Site
+from ..module_utils._core.versions import OLDEST_SUPPORTED
 from . import _drafts
 from . import _notes as notes
 from ._inputs import Inputs
@@ -57,36 +59,33 @@ def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
     return {}
 
 
-def recall(inputs: Inputs) -> tuple[Inputs, record.Memory, dict[str, Inspection], dict[str, str]]:
-    """Read the hosts' inspections: the inputs with remembered members, the records, and the offline edges."""
-    problems, memory, inspections, offline = Problems(), record.Memory(), {}, {}
+def _recall(inputs: Inputs) -> tuple[dict[str, record.Memory], dict[str, Inspection], dict[str, str]]:
+    """Read the hosts' answers: each site's record, each host's inspection, and the offline edges."""
+    problems, inspections, offline = Problems(), {}, {}
+    records: dict[str, record.Memory] = defaultdict(record.Memory)
     members = notes.get("members")
     for site in inputs.topology.sites.values():
         for name in filter(members.__contains__, site.hosts):
             outcome = notes.get(f"outcome {name}") or Trouble("it was not inspected.", offline=True)
             if isinstance(outcome, Inspection):
                 inspections[name] = outcome
-                memory.read(outcome.record)
+                records[site.name].read(outcome.record)
             elif outcome.offline and site.hub and not site.is_hub:
                 offline[site.name] = outcome.message
             else:
                 problems.add(name, outcome.message)
     for name, message in inputs.strays.items():
         # A site that its neighbours remember is real, and only missing from this slice of the inventory.
-        if name not in memory.sites and name not in memory.members:
+        if not any(name in memory.sites or name in memory.members for memory in records.values()):
             problems.add("", message)
     problems.raise_any()
-    return inputs.remembering(memory.members), memory, inspections, offline
+    return dict(records), inspections, offline
 
 
-def plan(
-    inputs: Inputs,
-    memory: record.Memory,
-    inspections: Mapping[str, Inspection],
-    offline: Mapping[str, str],
-    dispatcher: Dispatcher,
-    check_mode: bool,
-) -> Result:
+def plan(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
+    records, inspections, offline = _recall(inputs)
+    inputs = inputs.remembering(record.trusted_members(inputs.topology, records))
+    recorded = record.trusted_links(inputs.topology, records)
     topology, prune = inputs.topology, inputs.options.get("nats_jetstream_prune", False)
     down = {name for name, found in inspections.items() if not found.running}
     stopped = {site.name for site in topology.sites.values() if site.hosts and down.issuperset(site.hosts)}
@@ -103,15 +102,9 @@ def plan(
 
     writable = inputs.in_limit - offline.keys()
     in_hand = {place: state for place, state in live.items() if place.site in writable}
-    kept = lingering(topology, memory.links.values(), in_hand, foreign, as_if_removed=check_mode)
-    rendering = Rendering(topology, nodes, kept, memory.links)
-    expected = {
-        place: replace(
-            state, version=node.version or state.version, clustered=state.clustered or len(nodes[place.site]) > 1
-        )
-        for place, state in live.items()
-        for node in [oldest(nodes[place.site]) or nodes[place.site][0]]
-    }
+    kept = lingering(topology, recorded.values(), in_hand, foreign, as_if_removed=check_mode)
+    rendering = Rendering(topology, nodes, kept, recorded)
+    expected = {place: _as_deployed(state, nodes[place.site]) for place, state in live.items()}
     EstatePlanner(topology, expected, writable, foreign, prune).plan.problems.raise_any()
 
     warnings = [f"{site} is offline, and stays as it is: {reason}" for site, reason in offline.items()]
@@ -123,14 +116,18 @@ def plan(
         if not (same_text and found.settled and found.running in (found.version, None)):
             notes.put(f"order {name}", order)
             changing.append(name)
-            empty = Live(
-                min(node.version for node in nodes[site.name] if node.version), len(site.hosts) > 1, site.domain
-            )
+            empty = _as_deployed(Live(OLDEST_SUPPORTED, domain=site.domain), nodes[site.name])
             forecast.update({Place(site.name, account): empty for account in site.accounts})
     notes.put("members", frozenset(changing))
     notes.put("drafts", drafts)
     notes.put("planned", Planned(tuple(changing), offline, forecast, rendering.flags.held_back, bool(kept)))
     return {"busy": bool(changing), "warnings": warnings + _cleartext(inputs, inspections)}
+
+
+def _as_deployed(live: Live, nodes: tuple[Node, ...]) -> Live:
+    """An account as the JetStream plan will find it, once its servers run their new binaries."""
+    version = min((node.version for node in nodes if node.version), default=live.version)
+    return replace(live, version=version, clustered=live.clustered or len(nodes) > 1)
 
 
 def _nodes(
@@ -177,7 +174,7 @@ def _check_sites(inputs: Inputs, inspections: Mapping[str, Inspection], problems
         site, replicas = topology.sites[stream.address.site], stream.config.get("num_replicas", 1)
         if 0 < len(site.hosts) < replicas and not inputs.is_spliced(site) and not stream.absent:
             problems.add(
-                f"{stream.path}.num_replicas", f"site {site.name} has only {len(site.hosts)} of them to offer."
+                f"{stream.path}.num_replicas", f"site {site.name} has too few hosts. Use at most {len(site.hosts)}."
             )
 
 
@@ -192,33 +189,20 @@ def _orders(
     for site in sites.values():
         hub = sites.get(site.hub)
         names = [name for name in site.hosts if name in inspections and site.name not in offline]
-        if names and (
-            site.name in inputs.strays
-            or (hub and not hub.leaf_urls and not hub.servers and (not hub.hosts or hub.name in inputs.strays))
-        ):
-            warnings.append(
-                f"{site.name} stays as it is, since this inventory lacks hosts that its config has to name."
-            )
+        lacks_hub = hub and not (hub.leaf_urls or hub.servers) and (not hub.hosts or hub.name in inputs.strays)
+        if names and (lacks_hub or site.name in inputs.strays):
+            warnings.append(f"{site.name} stays as it is, since this inventory lacks hosts that its config must name.")
             continue
-        neighbours = [*filter(None, [hub]), *rendering.leaves[site.name]]
+        neighbours = [*[site] * (len(site.hosts) > 1), *filter(None, [hub]), *rendering.leaves[site.name]]
         for node in (node for node in rendering.nodes[site.name] if node.name in names):
             host, order = inputs.hosts[node.name], notes.get(f"order {node.name}")
-            lines = list(
-                record.lines_for(
-                    [site] * (len(site.hosts) > 1) + neighbours,
-                    rendering.links_through[site.name],
-                    inspections[node.name].certificates,
-                )
-            )
-            flags = rendering.flags.of(site.name, node)
+            certificates, flags = inspections[node.name].certificates, rendering.flags.of(site.name, node)
+            lines = list(record.lines_for(neighbours, rendering.links_through[site.name], certificates))
             if host.config_mode == "splice":
-                yield (
-                    site,
-                    node.name,
-                    replace(order, additions=additions_for(rendering, inputs.logins, site, host, flags, lines)),
-                )
+                order = replace(order, additions=additions_for(rendering, inputs.logins, site, host, flags, lines))
             else:
-                yield site, node.name, replace(order, text=configs.text(site, host, flags, lines))
+                order = replace(order, text=configs.text(site, host, flags, lines))
+            yield site, node.name, order
 
 
 def _cleartext(inputs: Inputs, names: Collection[str]) -> list[str]:

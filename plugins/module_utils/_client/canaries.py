@@ -16,6 +16,7 @@ from .._core import versions
 from .._core.errors import Failure
 from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Question, payload
 from .connection import Connection, together
+from .system import LeafState, leaf_state
 
 _HEADER = "Leafwright-Probe"
 # A subscription takes a moment to cross a leaf, so canaries are sent again until nothing new comes for this long.
@@ -123,12 +124,15 @@ async def exchange(connection: Connection, work: Canaries, board: Board) -> Hear
 
 
 async def ask(connection: Connection, work: Questions) -> list[str]:
-    return await together(_ask(connection, question, index) for index, question in enumerate(work.questions))
+    # A trace must not cross a leaf: the far side logs a violation for its answer, or on 2.10 would not honour it.
+    traces = connection.version >= versions.MESSAGE_TRACING and any(question.control for question in work.questions)
+    traces = traces and await leaf_state(connection, LeafState(0)) is False
+    return await together(_ask(connection, question, index, traces) for index, question in enumerate(work.questions))
 
 
-async def _ask(connection: Connection, question: Question, index: int) -> str:
+async def _ask(connection: Connection, question: Question, index: int, may_trace: bool) -> str:
     if question.control:
-        if connection.version < versions.MESSAGE_TRACING or await _trace(connection, question.control) != CROSSES:
+        if not may_trace or await _trace(connection, question.control) != CROSSES:
             return UNKNOWN
         return await _trace(connection, question.subject)
     reply = f"{question.reply}{index}"

@@ -252,14 +252,12 @@ def _watched(case: _Case) -> tuple[str, JSON, bool]:
 
 def _peek(case: _Case) -> Peek:
     e, reading = case.evidence, reading_of(case.evidence)
-    if not (e.watched and e.origin):
-        raise AssertionError
-    position = e.watched.position or 0
+    position, digest = (e.watched.position or 0, e.watched.digest) if e.watched else (0, "")
     return Peek(
         stream=case.link.origin.name,
         filters=tuple(filters_of(reading)),
         after=max(position, reading.get("opt_start_seq", 1) - 1),
         not_before=reading.get("opt_start_time", ""),
-        digest_of=position if e.watched.digest else 0,
-        last_seq=e.origin["state"]["last_seq"],
+        digest_of=position if digest else 0,
+        last_seq=e.origin["state"]["last_seq"] if e.origin else 0,
     )

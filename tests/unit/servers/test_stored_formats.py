@@ -71,3 +71,12 @@ def test_ownership_metadata():
         "s1_example/L/OUT": {**owner, "leafwright.feeds": "hub"},
         f"s1_example/L/OUT/{DURABLE}": {**owner, "leafwright.copy": "hub/B/COPY"},
     }
+
+
+def test_an_edges_record_cannot_vouch_for_a_member_or_a_grant_on_its_hub():
+    hub, edge = record.Memory(), record.Memory()
+    hub.read(RECORD)
+    edge.read(["member stores stranger", "link mine ephemeral hub/A/ALL s1_example/L/X $JS.hub.API * > wide"])
+    records = {"hub": hub, "s1_example": edge}
+    assert record.trusted_members(TOPOLOGY, records) == {"stores": {"s1_example"}}
+    assert [link.owner for link in record.trusted_links(TOPOLOGY, records).values()] == ["across", "far"]

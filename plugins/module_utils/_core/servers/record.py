@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..needs import LINK_KINDS
 from ..objects import Address
-from ..topology.model import Site, Wiring
+from ..topology.model import Site, Topology, Wiring
+from ..topology.routes import Routes
 
 FORMAT = "format 1"
 
@@ -31,7 +32,7 @@ def lines_for(neighbours: Iterable[Site], links: Iterable[Wiring], certificates:
 
 @dataclass
 class Memory:
-    """The records of all inspected hosts together."""
+    """The records of one site's hosts."""
 
     members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     sites: set[str] = field(default_factory=set)
@@ -49,3 +50,29 @@ class Memory:
                     ends = Address(*origin.split("/")), Address(*copy.split("/"))
                     link = Wiring(link_kind, *ends, api_prefix, consumer, deliver, owner, reply == "narrow")
                     self.links[link.essence] = link
+
+
+def trusted_members(topology: Topology, records: Mapping[str, Memory]) -> dict[str, set[str]]:
+    """Only a fleet's hub can vouch for a member. An edge's file is in the hands of whoever holds the edge."""
+    members: dict[str, set[str]] = defaultdict(set)
+    for site, memory in records.items():
+        for fleet, names in memory.members.items() if topology.sites[site].is_hub else ():
+            members[fleet] |= names
+    return members
+
+
+def trusted_links(topology: Topology, records: Mapping[str, Memory]) -> dict[tuple[object, ...], Wiring]:
+    """The links that each inspected site on their route records itself, or has on the word of its hub.
+
+    Otherwise an edge could write itself a grant on its hub.
+    """
+    routes, trusted = Routes(topology.sites), {}
+    # A hub's word on a link comes last, and so stands.
+    for site in sorted(records, key=lambda name: topology.sites[name].is_hub):
+        for essence, link in records[site].links.items():
+            route = routes.between(link.origin.place, link.target.place) or ()
+            inspected = {end.site for boundary in route for end in boundary[:2] if end.site in records}
+            agreeing = {name for name in inspected if essence in records[name].links}
+            if site in inspected and all(agreeing.intersection(routes.ancestry(name)) for name in inspected):
+                trusted[essence] = link
+    return trusted

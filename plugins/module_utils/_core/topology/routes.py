@@ -38,7 +38,7 @@ class Routes:
     def _find(self, origin: Place, target: Place) -> Route | None:
         if any(end.account not in getattr(self._sites.get(end.site), "accounts", ()) for end in (origin, target)):
             return None
-        up, down = self._ancestry(origin.site), self._ancestry(target.site)
+        up, down = self.ancestry(origin.site), self.ancestry(target.site)
         meeting = next((site for site in up if site in down), None)
         if meeting is None:
             return None
@@ -49,7 +49,8 @@ class Routes:
             best = _cross(best, [Boundary(hub, leaf, leaf) for leaf, hub in self._connections(site)])
         return _reach(best, target) if best else None
 
-    def _ancestry(self, site: str) -> list[str]:
+    def ancestry(self, site: str) -> list[str]:
+        """The site, its hub, and that hub's hub."""
         chain = [site]
         while (hub := self._sites[chain[-1]].hub) in self._sites and hub not in chain:
             chain.append(hub)

@@ -10,11 +10,10 @@ from ..jetstream import sources
 from ..objects import filters_of
 from ..shapes import JSON
 from .diagnosis import describe
-from .evidence import Evidence, Judgement, Missing, Thresholds
+from .evidence import Evidence, Judgement, Missing, Thresholds, Watched
 
 PASSING = ("caught_up", "connected")
 _REDEPLOY = "Run deploy."
-_RECREATE_COPY = "Recreate the copy: it resumes from a sequence that the new origin counts differently."
 
 
 def passes(verdict: str, thresholds: Thresholds) -> bool:
@@ -30,18 +29,17 @@ def reading_of(e: Evidence) -> JSON:
 def judge(e: Evidence, thresholds: Thresholds) -> Judgement:
     if _durable_is_unheard(e):
         e = replace(e, crossing=replace(e.crossing, missing=(*e.crossing.missing, _unheard(e))))
-    found = {"behind": _behind(e), "missing": e.crossing.missing, "warnings": e.crossing.warnings}
-    dead = "stalled" if e.watched and e.watched.ever_active else "never_connected"
-    for cause, applies, reason, fix in CAUSES:
-        if applies(e):
-            return Judgement(dead, reason(e), cause, fix, **found)  # type: ignore[arg-type]
-    return replace(_by_progress(e, thresholds, dead), **found)  # type: ignore[arg-type]
+    return replace(_decide(e, thresholds), behind=_behind(e), missing=e.crossing.missing, warnings=e.crossing.warnings)
 
 
-def _by_progress(e: Evidence, thresholds: Thresholds, dead: str) -> Judgement:
+def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
     watched = e.watched
+    dead = "stalled" if watched and watched.ever_active else "never_connected"
+    for cause, applies, reason_for, remedy in CAUSES:
+        if applies(e):
+            return Judgement(dead, reason_for(e), cause, remedy)
     if not watched:
-        raise AssertionError
+        return Judgement(dead, "The copy does not report on this source.", "source_absent", _REDEPLOY)
     if watched.error:
         said = f"{watched.error.get('description')} (error {watched.error.get('err_code')})"
         return Judgement(dead, f"The source reports: {said}.", "source_error", final=False)
@@ -50,7 +48,7 @@ def _by_progress(e: Evidence, thresholds: Thresholds, dead: str) -> Judgement:
         fix = "A source that has failed can wait 150 s before it tries again. Verify again, or read the servers' logs."
         return Judgement(dead, reason, "silent", fix, final=False)
     moved = watched.stored_more if watched.position is None else watched.position > (watched.started_at or 0)
-    complete = _is_complete(e)
+    complete = _is_complete(e, watched)
     if complete is False and not (moved and (_behind(e) or 0) <= thresholds.max_behind):
         if moved:
             return Judgement("progressing", "Messages arrive, but the copy has not caught up yet.", final=False)
@@ -65,26 +63,22 @@ def _by_progress(e: Evidence, thresholds: Thresholds, dead: str) -> Judgement:
     return Judgement("caught_up", "The copy holds all that the origin had." if complete else "The copy keeps up.")
 
 
-def _is_complete(e: Evidence) -> bool | None:
+def _is_complete(e: Evidence, watched: Watched) -> bool | None:
     """Whether the copy has all that the origin held when verification began; None if that cannot be seen."""
-    if not e.watched:
-        raise AssertionError
     if not e.sees_origin:
-        return False if e.watched.lag else None
+        return False if watched.lag else None
     if e.peeked.next_sequence is None or e.peeked.next_sequence > e.goal:
         return True
     # Without a position, or where the copy drops the next message as a duplicate, only the consumer knows.
-    if e.watched.position is not None and not (
-        e.peeked.next_has_id and (e.copy or {})["config"].get("duplicate_window")
-    ):
+    if watched.position is not None and not (e.peeked.next_has_id and (e.copy or {})["config"].get("duplicate_window")):
         return False
     if e.consumer:
         durable = e.consumer["config"].get("ack_policy") == "flow_control"
         reached = e.consumer["ack_floor" if durable else "delivered"]["stream_seq"] >= e.goal
         return bool(reached or not (e.consumer["num_pending"] or e.consumer["num_ack_pending"]))
-    if e.watched.lag or "flow_control" in e.crossing.unproven:
-        return False if e.watched.lag else None
-    return None if e.watched.position is None else True
+    if watched.lag or "flow_control" in e.crossing.unproven:
+        return False if watched.lag else None
+    return None if watched.position is None else True
 
 
 def _is_acknowledged(e: Evidence) -> bool:
@@ -100,7 +94,7 @@ def _behind(e: Evidence) -> int | None:
     state = e.origin["state"]
     if not e.watched:
         return int(state["messages"])
-    if e.peeked.next_sequence is None or (e.watched.fresh and _is_complete(e)):
+    if e.peeked.next_sequence is None or (e.watched.fresh and _is_complete(e, e.watched)):
         return 0
     bound = int(min(state["last_seq"] - e.peeked.next_sequence + 1, state["messages"]))
     if filters_of(reading_of(e)) == [">"] and e.watched.position is not None:
@@ -213,7 +207,7 @@ CAUSES: tuple[tuple[str, Callable[[Evidence], object], Callable[[Evidence], str]
         "origin_recreated",
         _origin_recreated,
         lambda e: f"The origin {e.origin_address} was recreated: it is behind the copy's position, or differs from it.",
-        _RECREATE_COPY,
+        "Recreate the copy: it resumes from a sequence that the new origin counts differently.",
     ),
     (
         "durable_absent",

@@ -66,7 +66,8 @@ class ActionModule(Action):
         }
 
     def _ask(self, step: str) -> Any:
-        answer = self.on_host("estate_host", self._vars, step=step, order=wire.dumps(self._order))
+        module = "estate_host" if self._order.additions is None else "estate_splice"
+        answer = self.on_host(module, self._vars, step=step, order=wire.dumps(self._order))
         return answer if isinstance(answer, Trouble) else wire.loads(answer, CLASSES)
 
     def _do(self, step: str) -> Any:

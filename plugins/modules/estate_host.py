@@ -40,27 +40,12 @@ action:
   sample: reload
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._ansible.results import finish
-from ..module_utils._core import wire
-from ..module_utils._core.servers.orders import CLASSES
-from ..module_utils._host.rollout import Rollout
+from ..module_utils._ansible.host_steps import serve
 from ..module_utils._host.server import Server
 
 
-def answer(step: str, order: str) -> object:
-    server = Server(wire.loads(order, CLASSES))
-    rollout = Rollout(server)
-    steps = {"inspect": server.inspect, "stage": server.stage, "settle": rollout.settle, "roll_back": rollout.roll_back}
-    return steps[step]() if step in steps else rollout.apply(restart=step != "apply", hold=step == "restart_and_hold")
-
-
 def main() -> None:
-    text = {"type": "str"}
-    options = {"step": {**text, "required": True}, "order": {**text, "no_log": True}, "host": text}
-    module = AnsibleModule(argument_spec=options, supports_check_mode=True)
-    finish(module, lambda: {"answer": wire.dumps(answer(module.params["step"], module.params["order"]))})
+    serve(Server, host={"type": "str"})
 
 
 if __name__ == "__main__":

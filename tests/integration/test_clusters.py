@@ -50,6 +50,7 @@ def spans(estate, host):
     ]
 
 
+@pytest.mark.matrix
 def test_an_upgrade_with_a_flag_flip_rolls_one_node_at_a_time_and_loses_nothing(estate):
     publishers = clustered(estate, "2.14.6")
     for host in estate.hosts:
@@ -76,6 +77,7 @@ def test_an_upgrade_with_a_flag_flip_rolls_one_node_at_a_time_and_loses_nothing(
     assert len(durable["cluster"]["replicas"]) == 2
 
 
+@pytest.mark.matrix
 def test_a_killed_leader_and_a_cut_leaf_lose_nothing_and_a_degraded_cluster_is_not_rolled(estate):
     publishers = clustered(estate, "2.15.1")
     hub = estate.client("hub/A")

@@ -24,7 +24,7 @@ def test_check_mode_shows_an_estate_that_does_not_exist_and_writes_nothing(estat
     assert not any((estate.directory / name).exists() for name in ("hub", "one", "report.json"))
 
 
-@pytest.mark.parametrize("version", ["2.15.1", "2.10.26"])
+@pytest.mark.parametrize("version", ["2.15.1", pytest.param("2.10.26", marks=pytest.mark.matrix)])
 def test_a_new_link_flows_without_a_restart_and_only_its_leaf_reconnects(estate, version):
     estate.topology = {"sites": hub_and_leaves()}
     estate.host("hub", version)
@@ -215,6 +215,7 @@ def test_a_misspelt_group_is_refused_and_other_hosts_are_left_alone(estate):
     assert not estate.config("edge").exists()
 
 
+@pytest.mark.matrix
 def test_roles_work_alone_with_an_nkey_and_a_server_that_others_run(estate, connect):
     _key, seed = new_key(nkeys.PREFIX_BYTE_USER)
     estate.topology = {"sites": hub_and_leaves(leaves=())}

@@ -38,7 +38,10 @@ def positions(client):
     return found, floors
 
 
-@pytest.mark.parametrize("version", ["2.15.1", "2.14.6", "2.10.26"])
+@pytest.mark.parametrize(
+    "version",
+    ["2.15.1", pytest.param("2.14.6", marks=pytest.mark.matrix), pytest.param("2.10.26", marks=pytest.mark.matrix)],
+)
 def test_each_missing_purpose_breaks_what_it_should_and_is_the_only_one_named(estate, version):
     estate.topology = {"sites": hub_and_leaves()}
     estate.variables["nats_verify_timeout"] = 15
@@ -106,7 +109,10 @@ def test_each_missing_purpose_breaks_what_it_should_and_is_the_only_one_named(es
         assert len(clients["hub/A"].consumers(f"O-{name}")) == 1
 
 
-@pytest.mark.parametrize("version", ["2.15.1", "2.14.6", pytest.param("2.12.8", marks=pytest.mark.matrix)])
+@pytest.mark.parametrize(
+    "version",
+    [pytest.param("2.15.1", marks=pytest.mark.matrix), "2.14.6", pytest.param("2.12.8", marks=pytest.mark.matrix)],
+)
 def test_links_that_only_look_healthy_fail_and_healthy_ones_pass(estate, version):
     topology = estate.topology = {"sites": hub_and_leaves(leaves=())}
     estate.host("hub", version)

@@ -53,7 +53,7 @@ def test_every_kind_on_every_route_copies_exactly_once(estate, subject_format):
 @pytest.mark.parametrize(
     ("hub", "one", "two"),
     [
-        ("2.10.26", "2.15.1", "2.10.26"),
+        pytest.param("2.10.26", "2.15.1", "2.10.26", marks=pytest.mark.matrix),
         ("2.15.1", "2.12.8", "2.10.26"),
         pytest.param("2.12.8", "2.12.8", "2.15.1", marks=pytest.mark.matrix),
         pytest.param("2.11.11", "2.14.6", "2.12.8", marks=pytest.mark.matrix),

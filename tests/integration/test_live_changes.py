@@ -19,7 +19,7 @@ from tools.loopback import wait_for
 HANDOVERS = {"limits": "ephemeral", "workqueue": "managed", "interest": "managed"}
 
 
-@pytest.mark.parametrize("version", ["2.15.1", "2.14.6"])
+@pytest.mark.parametrize("version", ["2.15.1", pytest.param("2.14.6", marks=pytest.mark.matrix)])
 def test_a_durable_takes_over_exactly_under_load(estate, version):
     topology = estate.topology = {"sites": hub_and_leaves(["one"])}
     estate.host("hub", version)

@@ -149,6 +149,7 @@ def test_the_modules_examples_run_with_the_documented_permissions(start_server, 
     assert client.consumers("ORDERS")["billing"]["paused"]
 
 
+@pytest.mark.matrix
 def test_verify_runs_with_the_documented_permissions(estate):
     _applying, verifying, system = map(yaml.safe_load, blocks("docs/permissions.md", "yaml"))
     estate.topology = {"sites": hub_and_leaves(leaves=())}

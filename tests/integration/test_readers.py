@@ -53,7 +53,7 @@ async def is_answered(nc, subject):
     return True
 
 
-@pytest.mark.parametrize("subject_format", ["v1", "v2"])
+@pytest.mark.parametrize("subject_format", [pytest.param("v1", marks=pytest.mark.matrix), "v2"])
 def test_readers_can_pull_and_answer_and_nothing_else(estate, subject_format):
     consumers = {
         f"hub/A/JOBS/{name}": {"ack_wait": "8s", "max_ack_pending": 200, "readers": place}

@@ -113,6 +113,7 @@ def test_links_are_spliced_in_carry_messages_and_leave_no_byte_behind(estate, by
     assert by_hand.client("edge", "SHOP").consumers("OUTBOX") == {}
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("version", ["2.15.1", pytest.param("2.10.26", marks=pytest.mark.matrix)])
 def test_a_config_without_a_monitoring_port_is_proved_through_the_system_account(estate, by_hand, version):
     start_hub(by_hand, monitored=False, version=version)
@@ -154,6 +155,7 @@ def test_restricting_an_unrestricted_leaf_is_refused(estate, by_hand):
     assert by_hand.files("hub", "edge") == original
 
 
+@pytest.mark.matrix
 def test_v2_on_a_leaf_waits_for_a_v1_only_permission_on_its_hub(estate, by_hand):
     requests = '"$JS.EDGE.API.CONSUMER.CREATE.LOGS", "$JS.EDGE.API.CONSUMER.CREATE.LOGS.>", "$JS.FC.LOGS.>"'
     start_hub(by_hand, EDGE_USER.replace('"later.>"', requests).replace('"shop.>"', '"LOGS.>", "$JSC.R.>"'))

@@ -27,6 +27,7 @@ def one_link(estate, version):
     }
 
 
+@pytest.mark.matrix
 def test_ephemeral_links_lose_and_double_nothing_from_2_12_to_2_15(estate):
     one_link(estate, "2.12.8")
     estate.host("edge", "2.12.8")

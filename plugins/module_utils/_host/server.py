@@ -129,15 +129,8 @@ class Server:
 
     def wanted_files(self) -> dict[str, bytes]:
         """The new content of each file that changes."""
-        if self.order.additions is None:
-            text = self.order.text.encode()
-            return {} if text == files.read(self.path) else {self.path: text}
-        if not self.version:
-            raise Failure(f"there is no nats-server at {self.program}. Set nats_server_binary.")
-        # Imported late: a module is compiled anew for each task, and the splice is two thirds of this one.
-        from .._core.splice.run import splice
-
-        return splice(self.path, None, self.environment, self.order.additions, self.version)
+        text = self.order.text.encode()
+        return {} if text == files.read(self.path) else {self.path: text}
 
     def propose(self, changed: Mapping[str, bytes]) -> Proposal:
         document = self.parse(changed)
@@ -181,10 +174,6 @@ class Server:
         """The proposal, once the host's own binary has read a staged copy of the whole tree."""
         changed = self.wanted_files()
         proposal = self.propose(changed)
-        if self.order.additions is not None and self.current and (document := self.parse(changed)):
-            from .._core.servers.splicing import outlined
-
-            proposal = replace(proposal, spliced=outlined(document, self.current, self.version, self.host.name))
         if not self.version or proposal.action == "none":
             return proposal
         with tempfile.TemporaryDirectory() as scratch:
@@ -202,12 +191,8 @@ class Server:
         return text is not None and not text.startswith(HEADER.encode())
 
     def _staged(self, changed: Mapping[str, bytes], scratch: str) -> str:
-        if self.order.additions is None:
-            files.write(scratch + self.path, self.order.text.encode())
-            return scratch + self.path
-        from .._core.splice.run import stage
-
-        return stage(self.path, changed, scratch, self.environment)
+        files.write(scratch + self.path, self.order.text.encode())
+        return scratch + self.path
 
     def _test(self, path: str) -> tuple[bool, str]:
         directory = os.path.dirname(self.path)

@@ -7,7 +7,7 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 requirements:
-  - nats-py 2.9 or later, with nkeys for O(nkey) and O(creds)
+  - nats-py 2.17 or later, with nkeys for O(nkey) and O(creds)
 notes:
   - An option that is not given comes from the C(nats) CLI's environment variable, and then from its context.
   - Set the connection once for all modules with C(module_defaults) and C(group/leafwright.nats.nats).

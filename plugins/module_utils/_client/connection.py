@@ -21,8 +21,8 @@ from .._core.versions import Version
 
 T = TypeVar("T")
 
-# The first release whose connect() takes every option used here.
-OLDEST_NATS_PY = (2, 9)
+# Earlier releases log in without TLS, although it was asked for, if the server does not offer it.
+OLDEST_NATS_PY = (2, 17)
 IN_FLIGHT = 32
 _LONGEST_CONNECT = 5
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import subprocess
 import sys
 
-from . import audit, compiler, fleet, objects, verification
-
-ALL = {module.__name__.rpartition(".")[2]: module.main for module in (compiler, audit, objects, verification, fleet)}
+ALL = ("compiler", "audit", "objects", "verification", "fleet")
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     raise SystemExit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(ALL)}.")
 for name in sys.argv[1:] or ALL:
     print(f"\n== {name}", flush=True)
-    ALL[name]()
+    # Each gets a process of its own, because a child's peak memory starts at its parent's.
+    if subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=False).returncode:
+        raise SystemExit(1)

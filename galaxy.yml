@@ -13,7 +13,6 @@ build_ignore:
   - .*
   - "*/__pycache__"
   - Makefile
-  - ansible.cfg
   - benchmarks
   - dist
   - examples/*/run

@@ -37,13 +37,18 @@ def rendering_of(context: Any, topology: Any) -> Rendering:
         isinstance(site, Mapping) and "each" in site for site in sites.values()
     )
     groups = plain(context.get("groups") or {}, "groups") if has_fleet else {}
+    site_names = _site_names(context.get("hostvars") or {}, groups.get("all", ()))
     # A template calls several filters on one topology.
-    if _latest and _latest[0] == (declared, groups):
+    if _latest and _latest[0] == (declared, groups, site_names):
         return cast(Rendering, _latest[1])
 
     def hosts_of(patterns: Sequence[str]) -> list[str]:
         return [host for pattern in patterns for host in groups.get(pattern, [pattern])]
 
-    rendering = Rendering(compile_topology(declared, hosts_of))
-    _latest[:] = [(declared, groups), rendering]
+    rendering = Rendering(compile_topology(declared, hosts_of, site_name_of=lambda host: site_names.get(host, "")))
+    _latest[:] = [(declared, groups, site_names), rendering]
     return rendering
+
+
+def _site_names(hostvars: Mapping[str, Any], hosts: Sequence[str]) -> dict[str, str]:
+    return {host: str(hostvars[host].get("nats_site_name") or "") for host in hosts if host in hostvars}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from ..module_utils._core import units
@@ -31,7 +31,7 @@ OPTIONS = Record(
     *(
         replace(entry, name=f"nats_verify_{name}")
         for name, entry in THRESHOLDS.fields.items()
-        if name != "test_subject"
+        if name not in ("test_subject", "history_since")
     ),
 )
 _STRUCTURED = ("nats_topology", "nats_credentials", "nats_server_settings", "nats_server_environment")
@@ -48,6 +48,7 @@ class Inputs:
     matches: Mapping[tuple[str, ...], Sequence[str]]
     topology: Topology
     hosts: Mapping[str, Host]
+    retired_hosts: Mapping[str, Host]
     limit: frozenset[str]
     strays: Mapping[str, str]
     secret: Any
@@ -58,7 +59,11 @@ class Inputs:
         """The same inputs, with fleet members that only the hubs' records know."""
         if all(set(names) <= set(self.topology.fleets.get(fleet, names)) for fleet, names in members.items()):
             return self
-        return replace(self, topology=compile_topology(self.declared, lambda key: self.matches[tuple(key)], members))
+        hosts = {**self.hosts, **self.retired_hosts}
+        topology = compile_topology(
+            self.declared, lambda key: self.matches[tuple(key)], members, lambda name: hosts[name].site_name
+        )
+        return replace(self, topology=topology)
 
     def is_spliced(self, site: Site) -> bool:
         return any(self.hosts[name].config_mode == "splice" for name in site.hosts)
@@ -149,11 +154,15 @@ class Reader:
         if given.get("nats_topology") is None:
             raise Failure("nats_topology is not set. Declare it in group_vars/all, or pass it with -e @FILE.")
         matches: dict[tuple[str, ...], Sequence[str]] = {}
-        topology = compile_topology(
-            given["nats_topology"], lambda key: matches.setdefault(tuple(key), self._match(key))
-        )
         problems = Problems()
-        hosts = {name: self._host(name, problems) for site in topology.sites.values() for name in site.hosts}
+        host_of = cache(lambda name: self._host(name, problems))
+        topology = compile_topology(
+            given["nats_topology"],
+            lambda key: matches.setdefault(tuple(key), self._match(key)),
+            site_name_of=lambda name: host_of(name).site_name,
+        )
+        hosts = {name: host_of(name) for site in topology.sites.values() for name in site.hosts}
+        retired_hosts = {name: host_of(name) for site in topology.sites.values() for name in site.retired_hosts}
         problems.raise_any()
         limit = frozenset(host.name for host in self._inventory.get_hosts("all:localhost", ignore_restrictions=True))
         return Inputs(
@@ -161,6 +170,7 @@ class Reader:
             matches,
             topology,
             hosts,
+            retired_hosts,
             limit,
             self._strays(given["nats_topology"]),
             given.get("nats_secret"),

@@ -40,7 +40,8 @@ def create(directory: str, real: RealInventory, declared: Any, versions: JSON, s
     declared = structured(real.first_value("nats_topology") if declared is None else declared, "nats_topology")
     if declared is None:
         raise Failure("nats_topology is not among that inventory's variables. Give it as the option topology.")
-    topology, problems, ports = compile_topology(declared, real.match), Problems(), _free_ports()
+    topology = compile_topology(declared, real.match, None, lambda host: str(real.value(host, "nats_site_name") or ""))
+    problems, ports = Problems(), _free_ports()
     hosts, lines = {}, []
     for site in topology.sites.values():
         if not (site.hosts or site.servers or site.retired):
@@ -48,6 +49,8 @@ def create(directory: str, real: RealInventory, declared: Any, versions: JSON, s
         for name in stand_ins.hosts_of(site, topology):
             version = _version(name, site, real, versions, problems)
             hosts[name] = _host(_home(directory, name), version, server_dir, ports)
+            if site.fleet:
+                hosts[name]["nats_site_name"] = site.name
             if version and server_dir and not os.path.isfile(hosts[name]["nats_server_binary"]):
                 problems.add("server_dir", f"there is no {server_dir}/{version}/nats-server. Put that release there.")
             lines.append(f"{site.name}: {name} runs {version} on {LOOPBACK}:{hosts[name]['nats_server_port']}")

@@ -70,7 +70,7 @@ def _recall(inputs: Inputs) -> tuple[dict[str, record.Memory], dict[str, Inspect
             if isinstance(outcome, Inspection):
                 inspections[name] = outcome
                 records[site.name].read(outcome.record)
-            elif outcome.offline and site.hub and not site.is_hub:
+            elif outcome.offline and site.is_edge:
                 offline[site.name] = outcome.message
             else:
                 problems.add(name, outcome.message)
@@ -169,6 +169,14 @@ def _check_sites(inputs: Inputs, inspections: Mapping[str, Inspection], problems
                     f"{site.path}.accounts",
                     f"{name} holds streams of account {account}, which is not in the topology, and a config without "
                     "it would cut them off. Declare the account; to remove it, first give its streams state: absent.",
+                )
+        for name in filter(inspections.__contains__, site.hosts if site.fleet else ()):
+            deployed_as = inspections[name].domain
+            if inspections[name].record and deployed_as not in ("", site.domain):
+                problems.add(
+                    name,
+                    f"this server was deployed as the member {deployed_as}, and would now be {site.name}. Its copies "
+                    f"would take it for a new origin. Set nats_site_name: {deployed_as} for this host.",
                 )
     for stream in topology.streams.values():
         site, replicas = topology.sites[stream.address.site], stream.config.get("num_replicas", 1)

@@ -26,7 +26,7 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     offline = [f"{site} is offline, and its links stay as they are: {reason}" for site, reason in done.offline.items()]
     result = {
         **summary(done.changes),
-        "warnings": [*inputs.strays.values(), *done.warnings, *offline],
+        "warnings": [*inputs.strays.values(), *inputs.topology.warnings, *done.warnings, *offline],
         "again": bool(planned and planned.lingering and not check_mode),
     }
     if done.offline and not inputs.options.get("nats_verify_allow_unreachable"):

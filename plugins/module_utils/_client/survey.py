@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._core import units
+from .._core import names, units
 from .._core.errors import Failure
 from .._core.jetstream import configs, marks, sources
 from .._core.jetstream.live import Live, Look
@@ -58,6 +58,8 @@ async def carry_out(connection: Connection, work: Steps) -> list[JSON | None]:
 
 async def _step(api: JetStream, step: Step) -> JSON | None:
     try:
+        if step.replaces:
+            step = await _make_way(api, step)
         gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND) if step.api.split(".")[1] == "DELETE" else ()
         answer = await api.call(step.api, step.body, absent=gone)
     except Failure as failure:
@@ -69,6 +71,22 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
             said = f"the server ({api.connection.version}) did not keep what was declared: {stored}"
             return {"msg": f"{step.label}: {said}. Remove or change that, or upgrade the server."}
     return None
+
+
+async def _make_way(api: JetStream, step: Step) -> Step:
+    """Delete the stream that a create replaces. It is shut first, so that no copy can get ahead of its successor."""
+    config = step.body or {}
+    name = config["name"]
+    info = await api.call(f"STREAM.INFO.{name}", absent=[STREAM_NOT_FOUND])
+    if not info:
+        return step
+    if not info["config"].get("sealed") and not info["config"].get("mirror"):
+        shut = {**info["config"], "subjects": [names.idle_subject(name)], "sources": []}
+        info = await api.call(f"STREAM.UPDATE.{name}", {**shut, "republish": None, "subject_transform": None})
+    await api.call(f"STREAM.DELETE.{name}")
+    if info["state"]["last_seq"] < config.get("first_seq", 1):
+        return step
+    return replace(step, body={**config, "first_seq": info["state"]["last_seq"] + 1})
 
 
 def _holds(info: JSON, look: Look) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from . import import_graph
@@ -12,19 +13,22 @@ from .errors import Problems
 from .grants import Grants
 from .topology.load import load
 from .topology.model import Topology, Wiring
-from .topology.sites import HostsOf
+from .topology.sites import HostsOf, SiteNameOf
 
 
 def compile_topology(
-    declared: Any, hosts_of: HostsOf = list, remembered: Mapping[str, Iterable[str]] | None = None
+    declared: Any,
+    hosts_of: HostsOf = list,
+    remembered: Mapping[str, Iterable[str]] | None = None,
+    site_name_of: SiteNameOf | None = None,
 ) -> Topology:
     """Check all that does not depend on server versions, and raise every mistake together."""
     problems = Problems()
     with collector_paused():
-        topology = load(declared, hosts_of, remembered or {}, problems)
+        topology = load(declared, hosts_of, remembered or {}, problems, site_name_of)
         import_graph.check(topology, blocks_for(topology, (link.wiring for link in topology.present_links)), problems)
     problems.raise_any()
-    return topology
+    return replace(topology, warnings=problems.warnings)
 
 
 def blocks_for(topology: Topology, links: Iterable[Wiring]) -> Blocks:

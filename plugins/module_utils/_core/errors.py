@@ -28,16 +28,24 @@ class Problem:
 
 
 class Problems:
-    """Collects mistakes, so that a user sees all of them in one run."""
+    """Collects mistakes, so that a user sees all of them in one run. Warnings stop nothing."""
 
     def __init__(self) -> None:
         self._found: dict[Problem, None] = {}
+        self._warnings: dict[Problem, None] = {}
 
     def __len__(self) -> int:
         return len(self._found)
 
     def add(self, path: str, message: str) -> None:
         self._found[Problem(path, message)] = None
+
+    def warn(self, path: str, message: str) -> None:
+        self._warnings[Problem(path, message)] = None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(str, self._warnings))
 
     def raise_any(self) -> None:
         if not self._found:

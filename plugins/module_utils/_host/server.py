@@ -102,7 +102,8 @@ class Server:
 
     def inspect(self) -> Inspection:
         text = files.read(self.path) or b""
-        written = changes.lowered(self.current.data if self.current else {}).get("feature_flags") or {}
+        options = changes.lowered(self.current.data if self.current else {})
+        written = options.get("feature_flags") or {}
         stores = glob.glob(os.path.join(glob.escape(self.host.data_dir), "jetstream", "*", "streams", "*", "meta.inf"))
         certificates = [files.read(path) or b"" for path in (self.host.tls_cert_file, self.host.tls_ca_file) if path]
         return Inspection(
@@ -114,6 +115,7 @@ class Server:
             accounts_with_streams=tuple(sorted({path.split(os.sep)[-4] for path in stores})),
             certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
             settled=not self.pending and (self.runs(self.current) or (self.host.service == "none" and not self.varz)),
+            domain=str(changes.lowered(options.get("jetstream")).get("domain", "")),
         )
 
     def runs(self, document: Document | None, varz: JSON | None = None) -> bool:

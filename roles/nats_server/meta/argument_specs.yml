@@ -13,6 +13,9 @@ argument_specs:
       - C(nats_server_environment) holds the environment variables that a hand-written config refers to.
     author: The leafwright.nats contributors
     options:
+      nats_site_name:
+        type: str
+        description: A fleet member's site name, so that its host can be renamed. The default is the host's name.
       nats_server_binary:
         type: str
         description: The server program, whose version decides what is rendered. Setting it skips installation.

@@ -23,6 +23,9 @@ argument_specs:
       nats_verify_allow_progressing:
         type: raw
         description: Whether a copy that moves, but has not caught up in time, passes. The default is C(true).
+      nats_verify_on_gap:
+        type: str
+        description: With C(fail), a copy that lost or doubled messages fails. The default is C(warn).
       nats_verify_allow_unreachable:
         type: raw
         description: Let the play pass although an edge is offline.

@@ -61,7 +61,7 @@ class EstatePlanner:
     ) -> None:
         self._topology, self._live, self._prune = topology, live, prune
         self._writable, self._foreign, self._held = writable, foreign, held
-        self.plan, self.relinking = Plan(topology.name), Relinking()
+        self.plan, self.relinking = Plan(topology.name, topology.former_names), Relinking()
         self._streams = StreamPlanner(live, self.plan)
         self._consumers = ConsumerPlanner(live, self.plan, self._streams)
         self._declared = {(link.origin, link.copy): link for link in topology.links}
@@ -161,10 +161,7 @@ class EstatePlanner:
         for place, live in self._live.items():
             for name, info in live.streams.items():
                 address = Address(*place, name)
-                if (
-                    address not in self._topology.streams
-                    and marks.metadata(info).get(marks.OWNER) == self._topology.name
-                ):
+                if address not in self._topology.streams and self.plan.owns(info):
                     yield Stream(address, f"streams.{address}", {}, absent=self._prune)
 
     def _feeds(self, address: Address, declared: set[str]) -> str:
@@ -285,7 +282,7 @@ class EstatePlanner:
 
     def _is_leftover(self, stream: Address, info: JSON, ended: list[tuple[Address, Link | None]]) -> bool:
         metadata, sites = marks.metadata(info), self._topology.sites
-        if metadata.get(marks.OWNER) != self._topology.name:
+        if not self.plan.owns(info):
             return any(
                 (link and link.absent and link.wiring.consumer == info["name"] and marks.OWNER not in metadata)
                 or (copy.site in sites and marks.is_managed_for(info, copy, sites[copy.site].domain))

@@ -18,12 +18,16 @@ ATTACH, TIDY = 10**6, 10**6 + 1
 
 @dataclass(frozen=True)
 class Step:
-    """One request. `api` follows the prefix. `check` names the keys of the config that the answer must repeat."""
+    """One request. `api` follows the prefix. `check` names the keys of the config that the answer must repeat.
+
+    With `replaces`, a stream's create first deletes the stream of that name, and goes on from its last sequence.
+    """
 
     label: str
     api: str
     body: JSON | None = None
     check: tuple[str, ...] = ()
+    replaces: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Plan:
     """
 
     owner: str = ""
+    former_owners: tuple[str, ...] = ()
     waves: dict[int, dict[Place, list[Step]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -52,13 +57,16 @@ class Plan:
     def add(self, wave: int, place: Place, step: Step) -> None:
         self.waves[wave][place].append(step)
 
+    def owns(self, info: JSON | None) -> bool:
+        return marks.metadata(info).get(marks.OWNER) in (self.owner, *self.former_owners)
+
     def may_write(self, declared: Stream | Consumer, info: JSON | None) -> bool:
         theirs = marks.metadata(info).get(marks.OWNER, self.owner)
-        if self.owner and theirs != self.owner:
+        if self.owner and theirs != self.owner and not self.owns(info):
             self.problems.add(
                 declared.path,
                 f"this belongs to the topology '{theirs}', not to '{self.owner}'. Use managed: false to link another "
-                f"topology's stream, or remove its metadata key {marks.OWNER} to take it over.",
+                f"topology's stream. If this topology was renamed, add former_names: [{theirs}].",
             )
             return False
         return True

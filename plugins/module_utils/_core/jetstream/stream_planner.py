@@ -25,8 +25,11 @@ class _Outcome:
 
 
 class StreamPlanner:
-    def __init__(self, live: Mapping[Place, Live], plan: Plan) -> None:
-        self._live, self._plan = live, plan
+    """`starts` holds, for each origin of a link, the first sequence that it has to have if it is created."""
+
+    def __init__(self, live: Mapping[Place, Live], plan: Plan, starts: Mapping[Address, int] | None = None) -> None:
+        self._live, self._plan, self._starts = live, plan, starts or {}
+        self._replaced: set[Address] = set()
         self._outcomes: dict[Address, _Outcome | None] = {}
         self._depths: dict[Address, int] = {}
 
@@ -68,6 +71,9 @@ class StreamPlanner:
         declared = self._plan.marked(rules.sendable(stream, live.version))
         before = info["config"] if info else {"name": address.name, **stream.defaults}
         after = _settled(stream, configs.overlay(before, declared))
+        if info and after.get("first_seq", 0) < before.get("first_seq", 0):
+            # An origin that was created behind a live link starts later than declared.
+            after["first_seq"] = before["first_seq"]
         changed = configs.differences(before, after)
         if "mirror" in after and "mirror" not in changed:
             # The server takes another spelling of the same mirror for a change, and refuses it.
@@ -80,13 +86,17 @@ class StreamPlanner:
         if not info:
             if after.get("sealed"):
                 self._plan.problems.add(f"{stream.path}.sealed", "a new stream cannot be sealed. Create it first.")
+            self._start_after_copies(address, after)
             self._plan.note(stream, "create", {}, after)
         elif fixed := rules.fixed_in_stream(before, after, changed, live.version):
             count = info["state"]["messages"]
             cost = f"cannot change in place. Recreating the stream deletes its {count} messages and its consumers"
             self._plan.require(stream, "recreate", fixed, cost)
             self._outcomes[address] = _Outcome(after, is_new=True)
-            self._delete_stream(stream)
+            if self._start_after_copies(address, after):
+                self._replaced.add(address)
+            else:
+                self._delete_stream(stream)
             self._plan.note(stream, "recreate", before, after)
         else:
             self._plan.require(
@@ -102,6 +112,14 @@ class StreamPlanner:
                     f"{live.version}. Upgrade it, or remove the stream with state: absent.",
                 )
             self._update(stream, before, after, changed)
+
+    def _start_after_copies(self, address: Address, config: JSON) -> bool:
+        """Whether the new stream's numbering goes on for a link's sake. A mirror takes its own origin's."""
+        if address not in self._starts or config.get("mirror"):
+            return False
+        if self._starts[address] > config.get("first_seq", 1):
+            config["first_seq"] = self._starts[address]
+        return True
 
     def _update(self, stream: Stream, before: JSON, after: JSON, changed: list[str]) -> None:
         """Settings change before consumers are made, and sources after, since a source may need one of them."""
@@ -160,7 +178,9 @@ class StreamPlanner:
     def _write(self, wave: int, stream: Stream, verb: str, config: JSON) -> None:
         address = stream.address
         check = tuple(key for key in (*stream.config, "metadata") if key != "subjects" or config.get(key))
-        self._plan.add(wave, address.place, Step(f"stream {address}", f"STREAM.{verb}.{address.name}", config, check))
+        replaces = verb == "CREATE" and address in self._replaced
+        step = Step(f"stream {address}", f"STREAM.{verb}.{address.name}", config, check, replaces)
+        self._plan.add(wave, address.place, step)
 
     def _delete_stream(self, stream: Stream) -> None:
         address = stream.address

@@ -43,7 +43,8 @@ def stand_in(declared: JSON, topology: Topology) -> JSON:
 def _site(name: str, declared: JSON, topology: Topology) -> JSON:
     if name in topology.fleets:
         members = [host for member in topology.fleets[name] for host in topology.sites[member].hosts]
-        return {**_without(declared, _SITE_DROPS), "each": members}
+        retired = [member for member in topology.fleets[name] if topology.sites[member].retired]
+        return {**_without(declared, _SITE_DROPS), "each": members, "retired": retired or None}
     return {**_without(declared, _SITE_DROPS), "hosts": list(hosts_of(topology.sites[name], topology))}
 
 

@@ -16,6 +16,7 @@ _HOST = Text(r"[A-Za-z0-9_.:%-]+", "%s is not a host name or an IP address. Leav
 _PATH = Text(r"/.*", "%s is not an absolute path. Begin it with /.")
 
 VARIABLES = Record(
+    Field("nats_site_name", _HOST, "A fleet member's site name, so that its host can be renamed."),
     Field("nats_server_binary", TEXT, "The server program. Its version decides what is rendered."),
     Field("nats_server_address", _HOST, "Where other servers and the controller reach this host."),
     Field("nats_server_bind", _HOST, "The address to listen on."),
@@ -53,6 +54,7 @@ VARIABLES = Record(
 class Host:
     name: str
     address: str
+    site_name: str = ""
     binary: str = ""
     bind: str = ""
     port: int = 4222

@@ -24,7 +24,10 @@ class Order:
 
 @dataclass(frozen=True)
 class Inspection:
-    """`version` is None while the binary is yet to be installed. `settled` says that the server runs these files."""
+    """`version` is None while the binary is yet to be installed. `settled` says that the server runs these files.
+
+    `domain` is the JetStream domain in the config on disk.
+    """
 
     version: Version | None
     running: Version | None = None
@@ -34,6 +37,7 @@ class Inspection:
     accounts_with_streams: tuple[str, ...] = ()
     certificates: str = ""
     settled: bool = False
+    domain: str = ""
 
 
 @dataclass(frozen=True)

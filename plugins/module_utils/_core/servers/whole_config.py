@@ -56,7 +56,7 @@ class WholeConfigs:
     def text(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> str:
         bind = {"host": host.bind} if host.bind else {}
         sections: JSON = {
-            "server_name": server_name(host),
+            "server_name": site.name if site.fleet else server_name(host),
             **bind,
             "port": host.port,
             "http": f"127.0.0.1:{host.monitor_port}",

@@ -85,7 +85,7 @@ SITE = Record(
     Field("leaf_urls", ListOf(URL), "Where leaves connect to this hub. The default is every host's leaf port."),
     Field("subject_format", Choice(("auto", "v1", "v2")), "The format of flow control, ack and reply subjects."),
     Field("version", VERSION, "The oldest version here, for render and for hosts that cannot be asked."),
-    Field("retired", ListOf(TEXT), "Hosts of a fleet whose logins and links are revoked."),
+    Field("retired", ListOf(TEXT), "Members of a fleet, by host or site name, whose logins and links are revoked."),
     Field("run_on", Choice(("controller", "host")), "Where the NATS client runs. The default is controller."),
     Field("tls", TLS, "How the collection's own client connects. Paths are on the machine where it runs."),
 )
@@ -128,6 +128,8 @@ THRESHOLDS = Record(
     Field("timeout", DURATION, "How long to wait for the copy to catch up."),
     Field("max_behind", Integer(0), "How many messages a moving copy may be behind and count as caught up."),
     Field("allow_progressing", BOOLEAN, "Whether a copy that moves, but has not caught up in time, passes."),
+    Field("on_gap", Choice(("warn", "fail")), "Whether a copy that lost or doubled messages fails."),
+    Field("history_since", TIME, "Accept what the copy lost, skipped or doubled before this time."),
     Field("test_subject", LITERAL_SUBJECT, "Publish 3 MB of test messages to this subject of the origin first."),
 )
 LINK = Record(
@@ -143,6 +145,11 @@ LINK = Record(
     Field("subject_transforms", ListOf(fields.TRANSFORM), "Copy only these subjects, and rename them."),
     Field("start_sequence", Integer(1), "The first sequence to copy."),
     Field("start_time", TIME, "The time of the first message to copy."),
+    Field(
+        "on_change",
+        Choice(("refuse", "continue")),
+        "With continue, a new filter or prefix applies from the copy's position on. The default is refuse.",
+    ),
     Field("durable", DURABLE, "Settings of the durable."),
     Field("api_prefix", LITERAL_SUBJECT, "Overrides the derived API prefix."),
     Field(
@@ -157,6 +164,7 @@ LINK = Record(
 
 TOPOLOGY = Record(
     Field("name", LABEL, "Marks the objects that this topology owns. The default is default."),
+    Field("former_names", ListOf(LABEL), "Earlier names of this topology. Objects with such a mark are marked anew."),
     Field("sites", MapOf(SITE_NAME, SITE), "Each JetStream system: one server, a cluster or a fleet.", required=True),
     Field("streams", MapOf(ADDRESS, STREAM), "Streams, by site/ACCOUNT/NAME."),
     Field("buckets", MapOf(ADDRESS, BUCKET), "Buckets, by site/ACCOUNT/NAME."),

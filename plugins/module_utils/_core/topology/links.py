@@ -116,7 +116,8 @@ class Links:
             source["filter_subject"] = transforms[0]["src"]
         wiring = Wiring(kind, *ends, api_prefix, durable.name if durable else "*", deliver, name)
         allow = frozenset(given.get("allow", ()))
-        return Link(name, wiring, source, durable, mirror, absent, allow, given.get("verify", {}))
+        continues = given.get("on_change") == "continue"
+        return Link(name, wiring, source, durable, mirror, absent, allow, given.get("verify", {}), continues)
 
     def _check_kind(self, path: str, given: JSON, kind: str, origin: Stream) -> None:
         add, retention = self._problems.add, origin.retention

@@ -15,14 +15,21 @@ from . import soundness
 from .definition import TOPOLOGY
 from .links import Links
 from .model import Topology, Wiring
+from .overrides import Overrides
 from .readers import Readers
 from .routes import Routes
-from .sites import HostsOf, Sites, for_member
+from .sites import HostsOf, SiteNameOf, Sites
 
 _KV_ONLY = {entry.name for entry in KV_FIELDS} - {entry.name for entry in OBJECT_STORE_FIELDS}
 
 
-def load(declared: Any, hosts_of: HostsOf, remembered: Mapping[str, Iterable[str]], problems: Problems) -> Topology:
+def load(
+    declared: Any,
+    hosts_of: HostsOf,
+    remembered: Mapping[str, Iterable[str]],
+    problems: Problems,
+    site_name_of: SiteNameOf | None = None,
+) -> Topology:
     """The sound part of the topology. What is mistaken is left out, and added to `problems`."""
     if not isinstance(declared, Mapping):
         problems.add("nats_topology", f"expected a map with sites, streams and links, but found {kind_of(declared)}.")
@@ -30,7 +37,7 @@ def load(declared: Any, hosts_of: HostsOf, remembered: Mapping[str, Iterable[str
     given = TOPOLOGY.read(declared, "", problems)
     if given is INVALID:
         problems.raise_any()
-    sites = Sites(given["sites"], hosts_of, remembered, problems)
+    sites = Sites(given["sites"], hosts_of, remembered, problems, site_name_of)
     routes = Routes(sites.by_name)
     readers = Readers(sites, routes, problems)
     wirings: list[Wiring] = []
@@ -49,11 +56,12 @@ def load(declared: Any, hosts_of: HostsOf, remembered: Mapping[str, Iterable[str
         streams[stream.address] = replace(stream, defaults={**idle, **stream.defaults})
 
     consumers: list[Consumer] = []
-    for key, settings in sorted(given.get("consumers", {}).items()):
+    declared_consumers = Overrides("consumers", given, sites, problems)
+    for key, settings in declared_consumers.entries:
         path, (parent, _slash, name) = f"consumers.{key}", key.rpartition("/")
         for stream in ends.streams_at(parent, path, may_be_gone=settings.get("state") == "absent"):
-            own = _localised(settings, stream.address.site, sites)
-            consumers.append(declare_consumer(stream.address, name, path, own, problems))
+            own_path, own = declared_consumers.at(key, stream.address.site)
+            consumers.append(declare_consumer(stream.address, name, own_path, own, problems))
             if not consumers[-1].absent:
                 wirings += readers.of_consumer(
                     consumers[-1], own.get("readers", ()), own.get("readers_may_inspect", False)
@@ -72,6 +80,7 @@ def load(declared: Any, hosts_of: HostsOf, remembered: Mapping[str, Iterable[str
         tuple(consumers),
         tuple(links),
         tuple(wirings),
+        tuple(given.get("former_names", ())),
     )
     soundness.check(topology, routes, problems)
     return topology
@@ -79,22 +88,21 @@ def load(declared: Any, hosts_of: HostsOf, remembered: Mapping[str, Iterable[str
 
 def _streams(given: JSON, sites: Sites, problems: Problems) -> Iterable[tuple[Stream, JSON]]:
     for section in ("streams", "buckets"):
-        for key, settings in sorted(given.get(section, {}).items()):
-            path, (site, account, name) = f"{section}.{key}", key.split("/")
-            kind = settings.get("kind", "kv")
-            for extra in _KV_ONLY.intersection(settings) if kind == "object" else ():
-                problems.add(f"{path}.{extra}", "an object store has no such setting. Remove it.")
-            if settings.get("state") == "absent" and not settings.get("managed", True):
-                problems.add(path, "with managed: false it is never written, so it cannot be removed. Drop one key.")
-            for place in sites.places(site, account, path) or ():
+        declared = Overrides(section, given, sites, problems)
+        for key, _settings in declared.entries:
+            site, account, name = key.split("/")
+            for place in sites.places(site, account, f"{section}.{key}") or ():
+                path, own = declared.at(key, place.site)
                 if sites.by_name[place.site].accounts[account].get("jetstream") in (False, "disabled"):
                     problems.add(path, f"account {account} has JetStream turned off. Turn it on, or move this.")
-                address, own = Address(*place, name), _localised(settings, place.site, sites)
+                if own.get("state") == "absent" and not own.get("managed", True):
+                    problems.add(
+                        path, "with managed: false it is never written, so it cannot be removed. Drop one key."
+                    )
                 if section == "streams":
-                    yield declare_stream(address, path, own), own
-                else:
-                    yield declare_bucket(kind, address, path, own, problems), own
-
-
-def _localised(settings: JSON, site: str, sites: Sites) -> JSON:
-    return dict(for_member(settings, site)) if sites.by_name[site].fleet else settings
+                    yield declare_stream(Address(*place, name), path, own), own
+                    continue
+                kind = own.get("kind", "kv")
+                for extra in _KV_ONLY.intersection(own) if kind == "object" else ():
+                    problems.add(f"{path}.{extra}", "an object store has no such setting. Remove it.")
+                yield declare_bucket(kind, Address(*place, name), path, own, problems), own

@@ -13,7 +13,10 @@ from ..versions import Version
 
 @dataclass(frozen=True)
 class Site:
-    """`bindings` maps each local account of a leaf to its account on the hub."""
+    """`bindings` maps each local account of a leaf to its account on the hub.
+
+    A retired member has no `hosts`. While the inventory lists it, `retired_hosts` can still be asked for a backlog.
+    """
 
     name: str
     path: str
@@ -22,6 +25,7 @@ class Site:
     servers: tuple[str, ...] = ()
     fleet: str = ""
     retired: bool = False
+    retired_hosts: tuple[str, ...] = ()
     domain: str = ""
     system_account: str = "SYS"
     subject_format: str = "auto"
@@ -37,6 +41,11 @@ class Site:
     @property
     def system(self) -> Place:
         return Place(self.name, self.system_account)
+
+    @property
+    def is_edge(self) -> bool:
+        """A leaf that is nobody's hub. Only such a site may be offline without stopping a run."""
+        return bool(self.hub) and not self.is_hub
 
 
 class Boundary(NamedTuple):
@@ -84,6 +93,7 @@ class Link:
     absent: bool = False
     allow: frozenset[str] = frozenset()
     thresholds: JSON = field(default_factory=dict)
+    continues_on_change: bool = False
 
     @property
     def path(self) -> str:
@@ -118,6 +128,8 @@ class Topology:
     consumers: tuple[Consumer, ...]
     links: tuple[Link, ...]
     readers: tuple[Wiring, ...]
+    former_names: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def present_links(self) -> list[Link]:

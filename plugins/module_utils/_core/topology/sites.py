@@ -12,6 +12,8 @@ from ..shapes import JSON
 from .model import Site
 
 HostsOf = Callable[[Sequence[str]], Sequence[str]]
+# A host's nats_site_name, or an empty text.
+SiteNameOf = Callable[[str], str]
 MEMBER_PLACEHOLDER = "{site}"
 
 
@@ -24,7 +26,9 @@ class Sites:
         hosts_of: HostsOf,
         remembered: Mapping[str, Iterable[str]],
         problems: Problems,
+        site_name_of: SiteNameOf | None = None,
     ) -> None:
+        self._site_name_of = site_name_of
         self.by_name: dict[str, Site] = {}
         self.fleets: dict[str, tuple[str, ...]] = {}
         self._declared = declared
@@ -38,9 +42,12 @@ class Sites:
                 self._add(name, name, given, hosts=tuple(hosts_of(given["hosts"])) if "hosts" in given else ())
         self._check_unique()
 
+    def is_known(self, site: str) -> bool:
+        return site in self._declared or site in self.by_name
+
     def places(self, site: str, account: str, path: str) -> list[Place] | None:
         """The accounts that an address stands for: one, or one for each member. None if it is mistaken."""
-        if site not in self._declared and site not in self.by_name:
+        if not self.is_known(site):
             self._problems.add(path, f"there is no site '{site}'.{suggest(site, self._declared)}")
             return None
         accounts = self._declared[site]["accounts"] if site in self._declared else self.by_name[site].accounts
@@ -50,23 +57,28 @@ class Sites:
         return [Place(member, account) for member in self.fleets.get(site, (site,))]
 
     def _add_fleet(self, fleet: str, given: JSON, hosts: Sequence[str], remembered: Iterable[str]) -> None:
-        retired = {names.token(host) for host in given.get("retired", ())}
+        member_of = {host: self._member_name(host) for host in hosts}
+        retired = {member_of.get(name) or names.token(name) for name in given.get("retired", ())}
         members: dict[str, tuple[str, ...]] = dict.fromkeys([*remembered, *retired], ())
-        for host in hosts:
-            member = names.token(host)
+        for host, member in member_of.items():
             if members.get(member):
                 self._problems.add(
                     f"sites.{fleet}.each", f"{members[member][0]} and {host} would both be site {member}. Rename one."
                 )
-            members[member] = () if member in retired else (host,)
+            members[member] = (host,)
         for member in sorted(members):
-            if member in self._declared or member in self.by_name:
+            if self.is_known(member):
                 if members[member]:
                     self._problems.add(f"sites.{fleet}.each", f"there already is a site named {member}. Rename one.")
                 del members[member]
+            elif member in retired:
+                self._add(member, fleet, given, retired_hosts=members[member], fleet=fleet, retired=True)
             else:
-                self._add(member, fleet, given, hosts=members[member], fleet=fleet, retired=member in retired)
+                self._add(member, fleet, given, hosts=members[member], fleet=fleet)
         self.fleets[fleet] = tuple(sorted(members))
+
+    def _member_name(self, host: str) -> str:
+        return names.token((self._site_name_of(host) if self._site_name_of else "") or host)
 
     def _add(self, name: str, declared_as: str, given: JSON, **specific: Any) -> None:
         leaf_of = given.get("leaf_of", {})

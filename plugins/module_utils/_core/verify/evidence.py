@@ -19,6 +19,8 @@ class Thresholds:
     timeout: int = 60 * SECOND
     max_behind: int = 0
     allow_progressing: bool = True
+    on_gap: str = "warn"
+    history_since: str = ""
     test_subject: str = ""
 
 

@@ -29,7 +29,7 @@
         name: leafwright.nats.nats_jetstream
         tasks_from: apply
 
-    - name: Withdraw the grants of removed links
+    - name: Withdraw the grants of removed links, and restore those of absent members
       ansible.builtin.include_role:
         name: leafwright.nats.nats_server
         rolespec_validate: false

@@ -17,6 +17,7 @@ from ..plugin_utils import _notes as notes
 from ..plugin_utils._action import Action
 from ..plugin_utils._inputs import Inputs, Reader
 from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
+from ..plugin_utils._roster import with_absent_members
 
 # These follow `prepare`, and go on with what it read.
 _CONTINUING = ("plan", "review", "preflight")
@@ -62,12 +63,10 @@ class ActionModule(Action):
                 return _preflight.preflight(inputs, dispatcher)
             if work == "review":
                 return _server_review.review(inputs, dispatcher)
-            works = {
-                "plan": _server_plan.plan,
-                "apply": _streams.apply,
-                "verify": _proof.verify,
-                "cleanup": _cleanup.cleanup,
-            }
+            if work == "plan":
+                return _server_plan.plan(inputs, dispatcher, check_mode)
+            inputs = with_absent_members(inputs, dispatcher, notes.get("fleet members", {}))
+            works = {"apply": _streams.apply, "verify": _proof.verify, "cleanup": _cleanup.cleanup}
             return works[work](inputs, dispatcher, check_mode)
 
 

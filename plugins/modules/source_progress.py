@@ -64,6 +64,12 @@ options:
     description: Whether a copy that moves, but has not caught up in time, passes.
     type: bool
     default: true
+  on_gap:
+    description: Whether a copy that has lost or doubled messages fails. It takes a login for the origin to tell.
+    type: str
+    choices: [warn, fail]
+    default: warn
+    version_added: 1.1.0
 """
 
 EXAMPLES = r"""
@@ -82,7 +88,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 links:
-  description: One entry for each source, with C(verdict), C(reason), C(behind) and C(missing) as in a verify report.
+  description:
+    - One entry for each source, with the keys of a link in a verify report.
+    - Among them are C(verdict), C(reason), C(fix), C(behind), C(missing), C(history), C(lost), C(doubled) and C(gaps).
   returned: always, once the account has answered
   type: list
   elements: dict
@@ -109,12 +117,12 @@ def check(module: Any, dispatcher: Dispatcher) -> Result:
     given, own = module.params, dispatcher.endpoints[HERE]
     wait = int(options.seconds(given["wait"], "wait") * SECOND)
     origins = {origin["api_prefix"]: options.other_endpoint(origin, own) for origin in given["origins"] or ()}
-    links = progress(
-        dispatcher, given["streams"], origins, Thresholds(wait, given["max_behind"], given["allow_progressing"])
-    )
+    thresholds = Thresholds(wait, given["max_behind"], given["allow_progressing"], given["on_gap"])
+    links = progress(dispatcher, given["streams"], origins, thresholds)
     if dead := [link for link in links if not link["ok"]]:
         raise Failure("\n".join(report.lines({"links": dead})), links=links, ok=False)
-    return {"links": links, "ok": True, "warnings": [text for link in links for text in link["warnings"]]}
+    gaps = report.lines({"links": [link for link in links if link["lost"] or link["doubled"]]})
+    return {"links": links, "ok": True, "warnings": [*(text for link in links for text in link["warnings"]), *gaps]}
 
 
 def main() -> None:
@@ -124,6 +132,7 @@ def main() -> None:
         "wait": {"type": "raw", "default": "60s"},
         "max_behind": {"type": "int", "default": 0},
         "allow_progressing": {"type": "bool", "default": True},
+        "on_gap": {"type": "str", "choices": ["warn", "fail"], "default": "warn"},
     }
     resources.run(spec, check)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -17,6 +18,7 @@ from ..module_utils._core.servers.hosts import VARIABLES, Host, read_host
 from ..module_utils._core.shapes import BOOLEAN, DURATION, JSON, TEXT, Field, Record
 from ..module_utils._core.topology.definition import THRESHOLDS
 from ..module_utils._core.topology.model import Site, Topology
+from ..module_utils._core.verify.evidence import Thresholds
 from ._variables import plain, structured
 
 OPTIONS = Record(
@@ -39,13 +41,14 @@ _STRUCTURED = ("nats_topology", "nats_credentials", "nats_server_settings", "nat
 
 @dataclass(frozen=True, repr=False)
 class Inputs:
-    """`matches` holds the hosts of each pattern, and `limit` those that `--limit` leaves.
+    """`matches` holds the hosts of each pattern, and `limit` those that `--limit` and nats_hosts leave.
 
     `strays` are sites whose pattern is neither a host nor a group of this inventory, each with a suggestion.
     """
 
     declared: Any
     matches: Mapping[tuple[str, ...], Sequence[str]]
+    site_names: Mapping[str, str]
     topology: Topology
     hosts: Mapping[str, Host]
     retired_hosts: Mapping[str, Host]
@@ -59,11 +62,16 @@ class Inputs:
         """The same inputs, with fleet members that only the hubs' records know."""
         if all(set(names) <= set(self.topology.fleets.get(fleet, names)) for fleet, names in members.items()):
             return self
-        hosts = {**self.hosts, **self.retired_hosts}
         topology = compile_topology(
-            self.declared, lambda key: self.matches[tuple(key)], members, lambda name: hosts[name].site_name
+            self.declared, lambda key: self.matches[tuple(key)], members, lambda name: self.site_names[name]
         )
         return replace(self, topology=topology)
+
+    @property
+    def fleet_hubs(self) -> dict[str, str]:
+        """By fleet. It is read from the declaration, since a fleet may have no member here."""
+        leaves = {fleet: self.declared["sites"][fleet].get("leaf_of") for fleet in self.topology.fleets}
+        return {fleet: leaf_of["site"] for fleet, leaf_of in leaves.items() if leaf_of}
 
     def is_spliced(self, site: Site) -> bool:
         return any(self.hosts[name].config_mode == "splice" for name in site.hosts)
@@ -84,10 +92,24 @@ class Inputs:
         """The sites to read: those in the limit, and the hubs that their links pass through."""
         return self.in_limit | {site.name for site in self.topology.sites.values() if site.is_hub and site.hosts}
 
+    @property
+    def verify_timeout(self) -> int:
+        return int(self.options.get("nats_verify_timeout", Thresholds.timeout))
+
+    def endpoints_outside(self) -> dict[Place, Endpoint]:
+        """Those of retired members, and of the sites outside the run that the controller can ask by itself."""
+        found: dict[Place, Endpoint] = {}
+        for site in self.topology.sites.values():
+            if site.retired or not (site.name in self.in_sight or site.run_on_host):
+                # Such a site is not ours to insist on: its login may have left nats_credentials with it.
+                with contextlib.suppress(Failure):
+                    found.update(self.endpoints([site.name]))
+        return found
+
     def endpoints(self, sites: Iterable[str]) -> dict[Place, Endpoint]:
         found = {}
         for site in (self.topology.sites[name] for name in sites):
-            for account in (*site.accounts, site.system_account) if site.hosts or site.servers else ():
+            for account in (*site.accounts, site.system_account) if self._hosts_of(site) or site.servers else ():
                 place = Place(site.name, account)
                 try:
                     login = self.logins.account(place)
@@ -100,8 +122,12 @@ class Inputs:
                     found[place] = self._endpoint(site, login)
         return found
 
+    def _hosts_of(self, site: Site) -> list[Host]:
+        retired = [self.retired_hosts[name] for name in site.retired_hosts if name in self.retired_hosts]
+        return [self.hosts[name] for name in site.hosts] + retired
+
     def _endpoint(self, site: Site, login: Login) -> Endpoint:
-        hosts, tls = [self.hosts[name] for name in site.hosts], site.tls or {}
+        hosts, tls = self._hosts_of(site), site.tls or {}
         secured = [host for host in hosts if host.tls_cert_file]
         if not login.tls_cert and "cert" in tls:
             login = replace(login, tls_cert=tls["cert"], tls_key=tls.get("key", ""))
@@ -154,29 +180,45 @@ class Reader:
         if given.get("nats_topology") is None:
             raise Failure("nats_topology is not set. Declare it in group_vars/all, or pass it with -e @FILE.")
         matches: dict[tuple[str, ...], Sequence[str]] = {}
-        problems = Problems()
-        host_of = cache(lambda name: self._host(name, problems))
+        problems, vars_of = Problems(), cache(self._vars_of)
+        site_names: dict[str, str] = {}
+
+        def site_name_of(name: str) -> str:
+            value = self._values(vars_of(name), ["nats_site_name"]).get("nats_site_name")
+            return site_names.setdefault(name, str(value or ""))
+
         topology = compile_topology(
             given["nats_topology"],
             lambda key: matches.setdefault(tuple(key), self._match(key)),
-            site_name_of=lambda name: host_of(name).site_name,
+            site_name_of=site_name_of,
         )
-        hosts = {name: host_of(name) for site in topology.sites.values() for name in site.hosts}
-        retired_hosts = {name: host_of(name) for site in topology.sites.values() for name in site.retired_hosts}
+        sites, retired_hosts = topology.sites.values(), {}
+        hosts = {name: self._host(name, vars_of(name), problems) for site in sites for name in site.hosts}
+        for name in (name for site in sites for name in site.retired_hosts):
+            # A retired host's variables may refer to secrets that are gone. It is then revoked unasked.
+            with contextlib.suppress(Failure):
+                retired_hosts[name] = self._host(name, vars_of(name), Problems())
         problems.raise_any()
-        limit = frozenset(host.name for host in self._inventory.get_hosts("all:localhost", ignore_restrictions=True))
         return Inputs(
             given["nats_topology"],
             matches,
+            site_names,
             topology,
             hosts,
             retired_hosts,
-            limit,
+            self._limit(hosts),
             self._strays(given["nats_topology"]),
             given.get("nats_secret"),
             given.get("nats_credentials"),
             self.options(),
         )
+
+    def _limit(self, hosts: Iterable[str]) -> frozenset[str]:
+        """Who is in this run. A nats_hosts that names no host of any site only says where the play runs."""
+        pattern = self._values(self._vars, ["nats_hosts"]).get("nats_hosts")
+        if not pattern or not set(self._match([pattern] if isinstance(pattern, str) else pattern)).intersection(hosts):
+            pattern = "all:localhost"
+        return frozenset(host.name for host in self._inventory.get_hosts(pattern, ignore_restrictions=True))
 
     def _match(self, patterns: Sequence[str]) -> list[str]:
         known = [pattern for pattern in patterns if not self._is_unknown(pattern)]
@@ -197,8 +239,8 @@ class Reader:
                 strays[name] = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
         return strays
 
-    def _host(self, name: str, problems: Problems) -> Host:
-        values = self._values(self._vars_of(name), ("ansible_host", *VARIABLES.fields))
+    def _host(self, name: str, variables: Mapping[str, Any], problems: Problems) -> Host:
+        values = self._values(variables, ("ansible_host", *VARIABLES.fields))
         return read_host(name, str(values.pop("ansible_host", name)), _with_seconds(values), problems)
 
     def _vars_of(self, name: str) -> Mapping[str, Any]:

@@ -30,7 +30,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     if check_mode and notes.get("unapplied"):
         return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
     topology, options = inputs.topology, inputs.options
-    looks = {place: replace(look, per_subject={}, handovers={}) for place, look in looks_for(topology, False).items()}
+    looks = {place: replace(look, per_subject={}) for place, look in looks_for(topology, False).items()}
     verification = Verification(
         topology, dispatcher, {p: look for p, look in looks.items() if p.site in inputs.in_sight}
     )
@@ -57,7 +57,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
 
     def excused(place: Place | None) -> bool:
         site = topology.sites[place.site] if place else None
-        is_offline_edge = place and site and verification.troubles[place].offline and site.hub and not site.is_hub
+        is_offline_edge = place and site and verification.troubles[place].offline and site.is_edge
         return bool(is_offline_edge and options.get("nats_verify_allow_unreachable"))
 
     sites = {
@@ -77,8 +77,8 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             for (link, limits), judgement in zip(links, judgements)
         ],
         "readers": [
-            reports.reader_entry(wiring, found, fault, excused(verification.unreachable(wiring)))
-            for wiring, found, fault in _readers(verification, readers, crossings)
+            reports.reader_entry(wirings, found, fault, excused(verification.unreachable(wirings[0])))
+            for wirings, found, fault in _readers(verification, readers, crossings)
         ],
         "unreachable": [sites[name] for name in sorted(sites)],
         "skipped": [
@@ -100,9 +100,9 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     ]
     report = {"format": reports.FORMAT, "ok": not failed, **report}
     if not check_mode:
-        write(report, options)
+        write(report, topology, options)
     result = {
-        "lines": reports.lines(report) or ["There are no links to verify."],
+        "lines": reports.lines(_for_people(report, topology)) or ["There are no links to verify."],
         "warnings": [
             f"{e.get('name') or e['reader']}: {text}"
             for e in report["links"] + report["readers"]
@@ -118,23 +118,30 @@ def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> N
     judgement = Judgement("unreachable", reason, "not_verified")
     links: Collection[Link] = topology.present_links if topology else ()
     entries = [reports.link_entry(link, judgement, ok=False) for link in links]
-    write({"format": reports.FORMAT, "ok": False, "error": reason, "links": entries}, options)
+    write({"format": reports.FORMAT, "ok": False, "error": reason, "links": entries}, topology, options)
 
 
-def write(report: JSON, options: Mapping[str, str]) -> None:
+def _for_people(report: JSON, topology: Topology | None) -> JSON:
+    return reports.as_declared(report, [one for one in topology.streams.values() if one.bucket] if topology else [])
+
+
+def write(report: JSON, topology: Topology | None, options: Mapping[str, str]) -> None:
     if "nats_verify_report" in options:
         files.write(
             os.path.expanduser(options["nats_verify_report"]), json.dumps(report, indent=2).encode() + b"\n", 0o644
         )
     if "nats_verify_html" in options:
-        files.write(os.path.expanduser(options["nats_verify_html"]), html_report(report).encode(), 0o644)
+        files.write(
+            os.path.expanduser(options["nats_verify_html"]), html_report(_for_people(report, topology)).encode(), 0o644
+        )
 
 
 def _readers(
     verification: Verification, readers: list[Wiring], crossings: list[Crossing]
-) -> Iterator[tuple[Wiring, list[Crossing], str]]:
+) -> Iterator[tuple[list[Wiring], list[Crossing], str]]:
     together: dict[tuple[str, Place], list[tuple[Wiring, Crossing]]] = defaultdict(list)
     for wiring, crossing in zip(readers, crossings):
         together[wiring.owner, wiring.target.place].append((wiring, crossing))
     for group in together.values():
-        yield group[0][0], [crossing for _wiring, crossing in group], verification.reader_fault(group[0][0])
+        wirings = [wiring for wiring, _crossing in group]
+        yield wirings, [crossing for _wiring, crossing in group], verification.reader_fault(wirings[0])

@@ -46,11 +46,12 @@ class _HalfRound:
 class RelayingDispatcher(Dispatcher):
     def __init__(self, inputs: Inputs, sites: Collection[str], resuming: bool) -> None:
         super().__init__(inputs.endpoints(sites), Display().display)
-        relayed = (inputs.topology.sites[name] for name in sites)
+        self.outside = inputs.endpoints_outside()
+        relayed = (site for site in inputs.topology.sites.values() if site.name in sites or site.retired)
         self._hosts = {
-            site.name: min(site.hosts, key=lambda host: host not in inputs.limit)
+            site.name: min(site.hosts + site.retired_hosts, key=lambda host: host not in inputs.limit)
             for site in relayed
-            if site.run_on_host and site.hosts
+            if site.run_on_host and site.hosts + site.retired_hosts
         }
         self._journal: list[Any] = notes.get("journal", []) if resuming else []
         self._position = 0
@@ -80,7 +81,7 @@ class RelayingDispatcher(Dispatcher):
         if self._position == len(self._journal):
             notes.put("journal", [*self._journal, _HalfRound(super().run(local))])
             for site, carried in by_site.items():
-                endpoints = {job.place: self.endpoints[job.place] for job in carried}
+                endpoints = {job.place: self.endpoint_of(job.place) for job in carried}
                 notes.put(f"errand {self._hosts[site]}", Errand(site, tuple(carried), endpoints))
                 notes.drop(f"answers {self._hosts[site]}")
             raise WaitingForHosts(sorted(self._hosts[site] for site in by_site))

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.connection import public_key
-from ..module_utils._client.convergence import survey_estate
+from ..module_utils._client.convergence import drain_retired, survey_estate
 from ..module_utils._client.dispatch import Dispatcher, Trouble
+from ..module_utils._client.standings import find_standings
 from ..module_utils._core.errors import Failure, Problems, listing
 from ..module_utils._core.jetstream.estate_planner import EstatePlanner
 from ..module_utils._core.jetstream.live import Live
@@ -28,6 +29,7 @@ from ..module_utils._core.versions import OLDEST_SUPPORTED
 from . import _drafts
 from . import _notes as notes
 from ._inputs import Inputs
+from ._roster import with_absent_members
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ def _recall(inputs: Inputs) -> tuple[dict[str, record.Memory], dict[str, Inspect
 
 def plan(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     records, inspections, offline = _recall(inputs)
-    inputs = inputs.remembering(record.trusted_members(inputs.topology, records))
+    inputs = with_absent_members(inputs, dispatcher, record.trusted_members(inputs.fleet_hubs, records))
+    notes.put("fleet members", {fleet: set(members) for fleet, members in inputs.topology.fleets.items()})
     recorded = record.trusted_links(inputs.topology, records)
     topology, prune = inputs.topology, inputs.options.get("nats_jetstream_prune", False)
     down = {name for name, found in inspections.items() if not found.running}
@@ -105,9 +108,14 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     kept = lingering(topology, recorded.values(), in_hand, foreign, as_if_removed=check_mode)
     rendering = Rendering(topology, nodes, kept, recorded)
     expected = {place: _as_deployed(state, nodes[place.site]) for place, state in live.items()}
-    EstatePlanner(topology, expected, writable, foreign, prune).plan.problems.raise_any()
+    standings = find_standings(topology, expected, dispatcher, changes_only=True)
+    EstatePlanner(topology, expected, writable, foreign, prune, standings=standings).plan.problems.raise_any()
 
     warnings = [f"{site} is offline, and stays as it is: {reason}" for site, reason in offline.items()]
+    if not notes.get("planned"):
+        # A later pass of this run would find its own work in the records.
+        warnings += drain_retired(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)
+        notes.put("have run", {(link.origin, link.target) for link in recorded.values()})
     changing, forecast, drafts = [], {}, {}
     for site, name, order in _orders(inputs, rendering, inspections, offline, warnings):
         found = inspections[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..module_utils._ansible.changes import summary
 from ..module_utils._ansible.results import Result
-from ..module_utils._client.convergence import converge
+from ..module_utils._client.convergence import Earlier, converge
 from ..module_utils._client.dispatch import Dispatcher
 from ..module_utils._core.errors import Failure, listing
 from . import _notes as notes
@@ -18,17 +18,22 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         raise Failure("\n".join(inputs.strays.values()))
     unseen = set(planned.offline) if planned else set()
     prune = inputs.options.get("nats_jetstream_prune", False)
-    forecast = planned.forecast if planned and check_mode else None
-    done = converge(
-        inputs.topology, dispatcher, inputs.in_limit - unseen, inputs.in_sight - unseen, prune, check_mode, forecast
-    )
+    forecast = planned.forecast if planned and check_mode else {}
+    earlier = Earlier(forecast, notes.get("have run", ()), has_drained_retired=bool(planned))
+    writable, readable = inputs.in_limit - unseen, inputs.in_sight - unseen
+    done = converge(inputs.topology, dispatcher, writable, readable, prune, check_mode, earlier, inputs.verify_timeout)
     notes.put("unapplied", check_mode and bool(done.changes or forecast))
     offline = [f"{site} is offline, and its links stay as they are: {reason}" for site, reason in done.offline.items()]
+    # A hub that was down could not tell the server role of the members that only its streams remember.
+    known = notes.get("fleet members", {})
+    has_found_members = any(set(members) - known.get(fleet, set()) for fleet, members in inputs.topology.fleets.items())
     result = {
         **summary(done.changes),
-        "warnings": [*inputs.strays.values(), *inputs.topology.warnings, *done.warnings, *offline],
-        "again": bool(planned and planned.lingering and not check_mode),
+        "warnings": [*inputs.strays.values(), *inputs.topology.warnings, *done.warnings, *offline, *done.unfinished],
+        "again": bool(planned and (planned.lingering or has_found_members) and not check_mode),
     }
     if done.offline and not inputs.options.get("nats_verify_allow_unreachable"):
         result["verdict"] = f"Offline: {listing(done.offline)}. Set nats_verify_allow_unreachable to accept that."
+    if done.unfinished:
+        result["verdict"] = "\n".join([*done.unfinished, result.get("verdict", "")]).strip()
     return result

@@ -14,8 +14,9 @@ from typing import Any
 
 from .._core import versions
 from .._core.errors import Failure
-from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Question, payload
+from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Control, Question, payload
 from .connection import Connection, together
+from .controls import Controls
 from .system import LeafState, leaf_state
 
 _HEADER = "Leafwright-Probe"
@@ -27,10 +28,16 @@ _ANSWER_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class Canaries:
-    """One account's part. Each entry is a canary's id, its subject, and whether it is echoed."""
+    """One account's part. Each entry is a canary's id, its subject, and whether it is echoed.
+
+    Controls show that the canaries have had their chance. They get `patience` seconds, on a leaf that may be slow.
+    """
 
     send: tuple[tuple[str, str, bool], ...]
     listen: tuple[tuple[str, str, bool], ...]
+    controls_sent: tuple[Control, ...] = ()
+    controls_awaited: tuple[Control, ...] = ()
+    patience: float = 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class Heard:
     heard: tuple[str, ...]
     echoed: tuple[str, ...]
     denied: tuple[str, ...]
+    # The leaves whose control has come through.
+    controlled: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,7 @@ class Board:
     awaited: set[str] = field(default_factory=set)
     done: set[str] = field(default_factory=set)
     changed: float = field(default_factory=time.monotonic)
+    patience: float = 0
 
     def note(self, *done: str) -> None:
         if not self.done.issuperset(done) or not done:
@@ -72,8 +82,8 @@ class Board:
         if self.hold:
             return True
         if self.sent != self.awaited:
-            return quiet > _ALONE_SECONDS
-        return len(self.done) >= len(self.awaited) or (quiet > _QUIET_SECONDS and rounds >= _LEAST_ROUNDS)
+            return quiet > max(_ALONE_SECONDS, self.patience)
+        return self.done >= self.awaited or (quiet > max(_QUIET_SECONDS, self.patience) and rounds >= _LEAST_ROUNDS)
 
 
 async def exchange(connection: Connection, work: Canaries, board: Board) -> Heard:
@@ -96,31 +106,42 @@ async def exchange(connection: Connection, work: Canaries, board: Board) -> Hear
             board.note(message.subject.split(".")[-2])
 
     inbox, stops = connection.new_inbox(), []
+    controls = Controls(connection, work.controls_sent, work.controls_awaited, board.note)
     try:
         stops.append(await connection.listen(f"{inbox}.>", count_echo))
         for subject in {subject for _name, subject, _echo in work.listen}:
             stops.append(await connection.listen(subject, receive))
+        await controls.open()
         await connection.flush()
-        board.sent.update(name for name, _subject, _echo in work.send)
-        board.awaited.update(expected)
+        if work.patience:
+            board.patience = work.patience
+            board.sent.update(control.leaf for control in work.controls_sent)
+            board.awaited.update(control.leaf for control in work.controls_awaited)
+        else:
+            board.sent.update(name for name, _subject, _echo in work.send)
+            board.awaited.update(expected)
     finally:
         board.ready += 1
         board.note()
     rounds = 0
     while not board.is_over(rounds):
         if board.ready >= board.players:
+            heard_before = set(heard)
             for name, subject, echo in work.send:
                 if name not in board.done and subject.lower() not in connection.denied:
                     reply = f"{inbox}.{name}.{rounds}" if echo else ""
                     await connection.publish(subject, payload(subject), reply, {_HEADER: name})
+            await controls.follow(heard_before)
             await connection.flush()
             rounds += 1
         await asyncio.sleep(_PAUSE * min(rounds + 1, 3))
+    await connection.flush()
+    await controls.close()
     for stop in stops:
         await stop()
     denied = (name for name, subject, _echo in (*work.send, *work.listen) if subject.lower() in connection.denied)
     echoed = {subject.split(".")[-2] for subject, count in echoes.items() if count >= 2}
-    return Heard(tuple(heard), tuple(echoed), tuple(denied))
+    return Heard(tuple(heard), tuple(echoed), tuple(denied), tuple(controls.arrived))
 
 
 async def ask(connection: Connection, work: Questions) -> list[str]:

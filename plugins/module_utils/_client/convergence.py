@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from .._core import versions
 from .._core.errors import Failure, Problems, listing
@@ -13,14 +14,17 @@ from .._core.jetstream.plan import Change
 from .._core.objects import Address, Place
 from .._core.servers import compatibility
 from .._core.servers.flags import Node
-from .._core.topology.model import Topology
-from .._core.verify.diagnosis import describe
+from .._core.topology.model import Link, Topology
+from .._core.verify.diagnosis import describe, describe_silence
+from .._core.verify.evidence import Thresholds
 from .crossings import Crossings
 from .dispatch import Dispatcher, Trouble
+from .draining import drain
 from .execution import carry_out
+from .standings import find_standings
 
-# A hand-over takes two rounds. A third that still wants more would be a fault of ours, and must not loop.
-_MOST_ROUNDS = 3
+# A repair and a hand-over take two rounds each. One that still wants more would be a fault of ours, and must not loop.
+_MOST_ROUNDS = 6
 
 
 @dataclass
@@ -28,6 +32,21 @@ class Converged:
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     offline: dict[str, str] = field(default_factory=dict)
+    # What the run had to leave broken, each with the way on.
+    unfinished: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What the server role of the same run has found or done.
+
+    `forecast` stands in, in check mode, for accounts that it would have changed. `have_run` are the ends of the links
+    that the configs recorded.
+    """
+
+    forecast: Mapping[Place, Live] = field(default_factory=dict)
+    have_run: Collection[tuple[Address, Address]] = ()
+    has_drained_retired: bool = False
 
 
 def survey_estate(
@@ -49,29 +68,62 @@ def converge(
     readable: Collection[str],
     prune: bool,
     check_mode: bool,
-    forecast: Mapping[Place, Live] | None = None,
+    earlier: Earlier | None = None,
+    drain_timeout: int = Thresholds.timeout,
 ) -> Converged:
-    """`forecast` stands in, in check mode, for accounts that an earlier role of this run would have changed."""
-    result = Converged()
-    for _round in range(_MOST_ROUNDS):
+    result, earlier = Converged(), earlier or Earlier()
+    if not earlier.has_drained_retired:
+        result.warnings += drain_retired(topology, dispatcher, writable, None if check_mode else drain_timeout)
+    for number in range(_MOST_ROUNDS):
         live, troubles, foreign = survey_estate(topology, dispatcher, readable, prune)
-        for place, expected in (forecast or {}).items():
+        answering = dict(live)
+        for place, expected in earlier.forecast.items():
             live[place] = replace(live.get(place, expected), version=expected.version, clustered=expected.clustered)
         result.offline = _tolerated(
             topology, {p: trouble for p, trouble in troubles.items() if p not in live}, writable
         )
         _check_sites(topology, live, foreign)
-        planner = EstatePlanner(topology, live, writable, foreign, prune)
+        unknown = live.keys() - answering.keys()
+        standings = find_standings(topology, live, dispatcher)
+        # In check mode, nothing is known of the streams of a server that has yet to be started.
+        have_run = [ends for ends in earlier.have_run if ends[0].place not in unknown]
+        plan_with = partial(
+            EstatePlanner, topology, live, writable, foreign, prune, standings=standings, have_run=have_run
+        )
+        planner = plan_with()
         planner.plan.problems.raise_any()
-        if held := _probe(topology, planner, live, dispatcher, result) if not forecast else set():
-            planner = EstatePlanner(topology, live, writable, foreign, prune, held)
+        if held := _probe(topology, planner, live, dispatcher, result) if not earlier.forecast else set():
+            planner = plan_with(held=held)
+        if not number:
+            leaving = [link for link in planner.leaving if not _has_retired_end(topology, link)]
+            result.warnings += drain(topology, leaving, dispatcher, None if check_mode else drain_timeout)
+            if leaving and not check_mode:
+                # The wait may have been long, so the plan is made anew.
+                continue
         result.changes += planner.plan.changes
-        result.warnings += planner.plan.warnings
+        result.warnings = list(dict.fromkeys([*result.warnings, *planner.plan.warnings]))
+        result.unfinished = list(planner.continuity.unfinished.values())
         if not check_mode:
             carry_out(planner.plan, dispatcher)
         if check_mode or not planner.plan.again:
             return result
-    raise Failure("a hand-over did not finish. Run this again.", changed=True)
+    raise Failure("a hand-over or a repair did not finish. Run this again.", changed=True)
+
+
+def drain_retired(
+    topology: Topology, dispatcher: Dispatcher, writable: Collection[str], timeout: int | None
+) -> list[str]:
+    """This has to come before their logins are revoked."""
+    links = [
+        link
+        for link in topology.links
+        if _has_retired_end(topology, link) and any(end.site in writable for end in (link.origin, link.copy))
+    ]
+    return drain(topology, links, dispatcher, timeout)
+
+
+def _has_retired_end(topology: Topology, link: Link) -> bool:
+    return any(end.site in topology.sites and topology.sites[end.site].retired for end in (link.origin, link.copy))
 
 
 def _tolerated(topology: Topology, troubles: Mapping[Place, Trouble], writable: Collection[str]) -> dict[str, str]:
@@ -79,7 +131,7 @@ def _tolerated(topology: Topology, troubles: Mapping[Place, Trouble], writable: 
     offline, problems = {}, Problems()
     for place, trouble in troubles.items():
         site = topology.sites[place.site]
-        if trouble.offline and site.hub and not site.is_hub:
+        if trouble.offline and site.is_edge:
             offline[site.name] = trouble.message
         elif site.name in writable or site.is_hub:
             problems.add(site.name if trouble.offline else str(place), trouble.message)
@@ -124,10 +176,13 @@ def _probe(
                 f"{link.path} waits, because leaf {crossing.disconnected} is not connected to its hub."
             )
         elif crossing.wrong_domain:
-            problems.add(link.path, f"{crossing.wrong_domain} Set the site's domain, or run deploy.")
+            advice = "Set the site's domain, or run deploy. If its host was renamed, set nats_site_name."
+            problems.add(link.path, f"{crossing.wrong_domain} {advice}")
         elif needed := [describe(one) for one in crossing.missing if one.needed]:
             problems.add(
                 link.path, f"{listing(needed)}. Run deploy, or add what the render playbook writes and reload."
             )
+        elif crossing.silent:
+            result.warnings.append(f"{link.path} is attached unproved. {describe_silence(crossing)}")
     problems.raise_any()
     return held

@@ -19,9 +19,9 @@ from .._core.subjects import SubjectIndex
 from .._core.topology.model import Topology, Wiring
 from .._core.verify.diagnosis import diagnose
 from .._core.verify.evidence import Crossing
-from .._core.verify.probes import BLOCKED, CROSSES, ONE_REPLY, UNANSWERED, UNKNOWN, Canary, Prober, Question
-from .canaries import Canaries, Heard, Questions
-from .dispatch import Dispatcher, Job, Trouble
+from .._core.verify.probes import BLOCKED, CROSSES, DARK, SILENT, UNANSWERED, UNKNOWN, Canary, Probe, Prober, Question
+from .dispatch import Dispatcher
+from .probe_rounds import ProbeRounds
 from .system import Facts, LeafState
 
 # A leaf tries again every second or two, and may just have been started or told to reconnect.
@@ -40,6 +40,7 @@ class Crossings:
         self._flags: dict[str, JSON] = {}
         self._stored: dict[Place, SubjectIndex[str]] = {}
         self._prober = Prober(dispatcher.once(lambda: f"probe{secrets.token_hex(4)}"), self._domain_of)
+        self._rounds = ProbeRounds(dispatcher, self._prober.word)
 
     def sends_v2(self, site: str) -> bool:
         return self._flag(site, versions.ACK_FC_FLAG, versions.FEATURE_FLAGS, versions.V2_BY_DEFAULT)
@@ -47,7 +48,7 @@ class Crossings:
     def probe(self, wirings: Sequence[tuple[Wiring, JSON]]) -> list[Crossing]:
         """Each wiring comes with its source's config, which decides the form of its create request."""
         down = self._ask_sites([wiring for wiring, _source in wirings])
-        planned: list[tuple[Crossing | None, list[tuple[Grant, Canary | Question | None]]]] = []
+        planned: list[tuple[Crossing | None, list[tuple[Grant, Probe | None]]]] = []
         for wiring, source in wirings:
             wiring = wiring._replace(
                 narrow_reply=self._flag(wiring.target.site, versions.REPLY_FLAG, versions.REPLY_V2)
@@ -56,7 +57,9 @@ class Crossings:
             grants = [grant for grant in self.grants.of(wiring) if grant.need.form != unused or not unused]
             broken = self._broken_route(wiring, grants, down)
             planned.append((broken, [] if broken else [(grant, self._probe_for(grant, grants)) for grant in grants]))
-        outcomes = self._run({probe: None for _broken, probes in planned for _grant, probe in probes if probe})
+        asked = [(grant, probe) for _broken, probes in planned for grant, probe in probes if probe]
+        outcomes = self._rounds.run([probe for _grant, probe in asked])
+        outcomes.update(self._recheck(asked, outcomes))
         return [
             broken or diagnose(_interpreted(probes, outcomes), "v2" if self.sends_v2(wiring.origin.site) else "v1")
             for (wiring, _source), (broken, probes) in zip(wirings, planned)
@@ -102,7 +105,7 @@ class Crossings:
             return Crossing(wrong_domain=f"The server at {site.name} has {has}, but the link addresses {site.domain}.")
         return None
 
-    def _probe_for(self, grant: Grant, siblings: list[Grant]) -> Canary | Question | None:
+    def _probe_for(self, grant: Grant, siblings: list[Grant]) -> Probe | None:
         near, far, _leaf = grant.boundary
         if far not in self._live:
             return None
@@ -128,50 +131,54 @@ class Crossings:
                 return True
         return False
 
-    def _run(self, probes: Mapping[Canary | Question, None]) -> dict[Canary | Question, str]:
-        parts: dict[tuple[Place, str], tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
-        questions: dict[Place, list[Question]] = defaultdict(list)
-        canaries: dict[Canary, tuple[str, str]] = {}
-        for probe in probes:
-            if isinstance(probe, Question):
-                questions[probe.sender].append(probe)
-                continue
-            beside = next(filter(self._dispatcher.runs_on_host, (probe.sender.site, probe.receiver.site)), "")
-            canaries[probe] = name, _beside = f"{self._prober.word}-{len(canaries)}", beside
-            parts[probe.sender, beside][0].append((name, probe.sent, probe.echo))
-            parts[probe.receiver, beside][1].append((name, probe.heard, probe.echo))
-        jobs = [Job(place, Canaries(*map(tuple, lists)), beside) for (place, beside), lists in parts.items()]
-        jobs += [Job(place, Questions(tuple(asked))) for place, asked in questions.items()]
-        results = self._dispatcher.run(jobs) if jobs else []
-        reports = {key: _as_sets(result) for key, result in zip(parts, results) if isinstance(result, Heard)}
-        outcomes: dict[Canary | Question, str] = {}
-        for canary, (name, beside) in canaries.items():
-            sender, receiver = reports.get((canary.sender, beside)), reports.get((canary.receiver, beside))
-            if not sender or not receiver or name in sender.denied or name in receiver.denied:
-                outcomes[canary] = UNKNOWN
-            elif name not in receiver.heard:
-                outcomes[canary] = BLOCKED
-            else:
-                outcomes[canary] = ONE_REPLY if canary.echo and name not in sender.echoed else CROSSES
-        for asked, answers in zip(questions.values(), results[len(parts) :]):
-            outcomes.update(zip(asked, [UNKNOWN] * len(asked) if isinstance(answers, Trouble) else answers))
-        return outcomes
+    def _recheck(self, asked: list[tuple[Grant, Probe]], outcomes: Mapping[Probe, str]) -> dict[Probe, str]:
+        """Send what did not come through a leaf again, with controls behind it."""
+        by_leaf: dict[Place, dict[Canary, Grant]] = defaultdict(dict)
+        for grant, probe in asked:
+            if grant.boundary.leaf and isinstance(probe, Canary) and outcomes[probe] != UNKNOWN:
+                by_leaf[grant.boundary.leaf][probe] = grant
+        by_leaf = {leaf: some for leaf, some in by_leaf.items() if any(outcomes[one] == BLOCKED for one in some)}
+        unheard = {canary: leaf for leaf, some in by_leaf.items() for canary in some if outcomes[canary] == BLOCKED}
+        if not unheard:
+            return {}
+        controls, refusals = {}, {}
+        for leaf, canaries in by_leaf.items():
+            heard = {canary: grant for canary, grant in canaries.items() if canary not in unheard}
+            controls.update(self._controls(leaf, heard) or self._controls(leaf, canaries))
+            refusals.update(self._refusals(canaries) if not heard else {})
+        again, controlled = self._rounds.run_with_controls([*unheard, *controls, *refusals.values()], controls)
+        found: dict[Probe, str] = {}
+        lit = {leaf for leaf, some in by_leaf.items() if any(again.get(one, outcomes[one]) == CROSSES for one in some)}
+        for canary, leaf in unheard.items():
+            is_refused = canary in refusals and again[refusals[canary]] == BLOCKED
+            is_proved = again[canary] != BLOCKED or str(leaf) in controlled or is_refused
+            found[canary] = again[canary] if is_proved else SILENT if leaf in lit else DARK
+        return found
+
+    def _controls(self, leaf: Place, canaries: Mapping[Canary, Grant]) -> dict[Canary, tuple[str, str]]:
+        """One canary of each sort, with its leaf and a second subject of its grant. The API listens at all times."""
+        late, controls = replace(self._prober, word=f"{self._prober.word}late", for_controls=True), {}
+        for canary, grant in canaries.items():
+            twin = late.canary(grant)
+            if twin and twin != canary and "{api}" not in grant.need.template:
+                controls[canary.sender, grant.need.purpose, grant.need.form] = canary, (str(leaf), twin.sent)
+        return dict(controls.values())
+
+    def _refusals(self, canaries: Mapping[Canary, Grant]) -> dict[Canary, Question]:
+        """The sender's own server says at once that it will not pass a request on, which needs no control."""
+        requests = ((canary, grant) for canary, grant in canaries.items() if grant.need.purpose in ("create", "reset"))
+        questions = ((canary, self._prober.question(grant, grant)) for canary, grant in requests)
+        return {canary: question for canary, question in questions if question}
 
 
-def _as_sets(heard: Heard) -> Heard:
-    return replace(heard, **{key: frozenset(names) for key, names in vars(heard).items()})  # type: ignore[arg-type]
-
-
-def _interpreted(
-    probes: list[tuple[Grant, Canary | Question | None]], outcomes: Mapping[Canary | Question, str]
-) -> list[tuple[Grant, str]]:
+def _interpreted(probes: list[tuple[Grant, Probe | None]], outcomes: Mapping[Probe, str]) -> list[tuple[Grant, str]]:
     """A request and its reply are tested by one question, whose outcome means something different for each."""
     results = []
     for grant, probe in probes:
         outcome = outcomes[probe] if probe else UNKNOWN
         if isinstance(probe, Question) and grant.need.purpose == "reply":
             # Nobody answers the reset of a durable that does not exist, so that silence proves nothing.
-            lost = BLOCKED if grant.wiring.kind != "durable" else UNKNOWN
+            lost = SILENT if grant.wiring.kind != "durable" else UNKNOWN
             outcome = {BLOCKED: UNKNOWN, UNANSWERED: lost}.get(outcome, outcome)
         elif outcome == UNANSWERED:
             outcome = UNKNOWN

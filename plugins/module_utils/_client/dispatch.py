@@ -15,7 +15,7 @@ from .._core.errors import Failure
 from .._core.jetstream.live import Look
 from .._core.objects import Place
 from .._core.shapes import JSON
-from . import canaries, survey, system, watching
+from . import canaries, survey, system, trails, watching
 from .connection import Connection, Offline
 
 T = TypeVar("T")
@@ -25,6 +25,11 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     survey.Steps: survey.carry_out,
     canaries.Canaries: canaries.exchange,
     canaries.Questions: canaries.ask,
+    trails.Positions: trails.positions,
+    trails.Trails: trails.trails,
+    trails.Recalls: trails.recall,
+    trails.Lookups: trails.lookups,
+    trails.StartsAt: trails.starts_at,
     watching.Watch: watching.watch,
     watching.Peeks: watching.peek,
     watching.TestTraffic: watching.publish_test,
@@ -72,6 +77,8 @@ class Dispatcher:
 
     def __init__(self, endpoints: Mapping[Place, Endpoint], say: Callable[[str], None] | None = None) -> None:
         self.endpoints = endpoints
+        # Accounts of sites that are retired or outside the run. They are only read, for a position or a backlog.
+        self.outside: Mapping[Place, Endpoint] = {}
         self._say = say
         self._loop = asyncio.new_event_loop()
         self._connections: dict[Place, asyncio.Future[Connection]] = {}
@@ -83,6 +90,12 @@ class Dispatcher:
     def __exit__(self, *_exception: object) -> None:
         self._loop.run_until_complete(self._close())
         self._loop.close()
+
+    def endpoint_of(self, place: Place) -> Endpoint:
+        return self.endpoints.get(place) or self.outside[place]
+
+    def can_ask(self, place: Place) -> bool:
+        return place in self.endpoints or place in self.outside
 
     def runs_on_host(self, site: str) -> bool:
         return False
@@ -131,7 +144,7 @@ class Dispatcher:
             return Trouble.of(failure)
 
     async def _open(self, place: Place) -> Connection:
-        connection = Connection(self.endpoints[place])
+        connection = Connection(self.endpoint_of(place))
         await connection.open()
         return connection
 

@@ -23,7 +23,7 @@ async def last_copied(api: JetStream, info: JSON, identities: Collection[str], m
         batch = range(last, max(last - size, floor - 1), -1)
         messages: list[Stored | None] = await together(api.message(name, {"seq": sequence}) for sequence in batch)
         for message in filter(None, messages):
-            identity, position = sources.read_header(message.headers.get(sources.HEADER, ""))
+            identity, position, _life = sources.read_header(message.headers.get(sources.HEADER, ""))
             if identity in identities:
                 found.setdefault(identity, (position, message.digest))
         last, size = last - size, min(size * 4, IN_FLIGHT)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from .._core.access import Endpoint
 from .._core.errors import Failure, suggest
 from .._core.jetstream import sources
-from .._core.jetstream.live import Look
+from .._core.jetstream.live import Live, Look
 from .._core.objects import HERE, Place
 from .._core.shapes import JSON
 from .._core.verify import report
@@ -16,15 +16,17 @@ from .._core.verify.discovery import LOCAL, discovered, origin_of
 from .._core.verify.evidence import Thresholds
 from .._core.verify.verdicts import passes
 from .dispatch import Dispatcher
-from .system import WhoAmI
+from .system import LeafState, WhoAmI
 from .verification import Verification
+from .watching import is_fresh
 
 
 def progress(
     here: Dispatcher, names: Sequence[str] | None, origins: Mapping[str, Endpoint], thresholds: Thresholds
 ) -> list[JSON]:
     """`origins` holds a login for the account behind some API prefixes."""
-    streams = here.one(HERE, Look(None if names is None else tuple(names))).streams
+    own = here.one(HERE, Look(None if names is None else tuple(names)))
+    streams = own.streams
     for name in names or ():
         if name not in streams:
             raise Failure(f"streams: there is no stream {name}.{suggest(name, here.one(HERE, Look()).streams)}")
@@ -33,9 +35,17 @@ def progress(
     copy = Place(LOCAL, here.one(HERE, WhoAmI()) or "this account")
     with Dispatcher({Place("", prefix): endpoint for prefix, endpoint in origins.items()}) as asking:
         accounts = asking.each(dict.fromkeys(asking.endpoints, WhoAmI()))
+        states = asking.each(dict.fromkeys(asking.endpoints, Look(())))
+    domains = {place.account: state.domain for place, state in states.items() if isinstance(state, Live)}
     known = {place.account: account for place, account in accounts.items() if isinstance(account, str)}
     prefixes = {sources.api_prefix(source) for info in streams.values() for source in sources.of(info["config"])}
-    places = {prefix: origin_of(prefix, copy, known.get(prefix, "")) for prefix in prefixes}
+    if prefixes - {""} and here.one(HERE, LeafState(0)) is False and not own.clustered:
+        # With no leaf, a prefix that something answers is an import's. A dead one may be a leaf's that is down.
+        heard = {
+            sources.api_prefix(state) for info in streams.values() for state in sources.of(info) if is_fresh(state)
+        }
+        domains = {**dict.fromkeys(heard, ""), **domains}
+    places = {prefix: origin_of(prefix, copy, known.get(prefix, ""), domains.get(prefix)) for prefix in prefixes}
     topology = discovered(copy, streams, places)
     endpoints = {places[prefix]: endpoint for prefix, endpoint in origins.items() if prefix in places}
     endpoints[copy] = here.endpoints[HERE]

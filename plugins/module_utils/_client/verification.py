@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from .._core import subjects, units
 from .._core.errors import Failure, listing
-from .._core.jetstream import marks, sources
+from .._core.history.outcome import History
+from .._core.history.tracking import Tracker
+from .._core.history.trail import Tracked
 from .._core.jetstream.live import Live, Look
-from .._core.objects import Place, filters_of
-from .._core.shapes import JSON
+from .._core.objects import Place
 from .._core.topology.model import Link, Topology, Wiring
-from .._core.verify.evidence import Crossing, Evidence, Judgement, Thresholds
-from .._core.verify.verdicts import judge, reading_of
+from .._core.verify.evidence import Crossing, Evidence, Judgement, Thresholds, Watched
+from .._core.verify.verdicts import judge
 from .crossings import Crossings
 from .dispatch import Dispatcher, Trouble
+from .histories import Query, find_histories, in_batches
 from .system import HiddenConsumers
 from .watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch
 
@@ -29,6 +30,8 @@ class _Case:
     thresholds: Thresholds
     evidence: Evidence
     judgement: Judgement | None = None
+    # The first origin sequence that was neither copied nor dropped when verification began.
+    watched_from: int = 0
 
 
 class Verification:
@@ -42,6 +45,9 @@ class Verification:
         self.troubles: dict[Place, Trouble] = {}
         self._live.update(self._ask({place: look for place, look in looks.items() if place in dispatcher.endpoints}))
         self._crossings = Crossings(topology, self._live, dispatcher, guessed_routes)
+        self._tracker = Tracker(topology, self._live)
+        # The leaves through which a copy moved in the last window.
+        self._busy_leaves: set[str] = set()
 
     def unreachable(self, wiring: Wiring) -> Place | None:
         route = self._crossings.grants.routes.between(wiring.origin.place, wiring.target.place) or ()
@@ -49,7 +55,7 @@ class Verification:
         failed = [place for place in stops if place in self.troubles]
         # What cannot be excused is named first.
         return min(
-            failed, key=lambda p: self.troubles[p].offline and not self._topology.sites[p.site].is_hub, default=None
+            failed, key=lambda p: self.troubles[p].offline and self._topology.sites[p.site].is_edge, default=None
         )
 
     def reader_fault(self, wiring: Wiring) -> str:
@@ -69,18 +75,11 @@ class Verification:
         cases = [_Case(link, thresholds, self._first_evidence(link)) for link, thresholds in links]
         open_cases = self._still_reachable(cases)
         self._publish_tests(open_cases)
-        wirings = [(self._as_it_is(case), case.evidence.source or case.link.source) for case in open_cases]
-        crossings = self._crossings.probe([*wirings, *((reader, {}) for reader in readers)])
-        for case, (wiring, _source), crossing in zip(open_cases, wirings, crossings):
-            delivery = (
-                tuple(g for g in self._crossings.grants.of(wiring) if g.need.purpose == "delivery")
-                if wiring.kind == "durable"
-                else ()
-            )
-            sends_v2 = case.evidence.sees_origin and self._crossings.sends_v2(wiring.origin.site)
-            case.evidence = replace(case.evidence, crossing=crossing, delivery=delivery, origin_sends_v2=sends_v2)
+        read = self._probe(open_cases, readers)
         elapsed = 0.0
         while open_cases:
+            if elapsed:
+                self._probe([case for case in open_cases if case.evidence.crossing.silent])
             self._observe(open_cases, max(WINDOW_SECONDS, min(elapsed / 4, 15)))
             elapsed = self._dispatcher.once(time.monotonic) - started
             waiting = []
@@ -96,7 +95,28 @@ class Verification:
                 self._dispatcher.say(
                     f"After {elapsed:.0f} s, waiting for {len(waiting)} of {len(cases)} links: {notes}"
                 )
-        return [case.judgement for case in cases if case.judgement], crossings[len(wirings) :]
+        held_up = [index for index, crossing in enumerate(read) if crossing.silent]
+        for index, crossing in zip(held_up, self._probe([], [readers[index] for index in held_up])):
+            is_busy = self._busy_leaves & self._leaves_of(readers[index])
+            read[index] = replace(crossing, black_hole="") if is_busy else crossing
+        return [case.judgement for case in cases if case.judgement], read
+
+    def _probe(self, cases: list[_Case], readers: Sequence[Wiring] = ()) -> list[Crossing]:
+        """The links' outcomes go into their evidence, and the readers' are returned."""
+        if not cases and not readers:
+            return []
+        wirings = [(self._as_it_is(case), case.evidence.source or case.link.source) for case in cases]
+        crossings = self._crossings.probe([*wirings, *((reader, {}) for reader in readers)])
+        for case, (wiring, _source), crossing in zip(cases, wirings, crossings):
+            grants = self._crossings.grants.of(wiring) if wiring.kind == "durable" else []
+            delivery = tuple(grant for grant in grants if grant.need.purpose == "delivery")
+            sends_v2 = case.evidence.sees_origin and self._crossings.sends_v2(wiring.origin.site)
+            case.evidence = replace(case.evidence, crossing=crossing, delivery=delivery, origin_sends_v2=sends_v2)
+        return crossings[len(wirings) :]
+
+    def _leaves_of(self, wiring: Wiring) -> set[str]:
+        route = self._crossings.grants.routes.between(wiring.origin.place, wiring.target.place) or ()
+        return {boundary.leaf.site for boundary in route if boundary.leaf}
 
     def _ask(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
         answers = self._dispatcher.each({place: one for place, one in work.items() if place not in self.troubles})
@@ -120,24 +140,8 @@ class Verification:
         return reachable
 
     def _first_evidence(self, link: Link) -> Evidence:
-        home, away = self._live.get(link.copy.place), self._live.get(link.origin.place)
-        copy = home.streams.get(link.copy.name) if home else None
-        origin = away.streams.get(link.origin.name) if away else None
-        candidates = sources.same_origin(sources.of(copy["config"]) if copy else (), link.source)
-        source = min(candidates, key=lambda one: sources.identity(one) != sources.identity(link.source), default=None)
-        evidence = Evidence(link.origin, link.copy, copy, source, home.version if home else None, bool(away), origin)
-        return replace(
-            evidence, goal=origin["state"]["last_seq"] if origin else 0, consumer=self._consumer(evidence, away)
-        )
-
-    def _consumer(self, e: Evidence, live: Live | None) -> JSON | None:
-        """The link's durable, whether it is a user's or the server's own."""
-        consumers = live.consumers.get(e.origin_address.name, {}) if live else {}
-        if name := sources.durable_of(e.source or {}):
-            return consumers.get(name)
-        home = self._live.get(e.copy_address.place)
-        domain = home.domain if home else ""
-        return next((info for info in consumers.values() if marks.is_managed_for(info, e.copy_address, domain)), None)
+        ends = self._tracker.ends(link)
+        return Evidence(ends, goal=ends.origin["state"]["last_seq"] if ends.origin else 0)
 
     def _as_it_is(self, case: _Case) -> Wiring:
         """The subjects that the live source uses, which may not be the declared ones."""
@@ -161,9 +165,7 @@ class Verification:
         for case in tested:
             subject, e = case.thresholds.test_subject, case.evidence
             stored = (e.origin or {})["config"].get("subjects") or ()
-            if not subjects.any_overlap([subject], stored) or not subjects.any_overlap(
-                [subject], filters_of(reading_of(e))
-            ):
+            if not subjects.any_overlap([subject], stored) or not subjects.any_overlap([subject], e.ends.filters):
                 raise Failure(
                     f"{case.link.path}.verify.test_subject: {subject} is not among the subjects that "
                     f"{case.link.origin} stores and this link copies. Choose one that is."
@@ -177,28 +179,28 @@ class Verification:
 
     def _observe(self, cases: list[_Case], seconds: float) -> None:
         linked = [case for case in cases if case.evidence.source]
+        tracked = {case: self._tracker.tracked(case.evidence.ends) for case in linked}
         for case, watched in self._batch(
-            linked, lambda c: c.link.copy.place, lambda some: Watch(tuple(map(_watched, some)), seconds)
+            linked, lambda c: c.link.copy.place, lambda some: Watch(tuple(tracked[one] for one in some), seconds)
         ):
-            case.evidence = replace(case.evidence, watched=watched, source=case.evidence.source if watched else None)
-        seen = [case for case in linked if case.evidence.sees_origin and case.evidence.watched]
-        origins: dict[Place, set[str]] = defaultdict(set)
-        for case in seen:
-            origins[case.link.origin.place].add(case.link.origin.name)
-        states = self._ask(
-            {p: Look(tuple(sorted(names)), consumers=tuple(sorted(names))) for p, names in origins.items()}
-        )
-        for case in seen:
-            if live := states.get(case.link.origin.place):
-                before = case.evidence.consumer or {}
-                case.evidence = replace(
-                    case.evidence,
-                    origin=live.streams.get(case.link.origin.name),
-                    consumer=self._consumer(case.evidence, live),
-                    was_bound=bool(before.get("push_bound")),
-                    was_acknowledged=before.get("ack_floor", {}).get("stream_seq", 0),
-                )
-        present = [case for case in seen if case.evidence.origin]
+            ends = case.evidence.ends if watched else replace(case.evidence.ends, source=None)
+            case.evidence = replace(case.evidence, watched=watched, ends=ends)
+        moving = [case for case in linked if case.evidence.watched and case.evidence.watched.moved]
+        self._busy_leaves = {leaf for case in moving for leaf in self._leaves_of(case.link.wiring)}
+        queries = {case: self._query(case, tracked[case]) for case in linked if case.evidence.watched}
+        find_histories(self._ask, list(queries.values()))
+        for case, query in queries.items():
+            e, history = case.evidence, query.history or History()
+            is_placed = e.watched and history.position is not None
+            case.evidence = replace(
+                e,
+                ends=query.ends,
+                history=history,
+                watched=_ending_at(e.watched, history) if e.watched and is_placed else e.watched,
+                was_bound=bool(e.consumer and e.consumer.get("push_bound")),
+                leaf_is_busy=bool(self._busy_leaves & self._leaves_of(case.link.wiring)),
+            )
+        present = [case for case in queries if case.evidence.origin]
         for case, peeked in self._batch(
             present, lambda c: c.link.origin.place, lambda some: Peeks(tuple(map(_peek, some)))
         ):
@@ -206,6 +208,13 @@ class Verification:
         self._find_ephemerals(
             [case for case in present if case.evidence.peeked.next_sequence and not case.evidence.consumer]
         )
+
+    def _query(self, case: _Case, tracked: Tracked) -> Query:
+        e = case.evidence
+        if not case.watched_from and e.origin and e.watched:
+            case.watched_from = max(e.origin["state"]["first_seq"], (e.watched.started_at or 0) + 1)
+        moving = bool(e.watched and e.watched.moved) or bool(self._busy_leaves & self._leaves_of(case.link.wiring))
+        return Query(e.ends, replace(tracked, recent=case.watched_from), case.thresholds.history_since, moving)
 
     def _find_ephemerals(self, cases: list[_Case]) -> None:
         """Where the copy's position falls short, the consumer's may explain it. Only the system account sees one."""
@@ -231,33 +240,26 @@ class Verification:
                     and subjects.covers(deliver, info["config"]["deliver_subject"])
                 ]
                 if len(mine) == 1:
-                    case.evidence = replace(case.evidence, consumer=mine[0])
+                    case.evidence = replace(case.evidence, ends=replace(case.evidence.ends, consumer=mine[0]))
 
     def _batch(
         self, cases: list[_Case], place_of: Callable[[_Case], Place], work_for: Callable[[list[_Case]], Any]
     ) -> list[tuple[_Case, Any]]:
-        groups: dict[Place, list[_Case]] = defaultdict(list)
-        for case in cases:
-            groups[place_of(case)].append(case)
-        answers = self._ask({place: work_for(group) for place, group in groups.items()})
-        return [pair for place, results in answers.items() for pair in zip(groups[place], results)]
+        return in_batches(self._ask, cases, place_of, work_for)
 
 
-def _watched(case: _Case) -> tuple[str, JSON, bool]:
-    """An origin that is younger than its copy may be a recreated one, which only the messages themselves can tell."""
-    e = case.evidence
-    born = [units.epoch_nanoseconds(info["created"]) for info in (e.origin, e.copy) if info]
-    return case.link.copy.name, e.source or {}, len(born) == 2 and born[0] > born[1]
+def _ending_at(watched: Watched, history: History) -> Watched:
+    """A source that is about to start over has not come anywhere in the origin's present life."""
+    return replace(watched, position=history.position, started_at=0 if history.is_healing else watched.started_at)
 
 
 def _peek(case: _Case) -> Peek:
-    e, reading = case.evidence, reading_of(case.evidence)
-    position, digest = (e.watched.position or 0, e.watched.digest) if e.watched else (0, "")
+    e, reading = case.evidence, case.evidence.ends.reading
+    position = e.watched.position or 0 if e.watched else 0
     return Peek(
         stream=case.link.origin.name,
-        filters=tuple(filters_of(reading)),
+        filters=tuple(e.ends.filters),
         after=max(position, reading.get("opt_start_seq", 1) - 1),
         not_before=reading.get("opt_start_time", ""),
-        digest_of=position if digest else 0,
         last_seq=e.origin["state"]["last_seq"] if e.origin else 0,
     )

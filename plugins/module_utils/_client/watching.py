@@ -10,26 +10,23 @@ from dataclasses import dataclass
 
 from .._core import units
 from .._core.errors import Failure
+from .._core.history.trail import Tracked
 from .._core.jetstream import sources
 from .._core.shapes import JSON
 from .._core.verify.evidence import Peeked, Watched
 from .connection import Connection, together
-from .jetstream import JetStream, Stored
-from .positions import last_copied
+from .jetstream import JetStream
+from .messages import Messages
+from .trails import GLANCE, positions_in
 
 # Heartbeats come every second. A retry resets `active` too, so only a longer stretch of fresh samples proves any.
 STALE, WINDOW_SECONDS = 3 * units.SECOND, 3.6
-_SEARCH = 256
 _TEST_MESSAGES, _TEST_SIZE = 192, 16 * 1024
-
-Positions = dict[str, tuple[int, str]]
 
 
 @dataclass(frozen=True)
 class Watch:
-    """Each entry is a copy's name, one of its sources, and whether the last copied message's digest is wanted."""
-
-    sources: tuple[tuple[str, JSON, bool], ...]
+    links: tuple[Tracked, ...]
     seconds: float = WINDOW_SECONDS
 
 
@@ -39,7 +36,6 @@ class Peek:
     filters: tuple[str, ...]
     after: int
     not_before: str = ""
-    digest_of: int = 0
     last_seq: int = 0
 
 
@@ -54,9 +50,9 @@ class TestTraffic:
 
 
 async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
-    api, names = JetStream(connection), {name for name, _source, _digest in work.sources}
+    api, names = JetStream(connection), {tracked.copy for tracked in work.links}
     first = await api.streams(names)
-    started = await _positions(api, first, work, digests=False)
+    started = await _positions(api, first, work)
     begun = time.monotonic()
     samples = [(begun, _states(first, work))]
     while True:
@@ -65,28 +61,26 @@ async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
         samples.append((time.monotonic(), _states(last, work)))
         # A link that has only just connected gets until the end of a second window to show a whole fresh one.
         opening = max((n for n, (at, _) in enumerate(samples) if samples[-1][0] - at >= WINDOW_SECONDS), default=None)
-        fresh = [all(map(_is_fresh, column)) for column in zip(*(states for _at, states in samples[opening or 0 :]))]
-        settled = all(ok or not _is_fresh(state) for ok, state in zip(fresh, samples[-1][1]))
+        fresh = [all(map(is_fresh, column)) for column in zip(*(states for _at, states in samples[opening or 0 :]))]
+        settled = all(ok or not is_fresh(state) for ok, state in zip(fresh, samples[-1][1]))
         elapsed = samples[-1][0] - begun
         if opening is not None and elapsed >= work.seconds and (settled or elapsed >= work.seconds + WINDOW_SECONDS):
             break
-    ended = await _positions(api, last, work, digests=True)
+    ended = await _positions(api, last, work)
     results: list[Watched | None] = []
-    for index, (name, source, _digest) in enumerate(work.sources):
-        state, identity = samples[-1][1][index], sources.identity(source)
+    for index, tracked in enumerate(work.links):
+        state, name = samples[-1][1][index], tracked.copy
         if not state or name not in first:
             results.append(None)
             continue
-        position, digest = ended[name].get(identity, (None, ""))
         results.append(
             Watched(
                 fresh=fresh[index],
                 ever_active=any(states[index].get("active", -1) >= 0 for _at, states in samples),
                 error=state.get("error"),
                 lag=state["lag"],
-                started_at=started[name].get(identity, (None, ""))[0],
-                position=position,
-                digest=digest,
+                started_at=started[index],
+                position=ended[index],
                 stored_more=last[name]["state"]["last_seq"] > first[name]["state"]["last_seq"],
                 full=_is_full(last[name]) and last[name]["state"]["last_seq"] == first[name]["state"]["last_seq"],
             )
@@ -118,11 +112,11 @@ def _states(infos: dict[str, JSON], work: Watch) -> list[JSON]:
             by_origin[name, state["name"], sources.api_prefix(state)].append(state)
     return [
         sources.state_of({"sources": by_origin[name, source["name"], sources.api_prefix(source)]}, source) or {}
-        for name, source, _digest in work.sources
+        for name, source in ((tracked.copy, tracked.source) for tracked in work.links)
     ]
 
 
-def _is_fresh(state: JSON) -> bool:
+def is_fresh(state: JSON) -> bool:
     return bool(0 <= state.get("active", -1) <= STALE)
 
 
@@ -134,41 +128,18 @@ def _is_full(info: JSON) -> bool:
     return bool(0 < config["max_msgs"] <= state["messages"] or 0 < config["max_bytes"] < one_more)
 
 
-async def _positions(api: JetStream, infos: dict[str, JSON], work: Watch, digests: bool) -> dict[str, Positions]:
-    wanted: dict[str, list[tuple[str, JSON, bool]]] = defaultdict(list)
-    for (name, source, digest), state in zip(work.sources, _states(infos, work)):
-        if name in infos:
-            counts = infos[name]["config"].get("allow_msg_counter")
-            wanted[name].append((sources.identity(source), state, digests and digest and not counts))
-    return dict(zip(wanted, await together(_positions_in(api, infos[name], wanted[name]) for name in wanted)))
-
-
-async def _positions_in(api: JetStream, info: JSON, wanted: list[tuple[str, JSON, bool]]) -> Positions:
-    if info["config"].get("mirror"):
-        (identity, _state, digest), last = wanted[0], info["state"]["last_seq"]
-        message = await api.message(info["config"]["name"], {"seq": last}) if digest and last else None
-        return {identity: (last, message.digest if message else "")}
-    searched = {identity for identity, state, digest in wanted if digest or "seq" not in state}
-    found = await last_copied(api, info, searched, _SEARCH)
-    positions = {}
-    for identity, state, digest in wanted:
-        position, its_digest = found.get(identity, (None, ""))
-        reported = state.get("seq", position)
-        if reported is not None:
-            positions[identity] = (reported, its_digest if digest and reported == position else "")
-    return positions
+async def _positions(api: JetStream, infos: dict[str, JSON], work: Watch) -> list[int | None]:
+    return await positions_in(api, infos, [(tracked, GLANCE) for tracked in work.links])
 
 
 async def _peek(api: JetStream, work: Peek) -> Peeked:
-    copied = await api.message(work.stream, {"seq": work.digest_of}) if work.digest_of else None
-    found: list[Stored] = []
+    messages, found = Messages(api, work.stream), []
     for subject in work.filters if work.after < work.last_seq else ():
-        message = await api.message(work.stream, {"seq": work.after + 1, "next_by_subj": subject})
+        message = await messages.next(work.after + 1, [subject])
         if message and work.not_before and message.time < units.epoch_nanoseconds(work.not_before):
             # The first message after a time cannot be asked for, but the last one tells whether there is any.
-            message = await api.message(work.stream, {"last_by_subj": subject})
+            message = await messages.last([subject])
             message = message if message and message.time >= units.epoch_nanoseconds(work.not_before) else None
-        found += filter(None, [message])
-    first = min(found, key=lambda message: message.sequence, default=None)
-    digest = copied.digest if copied else ""
-    return Peeked(first.sequence, "Nats-Msg-Id" in first.headers, digest) if first else Peeked(digest=digest)
+        if message:
+            found.append(message)
+    return Peeked(min(found).sequence, min(found).has_id) if found else Peeked()

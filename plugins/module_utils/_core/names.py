@@ -7,6 +7,7 @@ import re
 
 from .objects import Address, Place
 
+_UNUSED = "_LEAFWRIGHT.resumed."
 _BASE62 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
@@ -51,6 +52,15 @@ def push_prefix(origin: Place, reader: Place) -> str:
 def idle_subject(stream: str) -> str:
     """The subject of a copy without a link. Left with none, the server would make it capture its own name."""
     return f"_LEAFWRIGHT.unlinked.{stream}"
+
+
+def unused_subject(number: int, longer_than: int) -> str:
+    """A filter that nothing is published on. It has more dots than its neighbours, so that no `*` of theirs fits it."""
+    return f"{_UNUSED}{number}" + "._" * max(longer_than - 1, 0)
+
+
+def is_unused_subject(subject: str) -> bool:
+    return subject.startswith(_UNUSED)
 
 
 def account_user(place: Place) -> str:

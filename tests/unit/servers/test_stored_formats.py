@@ -4,8 +4,10 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import marks
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.estate_planner import EstatePlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.marks import Baseline, LinkMark, Resume
 from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
 from ansible_collections.leafwright.nats.plugins.module_utils._core.servers import record, stamps
@@ -65,12 +67,26 @@ def test_ownership_metadata():
         "hub/A/ALL": owner,
         "hub/B/COPY": {
             **owner,
-            "leafwright.link.hub/A/ALL": "Y2mW6eio across",
-            "leafwright.link.s1_example/L/OUT": "09FrK0gR far stores",
+            "leafwright.link.hub/A/ALL": "Y2mW6eio across since=1 owner=shop",
+            "leafwright.link.s1_example/L/OUT": "09FrK0gR far stores since=1 owner=shop",
         },
         "s1_example/L/OUT": {**owner, "leafwright.feeds": "hub"},
-        f"s1_example/L/OUT/{DURABLE}": {**owner, "leafwright.copy": "hub/B/COPY"},
+        f"s1_example/L/OUT/{DURABLE}": {**owner, "leafwright.copy": "hub/B/COPY", "leafwright.since": "1"},
     }
+
+
+def test_the_first_releases_link_marks_still_read():
+    assert LinkMark.read("Y2mW6eio across") == LinkMark("Y2mW6eio", "across", "", Baseline(), "")
+    assert LinkMark.read("09FrK0gR far stores") == LinkMark("09FrK0gR", "far", "stores", Baseline(), "")
+
+
+def test_a_moved_links_marks():
+    text = "09FrK0gR far stores since=31 patchy=1 after=120 position=30 lost=30 doubled=2 unproven=1 time=9 owner=shop"
+    mark = LinkMark("09FrK0gR", "far", "stores", Baseline(31, 1, 120, 30, 30, 2, 1, 9), "shop")
+    assert (str(mark), LinkMark.read(f"{text} later=words")) == (text, mark)
+    info = {"config": {"metadata": {"leafwright.resume.hub/A/ALL": "31 Y2mW6eio"}}}
+    assert marks.resumes(info) == {("hub", "A", "ALL"): Resume(31, ("Y2mW6eio",))}
+    assert marks.STOPPED_UNTIL == "2222-02-22T22:22:22Z"
 
 
 def test_an_edges_record_cannot_vouch_for_a_member_or_a_grant_on_its_hub():
@@ -78,5 +94,6 @@ def test_an_edges_record_cannot_vouch_for_a_member_or_a_grant_on_its_hub():
     hub.read(RECORD)
     edge.read(["member stores stranger", "link mine ephemeral hub/A/ALL s1_example/L/X $JS.hub.API * > wide"])
     records = {"hub": hub, "s1_example": edge}
-    assert record.trusted_members(TOPOLOGY, records) == {"stores": {"s1_example"}}
+    assert record.trusted_members({"stores": "hub"}, records) == {"stores": {"s1_example"}}
+    assert record.trusted_members({"stores": "hub"}, {"hub": hub, "mid-tier": edge}) == {"stores": {"s1_example"}}
     assert [link.owner for link in record.trusted_links(TOPOLOGY, records).values()] == ["across", "far"]

@@ -6,16 +6,21 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from .. import units
 from ..errors import listing
-from ..objects import Address, Consumer, Place, Stream, filters_of
+from ..history import baselines
+from ..history.standing import Standings, as_surveyed
+from ..history.tracking import Tracker
+from ..objects import Address, Consumer, Place, Stream
 from ..shapes import JSON
-from ..topology.model import Link, Topology
+from ..topology.model import Link, Site, Topology
+from ..verify.discovery import discovered_link
 from . import marks
 from .consumer_planner import ConsumerPlanner
-from .linking import CopyEdit, Relinking
+from .continuity import Continuity
+from .durable_planner import DurablePlanner
+from .linking import CopyEdit, Keeping, Relinking
 from .live import Live, Look, look_for
-from .plan import ATTACH, Plan, Step
+from .plan import Plan
 from .stream_planner import StreamPlanner
 
 
@@ -23,22 +28,15 @@ def looks_for(topology: Topology, prune: bool) -> dict[Place, Look]:
     """Every account is looked at whole, since a link that left the topology can be in any of them."""
     streams: dict[Place, list[Stream]] = defaultdict(list)
     parents: dict[Place, set[str]] = defaultdict(set)
-    handovers: dict[Place, dict[str, tuple[JSON, ...]]] = defaultdict(dict)
     for stream in topology.streams.values():
         streams[stream.address.place].append(stream)
     for address in [*(consumer.stream for consumer in topology.consumers), *(link.origin for link in topology.links)]:
         parents[address.place].add(address.name)
-    for link in topology.present_links:
-        if link.durable:
-            waiting = handovers[link.copy.place]
-            waiting[link.copy.name] = (*waiting.get(link.copy.name, ()), link.source)
     looks = {}
     for site in (site for site in topology.sites.values() if not site.retired):
         for place in (Place(site.name, account) for account in site.accounts):
             whole = look_for(streams[place], (), everything=True)
-            whole = replace(
-                whole, consumers=tuple(sorted(parents[place])), all_consumers=prune, handovers=handovers[place]
-            )
+            whole = replace(whole, consumers=tuple(sorted(parents[place])), all_consumers=prune)
             # An account without JetStream is still connected to, since probes pass through it.
             looks[place] = Look(()) if site.accounts[place.account].get("jetstream") in (False, "disabled") else whole
     return looks
@@ -48,6 +46,7 @@ class EstatePlanner:
     """`live` holds the accounts that answered, and `writable` the sites that this run may change.
 
     `foreign` are accounts of someone else's site for which there is no login. `held` are links to leave as they are.
+    `standings` holds what the links' ends were asked beyond that, and `have_run` the links of earlier deploys.
     """
 
     def __init__(
@@ -58,14 +57,20 @@ class EstatePlanner:
         foreign: Collection[Place] = (),
         prune: bool = False,
         held: Collection[tuple[Address, Address]] = (),
+        standings: Standings | None = None,
+        have_run: Collection[tuple[Address, Address]] = (),
     ) -> None:
         self._topology, self._live, self._prune = topology, live, prune
         self._writable, self._foreign, self._held = writable, foreign, held
         self.plan, self.relinking = Plan(topology.name, topology.former_names), Relinking()
-        self._streams = StreamPlanner(live, self.plan)
+        self._standings = standings or as_surveyed(topology, Tracker(topology, live))
+        self.continuity = Continuity(topology, self._standings, self._can_write, have_run, self.plan)
+        self._streams = StreamPlanner(live, self.plan, self.continuity.starts)
         self._consumers = ConsumerPlanner(live, self.plan, self._streams)
         self._declared = {(link.origin, link.copy): link for link in topology.links}
         self._gone: set[tuple[Address, Address]] = set()
+        # The links whose source this plan removes from a copy that stays.
+        self.leaving: list[Link] = []
         self._incoming: dict[Address, list[Link]] = defaultdict(list)
         for link in topology.links:
             self._incoming[link.copy].append(link)
@@ -108,11 +113,12 @@ class EstatePlanner:
         live = self._live.get(origin)
         if not live or not self._topology.sites[origin.site].is_hub or link.origin.name not in live.streams:
             return False
-        return not link.durable or link.durable.name in live.consumers.get(link.origin.name, {})
+        is_ready = not link.durable or link.durable.name in live.consumers.get(link.origin.name, {})
+        return is_ready and not self.continuity.holds_back(link)
 
     def _find_waiting(self) -> set[Address]:
-        """Mirrors that cannot be created yet, since a stream cannot become one later."""
-        self._waiting = set()
+        """Origins that cannot be numbered yet, and mirrors without their origin: no stream can become one later."""
+        self._waiting = set(self.continuity.waiting)
         mirrors = [link for link in self._topology.present_links if link.mirror and not self._info(link.copy)]
         while more := {link.copy for link in mirrors if link.copy not in self._waiting and not self._can_work_on(link)}:
             self._waiting |= more
@@ -133,21 +139,20 @@ class EstatePlanner:
                 self.plan.problems.add(f"{link.path}.from", message)
 
     def _plan_streams(self) -> None:
-        feeds: dict[Address, set[str]] = defaultdict(set)
+        fed: dict[Address, list[Site]] = defaultdict(list)
         for link in self._topology.present_links:
             if link.copy.site != link.origin.site:
-                feeds[link.origin].add(self._topology.sites[link.copy.site].fleet or link.copy.site)
+                fed[link.origin].append(self._topology.sites[link.copy.site])
         wanted, origins = [], {}
         for stream in [*self._topology.streams.values(), *self._undeclared_streams()]:
             address = stream.address
             if not stream.managed or not self._can_write(address.place) or address in self._waiting:
                 continue
             if not stream.absent:
-                stream = self._linked(stream)
-                fed = {marks.FEEDS: self._feeds(address, feeds[address])} if address in self._topology.streams else {}
-                wanted.append(
-                    replace(stream, config={**stream.config, "metadata": {**stream.config["metadata"], **fed}})
-                )
+                stream = self._linked(stream, self.plan, self.relinking, self._is_recreated(stream))
+                feeds = self._feeds(address, fed[address]) if address in self._topology.streams else {}
+                metadata = {**stream.config["metadata"], **feeds}
+                wanted.append(replace(stream, config={**stream.config, "metadata": metadata}))
                 origins[address] = [link.origin for link in self._incoming[address] if not link.absent]
             elif busy := self._out_of_reach(address):
                 self.plan.warnings.append(f"{address} stays for now: it is linked with {busy}, which is out of reach.")
@@ -164,10 +169,16 @@ class EstatePlanner:
                 if address not in self._topology.streams and self.plan.owns(info):
                     yield Stream(address, f"streams.{address}", {}, absent=self._prune)
 
-    def _feeds(self, address: Address, declared: set[str]) -> str:
-        """A reader that is out of reach stays on the list, even if its link has gone from the topology."""
-        before = marks.metadata(self._info(address)).get(marks.FEEDS, "").split()
-        return " ".join(sorted(declared.union(name for name in before if self._unreached([name]))))
+    def _feeds(self, address: Address, sites: list[Site]) -> dict[str, str]:
+        """The marks for who copies an origin. One that is out of reach stays, even if its link has gone."""
+        info = self._info(address)
+        names = {marks.FEEDS: {site.fleet or site.name for site in sites}}
+        for site in (site for site in sites if site.fleet):
+            names.setdefault(marks.MEMBERS + site.fleet, set()).add(site.name)
+        for key in (marks.FEEDS, *(marks.MEMBERS + fleet for fleet in marks.members(info))):
+            before = marks.metadata(info).get(key, "").split()
+            names.setdefault(key, set()).update(name for name in before if self._unreached([name]))
+        return {key: " ".join(sorted(some)) for key, some in names.items()}
 
     def _unreached(self, names: list[str]) -> list[str]:
         topology = self._topology
@@ -190,78 +201,71 @@ class EstatePlanner:
         """A host that is missing from this inventory, or from this slice of it, has not left its fleet."""
         return fleet in self._topology.fleets and address.site not in self._topology.sites
 
-    def _linked(self, stream: Stream) -> Stream:
+    def _is_recreated(self, stream: Stream) -> bool:
+        """Whether a copy is going to lose its messages, which only a trial plan can tell."""
+        if "recreate" not in stream.allow or not self._info(stream.address) or not self._incoming[stream.address]:
+            return False
+        trial = Plan(self.plan.owner, self.plan.former_owners)
+        planner = StreamPlanner(self._live, trial)
+        planner.add([self._linked(stream, trial, Relinking(), starts_empty=False)])
+        return planner.is_new(stream.address)
+
+    def _linked(self, stream: Stream, plan: Plan, relinking: Relinking, starts_empty: bool) -> Stream:
         address = stream.address
-        edit = CopyEdit(stream, self._live[address.place], self.plan, self.relinking)
+        edit = CopyEdit(stream, self._live[address.place], plan, relinking, starts_empty)
         for origin, mark in edit.marks.items():
             if (origin, address) in self._declared or self._is_unlisted_member(origin, mark.fleet):
                 continue
+            if mark.owner not in ("", plan.owner, *plan.former_owners):
+                continue
             if edit.source_of(origin) and not self._prune and not self._is_retired(origin):
-                self.plan.problems.add(
+                plan.problems.add(
                     f"links.{mark.name}",
                     f"this link from {origin} to {address} is live, but has left the topology, and without its grants "
                     "it would stall unseen. Put it back with state: absent to remove it, or set nats_jetstream_prune.",
                 )
             elif self._can_remove(origin, address):
+                if (source := edit.source_of(origin)) and plan is self.plan:
+                    self.leaving.append(discovered_link(mark.name, origin, address, source))
                 edit.remove(origin)
                 self._gone.add((origin, address))
         links = [link for link in self._incoming[address] if (link.origin, address) in self._workable]
         for link in sorted(links, key=lambda link: not link.absent):
             if link.absent:
+                if plan is self.plan:
+                    self.leaving.append(link)
                 edit.remove(link.origin, link.source)
-            else:
-                edit.keep(link, self._topology.sites[link.origin.site].fleet)
+            elif starts_empty or (link.origin, address) not in self.continuity.stopped:
+                edit.keep(self._keeping(link, starts_empty))
         return edit.result(self._incoming[address])
 
-    def _plan_consumers(self) -> None:
-        consumers, topology = self._consumers, self._topology
-        wanted = [c for c in topology.consumers if self._can_write(c.stream.place) and c.stream not in self._waiting]
-        paused = {(link.origin, link.copy) for link in self.relinking.paused}
-        durables = []
-        for ends, link in self._workable.items():
-            if link.durable and not link.absent and self._can_write(link.origin.place):
-                exists = link.durable.name in consumers.existing(link.origin)
-                if self._streams.config_of(link.origin) and not (ends in paused and exists):
-                    fleet = topology.sites[link.copy.site].fleet
-                    metadata = {
-                        **link.durable.config.get("metadata", {}),
-                        marks.COPY: str(link.copy),
-                        marks.FLEET: fleet,
-                    }
-                    wanted.append(replace(link.durable, config={**link.durable.config, "metadata": metadata}))
-                    durables += [link] * exists
-        consumers.add([*wanted, *self._leftover_consumers(paused)])
-        resumed = {(link.origin, link.copy): position for link, position in self.relinking.resumed}
-        for link in durables:
-            name, first = link.wiring.consumer, link.reading.get("opt_start_seq", 1)
-            if resumed.get((link.origin, link.copy), 0) >= first:
-                consumers.reset(link.origin, name, resumed[link.origin, link.copy] + 1)
-                self._release_copied(link, resumed[link.origin, link.copy])
-            elif (
-                self._streams.is_new(link.copy)
-                and "opt_start_time" not in link.reading
-                and consumers.existing(link.origin)[name]["ack_floor"]["stream_seq"] >= first
-            ):
-                # A new copy would get nothing of what the old one acknowledged.
-                consumers.reset(link.origin, name, first)
+    def _keeping(self, link: Link, copy_is_new: bool) -> Keeping:
+        ends, sites = (link.origin, link.copy), self._topology.sites
+        start = max(
+            self.continuity.starts.get(link.origin, 1), self._topology.streams[link.origin].config.get("first_seq", 1)
+        )
+        group = sites[link.copy.site].fleet or link.copy.site
+        baseline = baselines.at_attachment(self._standings[ends], group, start, copy_is_new)
+        restart = self.continuity.restarts.get(ends)
+        return Keeping(link, self._standings[ends], sites[link.origin.site].fleet, baseline, restart)
 
-    def _release_copied(self, link: Link, position: int) -> None:
-        """A workqueue would keep for good what the copy stored, but had not acknowledged, when it was detached."""
-        origin, copy = self._info(link.origin), self._info(link.copy)
-        if not origin or not copy or origin["config"]["retention"] != "workqueue":
-            return
-        if not origin["state"]["messages"] or origin["state"]["first_seq"] > position:
-            return
-        # An origin that is younger than its copy may have been recreated, and then the position says nothing of it.
-        is_older = units.epoch_nanoseconds(origin["created"]) < units.epoch_nanoseconds(copy["created"])
-        if is_older and self._topology.streams[link.origin].managed and not origin["config"].get("deny_purge"):
-            for subject in filters_of(link.reading):
-                purge = {"seq": position + 1, "filter": subject}
-                self.plan.add(ATTACH - 1, link.origin.place, Step(link.path, f"STREAM.PURGE.{link.origin.name}", purge))
-        else:
-            self.plan.warnings.append(
-                f"{link.origin} keeps messages up to sequence {position} that {link.copy} has too."
-            )
+    def _plan_consumers(self) -> None:
+        topology = self._topology
+        wanted = [c for c in topology.consumers if self._can_write(c.stream.place) and c.stream not in self._waiting]
+        durables = DurablePlanner(
+            topology, self._standings, self.plan, self._streams, self._consumers, self.relinking, self.continuity
+        )
+        links = [link for link in topology.present_links if self._can_write(link.origin.place)]
+        workable = [link for link in links if (link.origin, link.copy) in self._workable]
+        others = [link for link in links if (link.origin, link.copy) not in self._workable]
+        paused = {(link.origin, link.copy) for link in self.relinking.paused}
+        self._consumers.add([*wanted, *durables.wanted(workable, others), *self._leftover_consumers(paused)])
+        durables.position(workable)
+        for ends in self._declared.keys() & self.continuity.unfinished.keys():
+            if any(map(self._streams.is_new, ends)) and self._info(ends[1]):
+                # An end that is recreated with consent settles the matter, which the next round sees.
+                del self.continuity.unfinished[ends]
+                self.plan.again = True
 
     def _leftover_consumers(self, paused: set[tuple[Address, Address]]) -> Iterator[Consumer]:
         """Durables of links that are gone or that now read through another, and with pruning, undeclared consumers."""
@@ -277,8 +281,11 @@ class EstatePlanner:
         for place in filter(self._can_write, self._live):
             for stream in (Address(*place, name) for name in self._live[place].consumers):
                 for name, info in self._consumers.existing(stream).items():
-                    if (stream, name) not in declared and self._is_leftover(stream, info, ended.get(stream, [])):
-                        yield Consumer(stream, name, f"consumers.{stream}/{name}", {}, absent=True)
+                    if (stream, name) in declared:
+                        continue
+                    is_leftover = self._is_leftover(stream, info, ended.get(stream, []))
+                    if is_leftover or marks.metadata(info).get(marks.OWNER) in self.plan.former_owners:
+                        yield Consumer(stream, name, f"consumers.{stream}/{name}", {}, absent=is_leftover)
 
     def _is_leftover(self, stream: Address, info: JSON, ended: list[tuple[Address, Link | None]]) -> bool:
         metadata, sites = marks.metadata(info), self._topology.sites

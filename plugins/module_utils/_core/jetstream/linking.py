@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from .. import subjects
+from ..history import baselines
+from ..history.standing import Standing, changes_filters
 from ..objects import Address, Stream, filters_of
 from ..shapes import JSON
 from ..topology.model import Link
-from . import marks, sources
+from . import marks, respelling, sources
 from .live import Live
-from .marks import Handover, LinkMark
+from .marks import Baseline, Handover, LinkMark, Resume
 from .plan import Plan
 
 
@@ -24,15 +26,36 @@ class Relinking:
     attached: list[Link] = field(default_factory=list)
     # Links whose source is detached in this round, to come back in the next.
     paused: list[Link] = field(default_factory=list)
-    # Durables that take over, with the last sequence that their copy holds.
-    resumed: list[tuple[Link, int]] = field(default_factory=list)
+    # Durables that take over, with the last sequence that their copy holds and the filters under which it got it.
+    resumed: list[tuple[Link, int, list[str]]] = field(default_factory=list)
+    # By each link's ends: the sequence to which its consumer has to be set, and its baseline.
+    moved: dict[tuple[Address, Address], int] = field(default_factory=dict)
+    baselines: dict[tuple[Address, Address], Baseline] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """One link that a copy keeps or gets."""
+
+    link: Link
+    standing: Standing
+    origin_fleet: str
+    # Its baseline, if it is new to this copy.
+    first_baseline: Baseline
+    # The origin sequence from which it has to copy again, and the baseline from there.
+    restart: tuple[int, Baseline] | None = None
 
 
 class CopyEdit:
-    """One copy's sources and marks. Sources that carry no mark of ours are kept."""
+    """One copy's sources and marks. Sources that carry no mark of ours are kept.
 
-    def __init__(self, stream: Stream, live: Live, plan: Plan, relinking: Relinking) -> None:
-        self._stream, self._live, self._plan, self._relinking = stream, live, plan, relinking
+    With `starts_empty`, the copy is about to be recreated, so nothing of its links' past applies.
+    """
+
+    def __init__(
+        self, stream: Stream, live: Live, plan: Plan, relinking: Relinking, starts_empty: bool = False
+    ) -> None:
+        self._stream, self._plan, self._relinking, self._starts_empty = stream, plan, relinking, starts_empty
         self._info = live.streams.get(stream.address.name)
         config = self._info["config"] if self._info else {}
         self._mirror = bool(config.get("mirror"))
@@ -41,8 +64,12 @@ class CopyEdit:
         for source in self._sources.values():
             self._by_origin[source["name"], sources.api_prefix(source)].append(source)
         self.marks = marks.links(self._info)
-        self._handovers = marks.handovers(self._info)
+        self._handovers, self._resumes = marks.handovers(self._info), marks.resumes(self._info)
         self._metadata: dict[str, str] = {}
+        if starts_empty:
+            self._metadata.update({f"{marks.RESUME}{origin}": "" for origin in self._resumes})
+            self._metadata.update({f"{marks.HANDOVER}{origin}": "" for origin in self._handovers})
+            self._handovers, self._resumes = {}, {}
 
     def source_of(self, origin: Address) -> JSON | None:
         mark = self.marks.get(origin)
@@ -54,38 +81,31 @@ class CopyEdit:
             self._sources.pop(sources.fingerprint(source), None)
         self._metadata.update({f"{marks.LINK}{origin}": "", f"{marks.HANDOVER}{origin}": ""})
 
-    def keep(self, link: Link, fleet: str) -> None:
-        fingerprint = sources.fingerprint(link.source)
-        self._metadata[f"{marks.LINK}{link.origin}"] = str(LinkMark(fingerprint, link.name, fleet))
-        same = self._sources.get(fingerprint)
+    def keep(self, keeping: Keeping) -> None:
+        link = keeping.link
+        same = self._sources.get(sources.fingerprint(self._wanted(link)))
         old = same or self.source_of(link.origin)
-        if link.origin in self._handovers:
-            self._finish_handover(link, self._handovers[link.origin])
-        elif same and not link.mirror and not self._mirror and same.get("consumer") != link.source.get("consumer"):
-            # The server refuses to move a durable's deliver subject while the source listens on the old one.
-            self._pause(link, same)
+        baseline, attaches = self._next_baseline(keeping, old, same)
+        wanted = self._wanted(link)
+        fingerprint = sources.fingerprint(wanted)
+        mark = LinkMark(fingerprint, link.name, keeping.origin_fleet, baseline, self._plan.owner)
+        self._metadata[f"{marks.LINK}{link.origin}"] = str(mark)
+        self._relinking.baselines[link.origin, link.copy] = baseline
+        if old:
+            del self._sources[sources.fingerprint(old)]
+        if not attaches:
+            self._relinking.paused.append(link)
+            self._plan.again = True
             return
-        elif old and not link.mirror and (self._mirror or not same):
-            if self._start_handover(link, old):
-                return
-            self._require_recopy(link, f"this changes the {_difference(old, link, self._mirror)} of a live link")
-            del self._sources[sources.fingerprint(old)]
-        elif not old and any(self._doubles(link, other) for other in self._by_origin[_origin_key(link)]):
-            self._require_recopy(
-                link,
-                f"{link.copy} already has a hand-written source for these messages, which this link does not match",
-            )
-        elif old and not same:
-            del self._sources[sources.fingerprint(old)]
-        if link.mirror and self._sources.keys() - {fingerprint}:
+        if link.mirror and self._sources:
             self._plan.problems.add(link.path, f"{link.copy} has other sources, so it cannot be a mirror. Remove them.")
         if not same:
             self._relinking.attached.append(link)
-        if link.mirror or not self._sources.keys() - {fingerprint}:
+        if link.mirror or not self._sources:
             self._mirror = link.mirror
         elif self._mirror:
             self._plan.problems.add(link.path, f"{link.copy} is a mirror of another stream, so it can have no source.")
-        self._sources[fingerprint] = _over(same, link.source)
+        self._sources[fingerprint] = _over(same, wanted)
 
     def result(self, links: Sequence[Link]) -> Stream:
         """The declared stream, with its sources and marks added."""
@@ -96,42 +116,127 @@ class CopyEdit:
             linked.update(mirror=kept[0] if kept and self._mirror else None, sources=[] if self._mirror else kept)
         return replace(self._stream, config={**config, **linked}, linked=True)
 
-    def _start_handover(self, link: Link, old: JSON) -> bool:
-        """Detach first, since the position is exact only once nothing more arrives."""
-        position = self._position(old)
-        if not self._info or position is None or self._mirror or not can_hand_over(old, link):
-            return False
+    def _wanted(self, link: Link) -> JSON:
+        return link.source if link.mirror else respelling.resumed(link.source, self._resumes.get(link.origin))
+
+    def _next_baseline(self, keeping: Keeping, old: JSON | None, same: JSON | None) -> tuple[Baseline, bool]:
+        """Decide how the link goes on. Returns its baseline, and whether it has a source after this round."""
+        link, standing = keeping.link, keeping.standing
+        if self._starts_empty:
+            return keeping.first_baseline, True
+        if link.origin in self._handovers:
+            return self._finish_handover(keeping, self._handovers[link.origin]), True
+        if same and not link.mirror and not self._mirror and same.get("consumer") != link.source.get("consumer"):
+            # The server refuses to move a durable's deliver subject while the source listens on the old one.
+            return standing.ends.baseline, False
+        if old and not link.mirror and (self._mirror or not same):
+            return self._replace_source(keeping, old)
+        if not old and any(self._doubles(link, other) for other in self._by_origin[_origin_key(link)]):
+            what = f"{link.copy} already has a hand-written source for these messages, which this link does not match"
+            self._require_recopy(link, what, "Describe the link as it is")
+        if keeping.restart:
+            self._resume(link, keeping.restart[0], old or self._wanted(link))
+            self._relinking.moved[link.origin, link.copy] = keeping.restart[0]
+            return keeping.restart[1], True
+        if not old:
+            return self._attach(keeping), True
+        return baselines.after_new_filters(standing) if changes_filters(standing.ends) else standing.ends.baseline, True
+
+    def _attach(self, keeping: Keeping) -> Baseline:
+        link, origin = keeping.link, keeping.standing.ends.origin
+        if link.origin in self.marks and keeping.standing.position:
+            # Only its source was gone, and the server finds the position again.
+            return keeping.standing.ends.baseline
+        is_trimmed = self._info and self._info["state"]["first_seq"] > 1
+        starts_by_itself = link.durable or link.mirror or {"opt_start_seq", "opt_start_time"} & link.source.keys()
+        if (
+            is_trimmed
+            and origin
+            and origin["state"]["messages"]
+            and not (starts_by_itself or keeping.standing.position)
+        ):
+            # In a copy that has dropped messages, a new source would start at the time of the last one.
+            self._resume(link, origin["state"]["first_seq"])
+        return keeping.first_baseline
+
+    def _replace_source(self, keeping: Keeping, old: JSON) -> tuple[Baseline, bool]:
+        link, standing = keeping.link, keeping.standing
+        is_same_history = can_hand_over(old, link)
+        obstacle = self._handover_obstacle(link, standing)
+        if self._info and not obstacle and (is_same_history or link.continues_on_change):
+            # Detach first, since the position is exact only once nothing more arrives.
+            position = standing.position or 0
+            handover = Handover(old, position, self._info["state"]["last_seq"])
+            self._metadata[f"{marks.HANDOVER}{link.origin}"] = str(handover)
+            return standing.ends.baseline if is_same_history else baselines.closed(standing, position), False
+        what = f"this changes the {_difference(old, link, self._mirror)} of a live link"
+        if link.continues_on_change:
+            self._require_recopy(link, f"{what}, which cannot continue since {obstacle}", "Describe the link as it is")
+        else:
+            way_out = "" if obstacle else ", set on_change: continue to go on from the copy's position"
+            self._require_recopy(link, what, f"Describe the link as it is{way_out}")
+        return self._copy_again(keeping, old), True
+
+    def _handover_obstacle(self, link: Link, standing: Standing) -> str:
+        if self._mirror:
+            return "the copy is a mirror"
+        if link.kind == "managed":
+            return "the server deletes its own consumer together with the source (use consumer: durable)"
+        if standing.history and standing.history.has_diverged:
+            return "the origin is behind the copy"
         # A copy that drops what its consumers have read could drop the very message that tells the position.
-        if self._info["config"]["retention"] != "limits":
-            return False
-        self._metadata[f"{marks.HANDOVER}{link.origin}"] = str(Handover(old, position, self._info["state"]["last_seq"]))
-        self._pause(link, old)
-        return True
+        if standing.position is None or (self._info or {})["config"]["retention"] != "limits":
+            return "the copy does not show its position"
+        return ""
 
-    def _finish_handover(self, link: Link, handover: Handover) -> None:
+    def _copy_again(self, keeping: Keeping, old: JSON) -> Baseline:
+        link, standing, ends = keeping.link, keeping.standing, keeping.standing.ends
+        if not (self._info or {})["state"]["last_seq"]:
+            return keeping.first_baseline
+        if keeping.restart:
+            start, baseline = keeping.restart
+            self._relinking.moved[link.origin, link.copy] = start
+        elif ends.consumer and sources.durable_of(old) == sources.durable_of(link.source):
+            # The consumer stays, and with it the position.
+            start = ends.acknowledged + 1
+            baseline = baselines.closed(standing, start - 1)
+        else:
+            start = max(ends.origin["state"]["first_seq"] if ends.origin else 1, standing.first_owed)
+            baseline = baselines.after_recopy(standing, start)
+        self._resume(link, 0 if "opt_start_time" in link.source else start, None if self._mirror else old)
+        return baseline
+
+    def _finish_handover(self, keeping: Keeping, handover: Handover) -> Baseline:
+        link, baseline = keeping.link, keeping.standing.ends.baseline
         self._metadata[f"{marks.HANDOVER}{link.origin}"] = ""
+        position = max(handover.position, keeping.standing.position or 0)
+        old_filters = respelling.plain_filters(filters_of(handover.source))
         if can_hand_over(handover.source, link):
-            self._relinking.resumed.append((link, max(handover.position, self._position(handover.source) or 0)))
-        elif sources.identity(handover.source) != sources.identity(link.source):
-            self._require_recopy(link, "this link changed in the middle of a hand-over to its durable")
+            self._relinking.resumed.append((link, position, old_filters))
+        elif link.continues_on_change and link.kind != "managed":
+            self._resume(link, position + 1 if position else 0, handover.source)
+            # A durable's own filters are not in its source, so what it had copied is not known.
+            self._relinking.resumed.append((link, position, [] if sources.durable_of(handover.source) else old_filters))
+            return baseline._replace(since=position + 1, position=position)
+        elif sources.identity(handover.source) != sources.identity(self._wanted(link)):
+            self._require_recopy(link, "this link changed in the middle of a hand-over", "Undo that change")
+        return baseline
 
-    def _pause(self, link: Link, source: JSON) -> None:
-        del self._sources[sources.fingerprint(source)]
-        self._relinking.paused.append(link)
-        self._plan.again = True
-
-    def _position(self, source: JSON) -> int | None:
-        return self._live.positions.get(self._stream.address.name, {}).get(sources.identity(source))
+    def _resume(self, link: Link, start: int, replaced: JSON | None = None) -> None:
+        """Have the source start at a sequence, and never again under the identity of the one that it replaces."""
+        former = self._resumes.get(link.origin, Resume(0)).former
+        self._resumes[link.origin] = Resume(start, (*former, sources.fingerprint(replaced)) if replaced else former)
+        self._metadata[f"{marks.RESUME}{link.origin}"] = str(self._resumes[link.origin])
 
     def _doubles(self, link: Link, other: JSON) -> bool:
         return subjects.any_overlap(filters_of(other), filters_of(link.reading))
 
-    def _require_recopy(self, link: Link, what: str) -> None:
+    def _require_recopy(self, link: Link, what: str, otherwise: str) -> None:
         if "recopy" not in link.allow and self._info and self._info["state"]["last_seq"]:
             self._plan.problems.add(
                 link.path,
                 f"{what}, so the server would copy the history of {link.origin} again. "
-                "Describe the link as it is, or consent with allow: [recopy] on the link.",
+                f"{otherwise}, or consent with allow: [recopy] on the link.",
             )
 
 
@@ -141,7 +246,7 @@ def can_hand_over(old: JSON, link: Link) -> bool:
         link.durable
         and not sources.durable_of(old)
         and sources.same_origin([old], link.source)
-        and sorted(filters_of(old)) == sorted(filters_of(link.reading))
+        and sorted(respelling.plain_filters(filters_of(old))) == sorted(filters_of(link.reading))
         and _renames(old) == _renames(link.source)
     )
 

@@ -43,12 +43,17 @@ def fingerprint(source: Mapping[str, Any]) -> str:
     return server_hash(identity(source))
 
 
-def read_header(value: str) -> tuple[str, int]:
-    """The identity and the origin sequence in a copied message's header."""
+def read_header(value: str) -> tuple[str, int, str]:
+    """The source's identity, the origin sequence and, from 2.15, the origin's life, in a copied message's header."""
     words = value.split(" ")
     if len(words) < 4 or not words[1].isdigit():
-        return "", 0
-    return " ".join((words[0], words[2], words[3])), int(words[1])
+        return "", 0, ""
+    return " ".join((words[0], words[2], words[3])), int(words[1]), words[5] if words[5:] else ""
+
+
+def life_of(info: Mapping[str, Any]) -> str:
+    """What a header says of the messages that come from this stream."""
+    return server_hash(info["created"])
 
 
 def state_of(info: Mapping[str, Any], source: Mapping[str, Any]) -> JSON | None:

@@ -16,6 +16,7 @@ class Mark(NamedTuple):
 
 # The worst first.
 MARKS = {
+    "incomplete": Mark("incomplete", "\u2260", "#a33a00"),
     "stalled": Mark("stalled", "\u2715", "#b3261e", "7 4"),
     "never_connected": Mark("never connected", "\u2205", "#8e1f6b", "2 4"),
     "unreachable": Mark("unreachable", "?", "#8a5a00", "10 4 2 4"),

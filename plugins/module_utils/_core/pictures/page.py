@@ -146,7 +146,8 @@ def _warnings(report: JSON) -> Iterator[str]:
 
 def _link_row(line: Line) -> str:
     entry = line.entry
-    remark = "" if line.verdict in ("caught_up", "not_verified") else _text(entry.get("reason"))
+    is_plain = line.verdict in ("caught_up", "not_verified") and not (entry.get("lost") or entry.get("doubled"))
+    remark = "" if is_plain else _text(entry.get("reason"))
     if not line.ok and remark:
         remark = f'<a href="#link-{line.number}">See its failure</a>'
     cells = _badge(line.verdict), _text(entry["name"]), _code(entry["from"]), _code(entry["to"])

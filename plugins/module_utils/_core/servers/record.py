@@ -52,13 +52,9 @@ class Memory:
                     self.links[link.essence] = link
 
 
-def trusted_members(topology: Topology, records: Mapping[str, Memory]) -> dict[str, set[str]]:
-    """Only a fleet's hub can vouch for a member. An edge's file is in the hands of whoever holds the edge."""
-    members: dict[str, set[str]] = defaultdict(set)
-    for site, memory in records.items():
-        for fleet, names in memory.members.items() if topology.sites[site].is_hub else ():
-            members[fleet] |= names
-    return members
+def trusted_members(hubs: Mapping[str, str], records: Mapping[str, Memory]) -> dict[str, set[str]]:
+    """Only a fleet's own hub can vouch for a member. Any other file is in the hands of whoever holds that site."""
+    return {fleet: set(records[hub].members.get(fleet, ())) for fleet, hub in hubs.items() if hub in records}
 
 
 def trusted_links(topology: Topology, records: Mapping[str, Memory]) -> dict[tuple[object, ...], Wiring]:

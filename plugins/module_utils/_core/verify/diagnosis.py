@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..errors import listing
 from ..grants import Grant
 from ..versions import ACK_FC_FLAG
 from .evidence import Crossing, Missing
-from .probes import BLOCKED, CROSSES, ONE_REPLY, UNKNOWN
+from .probes import BLOCKED, CROSSES, DARK, ONE_REPLY, SILENT, UNKNOWN
 
 
 def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Crossing:
@@ -17,7 +18,7 @@ def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Cross
     for grant, outcome in results:
         need = grant.need
         spare = need.form in ("v1", "v2") and need.form != format_in_use
-        if outcome == UNKNOWN and not spare:
+        if outcome in (UNKNOWN, SILENT, DARK) and not spare:
             unproven.add(need.purpose)
         elif outcome == ONE_REPLY:
             missing.append(Missing(grant, where=f"`response: stream` on the export of {grant.boundary.near.account}"))
@@ -31,9 +32,18 @@ def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Cross
             missing.append(Missing(grant, needed=need.purpose != "delete"))
             if need.purpose == "delete":
                 warnings.append(f"{grant.subject} does not cross ({grant.where}). {need.symptom}")
-    return Crossing(tuple(missing), tuple(warnings), frozenset(unproven))
+    silent = tuple(grant for grant, outcome in results if outcome in (SILENT, DARK))
+    dark = next((str(grant.boundary.leaf) for grant, outcome in results if outcome == DARK), "")
+    return Crossing(tuple(missing), tuple(warnings), frozenset(unproven), silent=silent, black_hole=dark)
 
 
 def describe(missing: Missing) -> str:
     entry = missing.as_report()
     return f"the {entry['purpose'].replace('_', ' ')} subject {entry['subject']} does not cross ({entry['where']})"
+
+
+def describe_silence(crossing: Crossing) -> str:
+    if crossing.black_hole:
+        return f"Leaf {crossing.black_hole} counts as connected, but no probe comes through it in either direction."
+    subjects = listing(dict.fromkeys(grant.subject for grant in crossing.silent), 3)
+    return f"No probe has come through for {subjects}, and nothing shows whether it is held up or not granted."

@@ -14,13 +14,22 @@ from ..topology.model import Link, Site, Topology, Wiring
 LOCAL = "local"
 
 
-def origin_of(api_prefix: str, copy: Place, account: str = "") -> Place:
-    """A domain's prefix suggests a leaf, and any other an import. `account` is the origin's, if it is known."""
+def origin_of(api_prefix: str, copy: Place, account: str = "", domain: str | None = None) -> Place:
+    """The prefix of the origin's domain means a leaf, and any other an import, whatever its shape.
+
+    `account` and `domain` are the origin's, if a login has shown them.
+    """
     if not api_prefix:
         return copy
-    if domain := re.fullmatch(r"\$JS\.([^.]+)\.API", api_prefix):
-        return Place(f"domain {domain[1]}", account or api_prefix)
+    named = re.fullmatch(r"\$JS\.([^.]+)\.API", api_prefix)
+    if named and domain in (None, named[1]):
+        return Place(f"domain {named[1]}", account or api_prefix)
     return Place(LOCAL, account if account and account != copy.account else api_prefix)
+
+
+def discovered_link(name: str, origin: Address, copy: Address, source: JSON, mirror: bool = False) -> Link:
+    kind = "durable" if sources.durable_of(source) else "managed"
+    return Link(name, Wiring(kind, origin, copy, sources.api_prefix(source), "*", "", name), source, mirror=mirror)
 
 
 def discovered(copy: Place, streams: Mapping[str, JSON], origins: Mapping[str, Place]) -> Topology:
@@ -28,12 +37,10 @@ def discovered(copy: Place, streams: Mapping[str, JSON], origins: Mapping[str, P
     links = []
     for name, info in sorted(streams.items()):
         for source in sources.of(info["config"]):
-            prefix = sources.api_prefix(source)
-            kind = "durable" if sources.durable_of(source) else "managed"
-            wiring = Wiring(
-                kind, Address(*origins[prefix], source["name"]), Address(*copy, name), prefix, "*", "", name
+            origin = Address(*origins[sources.api_prefix(source)], source["name"])
+            links.append(
+                discovered_link(name, origin, Address(*copy, name), source, bool(info["config"].get("mirror")))
             )
-            links.append(Link(name, wiring, source, mirror=bool(info["config"].get("mirror"))))
     accounts: dict[str, JSON] = {place.account: {} for place in (copy, *origins.values()) if place.site == LOCAL}
     sites = {LOCAL: Site(LOCAL, LOCAL, accounts, system_account="")}
     for place in (place for place in origins.values() if place.site != LOCAL):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ..objects import Address
+from ..history.outcome import History
+from ..history.tracking import Ends
 from ..shapes import JSON
 from ..units import SECOND
-from ..versions import Version
 
 if TYPE_CHECKING:
     from ..grants import Grant
@@ -34,18 +34,20 @@ class Watched:
     lag: int
     started_at: int | None
     position: int | None
-    digest: str
     stored_more: bool
     full: bool
+
+    @property
+    def moved(self) -> bool:
+        return self.stored_more if None in (self.started_at, self.position) else self.position != self.started_at
 
 
 @dataclass(frozen=True)
 class Peeked:
-    """The origin's next message for this link, if it has one, and the digest of the last one that was copied."""
+    """The origin's next message for this link, if it has one."""
 
     next_sequence: int | None = None
     next_has_id: bool = False
-    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,39 +71,61 @@ class Missing:
 
 @dataclass(frozen=True)
 class Crossing:
-    """What the probes of one link or reader showed. `unproven` are purposes that no probe could decide."""
+    """What the probes of one link or reader showed. `unproven` are purposes that no probe could decide.
+
+    `silent` are grants whose probes never arrived, with nothing to show that they would have by now. `black_hole` names
+    a connected leaf through which nothing came at all.
+    """
 
     missing: tuple[Missing, ...] = ()
     warnings: tuple[str, ...] = ()
     unproven: frozenset[str] = frozenset()
     disconnected: str = ""
     wrong_domain: str = ""
+    silent: tuple[Grant, ...] = ()
+    black_hole: str = ""
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that is known of one link. Stream and consumer entries are the server's info answers.
+    """All that is known of one link.
 
-    `sees_origin` is false without a login there. `goal` is the origin's last sequence when verification began.
-    `was_bound` and `was_acknowledged` are the durable's state from before the window.
+    `goal` is the origin's last sequence when verification began.
+    `was_bound` is the durable's state from before the window. `leaf_is_busy` says that another copy moves through a
+    leaf of this link's route.
     """
 
-    origin_address: Address
-    copy_address: Address
-    copy: JSON | None = None
-    source: JSON | None = None
-    copy_version: Version | None = None
-    sees_origin: bool = False
-    origin: JSON | None = None
+    ends: Ends
     origin_sends_v2: bool = False
     goal: int = 0
-    consumer: JSON | None = None
     was_bound: bool = False
-    was_acknowledged: int = 0
+    leaf_is_busy: bool = False
+    history: History = field(default_factory=History)
     crossing: Crossing = field(default_factory=Crossing)
     delivery: tuple[Grant, ...] = ()
     watched: Watched | None = None
     peeked: Peeked = field(default_factory=Peeked)
+
+    @property
+    def copy(self) -> JSON | None:
+        return self.ends.copy
+
+    @property
+    def source(self) -> JSON | None:
+        return self.ends.source
+
+    @property
+    def origin(self) -> JSON | None:
+        return self.ends.origin
+
+    @property
+    def consumer(self) -> JSON | None:
+        return self.ends.consumer
+
+    @property
+    def sees_origin(self) -> bool:
+        """False without a login there."""
+        return self.ends.away is not None
 
 
 @dataclass(frozen=True)
@@ -116,3 +140,4 @@ class Judgement:
     missing: tuple[Missing, ...] = ()
     warnings: tuple[str, ...] = ()
     final: bool = True
+    history: History = field(default_factory=History)

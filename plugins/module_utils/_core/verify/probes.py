@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Union
 
 from .. import names, needs, subjects
 from ..objects import Place
@@ -17,6 +17,10 @@ CROSSES, BLOCKED, UNKNOWN = "crosses", "blocked", "unknown"
 UNANSWERED = "unanswered"
 # A pull that arrives, but gets only one reply back.
 ONE_REPLY = "one_reply"
+# A probe that did not arrive through a leaf, and no control after it either: it may still be queued behind data.
+SILENT = "silent"
+# The same, on a leaf through which nothing at all has come.
+DARK = "dark"
 
 
 class Canary(NamedTuple):
@@ -27,6 +31,14 @@ class Canary(NamedTuple):
     receiver: Place
     heard: str
     echo: bool = False
+
+
+class Control(NamedTuple):
+    """A second message on a grant that works, which is listened for only once the canary `after` has been heard."""
+
+    leaf: str
+    after: str
+    subject: str
 
 
 class Question(NamedTuple):
@@ -41,6 +53,9 @@ class Question(NamedTuple):
     control: str = ""
 
 
+Probe = Union[Canary, Question]
+
+
 def payload(subject: str) -> bytes:
     """Something that the server turns down. An empty body would reset a durable, acknowledge, or pull a message."""
     return b"{}" if ".CONSUMER.CREATE." in subject else b"{"
@@ -48,10 +63,14 @@ def payload(subject: str) -> bytes:
 
 @dataclass(frozen=True)
 class Prober:
-    """`word` stands in for wildcards. `domain_of` gives a site's domain as its server reports it."""
+    """`word` stands in for wildcards. `domain_of` gives a site's domain as its server reports it.
+
+    `for_controls` avoids the subjects that a running consumer listens on.
+    """
 
     word: str
     domain_of: Callable[[str], str]
+    for_controls: bool = False
 
     def canary(self, grant: Grant) -> Canary | None:
         """None where a listener would start real delivery."""
@@ -84,7 +103,8 @@ class Prober:
         need, wiring = grant.need, grant.wiring
         if need.form == "v2":
             tokens = pattern.split(".")
-            tokens[2:4] = [self.domain_of(wiring.origin.site) or "_", names.server_hash(wiring.origin.account)]
+            account = self.word if self.for_controls else names.server_hash(wiring.origin.account)
+            tokens[2:4] = [self.domain_of(wiring.origin.site) or "_", account]
             pattern = ".".join(tokens)
         elif pattern.startswith("$JSC.R."):
             return self._source_reply(grant)

@@ -4,69 +4,117 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
-from .. import subjects, versions
-from ..jetstream import sources
-from ..objects import filters_of
-from ..shapes import JSON
-from .diagnosis import describe
+from .. import names, subjects, versions
+from ..history import repair
+from ..history.outcome import LOSING, SKIPPED, UNKNOWN, WHOLE
+from ..jetstream import marks, sources
+from .diagnosis import describe, describe_silence
 from .evidence import Evidence, Judgement, Missing, Thresholds, Watched
 
 PASSING = ("caught_up", "connected")
 _REDEPLOY = "Run deploy."
+_READ_LOGS = "Read both servers' logs, and verify again."
+_BLIND = (
+    "This pass proves little: a link without flow control stops after about 2 MB and looks just like this. "
+    "Give a login for the origin's account."
+)
+_QUEUED = Judgement("progressing", "It waits its turn on a leaf that is working off a backlog.", final=False)
 
 
 def passes(verdict: str, thresholds: Thresholds) -> bool:
     return verdict in PASSING or (verdict == "progressing" and thresholds.allow_progressing)
 
 
-def reading_of(e: Evidence) -> JSON:
-    """The config that holds the link's filters and its start."""
-    source = e.source or {}
-    return dict(e.consumer["config"]) if e.consumer and sources.durable_of(source) else source
-
-
 def judge(e: Evidence, thresholds: Thresholds) -> Judgement:
     if _durable_is_unheard(e):
         e = replace(e, crossing=replace(e.crossing, missing=(*e.crossing.missing, _unheard(e))))
-    return replace(_decide(e, thresholds), behind=_behind(e), missing=e.crossing.missing, warnings=e.crossing.warnings)
+    judgement = _with_history(_decide(e, thresholds), e, thresholds)
+    is_blind = judgement.verdict == "connected" and not e.sees_origin and "flow_control" in e.crossing.unproven
+    warnings = (*e.crossing.warnings, *filter(None, [e.history.warning, _BLIND if is_blind else ""]))
+    return replace(judgement, behind=_behind(e), missing=e.crossing.missing, warnings=warnings, history=e.history)
 
 
 def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
     watched = e.watched
     dead = "stalled" if watched and watched.ever_active else "never_connected"
-    for cause, applies, reason_for, remedy in CAUSES:
-        if applies(e):
-            return Judgement(dead, reason_for(e), cause, remedy)
+    for cause in CAUSES:
+        if cause.applies(e):
+            return Judgement(dead, cause.reason(e), cause.name, cause.fix(e) if callable(cause.fix) else cause.fix)
     if not watched:
         return Judgement(dead, "The copy does not report on this source.", "source_absent", _REDEPLOY)
-    if watched.error:
+    if watched.error and not watched.moved:
         said = f"{watched.error.get('description')} (error {watched.error.get('err_code')})"
-        return Judgement(dead, f"The source reports: {said}.", "source_error", final=False)
-    if not watched.fresh:
-        reason = "Heartbeats from the origin have stopped." if watched.ever_active else "The origin has never answered."
-        fix = "A source that has failed can wait 150 s before it tries again. Verify again, or read the servers' logs."
-        return Judgement(dead, reason, "silent", fix, final=False)
-    moved = watched.stored_more if watched.position is None else watched.position > (watched.started_at or 0)
+        return Judgement(dead, f"The source reports: {said}.", "source_error", _READ_LOGS, final=False)
+    if not watched.fresh and not watched.moved:
+        return _silence(e, dead)
     complete = _is_complete(e, watched)
-    if complete is False and not (moved and (_behind(e) or 0) <= thresholds.max_behind):
-        if moved:
+    if complete is False and not (watched.moved and (_behind(e) or 0) <= thresholds.max_behind):
+        if watched.moved:
             return Judgement("progressing", "Messages arrive, but the copy has not caught up yet.", final=False)
-        return Judgement("stalled", "The origin has more, but the copy does not move.", "no_progress", final=False)
+        if e.leaf_is_busy:
+            return _QUEUED
+        reason = "The origin has more, but the copy does not move."
+        return Judgement("stalled", reason, "no_progress", _READ_LOGS, final=False)
     if complete and sources.durable_of(e.source or {}) and not _is_acknowledged(e):
-        return Judgement("stalled", "The durable gets no acknowledgements.", "unacknowledged", final=False)
+        if e.leaf_is_busy or (watched.moved and e.crossing.silent):
+            return _QUEUED
+        return Judgement("stalled", "The durable gets no acknowledgements.", "unacknowledged", _READ_LOGS, final=False)
     if complete is None or not e.sees_origin:
         why = "the copy no longer shows its position" if e.sees_origin else "there is no login for the origin"
         return Judgement("connected", f"Heartbeats arrive. Completeness is not shown, since {why}.")
+    if e.crossing.silent:
+        return Judgement("connected", f"The copy is up to date. {describe_silence(e.crossing)}", final=False)
     if "flow_control" in e.crossing.unproven:
-        return Judgement("connected", "The copy is complete, but these logins cannot prove that flow control crosses.")
-    return Judgement("caught_up", "The copy holds all that the origin had." if complete else "The copy keeps up.")
+        return Judgement(
+            "connected", "The copy is up to date, but these logins cannot prove that flow control crosses."
+        )
+    if not complete:
+        return Judgement("caught_up", "The copy keeps up.")
+    if e.history.kind == WHOLE:
+        return Judgement("caught_up", "The copy holds all that the origin had.")
+    doubt = f" Its history is not proved, since {e.history.doubt}." if e.history.kind == UNKNOWN else ""
+    return Judgement("caught_up", f"The copy is up to date.{doubt}")
+
+
+def _silence(e: Evidence, dead: str) -> Judgement:
+    """Neither heartbeats nor messages arrive, and no grant is proved to be missing."""
+    if e.leaf_is_busy:
+        return _QUEUED
+    if e.crossing.black_hole:
+        fix = "Check the network between the leaf and its hub for something that drops packets without a word."
+        return Judgement(dead, describe_silence(e.crossing), "black_hole", fix, final=False)
+    reason = "Heartbeats from the origin have stopped." if dead == "stalled" else "The origin has never answered."
+    fix = "A source that has failed can wait 150 s before it tries again. Verify again, or read the servers' logs."
+    if e.crossing.silent:
+        reason, fix = f"{reason} {describe_silence(e.crossing)}", f"Run deploy, which grants them. {fix}"
+    return Judgement(dead, reason, "silent", fix, final=False)
+
+
+def _with_history(judgement: Judgement, e: Evidence, thresholds: Thresholds) -> Judgement:
+    """A link that is dead keeps its cause. One that moves can still have left messages out."""
+    history, told = e.history, e.history.describe()
+    if judgement.cause in ("origin_recreated", "copy_recreated") and history.kind == SKIPPED:
+        return replace(judgement, verdict="incomplete", reason=f"{judgement.reason} {told}")
+    if not told or (judgement.cause and judgement.final):
+        return replace(judgement, reason=f"{judgement.reason} {told}".strip())
+    if history.kind == SKIPPED:
+        return Judgement("incomplete", told, "passed_over", repair.advice(e.ends, history))
+    if history.kind == LOSING:
+        return Judgement("incomplete", told, "overrun", "Raise the origin's limits, or give the link more bandwidth.")
+    if thresholds.on_gap == "fail" and not judgement.cause:
+        fix = "Once that is dealt with, accept it with the link's verify.history_since."
+        return Judgement("incomplete", told, history.kind, fix)
+    return replace(judgement, reason=f"{judgement.reason} {told}")
 
 
 def _is_complete(e: Evidence, watched: Watched) -> bool | None:
     """Whether the copy has all that the origin held when verification began; None if that cannot be seen."""
     if not e.sees_origin:
         return False if watched.lag else None
+    if watched.moved and _is_outrun(e, watched):
+        return False
     if e.peeked.next_sequence is None or e.peeked.next_sequence > e.goal:
         return True
     # Without a position, or where the copy drops the next message as a duplicate, only the consumer knows.
@@ -79,6 +127,14 @@ def _is_complete(e: Evidence, watched: Watched) -> bool | None:
     if watched.lag or "flow_control" in e.crossing.unproven:
         return False if watched.lag else None
     return None if watched.position is None else True
+
+
+def _is_outrun(e: Evidence, watched: Watched) -> bool:
+    """Whether the origin has dropped what the copy is yet to store. Only waiting tells if that is on its way."""
+    if not e.origin or watched.position is None or e.ends.is_filtered:
+        return False
+    is_dropped = e.origin["state"]["first_seq"] > watched.position + 1
+    return bool(is_dropped and (watched.position < e.goal or not e.ends.holds_back))
 
 
 def _is_acknowledged(e: Evidence) -> bool:
@@ -94,10 +150,12 @@ def _behind(e: Evidence) -> int | None:
     state = e.origin["state"]
     if not e.watched:
         return int(state["messages"])
+    if e.watched.moved and _is_outrun(e, e.watched):
+        return int(state["last_seq"] - (e.watched.position or 0))
     if e.peeked.next_sequence is None or (e.watched.fresh and _is_complete(e, e.watched)):
         return 0
     bound = int(min(state["last_seq"] - e.peeked.next_sequence + 1, state["messages"]))
-    if filters_of(reading_of(e)) == [">"] and e.watched.position is not None:
+    if not e.ends.is_filtered and e.watched.position is not None:
         return bound
     counted = e.consumer["num_pending"] + e.consumer["num_ack_pending"] if e.consumer else e.watched.lag
     return int(min(bound, counted or bound))
@@ -112,7 +170,7 @@ def _durable_is_unheard(e: Evidence) -> bool:
         and not (e.was_bound or e.consumer.get("push_bound") or _durable_mismatch(e) or e.crossing.disconnected)
         and e.watched
         and e.watched.ever_active
-        and not e.watched.fresh
+        and not (e.watched.fresh or e.watched.moved or e.crossing.silent or e.leaf_is_busy)
         and not any(one.grant.need.purpose in ("reset", "reply") for one in e.crossing.missing)
     )
 
@@ -133,110 +191,124 @@ def _durable_mismatch(e: Evidence) -> str:
     return ""
 
 
-def _origin_recreated(e: Evidence) -> bool:
-    if not e.origin or not e.watched or not e.watched.position:
-        return False
-    if e.watched.position < reading_of(e).get("opt_start_seq", 0):
-        return False
-    differs = e.watched.digest and e.peeked.digest and e.watched.digest != e.peeked.digest
-    return bool(e.watched.position > e.origin["state"]["last_seq"] or differs)
-
-
 def _copy_recreated(e: Evidence) -> bool:
-    """The durable counts as acknowledged a message that the copy has never held."""
-    if not (e.consumer and e.watched and e.peeked.next_sequence and sources.durable_of(e.source or {})):
-        return False
-    # A hand-over starts a durable in the middle, and a copy drops duplicates; both leave a copy that holds something.
-    empty = e.watched.position == 0 and not e.copy["state"]["last_seq"] if e.copy else False
-    return bool(empty and e.was_acknowledged >= e.peeked.next_sequence)
+    """The durable counts as acknowledged what this copy has never held."""
+    return bool(e.history.skipped and e.copy and not e.copy["state"]["messages"] and sources.durable_of(e.source or {}))
+
+
+def _has_own_domain(e: Evidence) -> bool:
+    """A server does not answer its own streams' requests under its domain's prefix."""
+    is_dead = e.watched and not e.watched.ever_active
+    own = names.domain_prefix(e.ends.home.domain) if e.ends.home and e.ends.home.domain else None
+    return bool(is_dead and sources.api_prefix(e.source or {}) == own)
 
 
 def _filter_never_matches(e: Evidence) -> bool:
     config = e.origin["config"] if e.origin else {}
     if not config.get("subjects") or sources.of(config) or config.get("subject_transform") or e.peeked.next_sequence:
         return False
-    return not subjects.any_overlap(filters_of(reading_of(e)), config["subjects"])
+    return not subjects.any_overlap(e.ends.filters, config["subjects"])
 
 
 def _needed(e: Evidence) -> list[Missing]:
     return [one for one in e.crossing.missing if one.needed]
 
 
+class Cause(NamedTuple):
+    name: str
+    applies: Callable[[Evidence], object]
+    reason: Callable[[Evidence], str]
+    fix: str | Callable[[Evidence], str]
+
+
 # Causes that waiting does not cure. The first that applies is named, since later ones may only follow from it.
-CAUSES: tuple[tuple[str, Callable[[Evidence], object], Callable[[Evidence], str], str], ...] = (
-    (
+CAUSES: tuple[Cause, ...] = (
+    Cause(
         "leaf_disconnected",
         lambda e: e.crossing.disconnected,
         lambda e: f"Leaf {e.crossing.disconnected} is not connected to its hub.",
         "Check the network to the hub's leaf port, and the leaf's login in the hub's log.",
     ),
-    (
+    Cause(
         "domain_mismatch",
         lambda e: e.crossing.wrong_domain,
         lambda e: e.crossing.wrong_domain,
         "Set the site's domain to the server's, or deploy with consent to a restart.",
     ),
-    (
+    Cause(
+        "own_domain",
+        _has_own_domain,
+        lambda e: f"The source's prefix {sources.api_prefix(e.source or {})} names its own server's domain.",
+        "Take the source's `external` out, or give it the prefix of the origin's domain or import.",
+    ),
+    Cause(
         "origin_absent",
         lambda e: e.sees_origin and not e.origin,
-        lambda e: f"The origin {e.origin_address} does not exist.",
-        "Create it, or run deploy.",
+        lambda e: f"The origin {e.ends.link.origin} does not exist.",
+        "Run deploy, which starts it after what its copies hold. One that is created by hand starts behind them.",
     ),
-    (
+    Cause(
         "missing_grant",
         _needed,
         lambda e: "T" + " and ".join(map(describe, _needed(e)))[1:] + ".",
         "Run deploy, or add the entry by hand and reload. A leaf takes new permissions only when it reconnects.",
     ),
-    ("copy_absent", lambda e: not e.copy, lambda e: f"The copy {e.copy_address} does not exist.", _REDEPLOY),
-    (
+    Cause("copy_absent", lambda e: not e.copy, lambda e: f"The copy {e.ends.link.copy} does not exist.", _REDEPLOY),
+    Cause(
         "source_absent",
         lambda e: not e.source,
-        lambda e: f"{e.copy_address} has no source for {e.origin_address} under this link's API prefix.",
+        lambda e: f"{e.ends.link.copy} has no source for {e.ends.link.origin} under this link's API prefix.",
         "Run deploy, or set api_prefix to that of the hand-written source.",
     ),
-    (
+    Cause(
         "reader_too_old",
-        lambda e: e.origin_sends_v2 and e.copy_version and e.copy_version < versions.READS_V2,
+        lambda e: e.origin_sends_v2 and e.ends.home and e.ends.home.version < versions.READS_V2,
         lambda e: (
-            f"The origin sends v2 subjects, which the copy's server ({e.copy_version}) cannot read: it loses messages."
+            f"The origin sends v2 subjects, which the copy's server ({e.ends.home and e.ends.home.version}) cannot "
+            "read: it loses messages."
         ),
         f"Turn {versions.ACK_FC_FLAG} off on the origin now, or upgrade the copy's server to 2.14.",
     ),
-    (
+    Cause(
         "origin_recreated",
-        _origin_recreated,
-        lambda e: f"The origin {e.origin_address} was recreated: it is behind the copy's position, or differs from it.",
-        "Recreate the copy: it resumes from a sequence that the new origin counts differently.",
+        lambda e: e.history.has_diverged,
+        lambda e: f"The origin {e.ends.link.origin} was recreated or restored behind its copy.",
+        lambda e: repair.advice(e.ends, e.history),
     ),
-    (
+    Cause(
         "durable_absent",
         lambda e: e.origin and sources.durable_of(e.source or {}) and not e.consumer,
-        lambda e: f"The durable {sources.durable_of(e.source or {})} does not exist on {e.origin_address}.",
+        lambda e: f"The durable {sources.durable_of(e.source or {})} does not exist on {e.ends.link.origin}.",
         _REDEPLOY,
     ),
-    (
+    Cause(
         "durable_mismatch",
         _durable_mismatch,
         lambda e: f"The durable {sources.durable_of(e.source or {})} {_durable_mismatch(e)}.",
         "Make the durable and the source agree, or run deploy.",
     ),
-    (
+    Cause(
         "copy_recreated",
         _copy_recreated,
         lambda e: "The copy was recreated on an old durable, which counts the origin's history as delivered.",
-        "Reset the durable to sequence 1 with the consumer module.",
+        lambda e: repair.advice(e.ends, e.history),
     ),
-    (
+    Cause(
+        "stopped",
+        lambda e: marks.is_stopped(e.consumer),
+        lambda e: "The link was stopped for a repair that has not finished.",
+        _REDEPLOY,
+    ),
+    Cause(
         "copy_full",
         lambda e: e.watched and e.watched.full and (e.peeked.next_sequence or e.watched.lag),
-        lambda e: f"The copy {e.copy_address} is full, and with discard: new it refuses what is left.",
-        "Raise its limits, or consume it.",
+        lambda e: f"The copy {e.ends.link.copy} is full, and with discard: new it refuses what is left.",
+        "Raise its limits.",
     ),
-    (
+    Cause(
         "filter_never_matches",
         _filter_never_matches,
-        lambda e: f"The filter {', '.join(filters_of(reading_of(e)))} matches none of the origin's subjects.",
+        lambda e: f"The filter {', '.join(e.ends.filters)} matches none of the origin's subjects.",
         "Correct the filter.",
     ),
 )

@@ -1,0 +1,86 @@
+"""Read single messages of one stream, each at most once."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import hashlib
+from collections.abc import Sequence
+
+from .._core import subjects, units
+from .._core.history.trail import Found, Lookup, Message
+from .._core.jetstream import sources
+from .._core.shapes import JSON
+from .connection import together
+from .jetstream import MESSAGE_NOT_FOUND, STREAM_NOT_FOUND, JetStream
+
+# Counting by subject lists every subject, so it is left alone beyond this many.
+_MOST_SUBJECTS = 10_000
+
+
+class Messages:
+    def __init__(self, api: JetStream, stream: str, is_mirror: bool = False) -> None:
+        self._api, self._stream, self._is_mirror = api, stream, is_mirror
+        self._asked: dict[tuple[int, str], asyncio.Future[Message | None]] = {}
+
+    def fresh(self) -> Messages:
+        """A reader that remembers nothing, for a stream that may have moved."""
+        return Messages(self._api, self._stream, self._is_mirror)
+
+    def has_read(self, sequence: int, patterns: Sequence[str]) -> bool:
+        return all((sequence, pattern) in self._asked for pattern in patterns)
+
+    async def next(self, sequence: int, patterns: Sequence[str] = (">",)) -> Message | None:
+        """The first message at or after a sequence that has one of these subjects."""
+        for pattern in patterns:
+            if (sequence, pattern) not in self._asked:
+                query = {"seq": max(sequence, 1), "next_by_subj": pattern}
+                self._asked[sequence, pattern] = asyncio.ensure_future(self._get(query))
+        return min(filter(None, await together(self._asked[sequence, pattern] for pattern in patterns)), default=None)
+
+    async def last(self, patterns: Sequence[str]) -> Message | None:
+        return max(filter(None, await together(self._get({"last_by_subj": one}) for one in patterns)), default=None)
+
+    async def first_since(self, time: str) -> Message | None:
+        """It needs 2.11."""
+        return await self._get({"start_time": time})
+
+    async def count(self, patterns: Sequence[str], subjects_in_all: int | None = None) -> int | None:
+        """How many messages have one of these subjects. None if that takes too long an answer."""
+        counts: dict[str, int] = {}
+        for pattern in patterns:
+            if subjects_in_all is None or subjects_in_all > _MOST_SUBJECTS:
+                past_the_end = await self.info({"subjects_filter": pattern, "offset": 2**31 - 1})
+                if past_the_end.get("total", 0) > _MOST_SUBJECTS:
+                    return None
+            listed = (await self.info({"subjects_filter": pattern})).get("state", {}).get("subjects") or {}
+            counts.update((subject, count) for subject, count in listed.items() if subjects.covers(pattern, subject))
+        return sum(counts.values())
+
+    async def info(self, query: JSON | None = None) -> JSON:
+        return await self._api.call(f"STREAM.INFO.{self._stream}", query, absent=[STREAM_NOT_FOUND])
+
+    async def _get(self, query: JSON) -> Message | None:
+        api = f"STREAM.MSG.GET.{self._stream}"
+        answer = await self._api.call(api, query, absent=[MESSAGE_NOT_FOUND, STREAM_NOT_FOUND])
+        if not answer:
+            return None
+        stored = answer["message"]
+        lines = base64.b64decode(stored.get("hdrs", "")).decode(errors="replace").split("\r\n")[1:]
+        headers = {name: value.strip(" ") for name, _colon, value in (line.partition(":") for line in lines)}
+        content = f"{headers.get('Nats-Msg-Id', '')} {stored.get('data', '')}"
+        digest = hashlib.sha256(content.encode()).hexdigest()[:16]
+        arrival = ("", stored["seq"], "") if self._is_mirror else sources.read_header(headers.get(sources.HEADER, ""))
+        time = units.epoch_nanoseconds(stored["time"])
+        return Message(stored["seq"], time, stored["subject"], digest, "Nats-Msg-Id" in headers, *arrival)
+
+
+async def look_up(api: JetStream, lookup: Lookup) -> Found:
+    messages = Messages(api, lookup.stream)
+    # Counted first: if nothing follows the copy's position afterwards, the count has nothing that is yet to be copied.
+    count = await messages.count(lookup.filters) if lookup.wants_count else None
+    return Found(
+        tuple(await together(messages.next(sequence) for sequence in lookup.sequences)),
+        tuple(await together(messages.next(sequence, lookup.filters) for sequence in lookup.filtered_sequences)),
+        count,
+    )

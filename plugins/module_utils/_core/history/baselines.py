@@ -1,0 +1,72 @@
+"""The baseline that a link's mark gets when the link is attached or moved."""
+
+from __future__ import annotations
+
+from .. import subjects, units
+from ..jetstream import marks
+from ..jetstream.marks import Baseline
+from ..objects import filters_of
+from .standing import Standing
+
+
+def at_attachment(standing: Standing, copy_group: str, origin_start: int, copy_is_new: bool) -> Baseline:
+    """`copy_group` is the copy's fleet or site, and `origin_start` the first sequence of an origin that is missing."""
+    ends, position = standing.ends, 0 if copy_is_new else standing.position
+    after = ends.copy["state"]["last_seq"] if ends.copy and not copy_is_new and position is not None else 0
+    since, patchy = origin_start if ends.away else 0, False
+    if ends.origin:
+        since, patchy = ends.origin["state"]["last_seq"] + 1, bool(ends.origin["state"].get("num_deleted") or position)
+        may_have_run = copy_group in marks.metadata(ends.origin).get(marks.FEEDS, "").split()
+        if not position and (ends.consumer or may_have_run or ends.is_attached):
+            # An earlier copy may have had what the origin has dropped since, and then this one is not whole.
+            recorded = marks.metadata(ends.consumer).get(marks.SINCE, "")
+            since, patchy = int(recorded) if recorded.isdigit() else 0, False
+    return Baseline(since, int(patchy), after, position or 0)
+
+
+def closed(standing: Standing, position: int, is_repaired: bool = False) -> Baseline:
+    """A new start from `position`, with the sums of the history before it."""
+    ends, history = standing.ends, standing.history
+    lost = history.lost + (0 if is_repaired else history.skipped) if history else ends.baseline.lost
+    return Baseline(
+        since=position + 1,
+        after=(ends.copy or {})["state"]["last_seq"],
+        position=position,
+        lost=lost,
+        doubled=history.doubled if history else ends.baseline.doubled,
+        unproven=int(bool(history.doubt if history else standing.position)),
+        time=ends.home.now // units.SECOND if ends.home else 0,
+    )
+
+
+def after_repair(standing: Standing, start: int, doubled: int) -> Baseline:
+    baseline = closed(standing, start - 1, is_repaired=True)
+    baseline = baseline._replace(doubled=baseline.doubled + doubled)
+    reached = standing.history.position if standing.history else None
+    if standing.ends.holds_back and standing.ends.origin and reached:
+        # The origin has rightly dropped what the copy did take from it.
+        since = min(reached, standing.ends.origin["state"]["last_seq"]) + 1
+        return baseline._replace(since=max(since, start), patchy=marks.HOLES)
+    return baseline
+
+
+def after_new_filters(standing: Standing) -> Baseline:
+    """A durable's new filters apply from wherever it has got to, which can be anything up to the origin's end."""
+    origin = standing.ends.origin
+    baseline = closed(standing, standing.position or 0)
+    baseline = baseline._replace(since=origin["state"]["last_seq"] + 1 if origin else 0, patchy=marks.OTHER_FILTERS)
+    return baseline._replace(after=0) if standing.position is None else baseline
+
+
+def after_recopy(standing: Standing, start: int) -> Baseline:
+    """Everything that the copy has, and that the origin holds from `start` on, is going to be there twice."""
+    ends, history = standing.ends, standing.history
+    baseline = closed(standing, start - 1, is_repaired=True)
+    if not ends.origin or not history:
+        return baseline._replace(since=0)
+    held = min((standing.position or 0) - start + 1, ends.origin["state"]["messages"])
+    new_filters = filters_of(ends.link.reading)
+    is_covered = all(any(subjects.covers(wide, old) for wide in new_filters) for old in ends.filters)
+    if held > 0 and (not is_covered or history.count is None):
+        return baseline._replace(unproven=1)
+    return baseline._replace(doubled=baseline.doubled + max(min(held, history.count or 0), 0))

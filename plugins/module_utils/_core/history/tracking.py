@@ -1,0 +1,224 @@
+"""Describe links so that their messages can be found in their copies."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from .. import names, subjects, units
+from ..jetstream import marks, respelling, sources
+from ..jetstream.live import Live
+from ..jetstream.marks import Baseline, Handover, Resume
+from ..objects import Address, Place, filters_of
+from ..shapes import JSON
+from ..subjects import SubjectIndex
+from ..topology.model import Link, Topology
+from .trail import Tracked
+
+_CLOCK_NOISE = units.SECOND // 4
+_NO_BASELINE = Baseline()
+
+
+@dataclass(frozen=True)
+class Ends:
+    """One link as it is on the servers. Streams and the consumer are the servers' info answers."""
+
+    link: Link
+    origin: JSON | None = None
+    copy: JSON | None = None
+    # The source in the copy's config, if it is attached.
+    source: JSON | None = None
+    # Its durable on the origin, whether a user's or the server's own.
+    consumer: JSON | None = None
+    # False if that source only reads the same origin, and is neither declared nor marked as this link's.
+    is_attached: bool = False
+    baseline: Baseline = _NO_BASELINE
+    resume: Resume | None = None
+    handover: Handover | None = None
+    home: Live | None = None
+    away: Live | None = None
+    # How far the origin's clock may be ahead of the copy's.
+    clock_margin: int = 0
+
+    @property
+    def key(self) -> tuple[Address, Address]:
+        return self.link.origin, self.link.copy
+
+    @property
+    def own_source(self) -> JSON:
+        """The source that the link has, or has just had, or else is going to have."""
+        if self.handover:
+            return self.handover.source
+        return self.source if self.source and self.is_attached else respelling.resumed(self.link.source, self.resume)
+
+    @property
+    def reading(self) -> JSON:
+        """The config that holds the link's filters and its start."""
+        if self.source and not sources.durable_of(self.source):
+            return self.source
+        return dict(self.consumer["config"]) if self.consumer and self.source else self.link.reading
+
+    @property
+    def filters(self) -> list[str]:
+        return respelling.plain_filters(filters_of(self.reading))
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether the origin can hold messages that the link leaves out."""
+        stored = stored_subjects(self.origin["config"]) if self.origin else [">"]
+        return not all(any(subjects.covers(wide, subject) for wide in self.filters) for subject in stored)
+
+    @property
+    def is_mirror(self) -> bool:
+        return bool(self.copy and self.copy["config"].get("mirror"))
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether the origin drops what the link acknowledges."""
+        return bool(self.origin and self.origin["config"]["retention"] != "limits")
+
+    @property
+    def acknowledged(self) -> int:
+        is_durable = self.consumer and self.consumer["config"].get("ack_policy") == "flow_control"
+        return int(self.consumer["ack_floor"]["stream_seq"]) if self.consumer and is_durable else 0
+
+
+class Tracker:
+    """Reads links off the accounts that answered."""
+
+    def __init__(self, topology: Topology, live: Mapping[Place, Live]) -> None:
+        self._topology, self._live = topology, live
+        self._copies: dict[Address, _Copy] = {}
+        self._incoming: dict[Address, list[Link]] = defaultdict(list)
+        for link in topology.links:
+            self._incoming[link.copy].append(link)
+
+    def ends(self, link: Link) -> Ends:
+        home, away = self._live.get(link.copy.place), self._live.get(link.origin.place)
+        skew = max(away.now - home.now, 0) if home and away and link.origin.site != link.copy.site else 0
+        ends = Ends(link, copy=self._info(link.copy), home=home, clock_margin=skew + _CLOCK_NOISE)
+        if ends.copy:
+            copy = self._copy(link.copy, ends.copy)
+            mark, source = copy.marks.get(link.origin), copy.source_of(link)
+            # A mark that was copied by hand into a new stream speaks of the old one.
+            is_current = mark and mark.baseline.after <= ends.copy["state"]["last_seq"]
+            ends = replace(
+                ends,
+                source=source or next(iter(sources.same_origin(copy.by_fingerprint.values(), link.source)), None),
+                is_attached=bool(source),
+                baseline=mark.baseline if mark and is_current else _NO_BASELINE,
+                resume=copy.resumes.get(link.origin),
+                handover=copy.handovers.get(link.origin),
+            )
+        return with_origin(ends, away)
+
+    def tracked(self, ends: Ends, source: JSON | None = None) -> Tracked:
+        """`source` stands in for one that is not attached."""
+        link, patterns = ends.link, self._patterns(ends)
+        copy = self._copy(link.copy, ends.copy or {})
+        if copy.feeds is None:
+            copy.feeds = self._feeds(link.copy, copy)
+        feeds = {feed for pattern in patterns for feed in copy.feeds.overlapping(pattern)}
+        return Tracked(
+            copy=link.copy.name,
+            source=source or ends.source or ends.own_source,
+            subjects=tuple(patterns),
+            has_own_subjects=feeds <= {link.origin},
+            after=ends.baseline.after,
+            position_then=max(ends.baseline.position, ends.resume.start - 1 if ends.resume else 0),
+            filtered=ends.is_filtered,
+        )
+
+    def _info(self, address: Address) -> JSON | None:
+        return self._live[address.place].streams.get(address.name) if address.place in self._live else None
+
+    def _copy(self, address: Address, info: JSON) -> _Copy:
+        if address not in self._copies:
+            self._copies[address] = _Copy(info)
+        return self._copies[address]
+
+    def _patterns(self, ends: Ends) -> list[str]:
+        declared = self._topology.streams.get(ends.link.origin)
+        if ends.origin:
+            stored = stored_subjects(ends.origin["config"])
+        elif declared and not self._incoming[ends.link.origin]:
+            stored = stored_subjects({**declared.config, "subjects": declared.subjects})
+        else:
+            stored = [">"]
+        return _arriving(stored, ends.filters, ends.source or ends.link.source)
+
+    def _feeds(self, address: Address, copy: _Copy) -> SubjectIndex[Address | None]:
+        """Which origin brings each subject of a copy. None stands for anything that is no link of this topology."""
+        index: SubjectIndex[Address | None] = SubjectIndex()
+        strangers = {sources.identity(source): source for source in sources.of(copy.config)}
+        for link in self._incoming[address]:
+            ends = self.ends(link)
+            strangers.pop(sources.identity(ends.source) if ends.source else "", None)
+            for pattern in self._patterns(ends):
+                index.add(pattern, link.origin)
+        for origin, mark in copy.marks.items():
+            # A member that this inventory lacks has its fleet's declaration, which keeps members apart or does not.
+            source = copy.by_fingerprint.get(mark.fingerprint)
+            if source and mark.fleet in self._topology.fleets and origin.site not in self._topology.sites:
+                strangers.pop(sources.identity(source), None)
+        foreign = [pattern for one in strangers.values() for pattern in _arriving([">"], filters_of(one), one)]
+        for pattern in [*foreign, *own_subjects(copy.config)]:
+            index.add(pattern, None)
+        return index
+
+
+class _Copy:
+    """A copy's config, indexed once for all its links."""
+
+    def __init__(self, info: JSON) -> None:
+        self.config: JSON = info.get("config", {})
+        self.marks, self.resumes, self.handovers = marks.links(info), marks.resumes(info), marks.handovers(info)
+        self.by_fingerprint = {sources.fingerprint(source): source for source in sources.of(self.config)}
+        self.feeds: SubjectIndex[Address | None] | None = None
+
+    def source_of(self, link: Link) -> JSON | None:
+        """The link's source as declared, or else as marked."""
+        wanted = respelling.resumed(link.source, self.resumes.get(link.origin))
+        if exact := self.by_fingerprint.get(sources.fingerprint(wanted)):
+            return exact
+        mark = self.marks.get(link.origin)
+        return self.by_fingerprint.get(mark.fingerprint) if mark else None
+
+
+def with_origin(ends: Ends, away: Live | None) -> Ends:
+    """The same link, with the origin and its consumer as this answer of their account shows them."""
+    link = ends.link
+    consumers = away.consumers.get(link.origin.name, {}) if away else {}
+    if name := sources.durable_of(ends.source or link.source):
+        consumer = consumers.get(name)
+    else:
+        domain = ends.home.domain if ends.home else ""
+        consumer = next((info for info in consumers.values() if marks.is_managed_for(info, link.copy, domain)), None)
+    return replace(ends, away=away, origin=away.streams.get(link.origin.name) if away else None, consumer=consumer)
+
+
+def own_subjects(config: JSON) -> list[str]:
+    """The subjects on which a stream takes publishes."""
+    idle = names.idle_subject(config.get("name", ""))
+    return [subject for subject in config.get("subjects") or () if subject != idle]
+
+
+def stored_subjects(config: JSON) -> list[str]:
+    """Patterns that hold every subject which a stream stores."""
+    if sources.of(config) or config.get("subject_transform") or not own_subjects(config):
+        return [">"]
+    return own_subjects(config)
+
+
+def _arriving(stored: Iterable[str], filters: Iterable[str], source: JSON) -> list[str]:
+    """What an origin's subjects are stored as in the copy."""
+    renames = [transform for transform in source.get("subject_transforms") or () if transform.get("dest")]
+    passing = [shared for one in stored for wide in filters if (shared := subjects.intersection(one, wide))]
+    patterns: set[str] = set()
+    for pattern in passing:
+        matching = [one for one in renames if subjects.overlaps(one.get("src") or ">", pattern)]
+        patterns.update(subjects.transformed(one["dest"]) for one in matching)
+        if not any(subjects.covers(one.get("src") or ">", pattern) for one in matching):
+            patterns.add(pattern)
+    return sorted(patterns) or [">"]

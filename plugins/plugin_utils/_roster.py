@@ -1,0 +1,27 @@
+"""Who else exists: the fleet members that this inventory lacks, and that their hubs know."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..module_utils._client.dispatch import Dispatcher
+from ..module_utils._core.jetstream.estate_planner import looks_for
+from ..module_utils._core.jetstream.live import Live
+from ..module_utils._core.jetstream.members import known_members
+from ._inputs import Inputs
+
+
+def with_absent_members(inputs: Inputs, dispatcher: Dispatcher, recorded: Mapping[str, set[str]]) -> Inputs:
+    """Every playbook that talks to servers starts from this. `recorded` are the members in the hubs' configs."""
+    topology, hubs = inputs.topology, inputs.fleet_hubs
+    if not hubs:
+        return inputs
+    looks = {
+        place: look
+        for place, look in looks_for(topology, prune=False).items()
+        if topology.sites[place.site].is_hub and place in dispatcher.endpoints
+    }
+    # A hub that does not answer is reported by the work that follows.
+    live = {place: answer for place, answer in dispatcher.each(looks).items() if isinstance(answer, Live)}
+    members = known_members(topology, hubs, live)
+    return inputs.remembering({fleet: members[fleet] | recorded.get(fleet, set()) for fleet in hubs})

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.client import Client
+from tests.support.direct import DirectEstate
 from tests.support.estate import Estate
 from tests.support.server import Server
 
@@ -37,5 +38,13 @@ def connect():
 def estate(tmp_path):
     """An empty loopback inventory, whose servers are ended after the test."""
     inventory = Estate(tmp_path)
+    yield inventory
+    inventory.close()
+
+
+@pytest.fixture
+def direct(tmp_path):
+    """The same, deployed and verified without Ansible."""
+    inventory = DirectEstate(tmp_path)
     yield inventory
     inventory.close()

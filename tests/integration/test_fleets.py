@@ -1,34 +1,8 @@
 """One definition for many edges, some of them new, offline, out of sight or retired."""
 
 from tests.support.client import LOAD
-from tests.support.topologies import add_link, hub_and_leaves
+from tests.support.topologies import add_link, fleet, hub_and_leaves
 from tools.loopback import wait_for
-
-
-def fleet(estate, *edges):
-    for name in edges:
-        estate.host(name, group="stores")
-    estate.topology = {
-        "sites": {
-            "hub": {"hosts": ["hub"], "accounts": ["A"]},
-            "stores": {"each": "stores", "accounts": ["SHOP"], "leaf_of": {"site": "hub", "accounts": {"SHOP": "A"}}},
-        },
-        "streams": {
-            "stores/SHOP/OUT": {"subjects": ["sales.{site}"], "retention": "workqueue"},
-            "stores/SHOP/IN": {},
-            "hub/A/SALES": {},
-            "hub/A/ORDERS": {"subjects": ["orders.*"]},
-        },
-        "links": {
-            "collect": {"from": "stores/SHOP/OUT", "to": "hub/A/SALES"},
-            "spread": {
-                "from": "hub/A/ORDERS",
-                "to": "stores/SHOP/IN",
-                "filter_subjects": "orders.{site}",
-                "consumer": "durable",
-            },
-        },
-    }
 
 
 def verdicts(estate):

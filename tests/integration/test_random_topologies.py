@@ -1,5 +1,6 @@
 """Seeded random topologies: the server loads what the compiler accepts, and names depend on a link's ends alone."""
 
+import itertools
 import random
 
 import pytest
@@ -28,7 +29,10 @@ def grown(rng, version):
     retentions = ["limits", "limits", "interest", "workqueue"]
     streams = {f"{place}/{name}": {"retention": rng.choice(retentions)} for place in places for name in ("X", "Y")}
     topology = {"sites": sites, "streams": streams, "links": {}, "consumers": {}}
-    for number in range(45):
+    # An old version refuses most kinds of link, so some seeds take longer to draw one that it accepts.
+    for number in itertools.count():
+        if number >= 45 and topology["links"]:
+            break
         origin, copy = rng.sample(sorted(streams), 2)
         link = {"from": origin, "to": copy, "consumer": rng.choice(["auto", "managed", "durable"])}
         link.update(

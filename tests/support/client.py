@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import os
 import threading
 
 import nats
@@ -19,6 +20,11 @@ threading.Thread(target=_loop.run_forever, daemon=True).start()
 
 def run(coroutine, timeout=300):
     return asyncio.run_coroutine_threadsafe(coroutine, _loop).result(timeout)
+
+
+def _payload(subject, number, size, incompressible):
+    payload = f"{subject} {number} ".encode().ljust(size, b".")
+    return payload[:400] + os.urandom(size - 400) if incompressible else payload
 
 
 class Client:
@@ -73,11 +79,11 @@ class Client:
         except TimeoutError:
             raise AssertionError(f"{stream} should hold {count} messages: {self.stream(stream)}") from None
 
-    def publish(self, subject, count=LOAD, size=SIZE, first=0, headers=None):
+    def publish(self, subject, count=LOAD, size=SIZE, first=0, headers=None, incompressible=False):
         """Store messages whose payloads begin `<subject> <number> `."""
 
         async def store(number):
-            payload = f"{subject} {number} ".encode().ljust(size, b".")
+            payload = _payload(subject, number, size, incompressible)
             answer = json.loads((await self.nc.request(subject, payload, timeout=30, headers=headers)).data)
             assert "error" not in answer, answer
 
@@ -113,13 +119,13 @@ class Client:
 class Publisher:
     """Publishes without pause until stopped, and retries under one message id, as an application would."""
 
-    def __init__(self, client, subject, size=SIZE, pause=0.02):
-        self.sent, self._stopping = 0, False
+    def __init__(self, client, subject, size=SIZE, pause=0.02, incompressible=False):
+        self.sent, self._stopping, self._incompressible = 0, False, incompressible
         self._done = asyncio.run_coroutine_threadsafe(self._publish(client.nc, subject, size, pause), _loop)
 
     async def _publish(self, nc, subject, size, pause):
         while not self._stopping or self.sent < LOAD:
-            payload = f"{subject} {self.sent} ".encode().ljust(size, b".")
+            payload = _payload(subject, self.sent, size, self._incompressible)
             for _attempt in range(200):
                 with contextlib.suppress(nats.errors.Error, TimeoutError):
                     answer = await nc.request(subject, payload, 2, headers={"Nats-Msg-Id": f"{subject}-{self.sent}"})

@@ -17,3 +17,29 @@ def add_link(topology, name, origin, copy, retention="limits", **link):
         {f"{origin}/O-{name}": {"subjects": [f"{name}.>"], "retention": retention}, f"{copy}/C-{name}": {}}
     )
     topology.setdefault("links", {})[name] = {"from": f"{origin}/O-{name}", "to": f"{copy}/C-{name}", **link}
+
+
+def fleet(estate, *edges):
+    for name in edges:
+        estate.host(name, group="stores")
+    estate.topology = {
+        "sites": {
+            "hub": {"hosts": ["hub"], "accounts": ["A"]},
+            "stores": {"each": "stores", "accounts": ["SHOP"], "leaf_of": {"site": "hub", "accounts": {"SHOP": "A"}}},
+        },
+        "streams": {
+            "stores/SHOP/OUT": {"subjects": ["sales.{site}"], "retention": "workqueue"},
+            "stores/SHOP/IN": {},
+            "hub/A/SALES": {},
+            "hub/A/ORDERS": {"subjects": ["orders.*"]},
+        },
+        "links": {
+            "collect": {"from": "stores/SHOP/OUT", "to": "hub/A/SALES"},
+            "spread": {
+                "from": "hub/A/ORDERS",
+                "to": "stores/SHOP/IN",
+                "filter_subjects": "orders.{site}",
+                "consumer": "durable",
+            },
+        },
+    }

@@ -1,0 +1,110 @@
+"""Deploy and verify an Estate without Ansible, for tests that need many runs. Each leaf goes through a relay."""
+
+import copy
+import shutil
+
+from ansible_collections.leafwright.nats.plugins.module_utils._client.convergence import Earlier, converge
+from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
+from ansible_collections.leafwright.nats.plugins.module_utils._client.verification import Verification
+from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint
+from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Problems
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.estate_planner import looks_for
+from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
+from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import read_host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.whole_config import WholeConfigs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.units import SECOND
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Thresholds
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.report import link_entry
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import passes
+from tests.support.estate import SECRET, Estate
+from tests.support.relay import Relay
+from tools.loopback import wait_for
+
+
+class DirectEstate(Estate):
+    """Each site is one host of its name. Set `topology`, give hosts their versions, then `start`."""
+
+    def __init__(self, directory):
+        super().__init__(directory)
+        self.relays, self._have_run = {}, set()
+
+    @property
+    def compiled(self):
+        return compile_topology(copy.deepcopy(self.topology))
+
+    def start(self):
+        """Write every config, and start or restart the servers whose config is new."""
+        topology = self.compiled
+        local = {"nats_server_bind": "127.0.0.1", "nats_server_service": "process"}
+        hosts = {
+            name: read_host(name, "127.0.0.1", {**self.host(name), **local}, Problems()) for name in topology.sites
+        }
+        configs = WholeConfigs(Rendering(topology), hosts, Logins(topology, SECRET, None, ()), str)
+        for name, site in topology.sites.items():
+            text = configs.text(site, hosts[name], {}, [])
+            if site.hub:
+                port = hosts[site.hub].leaf_port
+                relay = self.relays.get(name) or self.relays.setdefault(name, Relay(port))
+                text = text.replace(f"127.0.0.1:{port}", f"127.0.0.1:{relay.port}")
+            self.config(name).parent.mkdir(parents=True, exist_ok=True)
+            if not self.config(name).exists() or self.config(name).read_text() != text:
+                self.config(name).write_text(text)
+                self.restart(name)
+        for name in self.relays:
+            self.wait_for_leaf(name)
+
+    def wait_for_leaf(self, name):
+        wait_for(lambda: self.monitor(name, "leafz")["leafs"], f"the leaf {name}", 60)
+
+    def converge(self, limit=None, check_mode=False, drain_timeout=10):
+        topology = self.compiled
+        writable = set(limit or topology.sites)
+        readable = writable | {name for name, site in topology.sites.items() if site.is_hub}
+        with self._dispatcher(topology, readable) as dispatcher:
+            earlier = Earlier(have_run=set(self._have_run))
+            done = converge(
+                topology, dispatcher, writable, readable, False, check_mode, earlier, drain_timeout * SECOND
+            )
+        self._have_run |= {(link.origin, link.copy) for link in topology.present_links}
+        return done
+
+    def verify(self, timeout=60, **thresholds):
+        """Each link's entry of the report, by its name."""
+        topology = self.compiled
+        overall = {"timeout": timeout * SECOND, **thresholds}
+        links = [(link, Thresholds(**{**overall, **link.thresholds})) for link in topology.present_links]
+        with self._dispatcher(topology, topology.sites) as dispatcher:
+            judgements, _readers = Verification(topology, dispatcher, looks_for(topology, False)).run(links)
+        return {
+            link.name: link_entry(link, judgement, passes(judgement.verdict, limits))
+            for (link, limits), judgement in zip(links, judgements)
+        }
+
+    def _dispatcher(self, topology, sites):
+        logins = Logins(topology, SECRET, None, ())
+        places = [Place(name, one) for name, site in topology.sites.items() for one in (*site.accounts, "SYS")]
+        endpoints = {place: Endpoint((self.url(place.site),), logins.account(place), timeout=30) for place in places}
+        dispatcher = Dispatcher({place: one for place, one in endpoints.items() if place.site in sites})
+        dispatcher.outside = {place: one for place, one in endpoints.items() if place.site not in sites}
+        return dispatcher
+
+    def save_disk(self, host):
+        self.kill(host)
+        shutil.rmtree(self.directory / host / "old-disk", ignore_errors=True)
+        shutil.copytree(self.directory / host / "data", self.directory / host / "old-disk")
+        self.restart(host)
+
+    def replace_disk(self, host, with_old=False):
+        self.kill(host)
+        shutil.rmtree(self.directory / host / "data")
+        if with_old:
+            shutil.copytree(self.directory / host / "old-disk", self.directory / host / "data")
+        self.restart(host)
+
+    def close(self):
+        super().close()
+        for relay in self.relays.values():
+            relay.close()

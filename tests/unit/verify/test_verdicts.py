@@ -1,0 +1,162 @@
+"""One row of evidence for each verdict and cause, and which comes first."""
+
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants import Grants
+from ansible_collections.leafwright.nats.plugins.module_utils._core.history.outcome import Gap, History
+from ansible_collections.leafwright.nats.plugins.module_utils._core.history.tracking import Ends
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import marks
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify import report
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.diagnosis import diagnose
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import (
+    Crossing,
+    Evidence,
+    Missing,
+    Peeked,
+    Thresholds,
+    Watched,
+)
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.probes import BLOCKED, CROSSES, DARK, SILENT
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES, judge, passes
+from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from tests.support.stored import Stored
+from tests.support.topologies import add_link, hub_and_leaves
+
+DECLARED = {"sites": hub_and_leaves(["one"])}
+add_link(DECLARED, "up", "one/L", "hub/A", consumer="durable")
+TOPOLOGY = compile_topology(DECLARED)
+(LINK,) = TOPOLOGY.links
+GRANTS = {grant.need.purpose: grant for grant in reversed(Grants(TOPOLOGY).of(LINK.wiring))}
+SKIPPED = {"skipped": 5, "gaps": (Gap(3, 7, True),), "restart_from": 3}
+STILL, MORE = {"fresh": False}, Peeked(11)
+
+
+def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dropped=0, **changes):
+    """A healthy durable link with ten messages, but for the changes."""
+    origin, copy = Stored("O-up", subjects=["up.>"]), Stored("C-up", sources=[LINK.source])
+    origin.publish(11 if "peeked" in changes else 10, subject="up.x")
+    origin.drop(range(1, dropped + 1))
+    copy.copy(origin, range(dropped + 1, copied + 1))
+    durable = origin.durable(LINK.durable.name, 10, **LINK.durable.config)
+    durable = {**durable, **(consumer or {}), "config": {**durable["config"], **(consumer or {}).get("config", {})}}
+    live = Live(Version(2, 15), domain="hub")
+    healthy = Ends(LINK, origin.info(), copy.info(), LINK.source, durable, True, home=live, away=live)
+    return Evidence(
+        replace(healthy, **(ends or {})),
+        goal=11,
+        delivery=(GRANTS["delivery"],),
+        history=History(**{"position": 10, "doubt": "", **(history or {})}),
+        watched=replace(Watched(True, True, None, 0, 10, 10, False, False), **(watched or {})),
+        **changes,
+    )
+
+
+SLOW = Crossing(unproven=frozenset(["flow_control"]), silent=(GRANTS["flow_control"],))
+HOLE = replace(SLOW, black_hole="one/L")
+OWN = {"name": "O-up", "external": {"api": "$JS.hub.API"}}
+ROWS = [
+    ("caught_up", "", {}),
+    ("caught_up", "", {"history": {"doubt": "its filters hide it"}}),
+    ("caught_up", "", {"history": {"lost": 3}}),
+    ("caught_up", "", {"history": {"doubled": 3}}),
+    ("caught_up", "", {"crossing": Crossing(missing=(Missing(GRANTS["reset"], needed=False),))}),
+    ("connected", "", {"ends": {"away": None, "origin": None, "consumer": None}}),
+    ("connected", "", {"crossing": Crossing(unproven=frozenset(["flow_control"]))}),
+    ("connected", "", {"crossing": SLOW}),
+    ("progressing", "", {"peeked": MORE, "watched": {"started_at": 2}}),
+    ("progressing", "", {"peeked": MORE, "watched": {**STILL, "started_at": 2}, "crossing": HOLE}),
+    ("progressing", "", {"watched": STILL, "crossing": HOLE, "leaf_is_busy": True}),
+    ("progressing", "", {"peeked": MORE, "leaf_is_busy": True}),
+    ("progressing", "", {"dropped": 9, "watched": {"started_at": 2, "position": 5}}),
+    ("incomplete", "passed_over", {"history": SKIPPED}),
+    ("incomplete", "passed_over", {"history": SKIPPED, "peeked": MORE}),
+    ("incomplete", "overrun", {"history": {"lost": 3, "is_losing": True}}),
+    ("incomplete", "origin_recreated", {"history": {**SKIPPED, "has_diverged": True}}),
+    ("incomplete", "copy_recreated", {"history": SKIPPED, "copied": 0}),
+    ("stalled", "origin_recreated", {"history": {"has_diverged": True}}),
+    ("stalled", "leaf_disconnected", {"crossing": Crossing(disconnected="one/L"), "history": SKIPPED}),
+    ("stalled", "domain_mismatch", {"crossing": Crossing(wrong_domain="It has no domain.")}),
+    ("never_connected", "own_domain", {"ends": {"source": OWN}, "watched": {**STILL, "ever_active": False}}),
+    ("stalled", "origin_absent", {"ends": {"origin": None, "copy": None}}),
+    ("stalled", "missing_grant", {"crossing": Crossing(missing=(Missing(GRANTS["flow_control"]),))}),
+    ("stalled", "missing_grant", {"watched": STILL, "consumer": {"push_bound": False}}),
+    ("stalled", "copy_absent", {"ends": {"copy": None, "source": None}}),
+    ("stalled", "source_absent", {"ends": {"source": None}}),
+    ("stalled", "reader_too_old", {"origin_sends_v2": True, "ends": {"home": Live(Version(2, 12))}}),
+    ("stalled", "durable_absent", {"ends": {"consumer": None}}),
+    ("stalled", "durable_mismatch", {"consumer": {"config": {"deliver_subject": "elsewhere"}}}),
+    ("stalled", "stopped", {"consumer": {"config": {"pause_until": marks.STOPPED_UNTIL}}}),
+    ("stalled", "copy_full", {"watched": {"full": True}, "peeked": MORE}),
+    ("stalled", "filter_never_matches", {"consumer": {"config": {"filter_subjects": ["other"]}}}),
+    ("stalled", "source_error", {"watched": {"error": {"description": "no", "err_code": 10059}}}),
+    ("stalled", "black_hole", {"watched": STILL, "crossing": HOLE, "consumer": {"push_bound": False}}),
+    ("stalled", "silent", {"watched": STILL, "crossing": SLOW, "consumer": {"push_bound": False}}),
+    ("never_connected", "silent", {"watched": {**STILL, "ever_active": False}}),
+    ("stalled", "no_progress", {"peeked": MORE}),
+    ("stalled", "unacknowledged", {"consumer": {"num_ack_pending": 4}}),
+]
+
+
+@pytest.mark.parametrize(("verdict", "cause", "changes"), ROWS)
+def test_the_verdict_and_its_cause(verdict, cause, changes):
+    judgement = judge(evidence(**changes), Thresholds())
+    assert (judgement.verdict, judgement.cause) == (verdict, cause)
+    assert passes(verdict, Thresholds()) is (not cause)
+    (line,) = report.lines({"links": [report.link_entry(LINK, judgement, ok=not cause)]})
+    assert (f"Fix: {judgement.fix}" in line and bool(judgement.fix)) is bool(cause)
+    assert not any(word in judgement.fix for word in ("Recreate", "Delete", "Purge", "consume"))
+
+
+def test_every_cause_has_a_row():
+    assert {cause.name for cause in CAUSES} <= {cause for _verdict, cause, _changes in ROWS}
+
+
+@pytest.mark.parametrize(
+    ("history", "kind"), [({"lost": 3, "gaps": (Gap(4, 6, False),)}, "gap"), ({"doubled": 3}, "doubled")]
+)
+def test_a_gap_is_on_the_links_line_and_fails_on_request(history, kind):
+    shown = report.link_entry(LINK, judge(evidence(history=history), Thresholds()), ok=True)
+    assert (shown["history"], "3 messages" in report.lines({"links": [shown]})[0]) == (kind, True)
+    assert "holds all" not in shown["reason"]
+    strict = judge(evidence(history=history), Thresholds(on_gap="fail"))
+    assert (strict.verdict, strict.cause) == ("incomplete", kind)
+
+
+def test_only_a_whole_history_says_that_the_copy_holds_all():
+    assert judge(evidence(), Thresholds()).reason == "The copy holds all that the origin had."
+    unknown = judge(evidence(history={"doubt": "its filters hide it"}), Thresholds(on_gap="fail"))
+    assert unknown.reason == "The copy is up to date. Its history is not proved, since its filters hide it."
+
+
+def test_a_recopy_is_advised_with_what_it_doubles():
+    fix = judge(evidence(history={**SKIPPED, "would_double": 3}), Thresholds()).fix
+    assert fix.endswith("It copies again from sequence 3, which doubles 3 messages.")
+
+
+@pytest.mark.parametrize(("outcome", "missing", "hole"), [(BLOCKED, 1, ""), (SILENT, 0, ""), (DARK, 0, "one/L")])
+def test_only_a_controlled_silence_is_a_missing_grant(outcome, missing, hole):
+    crossing = diagnose([(GRANTS["reset"], CROSSES), (GRANTS["reply"], outcome)], "v1")
+    assert (len(crossing.missing), crossing.black_hole, bool(crossing.silent)) == (missing, hole, not missing)
+
+
+def test_people_see_a_bucket_under_its_own_name():
+    declared = {"sites": hub_and_leaves(()), "buckets": {"hub/A/prices": {}}, "streams": {"hub/B/KV_other": {}}}
+    buckets = [stream for stream in compile_topology(declared).streams.values() if stream.bucket]
+    entry = {"from": "hub/A/KV_prices", "to": "hub/B/KV_other", "reason": "The origin hub/A/KV_prices does not exist."}
+    assert report.as_declared({"links": [entry]}, buckets)["links"] == [
+        {"from": "hub/A/prices", "to": "hub/B/KV_other", "reason": "The origin hub/A/prices does not exist."}
+    ]
+
+
+def test_a_reader_that_may_not_inspect_is_told_the_key():
+    def line(**settings):
+        consumers = {"one/L/O-up/worker": {"readers": "hub/A", **settings}}
+        readers = compile_topology({**DECLARED, "consumers": consumers}).readers
+        return report.lines({"links": [], "readers": [report.reader_entry(readers, [Crossing()], "", False)]})[0]
+
+    assert "readers_may_inspect" in line()
+    assert "readers_may_inspect" not in line(readers_may_inspect=True)

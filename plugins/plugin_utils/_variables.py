@@ -11,6 +11,7 @@ from ansible.errors import AnsibleError
 
 from ..module_utils._core import units
 from ..module_utils._core.errors import Failure
+from ..module_utils._core.topology import size
 
 _ENCRYPTED = ("EncryptedString", "AnsibleVaultEncryptedUnicode")
 _DEEPEST = 40
@@ -21,13 +22,14 @@ def plain(value: Any, path: str, template: Callable[[Any], Any] | None = None) -
 
     Only strings that look like templates reach the templar, which would take a third of a second per thousand entries.
     """
+    size.require_within(size.of(value), path)
     return _plain(value, path, template, 0)
 
 
 def _plain(value: Any, path: str, template: Callable[[Any], Any] | None, depth: int) -> Any:
     if isinstance(value, str):
         if template and "{" in value and any(mark in value for mark in ("{{", "{%", "{#")):
-            return _plain(_evaluated(value, path, template), path, None, depth)
+            return plain(_evaluated(value, path, template), path)
         return str.__str__(value)
     if value is None or isinstance(value, bool):
         return value
@@ -49,12 +51,22 @@ def structured(value: Any, path: str) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return plain(yaml.safe_load(value), path)
+        loader = yaml.SafeLoader(value)
+        document = loader.get_single_node()
+        # Merge keys multiply while the values are built, so the text's nodes are counted first.
+        size.require_within(size.of(document, _parts_of_node), path)
+        return plain(loader.construct_document(document) if document else None, path)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise Failure(
             f"{path}: this text is not valid YAML{f', at its line {mark.line + 1}' if mark else ''}."
         ) from None
+
+
+def _parts_of_node(node: Any) -> list[Any] | None:
+    if isinstance(node, yaml.MappingNode):
+        return [item for _key, item in node.value]
+    return node.value if isinstance(node, yaml.SequenceNode) else None
 
 
 def _evaluated(value: Any, path: str, evaluate: Callable[[Any], Any]) -> Any:

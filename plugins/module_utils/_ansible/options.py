@@ -7,15 +7,16 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core import names, needs
 from .._core.access import Endpoint, Login
 from .._core.errors import Failure
 from .._core.shapes import DURATION, JSON, SIZE, TIME, Choice, Field, ListOf, Record, Shape
 from .._core.units import SECOND
+from . import cli_context
 
-# Option, the nats CLI's variable, and the key of a CLI context.
+# Option, its environment variable, and the key of a nats CLI context.
 _FALLBACKS = (
     ("servers", "NATS_URL", "url"),
     ("user", "NATS_USER", "user"),
@@ -52,6 +53,12 @@ _FORMS = {
 }
 
 
+class _Entry(NamedTuple):
+    """A key of the CLI's context."""
+
+    key: str
+
+
 def argument_spec(fields: Iterable[Field]) -> JSON:
     """Only outer types. The fields' own shapes check the rest, and name the place of each mistake."""
     return {entry.name: _option(entry, "options") for entry in fields}
@@ -67,32 +74,41 @@ def _option(entry: Field, nested: str) -> JSON:
     if isinstance(shape, ListOf):
         shape = shape.item
         option["elements"] = shape.option_type
-    if isinstance(shape, Choice):
-        option["choices"] = list(shape.choices)
     if isinstance(shape, Record):
         option[nested] = {name: _option(child, nested) for name, child in shape.fields.items()}
     if nested == "suboptions":
         since = [f"It needs nats-server {entry.since.floor}."] if entry.since else []
         form = [_FORMS[shape]] if shape in (DURATION, SIZE, TIME) else []
+        if isinstance(shape, Choice):
+            # Ansible's own `choices` would refuse another case.
+            form = [f"The choices, in any case, are {', '.join(f'V({word})' for word in shape.choices)}."]
         option["description"] = [entry.doc, *form, *since]
     return option
 
 
 def endpoint(options: Mapping[str, Any]) -> Endpoint:
-    """An option comes first, then the nats CLI's variable, then its context. A login's secret comes from one alone."""
+    """An option comes first, then its variable, then the nats CLI's context. A login's secret comes from one alone."""
     own = {key: options.get(key) for key, _variable, _entry in _FALLBACKS}
     environment = {key: os.environ.get(variable) for key, variable, _entry in _FALLBACKS}
     name = options.get("context") or os.environ.get("NATS_CONTEXT")
     # The selected context is for one server. Its login must not travel to another that was named here.
-    context = _context(name) if name or not (own["servers"] or environment["servers"]) else {}
-    layers = [own, environment, {key: context.get(entry) for key, _variable, entry in _FALLBACKS}]
+    names_server = bool(own["servers"] or environment["servers"])
+    context = cli_context.load(name) if name or not names_server else {}
+    # These stand for the context's values. Only those that end up in use are read, since reading one can fail.
+    stored = {key: _Entry(entry) if cli_context.has(context, entry) else None for key, _variable, entry in _FALLBACKS}
+    layers: list[JSON] = [own, environment, stored]
     login = next((layer for layer in layers if any(layer[key] for key in _LOGIN if key != "user")), {})
     found: JSON = {}
     for layer in reversed(layers):
         usable = (key for key in layer if layer is login or key not in _LOGIN or key == "user")
         found.update({key: layer[key] for key in usable if layer[key] not in (None, "", [])})
+    cli_context.refuse_unsupported(context, names_server, has_login=bool(login))
+    found.update({key: cli_context.value(context, one.key) for key, one in found.items() if isinstance(one, _Entry)})
     if login and not login["password"]:
         found.pop("user", None)
+    elif not login and "user" in found and not own["user"]:
+        # The CLI takes a user without a password for a token.
+        found["token"] = found["user"]
     if own["domain"] and own["api_prefix"]:
         raise Failure("domain and api_prefix exclude each other. Keep one.")
     if own["domain"]:
@@ -136,19 +152,3 @@ def url_secrets(servers: Iterable[str] | None) -> set[str]:
     """Logins inside URLs, which Ansible would otherwise echo among the task's arguments."""
     logins = (url.rpartition("@")[0].rpartition("//")[2] for url in servers or ())
     return {login.partition(":")[2] or login for login in logins if login}
-
-
-def _context(name: str | None) -> JSON:
-    home = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "nats")
-    path = os.path.join(home, "context.txt")
-    try:
-        if not name and os.path.exists(path):
-            with open(path, encoding="utf-8") as file:
-                name = file.read().strip()
-        if not name:
-            return {}
-        path = name if name.endswith(".json") else os.path.join(home, "context", f"{name}.json")
-        with open(path, encoding="utf-8") as file:
-            return dict(json.load(file))
-    except (OSError, ValueError, TypeError):
-        raise Failure(f"context: {path} is not a readable nats CLI context. `nats context ls` lists them.") from None

@@ -5,16 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib
+import itertools
 import json
+import logging
 import os
 import re
 import ssl
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from .._core.access import Endpoint
+from .._core.access import Endpoint, Login
 from .._core.errors import Failure
 from .._core.shapes import JSON
 from .._core.versions import Version
@@ -25,6 +28,11 @@ T = TypeVar("T")
 OLDEST_NATS_PY = (2, 17)
 IN_FLIGHT = 32
 _LONGEST_CONNECT = 5
+# OpenSSL's codes for what only its strict mode refuses, which Python turns on from 3.13.
+_STRICT_ONLY = range(80, 95)
+
+# nats-py starts TLS in a way that makes asyncio warn at each close, and Ansible reports any output of a worker.
+logging.getLogger("asyncio").addFilter(lambda record: "returning true from eof_received" not in str(record.msg))
 
 
 class Offline(Failure):
@@ -116,14 +124,17 @@ class Connection:
 
     @property
     def clustered(self) -> bool:
-        # A single server with leaf remotes calls its cluster after itself.
-        return self.greeting.get("cluster") not in (None, "", self.greeting.get("server_name"))
+        """Whether this server shows that it is in a cluster."""
+        # A single server with leaf remotes calls its cluster after itself, but then it has no peers to name.
+        greeting = self.greeting
+        is_named = greeting.get("cluster") not in (None, "", greeting.get("server_name"))
+        return is_named or len(greeting.get("connect_urls") or ()) > 1
 
     async def open(self) -> None:
         """Try each server once. The library's own retries would hide the cause for two minutes."""
-        options = self._options()
+        attempts = [self._options(login) for login in _readings(self.endpoint.login)]
         failures = []
-        for url in self.endpoint.servers:
+        for url, options in itertools.product(self.endpoint.servers, attempts):
             self._client, self._errors = self._module.Client(), []
             try:
                 await self._client.connect([_with_port(url)], **options)
@@ -207,8 +218,8 @@ class Connection:
         except (self._module.errors.Error, OSError, asyncio.TimeoutError) as error:
             raise self._explain(error) from None
 
-    def _options(self) -> JSON:
-        endpoint, login = self.endpoint, self.endpoint.login
+    def _options(self, login: Login) -> JSON:
+        endpoint = self.endpoint
         options: JSON = {
             "name": "leafwright.nats",
             "allow_reconnect": False,
@@ -244,13 +255,20 @@ class Connection:
         return subject in self.denied or any(name.startswith(inbox) and name.endswith(".*") for name in self.denied)
 
     def _who(self) -> str:
-        return f"user {self.endpoint.login.user}" if self.endpoint.login.user else "the login"
+        login = self.endpoint.login
+        return f"user {login.user}" if login.user and login.user != login.token else "the login"
 
     def _explain(self, error: BaseException) -> Failure:
         text, at = str(error).lower(), self.address
         if isinstance(error, ssl.SSLCertVerificationError):
-            message = f"the certificate of {at} is not trusted: {error.verify_message}. Check the CA and the host name."
-            return Failure(message, cause="tls")
+            advice = "Check the CA and the host name."
+            if error.verify_code in _STRICT_ONLY:
+                advice = (
+                    "From 3.13, Python holds certificates strictly to RFC 5280. Issue that certificate again with the "
+                    "same key and what it lacks: for a CA, add -addext keyUsage=critical,keyCertSign,cRLSign to "
+                    "`openssl req -x509`. Or run this with an older Python."
+                )
+            return Failure(f"the certificate of {at} is not trusted: {error.verify_message}. {advice}", cause="tls")
         if isinstance(error, ssl.SSLError) or "secure connection" in text or "tls" in text:
             reason = getattr(error, "reason", None) or error
             advice = "Check that both sides use TLS, the client certificate, and whether TLS comes first."
@@ -265,6 +283,13 @@ class Connection:
         if isinstance(error, (OSError, self._module.errors.Error)):
             return Offline(f"no connection to {at}: {getattr(error, 'strerror', None) or error}.", cause="offline")
         return Failure(f"cannot connect to {at}: {type(error).__name__}. Check the URL and the login.", cause="login")
+
+
+def _readings(login: Login) -> list[Login]:
+    """The ways to present a login. One word that may be a token or a user's name is tried as the token first."""
+    if login.token and login.token == login.user:
+        return [replace(login, user=""), replace(login, token="")]
+    return [login]
 
 
 def _with_port(url: str) -> str:

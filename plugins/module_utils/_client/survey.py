@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 from .._core import names, units
 from .._core.errors import Failure
-from .._core.jetstream import configs, marks, sources
+from .._core.jetstream import configs, marks, sources, trials
 from .._core.jetstream.live import Live, Look
 from .._core.jetstream.plan import Step
 from .._core.shapes import JSON
+from . import closer_look
 from .connection import Connection, together
 from .jetstream import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 from .positions import last_copied
@@ -30,30 +31,48 @@ async def survey(connection: Connection, look: Look) -> Live:
     if look.subjects and not all(name in streams and _holds(streams[name], look) for name in look.streams or ()):
         for rivals in await together(_overlapping(api, subject) for subject in look.subjects):
             streams = {**rivals, **streams}
-    parents = [name for name in (streams if look.all_consumers else look.consumers) if name in streams]
-    # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
-    parents = [
-        n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"
-    ]
-    lowered = [name for name, most in look.per_subject.items() if name in streams and _lowers(streams[name], most)]
-    copies = [name for name in look.handovers if name in streams]
     stamp = next((info["ts"] for info in streams.values() if "ts" in info), None)
-    return Live(
+    live = Live(
         version=connection.version,
         clustered=connection.clustered,
         domain=connection.greeting.get("domain", ""),
         now=units.epoch_nanoseconds(stamp) if stamp else time.time_ns(),
         streams=streams,
+    )
+    read = streams if look.all_consumers else {*look.consumers, *closer_look.with_new_consumer_limits(live, look)}
+    parents = [name for name in sorted(read) if name in streams]
+    # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
+    parents = [
+        n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"
+    ]
+    copies = [name for name in look.handovers if name in streams]
+    live = replace(
+        live,
         consumers=dict(zip(parents, await together(map(api.consumers, parents)))),
-        fullest=dict(zip(lowered, await together(_fullest(api, name) for name in lowered))),
         positions=dict(zip(copies, await together(_positions(api, streams[n], look.handovers[n]) for n in copies))),
     )
+    if look.planning:
+        live = await closer_look.with_counts(api, await closer_look.with_quotas(api, live, look), look)
+    return await closer_look.addressed(api, live, look)
 
 
 async def carry_out(connection: Connection, work: Steps) -> list[JSON | None]:
     """The message and fields of each step that failed. One failure does not stop the others of its wave."""
     api = JetStream(connection)
-    return await together(_step(api, step) for step in work.steps)
+    # Trials stand side by side, as their replacements will. Any that an interrupted run left behind go first.
+    undoing = [Step(step.label, step.undo) for step in work.steps if step.undo]
+    await together(_step(api, step) for step in undoing)
+    outcomes = await together(_trial(api, step) if step.undo else _step(api, step) for step in work.steps)
+    left_over = await together(_step(api, step) for step in undoing)
+    return outcomes + [failure for failure in left_over if failure and failure.get("cause") != "permission"]
+
+
+async def _trial(api: JetStream, step: Step) -> JSON | None:
+    """A trial that cannot be made shows nothing, and the plan's own forecast stands."""
+    failure = await _step(api, step)
+    if not failure or failure.get("err_code") in trials.CROWDED or failure.get("cause") == "permission":
+        return None
+    return {**failure, "msg": f"{failure['msg']} That was a trial of its replacement, and nothing was deleted."}
 
 
 async def _step(api: JetStream, step: Step) -> JSON | None:
@@ -68,7 +87,8 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
         sent = step.body["config"] if step.api.startswith("CONSUMER.") else step.body
         if lost := configs.not_kept(sent, answer["config"], step.check):
             stored = ", ".join(f"{key} is {answer['config'].get(key)!r}" for key in lost)
-            said = f"the server ({api.connection.version}) did not keep what was declared: {stored}"
+            server = "the server" if api.is_remote else f"the server ({api.connection.version})"
+            said = f"{server} did not keep what was declared: {stored}"
             return {"msg": f"{step.label}: {said}. Remove or change that, or upgrade the server."}
     return None
 
@@ -95,28 +115,12 @@ def _holds(info: JSON, look: Look) -> bool:
 
 async def _overlapping(api: JetStream, subject: str) -> dict[str, JSON]:
     try:
-        return {
-            info["config"]["name"]: info for info in await api.paged("STREAM.LIST", "streams", {"subject": subject})
-        }
+        return await api.streams_on(subject)
     except Failure as failure:
         # A login may be confined to its own streams. The server still refuses an overlap; only the forecast is lost.
         if failure.fields.get("cause") != "permission":
             raise
         return {}
-
-
-def _lowers(info: JSON, most: int) -> bool:
-    return info["state"]["messages"] > most and not 0 < info["config"]["max_msgs_per_subject"] <= most
-
-
-async def _fullest(api: JetStream, stream: str) -> int:
-    most = offset = 0
-    while True:
-        page = await api.call(f"STREAM.INFO.{stream}", {"subjects_filter": ">", "offset": offset})
-        counts = page["state"].get("subjects") or {}
-        most, offset = max([most, *counts.values()]), offset + len(counts)
-        if not counts or offset >= page.get("total", 0):
-            return most
 
 
 async def _positions(api: JetStream, info: JSON, durable_sources: tuple[JSON, ...]) -> dict[str, int]:

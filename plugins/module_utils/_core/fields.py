@@ -115,7 +115,7 @@ STREAM_FIELDS = (
     Field("duplicate_window", DURATION, "How long a Nats-Msg-Id is remembered.", zero=None),
     _PLACEMENT,
     _COMPRESSION,
-    Field("first_seq", COUNT, "The sequence of a new stream's first message."),
+    Field("first_seq", COUNT, "The sequence of a new stream's first message. Raising it needs a recreate."),
     Field("subject_transform", TRANSFORM, "Rename subjects before they are stored."),
     _REPUBLISH,
     Field("allow_direct", BOOLEAN, "Let any replica answer requests for single messages."),
@@ -177,7 +177,11 @@ CONSUMER_FIELDS = (
     Field("max_batch", COUNT, "The largest batch that a pull may ask for."),
     Field("max_expires", DURATION, "The longest that a pull may wait."),
     Field("max_bytes", SIZE, "The most bytes that a pull may ask for."),
-    Field("deliver_subject", LITERAL_SUBJECT, "Push messages to this subject. Without it, clients pull."),
+    Field(
+        "deliver_subject",
+        Subject(wildcards=False, may_be_empty=True),
+        "Push messages to this subject. Without one, clients pull; an empty text turns a push consumer into that.",
+    ),
     Field("deliver_group", TEXT, "The queue group that shares pushed messages."),
     Field("idle_heartbeat", DURATION, "How often an idle push consumer shows that it is alive."),
     Field("inactive_threshold", DURATION, "Remove the consumer after it has been idle this long."),
@@ -223,5 +227,5 @@ ALLOW = Field(
     "allow",
     ListOf(Choice(CONSENTS)),
     "Consent, for this object alone, to copy history again (recopy), to delete stored messages (truncate), to be "
-    "deleted and created anew (recreate), or to run without acknowledgements (message_loss).",
+    "deleted and created anew (recreate), or to lose messages that were not delivered (message_loss).",
 )

@@ -14,7 +14,10 @@ from .objects import Place
 from .shapes import FREE_MAP, INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Record, Text
 from .topology.definition import PLACE
 from .topology.model import Site, Topology
+from .topology.sites import for_member
 
+# The server's spellings of the key.
+_PERMISSIONS = ("permissions", "permission", "authorization")
 _FILLED = Text(r"[\s\S]+", "this is empty. Check the variable or the credential that it comes from.")
 _USER, _PASSWORD = Field("user", _FILLED, "The user's name."), Field("password", _FILLED, "Its password.")
 CREDENTIALS = Record(
@@ -84,7 +87,8 @@ class Logins:
             return Login(**listed)
         if self._sites[place.site].hub in self._hand_written:
             raise Failure(
-                f"nats_credentials.leaves.{place}: the hub's config is hand-written, so list the leaf's user here."
+                f"nats_credentials.leaves.{place}: the hub's config is hand-written, so list the leaf's user here. "
+                "If the leaf connects without a login, write {}."
             )
         purpose = f"leaf/{place}/{self._listed('rotations', place) or 0}"
         return self._derived(names.leaf_user(place), purpose, f"leaves.{place}")
@@ -96,7 +100,13 @@ class Logins:
         )
 
     def users(self, place: Place) -> list[JSON]:
-        return list(self._listed("users", place) or ())
+        users = list(self._listed("users", place) or ())
+        if not self._sites[place.site].fleet:
+            return users
+        return [
+            {key: for_member(value, place.site) if key in _PERMISSIONS else value for key, value in user.items()}
+            for user in users
+        ]
 
     def _listed(self, section: str, place: Place) -> Any:
         entries = self._given.get(section, {})

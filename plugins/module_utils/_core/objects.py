@@ -57,6 +57,8 @@ class Stream:
     """`config` holds the declared keys only. `defaults` fill in the others when the stream is created.
 
     `linked` says that its sources come from a topology's links, which carry their own consent.
+    `account` holds the limits that a topology gives its account. They count instead of the live ones, which the same
+    run may yet replace.
     """
 
     address: Address
@@ -68,6 +70,7 @@ class Stream:
     allow: frozenset[str] = frozenset()
     bucket: str = ""
     linked: bool = False
+    account: JSON | None = None
 
     @property
     def retention(self) -> str:
@@ -80,12 +83,15 @@ class Stream:
 
 @dataclass(frozen=True)
 class Consumer:
+    """`is_declared` is false for a leftover that a plan removes, which has no entry to give consent in."""
+
     stream: Address
     name: str
     path: str
     config: JSON
     absent: bool = False
     allow: frozenset[str] = frozenset()
+    is_declared: bool = False
 
     def __str__(self) -> str:
         return f"{self.stream}/{self.name}"
@@ -98,12 +104,16 @@ def filters_of(config: Mapping[str, Any]) -> list[str]:
     return single or list(config.get("filter_subjects") or ()) or transforms or [">"]
 
 
-def declare_stream(address: Address, path: str, given: JSON) -> Stream:
+def declare_stream(address: Address, path: str, given: JSON, account: JSON | None = None) -> Stream:
     config = _config(given, _STREAM)
-    return Stream(address, path, config, {}, _absent(given), given.get("managed", True), _consent(given))
+    return Stream(
+        address, path, config, {}, _absent(given), given.get("managed", True), _consent(given), account=account
+    )
 
 
-def declare_bucket(kind: str, address: Address, path: str, given: JSON, problems: Problems) -> Stream:
+def declare_bucket(
+    kind: str, address: Address, path: str, given: JSON, problems: Problems, account: JSON | None = None
+) -> Stream:
     """The stream behind a bucket, laid out as the official clients expect it."""
     name = address.name
     if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
@@ -117,7 +127,17 @@ def declare_bucket(kind: str, address: Address, path: str, given: JSON, problems
     if config.get("subject_delete_marker_ttl"):
         config["allow_msg_ttl"] = True
     stream = address._replace(name=BUCKET_PREFIX[kind] + name)
-    return Stream(stream, path, config, defaults, _absent(given), given.get("managed", True), _consent(given), kind)
+    return Stream(
+        stream,
+        path,
+        config,
+        defaults,
+        _absent(given),
+        given.get("managed", True),
+        _consent(given),
+        kind,
+        account=account,
+    )
 
 
 def declare_consumer(stream: Address, name: str, path: str, given: JSON, problems: Problems) -> Consumer:
@@ -134,7 +154,7 @@ def declare_consumer(stream: Address, name: str, path: str, given: JSON, problem
         # The server overwrites these two, whatever it is sent.
         config.pop("flow_control", None)
         config.pop("idle_heartbeat", None)
-    return Consumer(stream, name, path, config, _absent(given), _consent(given))
+    return Consumer(stream, name, path, config, _absent(given), _consent(given), is_declared=True)
 
 
 def check_unique(declared: Iterable[Stream | Consumer], problems: Problems) -> None:

@@ -83,16 +83,20 @@ class Subject(Text):
 
 @dataclass(frozen=True)
 class Choice(Shape):
+    """One of some lower-case words, typed in any case."""
+
     choices: tuple[str, ...]
     option_type = "str"
 
     def convert(self, value: Any) -> str:
-        if not isinstance(value, str) or value not in self.choices:
+        if not isinstance(value, str) or value.lower() not in self.choices:
             raise ValueError(f"{value!r} is not one of the choices.{suggest(value, self.choices)}")
-        return value
+        return value.lower()
 
     def schema(self) -> JSON:
-        return {"enum": list(self.choices)}
+        # An editor completes from the enum. A schema's patterns have no flag for case.
+        any_case = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(self.choices))
+        return {"anyOf": [{"enum": list(self.choices)}, {"type": "string", "pattern": f"^(?:{any_case})$"}]}
 
 
 class Boolean(Shape):

@@ -65,13 +65,20 @@ def _declare(sites: Sites, links: Mapping[str, Found], left_out: list[str]) -> J
     declared: JSON = {"name": "" if owner == "default" else owner, "sites": sites.declared}
     declared.update({section: {} for section in _NOUNS})
     durables = {(link.origin, sources.durable_of(link.source)) for link in links.values()}
+    # A link between buckets of different names renames the keys. A copy that keeps them is declared as a stream.
+    verbatim = {
+        link.copy
+        for link in links.values()
+        if link.origin.name != link.copy.name and "subject_transforms" not in link.settings
+    }
     spelled = {}
     # The server keeps its MQTT sessions in streams of its own.
     for address in sorted(address for address in infos if not address.name.startswith("$MQTT_")):
         config = infos[address]["config"]
         kind, name = settings.bucket_of(config)
         short = address._replace(name=name)
-        if kind and not config.get("sealed") and short not in infos and str(short) not in declared["buckets"]:
+        is_bucket = kind and not config.get("sealed") and address not in verbatim
+        if is_bucket and short not in infos and str(short) not in declared["buckets"]:
             spelled[address], declared["buckets"][str(short)] = str(short), settings.bucket(kind, config)
         else:
             spelled[address], declared["streams"][str(address)] = str(address), settings.stream(config)

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from .. import subjects, units, versions
+from .. import units, versions
 from ..errors import listing
 from ..objects import Address, Consumer, Place, filters_of
 from ..shapes import JSON
 from ..subjects import SubjectIndex
-from . import configs, rules
+from . import configs, losses, rules, ties, trials
 from .live import Live
-from .plan import MAKE_ROOM, TIDY, Change, Plan, Step
+from .plan import MAKE_ROOM, TIDY, TRIAL, Change, Plan, Step
 from .stream_planner import StreamPlanner
 
 _LONG_AGO = "2000-01-01T00:00:00Z"
+
+
+class _Retreat(NamedTuple):
+    """A consumer of an interest stream that will read only `kept`, because of this `key`."""
+
+    consumer: Consumer
+    key: str
+    kept: list[str]
+    effect: str
 
 
 class ConsumerPlanner:
@@ -22,6 +33,11 @@ class ConsumerPlanner:
         self._live, self._plan, self._streams = live, plan, streams
         self._claims: dict[Address, SubjectIndex[str]] = {}
         self._touched: set[tuple[Address, str]] = set()
+        self._leaving: set[tuple[Address, str]] = set()
+        self._taken: dict[Address, int] = {}
+        self._retreats: dict[tuple[Address, str], _Retreat] = {}
+        # The filters of new consumers that start with their stream's first message.
+        self._newcomers: dict[Address, list[str]] = defaultdict(list)
 
     def existing(self, address: Address) -> Mapping[str, JSON]:
         """The consumers that outlive the plan's changes to their stream."""
@@ -32,8 +48,11 @@ class ConsumerPlanner:
     def add(self, consumers: Iterable[Consumer]) -> None:
         wanted = list(consumers)
         self._touched.update((consumer.stream, consumer.name) for consumer in wanted)
+        self._leaving.update((consumer.stream, consumer.name) for consumer in wanted if consumer.absent)
         for consumer in wanted:
             self._consumer(consumer)
+        for retreat in self._retreats.values():
+            self._check_retreat(retreat)
 
     def reset(self, stream: Address, name: str, sequence: int) -> None:
         step = Step(
@@ -69,6 +88,7 @@ class ConsumerPlanner:
                 makes_room = stream.get("retention") == "workqueue" and info["config"]["ack_policy"] != "flow_control"
                 self._plan.add(MAKE_ROOM if makes_room else TIDY, address.place, deletion)
                 self._plan.note(consumer, "delete", info["config"], {})
+                self._retreat(consumer, "state", [], "deletes the consumer")
             return
         rules.check_versions(consumer, live.version, "the server", self._plan.problems)
         if stream is None:
@@ -76,13 +96,8 @@ class ConsumerPlanner:
             return
         declared = self._plan.marked(rules.sendable(consumer, live.version))
         before = info["config"] if info else {"durable_name": consumer.name, "ack_policy": "explicit"}
-        after = _with_start(configs.overlay(before, declared), declared)
-        if after.get("backoff") and "ack_wait" not in declared:
-            after["ack_wait"] = after["backoff"][0]
-        elif "ack_wait" in declared and after.get("backoff", [declared["ack_wait"]])[:1] not in (
-            [],
-            [declared["ack_wait"]],
-        ):
+        after = ties.settled_consumer(configs.overlay(before, declared), before, declared)
+        if after.get("backoff") and after["ack_wait"] != after["backoff"][0]:
             self._plan.problems.add(
                 f"{consumer.path}.ack_wait", "the consumer's backoff overrides it. Add backoff: []."
             )
@@ -92,23 +107,24 @@ class ConsumerPlanner:
         if info and not changed:
             return
         action = "update" if info else "create"
+        check = tuple(key for key in (*declared, "filter_subjects") if key != "pause_until")
         if info and (fixed := rules.fixed_in_consumer(info, after, changed)):
             self._plan.require(
                 consumer, "recreate", fixed, "cannot change in place. A new consumer loses this one's position"
             )
-            if stream.get("retention") == "interest" and info["num_pending"] + info["num_ack_pending"]:
-                cost = "needs a new consumer, and the interest stream drops what only the old one was waiting for"
-                self._plan.require(consumer, "message_loss", fixed, cost)
+            self._retreat(consumer, fixed[0], [], "needs a new consumer")
+            self._plan.add(TRIAL, address.place, trials.of_consumer(deletion.label, stream, after, check))
             self._plan.add(MAKE_ROOM, address.place, deletion)
-            action, after = "recreate", _without_other_kinds_defaults(after, before, declared)
-        elif info and "deliver_subject" in changed and info.get("push_bound"):
-            self._plan.problems.add(
-                f"{consumer.path}.deliver_subject", "a client is bound to the old one. Stop it first."
-            )
+            action = "recreate"
+        elif info:
+            self._check_update(consumer, info, after, changed)
+        else:
+            self._check_room(consumer, stream)
+            if after.get("deliver_policy", "all") == "all":
+                self._newcomers[address] += filters_of(after)
         self._check_consumer(consumer, after, stream)
         wave = self._streams.wave_of(address) + 1
         pauses = action == "update" and "pause_until" in changed
-        check = tuple(key for key in (*declared, "filter_subjects") if key != "pause_until")
         body = {"stream_name": address.name, "config": after, "action": "update" if action == "update" else "create"}
         self._plan.add(wave, address.place, Step(deletion.label, f"CONSUMER.CREATE.{target}", body, check))
         if pauses:
@@ -116,12 +132,66 @@ class ConsumerPlanner:
             self._plan.add(wave + 1, address.place, Step(deletion.label, f"CONSUMER.PAUSE.{target}", pause))
         self._plan.note(consumer, action, before if info else {}, after)
 
+    def _check_update(self, consumer: Consumer, info: JSON, after: JSON, changed: list[str]) -> None:
+        live = self._live[consumer.stream.place]
+        stream = live.streams[consumer.stream.name]
+        if "deliver_subject" in changed and info.get("push_bound"):
+            self._plan.problems.add(
+                f"{consumer.path}.deliver_subject", "a client is bound to the old one. Stop it first."
+            )
+        if "filter_subjects" in changed:
+            key = "filter_subject" if consumer.config.get("filter_subject") else "filter_subjects"
+            self._retreat(consumer, key, filters_of(after), "narrows the filter")
+            if stream["config"]["retention"] == "workqueue":
+                loss = losses.of_workqueue(stream, info, filters_of(after), live)
+                cost = f"adds subjects behind the consumer's position, so the workqueue drops {loss} undelivered"
+                self._plan.require(consumer, "message_loss", [key] if loss.messages else [], cost)
+        lifetime, old_lifetime = (config.get("inactive_threshold", 0) for config in (after, info["config"]))
+        is_idle = not (info.get("push_bound") or info.get("num_waiting") or info["num_ack_pending"])
+        if is_idle and lifetime and not 0 < old_lifetime <= lifetime:
+            self._retreat(consumer, "inactive_threshold", [], "lets the server delete this idle consumer")
+
+    def _retreat(self, consumer: Consumer, key: str, kept: list[str], effect: str) -> None:
+        # A stream that leaves interest retention in this plan still has it when a consumer makes room.
+        now = self._live[consumer.stream.place].streams[consumer.stream.name]["config"]
+        if "interest" in (now["retention"], (self._streams.config_of(consumer.stream) or {}).get("retention")):
+            self._retreats[consumer.stream, consumer.name] = _Retreat(consumer, key, kept, effect)
+
+    def _check_retreat(self, retreat: _Retreat) -> None:
+        """An interest stream drops each message that no consumer waits for any more."""
+        consumer, live = retreat.consumer, self._live[retreat.consumer.stream.place]
+        stream, others = live.streams[consumer.stream.name], self.existing(consumer.stream)
+        # Only a deletion comes after the new consumers.
+        keepers = list(self._newcomers[consumer.stream]) if consumer.absent else []
+        for name, other in others.items():
+            if (consumer.stream, name) not in self._retreats and losses.has_read_nothing(other, stream):
+                keepers += filters_of(other["config"])
+        loss = losses.of_interest(stream, others[consumer.name], retreat.kept, keepers, live)
+        if not loss.messages:
+            return
+        cost = f"{retreat.effect}, so the interest stream drops {loss} that only this consumer waits for"
+        if consumer.is_declared:
+            self._plan.require(consumer, "message_loss", [retreat.key], cost)
+        else:
+            self._plan.warnings.append(f"{consumer.path}: this run {cost}.")
+
+    def _check_room(self, consumer: Consumer, stream: JSON) -> None:
+        """A consumer that this plan deletes is still there when the new ones come, except on a workqueue."""
+        if stream.get("max_consumers", 0) <= 0:
+            return
+        if consumer.stream not in self._taken:
+            leaving = self._leaving if stream.get("retention") == "workqueue" else set()
+            self._taken[consumer.stream] = sum(
+                not info["config"].get("sourcing") and (consumer.stream, name) not in leaving
+                for name, info in self.existing(consumer.stream).items()
+            )
+        self._taken[consumer.stream] += 1
+        if self._taken[consumer.stream] > stream["max_consumers"]:
+            fault = f"the stream has max_consumers: {stream['max_consumers']}. Raise that, or remove a consumer first"
+            self._plan.problems.add(consumer.path, f"the server would refuse this: {fault}.")
+
     def _check_consumer(self, consumer: Consumer, config: JSON, stream: JSON) -> None:
         faults = list(rules.consumer_faults(config, stream))
-        if config.get("deliver_subject") and subjects.any_overlap(
-            [config["deliver_subject"]], stream.get("subjects") or ()
-        ):
-            faults.append("the deliver_subject is one of the stream's own subjects")
         if stream.get("retention") == "workqueue":
             if consumer.stream not in self._claims:
                 self._claims[consumer.stream] = SubjectIndex(
@@ -137,23 +207,6 @@ class ConsumerPlanner:
                 claims.add(subject, consumer.name)
         for fault in faults:
             self._plan.problems.add(consumer.path, f"the server would refuse this: {fault}.")
-
-
-def _with_start(config: JSON, declared: JSON) -> JSON:
-    for key, policy in (("opt_start_seq", "by_start_sequence"), ("opt_start_time", "by_start_time")):
-        if declared.get("deliver_policy", policy) != policy:
-            config.pop(key, None)
-    return config
-
-
-def _without_other_kinds_defaults(config: JSON, before: JSON, declared: JSON) -> JSON:
-    """What the server filled in for one kind of consumer, it refuses for another."""
-    stale = set()
-    if config["ack_policy"] != before["ack_policy"]:
-        stale |= {"ack_wait", "max_ack_pending", "flow_control", "idle_heartbeat"}
-    if config.get("deliver_subject") and not before.get("deliver_subject"):
-        stale |= {"max_waiting", "max_batch", "max_expires", "max_bytes"}
-    return {key: value for key, value in config.items() if key in declared or key not in stale}
 
 
 def _is_ahead(moment: str | None, live: Live) -> bool:

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from ..objects import Consumer, Stream
 from ..shapes import JSON
 from ..versions import Version
+from . import quotas, sources
 
 _FEW = 8
+_CLOSER = (*quotas.CLAIMS, "max_age", "consumer_limits")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Look:
 
     `consumers` names the streams whose consumers matter; with `all_consumers`, every stream's do.
     `per_subject` holds wanted values of max_msgs_per_subject, and `handovers` the copies that have durable links.
+    `wanted` holds, by stream, the other declared values that take a closer look if they change.
+    With `planning`, the survey also fetches what shows the cost of a change.
     """
 
     streams: tuple[str, ...] | None = None
@@ -26,14 +30,20 @@ class Look:
     all_consumers: bool = False
     per_subject: Mapping[str, int] = field(default_factory=dict)
     handovers: Mapping[str, tuple[JSON, ...]] = field(default_factory=dict)
+    wanted: Mapping[str, JSON] = field(default_factory=dict)
+    planning: bool = False
 
 
 @dataclass(frozen=True)
 class Live:
     """Streams and consumers are the server's own info answers.
 
-    `fullest` is the message count of a stream's fullest subject. `positions` holds, by copy and source identity, the
-    last origin sequence that the copy has stored.
+    `version`, `clustered` and `domain` describe the JetStream that was addressed, which may lie beyond a leaf.
+    `positions` holds, by copy and source identity, the last origin sequence that the copy has stored.
+
+    The rest is there only where a change needs it and the server tells. `surplus` counts a stream's messages beyond its
+    wanted max_msgs_per_subject, and `expiring` the sequences that are older than its wanted max_age. `account` has the
+    account's limits, and comes with all of its streams.
     """
 
     version: Version
@@ -42,8 +52,11 @@ class Live:
     now: int = 0
     streams: Mapping[str, JSON] = field(default_factory=dict)
     consumers: Mapping[str, Mapping[str, JSON]] = field(default_factory=dict)
-    fullest: Mapping[str, int] = field(default_factory=dict)
+    surplus: Mapping[str, int] = field(default_factory=dict)
     positions: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    expiring: Mapping[str, int] = field(default_factory=dict)
+    subject_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    account: JSON = field(default_factory=dict)
 
 
 def look_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everything: bool) -> Look:
@@ -52,9 +65,19 @@ def look_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everythin
     named = parents | {stream.address.name for stream in streams}
     few = len(named) <= _FEW and not everything
     limits = {stream.address.name: stream.config.get("max_msgs_per_subject", 0) for stream in streams}
+    if few:
+        local = (one for stream in streams for one in sources.of(stream.config) if not sources.api_prefix(one))
+        named |= {source["name"] for source in local}
+    wanted = {
+        stream.address.name: {key: stream.config[key] for key in _CLOSER if key in stream.config}
+        for stream in streams
+        if stream.managed and not stream.absent
+    }
     return Look(
         streams=tuple(sorted(named)) if few else None,
         subjects=tuple(subject for stream in streams for subject in stream.subjects) if few else (),
         consumers=tuple(sorted(parents)),
         per_subject={name: limit for name, limit in limits.items() if limit > 0},
+        wanted=wanted,
+        planning=True,
     )

@@ -11,7 +11,7 @@ from ..shapes import JSON
 from . import configs, marks, rules
 
 # Steps of one wave run together. A new stream's wave follows those of its origins, and its consumers follow it.
-MAKE_ROOM, UPDATE, FIRST_CREATE = 0, 1, 2
+TRIAL, MAKE_ROOM, UPDATE, FIRST_CREATE = -1, 0, 1, 2
 WAVES_PER_DEPTH = 3
 ATTACH, TIDY = 10**6, 10**6 + 1
 
@@ -21,6 +21,7 @@ class Step:
     """One request. `api` follows the prefix. `check` names the keys of the config that the answer must repeat.
 
     With `replaces`, a stream's create first deletes the stream of that name, and goes on from its last sequence.
+    With `undo`, the step is a trial, and that request removes what it made.
     """
 
     label: str
@@ -28,6 +29,7 @@ class Step:
     body: JSON | None = None
     check: tuple[str, ...] = ()
     replaces: bool = False
+    undo: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
-"""What the server refuses, and what costs data. Knowing both beforehand lets check mode predict the real run."""
+"""What the server refuses, and what no update can change. Knowing both lets check mode predict the real run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import permutations
 
-from .. import units
-from ..errors import Problems
+from .. import subjects, units
+from ..errors import Problems, listing
 from ..fields import CONSUMER_FIELDS, CONSUMER_VALUES_SINCE, COPY_FIELDS, STREAM_FIELDS
-from ..objects import BUCKET_KEYS, Consumer, Stream
+from ..objects import BUCKET_KEYS, Consumer, Stream, filters_of
 from ..shapes import JSON
 from ..versions import SOURCING_DURABLES, Version
 from . import configs, sources
@@ -17,6 +19,11 @@ _STREAM_SINCE = {entry.name: entry.since for entry in STREAM_FIELDS + COPY_FIELD
 _CONSUMER_SINCE = {entry.name: entry.since for entry in CONSUMER_FIELDS if entry.since}
 _BUCKET_WORD = {field: word for word, field in BUCKET_KEYS.items()}
 _SHORTEST = units.SECOND // 10
+_LONGEST_DESCRIPTION, _MOST_METADATA = 4096, 128 * 1024
+# The server adds keys of its own to the metadata before it measures it.
+_SERVERS_METADATA = len("_nats.req.level0")
+# The server's own subjects, each with the part of it that a stream may store and acknowledge.
+_RESERVED = (("$JS.>", "$JS.EVENT.>"), ("$JSC.>", ""), ("$NRG.>", ""), ("$SYS.>", "$SYS.ACCOUNT.>"))
 
 _STREAM_FIXED = ("storage", "allow_msg_counter", "persist_mode")
 _STREAM_ONE_WAY = ("sealed", "deny_delete", "deny_purge", "allow_msg_ttl", "allow_msg_schedules")
@@ -69,7 +76,26 @@ _STREAM_RULES: tuple[Rule, ...] = (
         ),
         "persist_mode: async needs file storage, one replica and no allow_atomic",
     ),
-    (lambda c: ">" in c.get("subjects", ()) and not c.get("no_ack"), "the subject '>' needs no_ack: true"),
+    (lambda c: ">" in c.get("subjects", ()) and c.get("num_replicas", 1) > 1, "the subject '>' needs num_replicas: 1"),
+    (
+        lambda c: c.get("allow_msg_schedules") and (c.get("discard") == "new" or c.get("allow_msg_counter")),
+        "allow_msg_schedules needs discard: old and no allow_msg_counter",
+    ),
+    (
+        lambda c: c.get("deny_purge") and (c.get("subject_delete_marker_ttl") or c.get("allow_msg_schedules")),
+        "delete markers and allow_msg_schedules need deny_purge: false, which a sealed stream cannot have",
+    ),
+)
+_SOURCE_RULES: tuple[Rule, ...] = (
+    (
+        lambda s: s.get("consumer") and any(map(s.get, ("filter_subject", "opt_start_seq", "opt_start_time"))),
+        "with a consumer, the filter and the start belong on that consumer",
+    ),
+    (
+        lambda s: s.get("filter_subject") and s.get("subject_transforms"),
+        "filter_subject and subject_transforms exclude each other",
+    ),
+    (lambda s: sources.api_prefix(s) == "$JS.API", "$JS.API is no external API, so leave external out"),
 )
 _CONSUMER_RULES: tuple[Rule, ...] = (
     (
@@ -124,6 +150,30 @@ _CONSUMER_RULES: tuple[Rule, ...] = (
         lambda c: bool(c.get("priority_groups")) != (c.get("priority_policy", "none") != "none"),
         "priority_groups and priority_policy go together",
     ),
+    (
+        lambda c: c.get("priority_timeout") and c.get("priority_policy", "none") == "none",
+        "priority_timeout needs a priority_policy",
+    ),
+    (
+        lambda c: c.get("priority_groups") and c.get("deliver_subject"),
+        "priority_groups are for consumers without deliver_subject",
+    ),
+    (
+        lambda c: not all(re.fullmatch(r"[A-Za-z0-9/_=-]{1,16}", name) for name in c.get("priority_groups", ())),
+        "a priority group's name has up to 16 letters, digits, '_', '=' and '-'",
+    ),
+    (
+        lambda c: 0 < c.get("idle_heartbeat", 0) < _SHORTEST and c["ack_policy"] != "flow_control",
+        "idle_heartbeat must be at least 100ms",
+    ),
+    (
+        lambda c: 0 < c.get("max_expires", 0) < 10**6 and not c.get("deliver_subject"),
+        "max_expires must be at least 1ms",
+    ),
+    (
+        lambda c: any(subjects.covers(*pair) for pair in permutations(filters_of(c), 2)),
+        "one of the filter_subjects covers another",
+    ),
 )
 
 
@@ -155,23 +205,104 @@ def sendable(declared: Stream | Consumer, version: Version) -> JSON:
     return {key: value for key, value in declared.config.items() if key not in since or version >= since[key]}
 
 
-def stream_faults(config: JSON, live: Live) -> Iterator[str]:
+def stream_faults(config: JSON, live: Live, config_of: Callable[[str], JSON | None]) -> Iterator[str]:
+    """`config_of` finds another stream of the account."""
     yield from (message for broken, message in _STREAM_RULES if broken(config))
+    yield from _size_faults(config)
+    yield from _subject_faults(config)
+    yield from _source_faults(config, config_of)
     if config.get("num_replicas", 1) > 1 and not live.clustered:
         yield "num_replicas above 1 needs a cluster"
 
 
+def creation_faults(config: JSON) -> Iterator[str]:
+    """What only a new stream is refused for."""
+    if config.get("sealed"):
+        yield "a new stream cannot be sealed. Create it with sealed: false first"
+    if config.get("mirror_direct") and not config.get("mirror"):
+        yield "mirror_direct needs a mirror"
+
+
+def consumer_limit_faults(config: JSON, consumers: Mapping[str, JSON]) -> Iterator[str]:
+    """The server takes no new consumer_limits that a consumer already exceeds."""
+    for key, most in (config.get("consumer_limits") or {}).items():
+        if above := sorted(name for name, info in consumers.items() if 0 < most < info["config"].get(key, 0)):
+            yield f"consumer {listing(above)} exceeds consumer_limits.{key}. Lower the consumer's own in an earlier run"
+
+
+def _size_faults(config: JSON) -> Iterator[str]:
+    if len(config.get("description", "").encode()) > _LONGEST_DESCRIPTION:
+        yield f"a description holds at most {_LONGEST_DESCRIPTION} bytes"
+    size = _SERVERS_METADATA + sum(len(f"{key}{text}".encode()) for key, text in config.get("metadata", {}).items())
+    if size > _MOST_METADATA:
+        fix = "Each link has a mark there, so shorten their names or use several copies" if sources.of(config) else ""
+        yield f"its metadata would take {size} bytes of at most {_MOST_METADATA}. {fix or 'Shorten it'}"
+
+
+def _subject_faults(config: JSON) -> Iterator[str]:
+    own = config.get("subjects") or ([] if sources.of(config) else [config["name"]])
+    for subject in () if config.get("no_ack") else own:
+        for reserved, free in _RESERVED:
+            if subjects.overlaps(subject, reserved) and not subjects.covers(free, subject):
+                yield f"the subject {subject} overlaps the server's {reserved}. Narrow it, or add no_ack: true"
+                break
+    republish, transform = config.get("republish") or {}, config.get("subject_transform") or {}
+    if republish and subjects.any_overlap([republish["dest"]], own):
+        yield f"republish.dest {republish['dest']} overlaps the stream's own subjects, which makes a cycle"
+    for key, one in (("republish", republish), ("subject_transform", transform)):
+        if fault := subjects.transform_fault(one.get("src") or ">", one.get("dest", "")):
+            yield f"in {key}, {fault}"
+
+
+def _source_faults(config: JSON, config_of: Callable[[str], JSON | None]) -> Iterator[str]:
+    every = sources.of(config)
+    if len(set(map(sources.identity, every))) < len(every):
+        yield "two sources are the same"
+    clash = subjects.overlaps if config.get("mirror") else subjects.covers
+    for source in every:
+        faults = [message for broken, message in _SOURCE_RULES if broken(source)]
+        for one in source.get("subject_transforms") or ():
+            faults += filter(None, [subjects.transform_fault(one.get("src") or ">", one.get("dest", ""))])
+        if any(clash(*pair) for pair in permutations(filters_of(source), 2)):
+            faults.append("its subject_transforms overlap")
+        if not source.get("external"):
+            origin = config_of(source["name"]) or {}
+            if 0 < config.get("max_msg_size", 0) < origin.get("max_msg_size", 0):
+                faults.append("max_msg_size cannot be below the origin's")
+            reads_back = subjects.any_overlap(filters_of(source), config.get("subjects") or ())
+            if source["name"] == config["name"] and (reads_back or not source.get("filter_subject")):
+                faults.append("a stream cannot copy itself")
+        yield from (f"for the origin {source['name']}, {fault}" for fault in faults)
+
+
 def consumer_faults(config: JSON, stream: JSON) -> Iterator[str]:
     yield from (message for broken, message in _CONSUMER_RULES if broken(config))
+    yield from _size_faults(config)
+    for key, most in (stream.get("consumer_limits") or {}).items():
+        if 0 < most < config.get(key, 0) or (most > 0 and config.get(key) == 0):
+            yield f"{key} must lie within the stream's consumer_limits"
+    if config.get("deliver_subject") and subjects.any_overlap(
+        [config["deliver_subject"]], stream.get("subjects") or ()
+    ):
+        yield "the deliver_subject is one of the stream's own subjects"
     takes_all = config["ack_policy"] in ("explicit", "flow_control") and config.get("deliver_policy", "all") == "all"
     if stream.get("retention") == "workqueue" and not takes_all:
         yield "a workqueue's consumers need ack_policy: explicit and deliver_policy: all"
     if config.get("num_replicas", 0) > stream.get("num_replicas", 1):
         yield "num_replicas cannot exceed the stream's"
+    elif stream.get("retention", "limits") != "limits" and 0 < config.get("num_replicas", 0) < stream.get(
+        "num_replicas", 1
+    ):
+        yield "on a workqueue or interest stream, num_replicas must be the stream's"
 
 
-def fixed_in_stream(before: JSON, after: JSON, changed: list[str], version: Version) -> list[str]:
+def fixed_in_stream(info: JSON, after: JSON, changed: list[str], version: Version) -> list[str]:
     """The changed keys that no update can change."""
+    before = info["config"]
+    # The server takes such a first_seq, and at its next start purges the stream, with all that arrived meanwhile.
+    skips_ahead = before.get("storage") == "file" and after.get("first_seq", 0) > max(
+        info["state"].get("first_seq", 0), 1
+    )
     return [
         key
         for key in changed
@@ -180,12 +311,13 @@ def fixed_in_stream(before: JSON, after: JSON, changed: list[str], version: Vers
         or (key == "retention" and "workqueue" in (before[key], after[key]))
         or (key == "max_consumers" and version < _CONSUMER_LIMIT_UPDATES)
         or (key == "mirror" and after.get(key))
+        or (key == "first_seq" and skips_ahead)
     ]
 
 
 def fixed_in_consumer(info: JSON, after: JSON, changed: list[str]) -> list[str]:
     fixed = [key for key in changed if key in _CONSUMER_FIXED]
-    if "deliver_subject" in changed and not info["config"].get("deliver_subject"):
+    if bool(after.get("deliver_subject")) != bool(info["config"].get("deliver_subject")):
         fixed.append("deliver_subject")
     return fixed
 
@@ -197,18 +329,3 @@ def copying_again(info: JSON, after: JSON) -> list[str]:
     )
     replaced = {old[key] for key in old.keys() - new.keys()} & {new[key] for key in new.keys() - old.keys()}
     return sorted(replaced) if info["state"]["last_seq"] else []
-
-
-def truncating(info: JSON, after: JSON, changed: list[str], live: Live) -> list[str]:
-    """The changed keys that would delete messages that are stored now."""
-    state = info["state"]
-    if not state["messages"]:
-        return []
-    stored = {
-        "max_msgs": state["messages"],
-        "max_bytes": state["bytes"],
-        "max_age": live.now - units.epoch_nanoseconds(state["first_ts"]) if "max_age" in changed else 0,
-        "max_msgs_per_subject": live.fullest.get(after["name"], 0),
-    }
-    shrunk = [key for key in stored if key in changed and 0 < after.get(key, 0) < stored[key]]
-    return shrunk + ["retention"] * ("retention" in changed and after["retention"] == "interest")

@@ -11,9 +11,9 @@ from ..errors import listing
 from ..objects import Address, Place, Stream
 from ..shapes import JSON
 from ..subjects import SubjectIndex
-from . import configs, rules, sources
+from . import configs, copies, losses, quotas, rules, sources, ties, trials
 from .live import Live
-from .plan import ATTACH, MAKE_ROOM, UPDATE, Plan, Step, create_wave
+from .plan import ATTACH, MAKE_ROOM, TRIAL, UPDATE, Plan, Step, create_wave
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,22 @@ class StreamPlanner:
         self._replaced: set[Address] = set()
         self._outcomes: dict[Address, _Outcome | None] = {}
         self._depths: dict[Address, int] = {}
+        self._origins: dict[Address, Sequence[Address]] = {}
+        self._changed: list[Stream] = []
 
     def add(self, streams: Sequence[Stream], origins: Mapping[Address, Sequence[Address]] | None = None) -> None:
+        self._origins.update(origins or {})
         for stream in streams:
             self._stream(stream)
         new = {stream.address: stream for stream in streams if self.is_new(stream.address)}
-        self._create(new, {copy: (origins or {}).get(copy) or self._local_origins(new[copy]) for copy in new})
+        self._create(new, {copy: self._origins_of(new[copy]) for copy in new})
         self._check_subjects(streams)
+        for stream in self._changed:
+            self._check_config(stream)
+        for stream in streams:
+            if sources.of(self.config_of(stream.address) or {}):
+                self._check_copy(stream)
+        self._check_quotas()
 
     def is_new(self, address: Address) -> bool:
         outcome = self._outcomes.get(address)
@@ -49,8 +58,7 @@ class StreamPlanner:
         if address in self._outcomes:
             outcome = self._outcomes[address]
             return outcome.config if outcome else None
-        info = self._live[address.place].streams.get(address.name)
-        return info["config"] if info else None
+        return self._config_now(address)
 
     def wave_of(self, address: Address) -> int:
         """The wave after which this stream exists."""
@@ -70,7 +78,7 @@ class StreamPlanner:
         rules.check_versions(stream, live.version, "the server", self._plan.problems)
         declared = self._plan.marked(rules.sendable(stream, live.version))
         before = info["config"] if info else {"name": address.name, **stream.defaults}
-        after = _settled(stream, configs.overlay(before, declared))
+        after = ties.settled_stream(stream, configs.overlay(before, declared))
         if info and after.get("first_seq", 0) < before.get("first_seq", 0):
             # An origin that was created behind a live link starts later than declared.
             after["first_seq"] = before["first_seq"]
@@ -78,40 +86,125 @@ class StreamPlanner:
         if "mirror" in after and "mirror" not in changed:
             # The server takes another spelling of the same mirror for a change, and refuses it.
             after["mirror"] = before["mirror"]
+        if not info or changed:
+            after = ties.as_sent(after)
         self._outcomes[address] = _Outcome(after, is_new=not info)
         if info and not changed:
             return
-        for fault in rules.stream_faults(after, live):
-            self._plan.problems.add(stream.path, f"the server would refuse this: {fault}.")
+        changed = configs.differences(before, after)
+        self._changed.append(stream)
         if not info:
-            if after.get("sealed"):
-                self._plan.problems.add(f"{stream.path}.sealed", "a new stream cannot be sealed. Create it first.")
             self._start_after_copies(address, after)
             self._plan.note(stream, "create", {}, after)
-        elif fixed := rules.fixed_in_stream(before, after, changed, live.version):
-            count = info["state"]["messages"]
-            cost = f"cannot change in place. Recreating the stream deletes its {count} messages and its consumers"
-            self._plan.require(stream, "recreate", fixed, cost)
-            self._outcomes[address] = _Outcome(after, is_new=True)
-            if self._start_after_copies(address, after):
-                self._replaced.add(address)
-            else:
-                self._delete_stream(stream)
-            self._plan.note(stream, "recreate", before, after)
+        elif fixed := rules.fixed_in_stream(info, after, changed, live.version):
+            self._recreate(stream, info, after, fixed)
         else:
-            self._plan.require(
-                stream, "truncate", rules.truncating(info, after, changed, live), "would delete stored messages"
-            )
-            if again := rules.copying_again(info, after) if "sources" in changed and not stream.linked else []:
-                cost = f"changes how {listing(again)} is read, so the server would copy its history again"
-                self._plan.require(stream, "recopy", ["sources"], cost)
-            if "mirror" in changed and live.version < versions.MIRROR_PROMOTION:
-                self._plan.problems.add(
-                    stream.path,
-                    f"unlinking a mirror needs nats-server {versions.MIRROR_PROMOTION.floor}, but the server runs "
-                    f"{live.version}. Upgrade it, or remove the stream with state: absent.",
-                )
+            self._require_consents(stream, info, after, changed)
             self._update(stream, before, after, changed)
+
+    def _recreate(self, stream: Stream, info: JSON, after: JSON, fixed: list[str]) -> None:
+        address, count = stream.address, info["state"]["messages"]
+        cost = f"cannot change in place. Recreating the stream deletes its {count} messages and its consumers"
+        self._plan.require(stream, "recreate", fixed, cost)
+        self._outcomes[address] = _Outcome(after, is_new=True)
+        if self._start_after_copies(address, after):
+            self._replaced.add(address)
+        else:
+            self._delete_stream(stream)
+        trial = trials.of_stream(f"stream {address}", info["config"], after, tuple(stream.config))
+        self._plan.add(TRIAL, address.place, trial)
+        self._plan.note(stream, "recreate", info["config"], after)
+
+    def _require_consents(self, stream: Stream, info: JSON, after: JSON, changed: list[str]) -> None:
+        live = self._live[stream.address.place]
+        headers = bool(set(changed) & set(losses.HEADER_FEATURES)) and self._may_hold_headers(stream, info["config"])
+        if lost := losses.of_stream(info, after, changed, live, headers):
+            held = info["state"]["messages"]
+            loss = losses.together(lost.values(), held)
+            self._plan.require(stream, "truncate", list(lost), f"would delete {loss} of the {held} that are stored")
+        if again := rules.copying_again(info, after) if "sources" in changed and not stream.linked else []:
+            cost = f"changes how {listing(again)} is read, so the server would copy its history again"
+            self._plan.require(stream, "recopy", ["sources"], cost)
+        if "mirror" in changed and live.version < versions.MIRROR_PROMOTION:
+            self._plan.problems.add(
+                stream.path,
+                f"unlinking a mirror needs nats-server {versions.MIRROR_PROMOTION.floor}, but the server runs "
+                f"{live.version}. Upgrade it, or remove the stream with state: absent.",
+            )
+
+    def _may_hold_headers(self, stream: Stream, config: JSON) -> bool:
+        """Whether this stream may have copied messages with a TTL or a schedule. An unknown origin may have any."""
+        known = [self._config_now(origin) for origin in self._origins_of(stream)]
+        if len(known) < len(sources.of(config)):
+            return True
+        return any(not one or sources.of(one) or any(map(one.get, losses.HEADER_FEATURES)) for one in known)
+
+    def _config_now(self, address: Address) -> JSON | None:
+        info = self._live[address.place].streams.get(address.name) if address.place in self._live else None
+        return info["config"] if info else None
+
+    def _origins_of(self, stream: Stream) -> Sequence[Address]:
+        """The origins that can be told: those of its links, or else those in its own account."""
+        if self._origins.get(stream.address):
+            return self._origins[stream.address]
+        local = (one for one in sources.of(self.config_of(stream.address) or {}) if not sources.api_prefix(one))
+        return [stream.address._replace(name=source["name"]) for source in local]
+
+    def _check_config(self, stream: Stream) -> None:
+        """What the server would refuse, or would not keep as it is declared."""
+        address, live = stream.address, self._live[stream.address.place]
+        config = self.config_of(address) or {}
+
+        def neighbour(name: str) -> JSON | None:
+            return self.config_of(address._replace(name=name))
+
+        faults = list(rules.stream_faults(config, live, neighbour))
+        if self.is_new(address):
+            faults += rules.creation_faults(config)
+        elif config.get("consumer_limits") != (self._config_now(address) or {}).get("consumer_limits"):
+            faults += rules.consumer_limit_faults(config, live.consumers.get(address.name, {}))
+        for fault in faults:
+            self._plan.problems.add(stream.path, f"the server would refuse this: {fault}.")
+        mirror = config.get("mirror")
+        for tie in ties.of_stream(config, neighbour(mirror["name"]) if mirror and not mirror.get("external") else None):
+            if stream.config.get(tie.key, tie.value) != tie.value:
+                self._plan.problems.add(
+                    rules.key_path(stream, tie.key),
+                    f"the server sets this to {str(tie.value).lower()} for {tie.cause}. Remove it.",
+                )
+
+    def _check_copy(self, stream: Stream) -> None:
+        """A link that may stall is refused while it is new. One that already runs is only warned of."""
+        config, before = self.config_of(stream.address) or {}, self._config_now(stream.address) or {}
+        version, mirror = self._live[stream.address.place].version, config.get("mirror")
+        attached = {source["name"] for source in sources.of(before)}
+        for address in self._origins_of(stream):
+            origin = self.config_of(address)
+            if not origin:
+                continue
+            if fault := mirror and copies.direct_get_fault(mirror, origin):
+                self._plan.problems.add(stream.path, f"{fault} Make it a source instead of a mirror.")
+            if fault := copies.header_fault(str(address), origin, config, version):
+                was_so = copies.header_fault(str(address), self._config_now(address) or {}, before, version)
+                if was_so and address.name in attached:
+                    self._plan.warnings.append(f"{stream.path}: {fault}")
+                else:
+                    self._plan.problems.add(stream.path, fault)
+
+    def _check_quotas(self) -> None:
+        by_place: dict[Place, dict[str, Stream]] = defaultdict(dict)
+        for stream in self._changed:
+            by_place[stream.address.place][stream.address.name] = stream
+        for place, changed in by_place.items():
+            live, declared = self._live[place], next(iter(changed.values())).account
+            if not (account := live.account if declared is None else declared):
+                continue
+            before = {name: info["config"] for name, info in live.streams.items()}
+            after = {name: self.config_of(Address(*place, name)) for name in {*before, *changed}}
+            for name, fault in quotas.faults(
+                account, before, {name: one for name, one in sorted(after.items()) if one}
+            ):
+                self._plan.problems.add(changed[name].path, f"the server would refuse this: {fault}.")
 
     def _start_after_copies(self, address: Address, config: JSON) -> bool:
         """Whether the new stream's numbering goes on for a link's sake. A mirror takes its own origin's."""
@@ -130,7 +223,8 @@ class StreamPlanner:
                 UPDATE, stream, "UPDATE", {key: value for key, value in {**after, **held}.items() if value is not None}
             )
         self._write(ATTACH if relinks else UPDATE, stream, "UPDATE", after)
-        self._plan.note(stream, "update", before, after)
+        tied = {tie.key: tie.value for tie in ties.of_stream(after, None)}
+        self._plan.note(stream, "update", before, {**after, **tied})
 
     def _create(self, new: Mapping[Address, Stream], origins: Mapping[Address, Sequence[Address]]) -> None:
         """Create each stream whole, after its origins, or where that cannot be, bare at first.
@@ -152,11 +246,6 @@ class StreamPlanner:
                 subjects_meanwhile = config.get("subjects") or [names.idle_subject(address.name)]
                 config = {**config, "sources": [], "subjects": subjects_meanwhile}
             self._write(create_wave(depth), stream, "CREATE", config)
-
-    @staticmethod
-    def _local_origins(stream: Stream) -> list[Address]:
-        local = (source for source in sources.of(stream.config) if not sources.api_prefix(source))
-        return [stream.address._replace(name=source["name"]) for source in local]
 
     def _check_subjects(self, streams: Sequence[Stream]) -> None:
         changed = {change.name for change in self._plan.changes}
@@ -185,21 +274,3 @@ class StreamPlanner:
     def _delete_stream(self, stream: Stream) -> None:
         address = stream.address
         self._plan.add(MAKE_ROOM, address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}"))
-
-
-def _settled(stream: Stream, config: JSON) -> JSON:
-    """Follow the declared keys through to the undeclared ones that the server ties to them."""
-    if 0 < config.get("max_age", 0) < config.get("duplicate_window", 0) and "duplicate_window" not in stream.config:
-        config["duplicate_window"] = config["max_age"]
-    idle = names.idle_subject(stream.address.name)
-    if config.get("mirror") and not stream.config.get("subjects"):
-        config.pop("subjects", None)
-    elif sources.of(config) and config.get("subjects") == [idle]:
-        del config["subjects"]
-    elif (
-        not sources.of(config) and not config.get("subjects") and {"sources", "mirror", "subjects"} & set(stream.config)
-    ):
-        config["subjects"] = stream.defaults.get("subjects", [idle])
-    if "mirror" in stream.config and not config.get("mirror") and "mirror_direct" not in stream.config:
-        config.pop("mirror_direct", None)
-    return config

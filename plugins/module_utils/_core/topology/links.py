@@ -50,8 +50,8 @@ class Links:
             else:
                 pairs = [(origin, copy) for origin in origins for copy in copies]
             for origin, copy in pairs:
-                member = origin.address.site if self._sites.by_name[origin.address.site].fleet else copy.address.site
-                link = self._link(name, for_member(given, member) if fleets else given, origin, copy)
+                members = [end.address.site for end in (origin, copy) if self._sites.by_name[end.address.site].fleet]
+                link = self._link(name, for_member(given, members[0]) if members else given, origin, copy)
                 if link:
                     yield link
 
@@ -195,11 +195,12 @@ class Links:
     def _durable(
         self, path: str, given: JSON, ends: tuple[Address, Address], filters: list[str], start: JSON
     ) -> Consumer:
+        consents = {"recopy": "recreate", "message_loss": "message_loss"}
         config = {
             "deliver_subject": names.deliver_subject(*ends),
             "ack_policy": "flow_control",
             "filter_subjects": filters,
-            "allow": ["recreate"] if "recopy" in given.get("allow", ()) else [],
+            "allow": [consents[word] for word in given.get("allow", ()) if word in consents],
             **(dict(list(start.items())[:1]) or {"deliver_policy": "all"}),
             **given.get("durable", {}),
         }

@@ -9,9 +9,10 @@ from typing import Any
 from .. import names
 from ..errors import Problems
 from ..fields import KV_FIELDS, OBJECT_STORE_FIELDS
+from ..jetstream import quotas
 from ..objects import Address, Consumer, Stream, declare_bucket, declare_consumer, declare_stream
 from ..shapes import INVALID, JSON, kind_of
-from . import soundness
+from . import hazards, size, soundness
 from .definition import TOPOLOGY
 from .links import Links
 from .model import Topology, Wiring
@@ -34,10 +35,13 @@ def load(
     if not isinstance(declared, Mapping):
         problems.add("nats_topology", f"expected a map with sites, streams and links, but found {kind_of(declared)}.")
         problems.raise_any()
+    written = size.of(declared)
+    size.require_within(written, "nats_topology")
     given = TOPOLOGY.read(declared, "", problems)
     if given is INVALID:
         problems.raise_any()
     sites = Sites(given["sites"], hosts_of, remembered, problems, site_name_of)
+    size.require_within(written + size.added_by_expansion(given, sites.fleets), "nats_topology")
     routes = Routes(sites.by_name)
     readers = Readers(sites, routes, problems)
     wirings: list[Wiring] = []
@@ -83,6 +87,7 @@ def load(
         tuple(given.get("former_names", ())),
     )
     soundness.check(topology, routes, problems)
+    hazards.warn(topology, routes, problems)
     return topology
 
 
@@ -93,16 +98,19 @@ def _streams(given: JSON, sites: Sites, problems: Problems) -> Iterable[tuple[St
             site, account, name = key.split("/")
             for place in sites.places(site, account, f"{section}.{key}") or ():
                 path, own = declared.at(key, place.site)
-                if sites.by_name[place.site].accounts[account].get("jetstream") in (False, "disabled"):
+                home = sites.by_name[place.site]
+                jetstream = home.accounts[account].get("jetstream")
+                limits = None if home.servers else quotas.declared(jetstream)
+                if jetstream in (False, "disabled"):
                     problems.add(path, f"account {account} has JetStream turned off. Turn it on, or move this.")
                 if own.get("state") == "absent" and not own.get("managed", True):
                     problems.add(
                         path, "with managed: false it is never written, so it cannot be removed. Drop one key."
                     )
                 if section == "streams":
-                    yield declare_stream(Address(*place, name), path, own), own
+                    yield declare_stream(Address(*place, name), path, own, limits), own
                     continue
                 kind = own.get("kind", "kv")
                 for extra in _KV_ONLY.intersection(own) if kind == "object" else ():
                     problems.add(f"{path}.{extra}", "an object store has no such setting. Remove it.")
-                yield declare_bucket(kind, Address(*place, name), path, own, problems), own
+                yield declare_bucket(kind, Address(*place, name), path, own, problems, limits), own

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from ..errors import Problems, suggest
 from ..shapes import JSON
-from .sites import Sites, for_member
+from .sites import Sites, for_member, warn_of_placeholder
 
 
 class Overrides:
     """One section of the topology. `entries` are its keys and settings, without those that override a fleet's."""
 
     def __init__(self, section: str, given: JSON, sites: Sites, problems: Problems) -> None:
-        self._section, self._sites = section, sites
+        self._section, self._sites, self._problems = section, sites, problems
         self._declared: dict[str, JSON] = given.get(section, {})
         self.entries: list[tuple[str, JSON]] = []
         for key, settings in sorted(self._declared.items()):
@@ -27,6 +27,7 @@ class Overrides:
     def at(self, key: str, site: str) -> tuple[str, JSON]:
         """The key path and the settings of an entry, as they apply at one site."""
         if not self._sites.by_name[site].fleet:
+            warn_of_placeholder(self._declared[key], f"{self._section}.{key}", self._problems)
             return f"{self._section}.{key}", self._declared[key]
         own_key = f"{site}/{key.partition('/')[2]}"
         settings = for_member({**self._declared[key], **self._declared.get(own_key, {})}, site)

@@ -9,6 +9,7 @@ from .. import names
 from ..errors import Problems, suggest
 from ..objects import Place
 from ..shapes import JSON
+from . import size
 from .model import Site
 
 HostsOf = Callable[[Sequence[str]], Sequence[str]]
@@ -39,6 +40,7 @@ class Sites:
             if "each" in given:
                 self._add_fleet(name, given, hosts_of(given["each"]), remembered.get(name, ()))
             else:
+                warn_of_placeholder(given, f"sites.{name}", problems)
                 self._add(name, name, given, hosts=tuple(hosts_of(given["hosts"])) if "hosts" in given else ())
         self._check_unique()
 
@@ -66,15 +68,19 @@ class Sites:
                     f"sites.{fleet}.each", f"{members[member][0]} and {host} would both be site {member}. Rename one."
                 )
             members[member] = (host,)
+        has_placeholder = MEMBER_PLACEHOLDER in str(given)
+        if has_placeholder:
+            size.require_within(size.of(given) * len(members), f"sites.{fleet}")
         for member in sorted(members):
+            own = for_member(given, member) if has_placeholder else given
             if self.is_known(member):
                 if members[member]:
                     self._problems.add(f"sites.{fleet}.each", f"there already is a site named {member}. Rename one.")
                 del members[member]
             elif member in retired:
-                self._add(member, fleet, given, retired_hosts=members[member], fleet=fleet, retired=True)
+                self._add(member, fleet, own, retired_hosts=members[member], fleet=fleet, retired=True)
             else:
-                self._add(member, fleet, given, hosts=members[member], fleet=fleet)
+                self._add(member, fleet, own, hosts=members[member], fleet=fleet)
         self.fleets[fleet] = tuple(sorted(members))
 
     def _member_name(self, host: str) -> str:
@@ -151,10 +157,16 @@ class Sites:
                 self._problems.add(f"{site.path}.domain", f"{other} has the domain {site.domain} too. Change one.")
 
 
+def warn_of_placeholder(settings: JSON, path: str, problems: Problems) -> None:
+    """For a declaration that belongs to no fleet."""
+    if MEMBER_PLACEHOLDER in str(settings):
+        problems.warn(path, f"{MEMBER_PLACEHOLDER} stays as it is, since this is no fleet's. Write the name itself.")
+
+
 def for_member(value: Any, member: str) -> Any:
     """A fleet's declaration, with the member's site name in place of `{site}`."""
     if isinstance(value, str):
         return value.replace(MEMBER_PLACEHOLDER, member)
     if isinstance(value, dict):
-        return {key: for_member(item, member) for key, item in value.items()}
+        return {for_member(key, member): for_member(item, member) for key, item in value.items()}
     return [for_member(item, member) for item in value] if isinstance(value, list) else value

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from .. import graphs, subjects
 from ..errors import Problems
+from ..jetstream import copies
 from ..objects import Address, Place, filters_of
 from ..subjects import SubjectIndex
 from .model import Link, Topology
@@ -49,6 +50,10 @@ def _check_mirrors(topology: Topology, links: list[Link], problems: Problems) ->
             problems.add(link.path, f"a mirror has one origin, but {link.copy} has several. Use mode: source.")
         if link.mirror and topology.streams[link.copy].config.get("subjects"):
             problems.add(link.path, f"a mirror has no subjects. Remove those of {link.copy}, or use mode: source.")
+        if link.mirror:
+            origin = topology.streams[link.origin]
+            if fault := copies.direct_get_fault(link.source, {**origin.defaults, **origin.config}):
+                problems.add(link.path, f"{fault} Use mode: source.")
 
 
 def _check_consumers(topology: Topology, links: list[Link], problems: Problems) -> None:

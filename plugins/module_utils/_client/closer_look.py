@@ -1,0 +1,136 @@
+"""Ask for what infos do not say: which JetStream answers, and how many messages a change would cost."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
+
+from .._core import units
+from .._core.jetstream import losses, quotas
+from .._core.jetstream.live import Live, Look
+from .._core.objects import filters_of
+from .._core.shapes import JSON
+from .._core.versions import OLDEST_SUPPORTED, Version
+from .connection import together
+from .jetstream import JetStream
+
+# The first release with each API level.
+_LEVELS = (OLDEST_SUPPORTED, Version(2, 11), Version(2, 12), Version(2, 12, 5), Version(2, 14), Version(2, 15))
+_CLUSTER_REQUIRED = 10010
+# So many subjects fit into an answer that crosses a leaf, and slow no run down.
+_FEW_SUBJECTS = 2000
+
+
+async def addressed(api: JetStream, live: Live, look: Look) -> Live:
+    """The version, clustering and domain of the JetStream that answers. The greeting is only the nearest server's."""
+    if api.is_remote:
+        account = await api.hint("INFO")
+        live = replace(live, version=_version(account, live) or live.version, domain=account.get("domain", live.domain))
+    greeting = api.connection.greeting
+    if api.is_remote or (greeting.get("cluster") and not live.clustered):
+        clustered = any(info["config"]["num_replicas"] > 1 for info in live.streams.values())
+        if not clustered and any(wanted.get("num_replicas", 1) > 1 for wanted in look.wanted.values()):
+            # Only a cluster looks for the stream. If nothing answers, the server gets the last word.
+            answer = await api.hint("STREAM.LEADER.STEPDOWN._LEAFWRIGHT_NO_SUCH_STREAM")
+            clustered = answer.get("error", {}).get("err_code") != _CLUSTER_REQUIRED
+        live = replace(live, clustered=clustered)
+    return live
+
+
+def _version(account: JSON, live: Live) -> Version | None:
+    """From 2.11, a server signs each config that it shows. Otherwise its API level gives a lower bound."""
+    stamps = {(info["config"].get("metadata") or {}).get("_nats.ver") for info in live.streams.values()}
+    level = account["api"].get("level", 0) if "api" in account else None
+    if level != 0 and stamps - {None}:
+        return min(Version.parse(stamp) for stamp in stamps if stamp)
+    if level is None:
+        return OLDEST_SUPPORTED if stamps else None
+    return _LEVELS[min(int(level), len(_LEVELS) - 1)]
+
+
+async def with_quotas(api: JetStream, live: Live, look: Look) -> Live:
+    """The account's limits, if a stream is to take more of them. They apply to all of its streams together."""
+    if not any(_changes(live, name, wanted, quotas.CLAIMS) for name, wanted in look.wanted.items()):
+        return live
+    account = await api.hint("INFO")
+    if account.get("streams", 0) > len(live.streams) and quotas.is_limited(account):
+        if not await api.hint("STREAM.LIST", {"offset": account["streams"]}):
+            return live
+        live = replace(live, streams={**await api.streams(), **live.streams})
+    return replace(live, account=account)
+
+
+def with_new_consumer_limits(live: Live, look: Look) -> list[str]:
+    """The streams whose consumers have to fit new limits."""
+    limited = (name for name, wanted in look.wanted.items() if wanted.get("consumer_limits") and name in live.streams)
+    return [name for name in limited if _changes(live, name, look.wanted[name], ("consumer_limits",))]
+
+
+def _changes(live: Live, name: str, wanted: JSON, keys: tuple[str, ...]) -> bool:
+    info = live.streams.get(name)
+    return not info or any(key in wanted and wanted[key] != info["config"].get(key) for key in keys)
+
+
+async def with_counts(api: JetStream, live: Live, look: Look) -> Live:
+    lowered, aged = [], []
+    for name, wanted in look.wanted.items():
+        if info := live.streams.get(name):
+            is_countable = not api.is_remote or info["state"].get("num_subjects", 0) <= _FEW_SUBJECTS
+            if is_countable and losses.lowers_history(info, look.per_subject.get(name, 0)):
+                lowered.append(name)
+            # A message that is fetched from afar can exceed max_payload.
+            is_new_age = not api.is_remote and _changes(live, name, wanted, ("max_age",))
+            if is_new_age and losses.is_aged(info, wanted["max_age"], live.now):
+                aged.append(name)
+    held = [name for name, consumers in live.consumers.items() if _filters_matter(live.streams[name], consumers)]
+    surplus = await together(_surplus(api, name, look.per_subject[name]) for name in lowered)
+    expiring = await together(_older(api, live.streams[name], live.now - look.wanted[name]["max_age"]) for name in aged)
+    counts = await together(api.hint(f"STREAM.INFO.{name}", {"subjects_filter": ">"}) for name in held)
+    return replace(
+        live,
+        surplus=dict(zip(lowered, surplus)),
+        expiring=dict(zip(aged, expiring)),
+        subject_counts={
+            name: answer["state"].get("subjects") or {} for name, answer in zip(held, counts) if "state" in answer
+        },
+    )
+
+
+def _filters_matter(info: JSON, consumers: Mapping[str, JSON]) -> bool:
+    """Whether a new filter could cost messages, and their subjects are few enough to be counted on each run."""
+    retention, state = info["config"]["retention"], info["state"]
+    if retention == "limits" or not state["messages"] or state.get("num_subjects", 0) > _FEW_SUBJECTS:
+        return False
+    return retention == "interest" or any(filters_of(one["config"]) != [">"] for one in consumers.values())
+
+
+async def _surplus(api: JetStream, stream: str, most: int) -> int:
+    return sum([max(count - most, 0) async for count in _subject_counts(api, stream)])
+
+
+async def _subject_counts(api: JetStream, stream: str) -> AsyncIterator[int]:
+    offset = 0
+    while True:
+        page = await api.call(f"STREAM.INFO.{stream}", {"subjects_filter": ">", "offset": offset})
+        counts = page["state"].get("subjects") or {}
+        for count in counts.values():
+            yield count
+        offset += len(counts)
+        if not counts or offset >= page.get("total", 0):
+            return
+
+
+async def _older(api: JetStream, info: JSON, moment: int) -> int:
+    """How many of a stream's sequences lie before this time, by bisection. It is 0 if messages cannot be read."""
+    first = low = info["state"]["first_seq"]
+    high = info["state"]["last_seq"] + 1
+    while low < high:
+        middle = (low + high) // 2
+        answer = await api.hint(f"STREAM.MSG.GET.{info['config']['name']}", {"seq": middle, "next_by_subj": ">"})
+        if not answer:
+            return 0
+        if "message" in answer and units.epoch_nanoseconds(answer["message"]["time"]) < moment:
+            low = answer["message"]["seq"] + 1
+        else:
+            high = middle
+    return int(low - first)

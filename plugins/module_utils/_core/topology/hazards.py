@@ -1,0 +1,65 @@
+"""Links that work, but probably not as their author means them to. These are warnings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from .. import names
+from ..errors import Problems
+from ..objects import Place
+from ..subjects import SubjectIndex
+from .model import Link, Topology
+from .routes import Routes
+
+_SERVERS_OWN = ("$SYS", "$JS", "$JSC", "$NRG")
+
+
+def warn(topology: Topology, routes: Routes, problems: Problems) -> None:
+    crossing = [link for link in topology.present_links if link.origin.place != link.copy.place]
+    chosen = [link for link in crossing if _deliver_name(link) != names.deliver_subject(link.origin, link.copy)]
+    for link in chosen:
+        if (root := _deliver_name(link).partition(".")[0]) in _SERVERS_OWN:
+            problems.warn(
+                _deliver_path(link),
+                f"{_deliver_name(link)} lies under {root}, so its grant can also pass the server's own traffic. "
+                "Remove this key to get a name of the link's own.",
+            )
+    if chosen:
+        _warn_of_shared_delivery(crossing, chosen, routes, problems)
+    for link in crossing:
+        if link.mirror and topology.streams[link.copy].bucket == "kv" and link.origin.name != link.copy.name:
+            problems.warn(
+                link.path,
+                "Go and JavaScript clients look for a mirror's keys under its origin's name, and nats-py under its "
+                "own, so some of them find no key in this bucket. Give both buckets one name, or use mode: source.",
+            )
+
+
+def _warn_of_shared_delivery(links: list[Link], chosen: list[Link], routes: Routes, problems: Problems) -> None:
+    """A grant passes all that matches it, so each account gets what the other's link delivers."""
+    leaving: dict[Place, SubjectIndex[tuple[Place, Link]]] = defaultdict(SubjectIndex)
+    for link in links:
+        for boundary in routes.between(link.origin.place, link.copy.place) or ():
+            leaving[boundary.near].add(link.wiring.deliver, (boundary.far, link))
+    warned = set()
+    for link in chosen:
+        for boundary in routes.between(link.origin.place, link.copy.place) or ():
+            if link.name in warned:
+                break
+            sharing = leaving[boundary.near].overlapping(link.wiring.deliver)
+            if other := next((other for far, other in sharing if far != boundary.far), None):
+                warned.add(link.name)
+                problems.warn(
+                    _deliver_path(link),
+                    f"this delivers to {link.copy.place} on {link.wiring.deliver}, and {other.path} to "
+                    f"{other.copy.place} on {other.wiring.deliver}, so one account can read what is meant for the "
+                    "other. Remove this key to get a name of the link's own.",
+                )
+
+
+def _deliver_name(link: Link) -> str:
+    return link.wiring.deliver if link.durable else str(link.source.get("external", {}).get("deliver", ""))
+
+
+def _deliver_path(link: Link) -> str:
+    return f"{link.path}.durable.deliver_subject" if link.durable else f"{link.path}.deliver_prefix"

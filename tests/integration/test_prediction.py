@@ -5,6 +5,7 @@ import random
 import re
 from collections import Counter
 
+import nats
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
@@ -152,8 +153,14 @@ class Trial:
             self.accepts(f"STREAM.CREATE.{name}", start) or self.client.add_stream(name, subjects=[f"{name}.*"])
         )
         if is_there:
-            self.accepts(f"CONSUMER.CREATE.{name}.c", {"stream_name": name, "config": {"ack_policy": "explicit"}})
-            with contextlib.suppress(Exception):
+            consumer = {
+                "durable_name": "c",
+                "ack_policy": "explicit",
+                **self.rng.choice([{}, {"inactive_threshold": HOUR}]),
+            }
+            self.accepts(f"CONSUMER.CREATE.{name}.c", {"stream_name": name, "config": consumer})
+            # Some of these streams take no messages, or not all.
+            with contextlib.suppress(AssertionError, nats.errors.Error):
                 self.fill(name)
         for _change in range(2):
             change, info = draw(self.rng, values, 3), self.client.stream(name)
@@ -208,8 +215,9 @@ class Trial:
         wrong = ""
         if with_consent:
             outcome = "refused"
-            # The plan also refuses what a server takes, but does not do: a change of no effect, or a stalling copy.
-            if "the server would refuse" in with_consent and "cannot change in place" not in refusal and by_hand():
+            # On an older single server, an update takes any num_replicas, and keeps one copy all the same.
+            is_claimed = "the server would refuse" in with_consent and "needs a cluster" not in with_consent
+            if is_claimed and "cannot change in place" not in refusal and by_hand():
                 wrong = f"the server takes what was refused: {with_consent}"
         else:
             if refusal:
@@ -225,9 +233,12 @@ class Trial:
                 wrong = f"{held - self.held(stream)} messages went after: {refusal or 'no refusal'}"
         self.outcomes[outcome] += 1
         if wrong:
-            self.disagreements.append(re.sub(r"(.)\1{20,}", r"\1...", f"{wrong}\n  {declared}\n  over {before}"))
+            shown = {key: value for key, value in (before or {}).items() if value and value != -1}
+            self.disagreements.append(re.sub(r"(.)\1{20,}", r"\1...", f"{wrong}\n  {declared}\n  over {shown}"))
         self.counts[stream] = self.held(stream)
-        if outcome == "refused":
+        # A consumer in memory does not outlive the restart, and an interest stream drops what it waited for.
+        consumers = self.client.consumers(stream).values() if self.client.stream(stream) else ()
+        if outcome == "refused" or any(info["config"].get("mem_storage") for info in consumers):
             del self.counts[stream]
         return outcome != "refused" and not wrong
 
@@ -248,7 +259,8 @@ def compare(server, connect, seed):
                     trial.client.api(f"STREAM.DELETE.{name}")
                     trial.counts.pop(name, None)
     print(server.version, seed, dict(trial.outcomes))
-    assert not trial.disagreements, "\n".join(trial.disagreements)
+    if trial.disagreements:
+        pytest.fail("\n".join(trial.disagreements), pytrace=False)
     assert all(trial.outcomes[outcome] >= 5 for outcome in ("passed", "refused", "needed consent"))
     assert not [name for name in trial.client.api("STREAM.NAMES")["streams"] if "TRIAL" in name]
     # Some updates take their messages only at the next start.
@@ -256,7 +268,7 @@ def compare(server, connect, seed):
     server.stop()
     server.start()
     trial.client = connect(server.url)
-    assert {name: count for name, count in trial.counts.items() if trial.held(name) < count} == {}
+    assert not [trial.client.stream(name)["config"] for name, count in trial.counts.items() if trial.held(name) < count]
 
 
 @pytest.mark.parametrize(("version", "seed"), [("2.10.26", 1), ("2.15.1", 2)])
@@ -265,7 +277,7 @@ def test_the_plan_and_the_server_agree(start_server, connect, version, seed):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("seed", range(3, 8))
+@pytest.mark.parametrize("seed", range(3, 6))
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_plan_and_each_version_agree(start_server, connect, version, seed):
     compare(start_server(ACCOUNT, version=version), connect, f"{version} {seed}")

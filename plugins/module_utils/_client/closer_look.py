@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 
 from .._core import units
-from .._core.jetstream import losses, quotas
+from .._core.jetstream import losses, quotas, sources
 from .._core.jetstream.live import Live, Look
 from .._core.objects import filters_of
 from .._core.shapes import JSON
@@ -46,6 +46,14 @@ def _version(account: JSON, live: Live) -> Version | None:
     if level is None:
         return OLDEST_SUPPORTED if stamps else None
     return _LEVELS[min(int(level), len(_LEVELS) - 1)]
+
+
+async def with_origins(api: JetStream, live: Live, look: Look) -> Live:
+    """The origins in the same account, as far as the login may see them. The server judges a copy by them."""
+    configs = [*look.wanted.values(), *(live.streams[name]["config"] for name in look.wanted if name in live.streams)]
+    local = {one["name"] for config in configs for one in sources.of(config) if not sources.api_prefix(one)}
+    answers = await together(api.hint(f"STREAM.INFO.{name}") for name in local.difference(live.streams, look.wanted))
+    return replace(live, streams={**{one["config"]["name"]: one for one in answers if "config" in one}, **live.streams})
 
 
 async def with_quotas(api: JetStream, live: Live, look: Look) -> Live:

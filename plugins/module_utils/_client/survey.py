@@ -52,7 +52,10 @@ async def survey(connection: Connection, look: Look) -> Live:
         positions=dict(zip(copies, await together(_positions(api, streams[n], look.handovers[n]) for n in copies))),
     )
     if look.planning:
-        live = await closer_look.with_counts(api, await closer_look.with_quotas(api, live, look), look)
+        if look.streams is not None:
+            live = await closer_look.with_origins(api, live, look)
+        live = await closer_look.with_quotas(api, live, look)
+        live = await closer_look.with_counts(api, live, look)
     return await closer_look.addressed(api, live, look)
 
 

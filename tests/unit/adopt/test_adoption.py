@@ -109,3 +109,13 @@ def test_a_name_with_a_line_break_stays_inside_its_comment():
     text = _adopted_file.text(adoption, _adopted_file.remarks(adoption, [host.config], {"one": {}}))
     assert "nats_secret" in text
     assert set(yaml.safe_load(text)) == {"nats_server_config_mode", "nats_topology"}
+
+
+def test_a_bucket_mirrored_by_hand_under_another_name_keeps_its_keys():
+    layout = {"max_msgs_per_subject": 1, "allow_rollup_hdrs": True, "allow_direct": True}
+    origin = stream("KV_prices", subjects=["$KV.prices.>"], **layout)
+    copy = stream("KV_list", mirror={"name": "KV_prices", "external": EXTERNAL}, **layout)
+    adoption = adopt([running("one", accounts().replace("EVENTS", "KV_prices"), ORIGIN=[origin], TARGET=[copy])])
+    (link,) = adoption.topology["links"].values()
+    assert (link["from"], link["to"], link["mode"]) == ("one/ORIGIN/prices", "one/TARGET/KV_list", "mirror")
+    assert adoption.left_out == ()

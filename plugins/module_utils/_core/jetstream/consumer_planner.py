@@ -123,6 +123,11 @@ class ConsumerPlanner:
             if after.get("deliver_policy", "all") == "all":
                 self._newcomers[address] += filters_of(after)
         self._check_consumer(consumer, after, stream)
+        if after.get("mem_storage") and stream.get("retention") == "interest" and stream.get("storage") != "memory":
+            self._plan.warnings.append(
+                f"{consumer.path}: with mem_storage, a restart of all its servers forgets this consumer, and the "
+                "interest stream then drops what it waited for. Remove mem_storage to keep those messages."
+            )
         wave = self._streams.wave_of(address) + 1
         pauses = action == "update" and "pause_until" in changed
         body = {"stream_name": address.name, "config": after, "action": "update" if action == "update" else "create"}
@@ -144,7 +149,7 @@ class ConsumerPlanner:
             self._retreat(consumer, key, filters_of(after), "narrows the filter")
             if stream["config"]["retention"] == "workqueue":
                 loss = losses.of_workqueue(stream, info, filters_of(after), live)
-                cost = f"adds subjects behind the consumer's position, so the workqueue drops {loss} undelivered"
+                cost = f"adds subjects behind the consumer's position, so {loss} of the workqueue are never delivered"
                 self._plan.require(consumer, "message_loss", [key] if loss.messages else [], cost)
         lifetime, old_lifetime = (config.get("inactive_threshold", 0) for config in (after, info["config"]))
         is_idle = not (info.get("push_bound") or info.get("num_waiting") or info["num_ack_pending"])
@@ -191,7 +196,7 @@ class ConsumerPlanner:
             self._plan.problems.add(consumer.path, f"the server would refuse this: {fault}.")
 
     def _check_consumer(self, consumer: Consumer, config: JSON, stream: JSON) -> None:
-        faults = list(rules.consumer_faults(config, stream))
+        faults = list(rules.consumer_faults(config, stream, self._live[consumer.stream.place].version))
         if stream.get("retention") == "workqueue":
             if consumer.stream not in self._claims:
                 self._claims[consumer.stream] = SubjectIndex(

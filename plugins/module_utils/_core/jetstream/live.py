@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from ..objects import Consumer, Stream
 from ..shapes import JSON
 from ..versions import Version
-from . import quotas, sources
+from . import quotas
 
 _FEW = 8
-_CLOSER = (*quotas.CLAIMS, "max_age", "consumer_limits")
+_CLOSER = (*quotas.CLAIMS, "max_age", "consumer_limits", "mirror", "sources")
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,6 @@ def look_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everythin
     named = parents | {stream.address.name for stream in streams}
     few = len(named) <= _FEW and not everything
     limits = {stream.address.name: stream.config.get("max_msgs_per_subject", 0) for stream in streams}
-    if few:
-        local = (one for stream in streams for one in sources.of(stream.config) if not sources.api_prefix(one))
-        named |= {source["name"] for source in local}
     wanted = {
         stream.address.name: {key: stream.config[key] for key in _CLOSER if key in stream.config}
         for stream in streams

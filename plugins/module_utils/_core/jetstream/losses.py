@@ -77,7 +77,7 @@ def of_interest(stream: JSON, consumer: JSON, kept: list[str], keepers: list[str
 
 
 def of_workqueue(stream: JSON, consumer: JSON, wanted: list[str], live: Live) -> Loss:
-    """What a workqueue takes for acknowledged once this consumer reads `wanted`: all that lies behind its position."""
+    """What a workqueue never delivers once this consumer reads `wanted`: all that lies behind its position."""
     old, state = filters_of(consumer["config"]), stream["state"]
     behind = min(state["messages"], consumer["delivered"]["stream_seq"] - state["first_seq"] + 1)
     if behind <= 0 or all(_covered(subject, old) for subject in wanted):

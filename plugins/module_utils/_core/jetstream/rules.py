@@ -39,6 +39,9 @@ _CONSUMER_FIXED = (
     "mem_storage",
 )
 _CONSUMER_LIMIT_UPDATES = Version(2, 12, 5)
+# Before this, an update of consumer_limits takes a limit that is not set for a limit of 0.
+_PARTIAL_CONSUMER_LIMITS = Version(2, 14, 1)
+_GROUP_NAME = re.compile(r"[A-Za-z0-9/_=-]{1,16}")
 
 Rule = tuple[Callable[[JSON], object], str]
 _STREAM_RULES: tuple[Rule, ...] = (
@@ -77,10 +80,6 @@ _STREAM_RULES: tuple[Rule, ...] = (
         "persist_mode: async needs file storage, one replica and no allow_atomic",
     ),
     (lambda c: ">" in c.get("subjects", ()) and c.get("num_replicas", 1) > 1, "the subject '>' needs num_replicas: 1"),
-    (
-        lambda c: c.get("allow_msg_schedules") and (c.get("discard") == "new" or c.get("allow_msg_counter")),
-        "allow_msg_schedules needs discard: old and no allow_msg_counter",
-    ),
     (
         lambda c: c.get("deny_purge") and (c.get("subject_delete_marker_ttl") or c.get("allow_msg_schedules")),
         "delete markers and allow_msg_schedules need deny_purge: false, which a sealed stream cannot have",
@@ -130,7 +129,7 @@ _CONSUMER_RULES: tuple[Rule, ...] = (
         "flow_control needs an idle_heartbeat",
     ),
     (
-        lambda c: c["ack_policy"] == "none" and c.get("deliver_subject") and c.get("max_ack_pending", 0) > 0,
+        lambda c: _pushes_unacknowledged(c) and c.get("max_ack_pending", 0) > 0,
         "max_ack_pending needs an ack_policy other than none",
     ),
     (
@@ -147,19 +146,11 @@ _CONSUMER_RULES: tuple[Rule, ...] = (
         "last_per_subject needs a filter",
     ),
     (
-        lambda c: bool(c.get("priority_groups")) != (c.get("priority_policy", "none") != "none"),
-        "priority_groups and priority_policy go together",
+        lambda c: _has_priorities(c) and (c.get("deliver_subject") or not c.get("priority_groups")),
+        "a priority_policy needs priority_groups and no deliver_subject",
     ),
     (
-        lambda c: c.get("priority_timeout") and c.get("priority_policy", "none") == "none",
-        "priority_timeout needs a priority_policy",
-    ),
-    (
-        lambda c: c.get("priority_groups") and c.get("deliver_subject"),
-        "priority_groups are for consumers without deliver_subject",
-    ),
-    (
-        lambda c: not all(re.fullmatch(r"[A-Za-z0-9/_=-]{1,16}", name) for name in c.get("priority_groups", ())),
+        lambda c: _has_priorities(c) and not all(map(_GROUP_NAME.fullmatch, c.get("priority_groups", ()))),
         "a priority group's name has up to 16 letters, digits, '_', '=' and '-'",
     ),
     (
@@ -175,6 +166,33 @@ _CONSUMER_RULES: tuple[Rule, ...] = (
         "one of the filter_subjects covers another",
     ),
 )
+# What only later servers refuse, each with the first of them.
+_LATER_STREAM_RULES: tuple[tuple[Version, Rule], ...] = (
+    (
+        Version(2, 14, 1),
+        (
+            lambda c: c.get("allow_msg_schedules") and (c.get("discard") == "new" or c.get("allow_msg_counter")),
+            "allow_msg_schedules needs discard: old and no allow_msg_counter",
+        ),
+    ),
+)
+_LATER_CONSUMER_RULES: tuple[tuple[Version, Rule], ...] = (
+    (
+        Version(2, 12),
+        (
+            lambda c: (c.get("priority_groups") or c.get("priority_timeout")) and not _has_priorities(c),
+            "priority_groups and priority_timeout need a priority_policy",
+        ),
+    ),
+)
+
+
+def _has_priorities(config: JSON) -> bool:
+    return bool(config.get("priority_policy", "none") != "none")
+
+
+def _pushes_unacknowledged(config: JSON) -> bool:
+    return bool(config["ack_policy"] == "none" and config.get("deliver_subject"))
 
 
 def key_path(declared: Stream | Consumer, key: str) -> str:
@@ -208,6 +226,7 @@ def sendable(declared: Stream | Consumer, version: Version) -> JSON:
 def stream_faults(config: JSON, live: Live, config_of: Callable[[str], JSON | None]) -> Iterator[str]:
     """`config_of` finds another stream of the account."""
     yield from (message for broken, message in _STREAM_RULES if broken(config))
+    yield from (text for since, (broken, text) in _LATER_STREAM_RULES if live.version >= since and broken(config))
     yield from _size_faults(config)
     yield from _subject_faults(config)
     yield from _source_faults(config, config_of)
@@ -223,11 +242,15 @@ def creation_faults(config: JSON) -> Iterator[str]:
         yield "mirror_direct needs a mirror"
 
 
-def consumer_limit_faults(config: JSON, consumers: Mapping[str, JSON]) -> Iterator[str]:
+def consumer_limit_faults(config: JSON, consumers: Mapping[str, JSON], version: Version) -> Iterator[str]:
     """The server takes no new consumer_limits that a consumer already exceeds."""
-    for key, most in (config.get("consumer_limits") or {}).items():
-        if above := sorted(name for name, info in consumers.items() if 0 < most < info["config"].get(key, 0)):
-            yield f"consumer {listing(above)} exceeds consumer_limits.{key}. Lower the consumer's own in an earlier run"
+    for key in ("inactive_threshold", "max_ack_pending"):
+        most = (config.get("consumer_limits") or {}).get(key, 0)
+        above = listing(sorted(name for name, info in consumers.items() if info["config"].get(key, 0) > most))
+        if above and most > 0:
+            yield f"consumer {above} exceeds consumer_limits.{key}. Lower the consumer's own in an earlier run"
+        elif above and version < _PARTIAL_CONSUMER_LIMITS:
+            yield f"consumer {above} has a {key}, so on {version} consumer_limits needs one too. Add it"
 
 
 def _size_faults(config: JSON) -> Iterator[str]:
@@ -275,12 +298,15 @@ def _source_faults(config: JSON, config_of: Callable[[str], JSON | None]) -> Ite
         yield from (f"for the origin {source['name']}, {fault}" for fault in faults)
 
 
-def consumer_faults(config: JSON, stream: JSON) -> Iterator[str]:
+def consumer_faults(config: JSON, stream: JSON, version: Version) -> Iterator[str]:
     yield from (message for broken, message in _CONSUMER_RULES if broken(config))
+    yield from (text for since, (broken, text) in _LATER_CONSUMER_RULES if version >= since and broken(config))
     yield from _size_faults(config)
     for key, most in (stream.get("consumer_limits") or {}).items():
         if 0 < most < config.get(key, 0) or (most > 0 and config.get(key) == 0):
             yield f"{key} must lie within the stream's consumer_limits"
+        elif most > 0 and key == "max_ack_pending" and _pushes_unacknowledged(config) and key not in config:
+            yield "with ack_policy: none, the stream's consumer_limits need max_ack_pending: -1 here"
     if config.get("deliver_subject") and subjects.any_overlap(
         [config["deliver_subject"]], stream.get("subjects") or ()
     ):

@@ -161,8 +161,8 @@ class StreamPlanner:
         faults = list(rules.stream_faults(config, live, neighbour))
         if self.is_new(address):
             faults += rules.creation_faults(config)
-        elif config.get("consumer_limits") != (self._config_now(address) or {}).get("consumer_limits"):
-            faults += rules.consumer_limit_faults(config, live.consumers.get(address.name, {}))
+        elif "consumer_limits" in configs.differences(self._config_now(address) or {}, config):
+            faults += rules.consumer_limit_faults(config, live.consumers.get(address.name, {}), live.version)
         for fault in faults:
             self._plan.problems.add(stream.path, f"the server would refuse this: {fault}.")
         mirror = config.get("mirror")
@@ -217,8 +217,9 @@ class StreamPlanner:
     def _update(self, stream: Stream, before: JSON, after: JSON, changed: list[str]) -> None:
         """Settings change before consumers are made, and sources after, since a source may need one of them."""
         relinks = "sources" in changed or "mirror" in changed
-        if relinks and set(changed) - {"sources", "mirror", "metadata", "subjects"}:
-            held = {key: before.get(key) for key in ("sources", "mirror", "metadata", "subjects")}
+        last = ("sources", "mirror", "metadata", "subjects", "sealed")
+        if relinks and set(changed).difference(last):
+            held = {key: before.get(key) for key in last}
             self._write(
                 UPDATE, stream, "UPDATE", {key: value for key, value in {**after, **held}.items() if value is not None}
             )

@@ -66,6 +66,7 @@ molecule: servers
 	$(BIN)/molecule test
 
 matrix: servers
+	@if command -v npm >/dev/null; then $(BIN)/python -m tools.js_client >/dev/null; fi
 	$(BIN)/pytest -n $(WORKERS) -m matrix
 	$(BIN)/molecule test -s cluster
 	@if $(BIN)/python -m tools.sshd check; then $(BIN)/molecule test -s fleet; fi

@@ -9,7 +9,8 @@ class ModuleDocFragment:
 requirements:
   - nats-py 2.17 or later, with nkeys for O(nkey) and O(creds)
 notes:
-  - An option that is not given comes from the C(nats) CLI's environment variable, and then from its context.
+  - An option that is not given comes from its environment variable, and then from the C(nats) CLI's context.
+  - The variables are the CLI's, except for those of O(tls_first), O(domain), O(api_prefix) and O(inbox_prefix).
   - Set the connection once for all modules with C(module_defaults) and C(group/leafwright.nats.nats).
   - The module runs on the task's host. Use C(delegate_to) with C(localhost) to keep nats-py off your servers.
 options:
@@ -18,7 +19,7 @@ options:
     type: list
     elements: str
   user:
-    description: The user's name. The fallback is E(NATS_USER).
+    description: The user's name. The fallback is E(NATS_USER), which without a password is first tried as a token.
     type: str
   password:
     description: The user's password. The fallback is E(NATS_PASSWORD).
@@ -60,5 +61,6 @@ options:
     description:
       - The name of a C(nats) CLI context, or the path of its JSON file. The fallback is E(NATS_CONTEXT).
       - The CLI's selected context is used only when no server is named either.
+      - A context's C(nsc) and C(socks_proxy) are refused, unless other options replace them.
     type: str
 """

@@ -13,6 +13,7 @@ description:
   - It manages pull consumers, push consumers and the C(flow_control) durables that a copy reads through.
   - Only the options that you give are changed. Every other setting keeps its live value.
   - A change that needs a new consumer, and so loses its position, is refused without O(allow).
+  - So is a change or a removal after which an interest stream or a workqueue would not deliver what it holds.
 extends_documentation_fragment:
   - leafwright.nats.connection
   - leafwright.nats.attributes

@@ -5,41 +5,62 @@ import json
 import ssl
 import subprocess
 
+import nkeys
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._ansible import options
+from ansible_collections.leafwright.nats.plugins.module_utils._ansible import cli_context, options
 from ansible_collections.leafwright.nats.plugins.module_utils._client import jetstream
 from ansible_collections.leafwright.nats.plugins.module_utils._client.connection import Connection
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
+from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint, Login
 from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Look
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import HERE
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live, Look
+from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import HERE, Place
 from tests.support.certificates import Authority
 from tests.support.client import run
 from tests.support.in_process import Modules
-from tests.support.operator import operator_mode
+from tests.support.operator import _jwt, new_key, operator_mode
 from tools.loopback import free_port, wait_for
 
 NO_STREAMS = json.dumps({"total": 0, "streams": []}).encode()
 
 
-def test_an_api_that_is_not_there_yet_is_asked_again(start_server):
-    accounts = "accounts { A { jetstream: enabled, users: [{user: a}] } }\nno_auth_user: a"
-    server = start_server(accounts)
-    with Modules(server.url) as modules:
-        modules.apply({"name": "S"})
-        real, refused = Connection.request, []
+def importing_accounts(count):
+    """A config in operator mode whose accounts each import from the next eight, and a creds text for each."""
+    operator, system = new_key(nkeys.PREFIX_BYTE_OPERATOR)[0], new_key(nkeys.PREFIX_BYTE_ACCOUNT)[0]
+    keys = [new_key(nkeys.PREFIX_BYTE_ACCOUNT)[0] for _account in range(count)]
+    unlimited = dict.fromkeys(("subs", "data", "payload"), -1)
+    limits = {**unlimited, **dict.fromkeys(("imports", "exports", "conn", "leaf"), -1), "wildcards": True}
+    storage = dict.fromkeys(("mem_storage", "disk_storage", "streams", "consumer"), -1)
+    preload, creds = {system: {"limits": limits}}, []
+    for number, key in enumerate(keys):
+        others = [(number + step) % count for step in range(1, 9)]
+        preload[key] = {
+            "limits": {**limits, **storage},
+            "exports": [{"subject": f"ask.{number}", "type": "service"}],
+            "imports": [
+                {"account": keys[other].public_key.decode(), "subject": f"ask.{other}", "type": "service"}
+                for other in others
+            ],
+        }
+        user, seed = new_key(nkeys.PREFIX_BYTE_USER)
+        stored = {"user_jwt": _jwt(key, user, {"type": "user", **unlimited}), "user_seed": seed}
+        creds.append(cli_context.value(stored, "creds"))
+    jwts = {key.public_key.decode(): _jwt(operator, key, {"type": "account", **own}) for key, own in preload.items()}
+    config = (
+        f'operator: "{_jwt(operator, operator, {"type": "operator"})}"\nsystem_account: {system.public_key.decode()}\n'
+        f"resolver: MEMORY\nresolver_preload: {json.dumps(jwts)}"
+    )
+    return config, creds
 
-        async def request(connection, subject, *more):
-            if len(refused) < 6:
-                refused.append(subject)
-                subject = "nobody.listens"
-            return await real(connection, subject, *more)
 
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Connection, "request", request)
-            assert list(modules.one(HERE, Look()).streams) == ["S"]
-    assert refused == ["$JS.API.STREAM.LIST"] * 6
+def test_accounts_that_the_server_is_still_loading_are_waited_for(start_server):
+    config, creds = importing_accounts(48)
+    url = start_server(config, version="2.10.26").url
+    endpoints = {Place("hub", str(number)): Endpoint((url,), Login(creds=one)) for number, one in enumerate(creds)}
+    with Dispatcher(endpoints) as dispatcher:
+        answers = dispatcher.each(dict.fromkeys(endpoints, Look()))
+    assert [answer for answer in answers.values() if not isinstance(answer, Live)] == []
 
 
 def test_a_slow_cluster_gets_the_whole_timeout(start_server, connect, monkeypatch):

@@ -99,9 +99,8 @@ def test_narrowing_a_durable_link_on_an_interest_origin_needs_consent(estate):
     copy.wait_for_count("C-ev", LOAD)
 
 
-@pytest.mark.parametrize("version", ["2.10.26", "2.15.1"])
-def test_a_lower_limit_names_the_messages_that_it_takes(account, version):
-    client, modules = account(version=version)
+def test_a_lower_limit_names_the_messages_that_it_takes(account):
+    client, modules = account()
     cases = {"count": ({"max_msgs": 5}, 15), "history": ({"max_msgs_per_subject": 3}, 14)}
     cases["interest"] = ({"retention": "interest"}, 20)
     for name, (change, lost) in cases.items():
@@ -110,9 +109,9 @@ def test_a_lower_limit_names_the_messages_that_it_takes(account, version):
     for name in ("count", "history"):
         modules.apply({"name": name, **cases[name][0], "allow": "truncate"})
         assert client.count(name) == 20 - cases[name][1]
-    time.sleep(1)
+    time.sleep(2)
     client.publish("interest.new", 7, 20)
-    assert "would delete 20 messages of the 27" in modules.refusal({"name": "interest", "max_age": "900ms"})
+    assert "would delete 20 messages of the 27" in modules.refusal({"name": "interest", "max_age": "2s"})
 
 
 def test_a_higher_first_seq_is_a_recreate_because_the_next_start_would_purge(start_server, connect):

@@ -77,3 +77,13 @@ def test_text_from_a_server_is_never_a_template(estate, start_server, connect, t
     # As text, which is how a survey delivers it.
     assert f"the topology '{bait}'" in estate.play("jetstream", ok=False, nats_topology=json.dumps(topology)).output
     assert "it/G/Q/{{6+36}} holds back" in estate.play("cleanup", nats_topology=topology).output
+
+
+def test_anchors_that_multiply_are_refused_in_a_run(estate):
+    lines = [f"      a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 11)]
+    head = "nats_topology:\n  sites: {hub: {hosts: hub, accounts: A}}\n  streams:\n    hub/A/S:\n      a0: &a0 x\n"
+    estate.host("hub")
+    estate.write()
+    (estate.directory / "group_vars" / "all.yml").write_text(head + "\n".join(lines))
+    run = ansible.playbook(estate.directory, "-i", "hosts.yml", "leafwright.nats.render", ok=False)
+    assert "nats_topology: this holds more than 2,000,000 values" in run.output

@@ -37,7 +37,7 @@ def test_each_module_creates_once_shows_and_removes(start_server, connect, play)
             {"stream": "S", "name": "c", "filter_subject": "s.a", "backoff": ["1s", "1m"], "max_deliver": "5"},
         ),
         ("kv_bucket", {"name": "kv", "history": 3, "ttl": "30s", "max_value_size": "1KiB"}),
-        ("object_store", {"name": "os", "max_bytes": "5GiB", "compression": "s2"}),
+        ("object_store", {"name": "os", "max_bytes": "5GiB", "compression": "S2", "storage": "File"}),
     ]
     results = play(server, [(*objects[0], CHECK), ("stream_info", {"name": "S"}), *objects, *objects], "--diff")
     assert outcomes(results) == ["changed", "ok", *["changed"] * 4, *["ok"] * 4]
@@ -148,10 +148,10 @@ def test_only_declared_keys_change(start_server, connect, play):
 
 REFUSED = {
     "streams[0].storage: this cannot change in place": {"storage": "memory"},
-    "streams[1].max_msgs: this would delete stored messages": {"max_msgs": 1},
+    "streams[1].max_msgs: this would delete 99 messages": {"max_msgs": 1},
     "streams[2].max_bytes: this would delete": {"max_bytes": "1k"},
     "streams[3].max_age: this would delete": {"max_age": "100ms"},
-    "streams[4].max_msgs_per_subject: this would delete": {"max_msgs_per_subject": 50},
+    "streams[4].max_msgs_per_subject: this would delete 10 messages": {"max_msgs_per_subject": 50},
     "streams[5].retention: this would delete": {"retention": "interest"},
     "streams[6].retention: this cannot change in place": {"retention": "workqueue"},
     "streams[7]: the server would refuse this: num_replicas above 1 needs a cluster": {"num_replicas": 3},

@@ -212,7 +212,7 @@ class Trial:
         """Compare one prediction with the server. Returns whether the object is fit for another change."""
         held, outcome = self.held(stream), "passed"
         refusal, with_consent = self.modules.refusal(declared), self.modules.refusal({**declared, "allow": CONSENTS})
-        wrong = ""
+        wrong, named = "", sum(map(int, re.findall(r"(\d+) message", refusal))) + ("about" in refusal)
         if with_consent:
             outcome = "refused"
             # On an older single server, an update takes any num_replicas, and keeps one copy all the same.
@@ -228,14 +228,14 @@ class Trial:
                     wrong = "a second run changed something"
             except Failure as failure:
                 wrong = f"check mode passed, and then: {failure}"
-            named = sum(map(int, re.findall(r"(\d+) message", refusal)))
-            if held - self.held(stream) > named + ("about" in refusal):
+            if held - self.held(stream) > named:
                 wrong = f"{held - self.held(stream)} messages went after: {refusal or 'no refusal'}"
         self.outcomes[outcome] += 1
         if wrong:
             shown = {key: value for key, value in (before or {}).items() if value and value != -1}
             self.disagreements.append(re.sub(r"(.)\1{20,}", r"\1...", f"{wrong}\n  {declared}\n  over {shown}"))
-        self.counts[stream] = self.held(stream)
+        # An older server applies a lower max_msgs_per_subject only later.
+        self.counts[stream] = min(self.counts.get(stream, held), held) - named
         # A consumer in memory does not outlive the restart, and an interest stream drops what it waited for.
         consumers = self.client.consumers(stream).values() if self.client.stream(stream) else ()
         if outcome == "refused" or any(info["config"].get("mem_storage") for info in consumers):

@@ -64,7 +64,7 @@ def test_two_clients_read_and_write_each_form_of_a_copied_bucket(estate):
         },
     }
     output = " ".join(estate.deploy().output.split())
-    warned = {name for name in estate.topology["links"] if f"links.{name}: Go and JavaScript clients" in output}
+    warned = {name for name in estate.topology["links"] if f"links.{name}: some clients" in output}
     assert warned == {"one-L-renamed", "hub-B-renamed"}
     origin = estate.client("hub/A")
     store = run(origin.nc.jetstream().key_value("prices"))
@@ -77,7 +77,9 @@ def test_two_clients_read_and_write_each_form_of_a_copied_bucket(estate):
         # A source takes writes of its own, which stay in it. A mirror takes none.
         wrote = link.get("mode") != "mirror"
         assert run(use_with_python(client, bucket)) == {"found": by_python, "wrote": wrote}, address
-        assert use_with_javascript(estate, place, bucket) == {"found": by_javascript, "wrote": wrote}, address
+        expected = {"found": by_javascript, "opened": by_python, "wrote": wrote}
+        assert use_with_javascript(estate, place, bucket) == expected, address
     assert origin.count("KV_prices") == LOAD
     everything = {"found": LOAD, "wrote": True}
-    assert run(use_with_python(origin, "prices")) == use_with_javascript(estate, "hub/A", "prices") == everything
+    assert run(use_with_python(origin, "prices")) == everything
+    assert use_with_javascript(estate, "hub/A", "prices") == {**everything, "opened": LOAD}

@@ -193,3 +193,17 @@ def test_a_user_alone_is_a_token_as_it_is_to_the_cli(start_server, with_context,
     monkeypatch.setenv("NATS_USER", "a-wrong-word")
     with pytest.raises(Failure, match="refused the login"):
         streams_at(with_context({"url": by_token.url}))
+
+
+def test_a_login_that_may_only_list_still_does_from_afar(start_server, connect):
+    server = start_server(
+        """accounts {
+             A { jetstream: enabled, users: [{user: a, password: a}], exports: [{service: "$JS.API.STREAM.LIST"}] }
+             B { users: [{user: b}]
+                 imports: [{service: {account: A, subject: "$JS.API.STREAM.LIST"}, to: A.STREAM.LIST}] }
+           }
+           no_auth_user: b"""
+    )
+    connect(server.url, "a", "a").add_stream("S")
+    with Modules(server.url, api_prefix="A") as modules:
+        assert list(modules.one(HERE, Look()).streams) == ["S"]

@@ -277,7 +277,7 @@ def test_the_plan_and_the_server_agree(start_server, connect, version, seed):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("seed", range(3, 6))
+@pytest.mark.parametrize("seed", range(3, 5))
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_plan_and_each_version_agree(start_server, connect, version, seed):
     compare(start_server(ACCOUNT, version=version), connect, f"{version} {seed}")

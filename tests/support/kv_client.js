@@ -4,11 +4,14 @@ const { Kvm } = require("@nats-io/kv");
 
 async function main({ url, user, pass, bucket, get, put }) {
   const connection = await connect({ servers: url, user, pass });
-  const store = await new Kvm(connection).open(bucket, { allow_direct: true });
-  const entries = await Promise.all(get.map((key) => store.get(key)));
-  const found = entries.filter((entry) => entry && entry.operation === "PUT").length;
+  const buckets = new Kvm(connection);
+  const count = async (store) => (await Promise.all(get.map((key) => store.get(key)))).filter(Boolean).length;
+  // `create` reads the config of a bucket that exists, and follows a mirror to its origin's name. `open` does neither.
+  const store = await buckets.create(bucket);
+  const found = await count(store);
+  const opened = await count(await buckets.open(bucket));
   const wrote = await store.put(put, "from js").then(() => true, () => false);
-  console.log(JSON.stringify({ found, wrote }));
+  console.log(JSON.stringify({ found, opened, wrote }));
   await connection.close();
 }
 

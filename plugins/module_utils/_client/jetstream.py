@@ -108,14 +108,14 @@ class JetStream:
             if failure.code == _NO_PEERS and re.search(_MISPLACED, str(failure)) and "peer offline" not in str(failure):
                 return _SETTLING_SECONDS
             return _ELECTION_SECONDS if failure.code in _PASSING else 0
+        if isinstance(failure, NoResponders) and self.is_remote:
+            return _LOADING_SECONDS
         if self.connection.clustered or not isinstance(failure, (NoResponders, NoAnswer)):
             return _ELECTION_SECONDS
-        if isinstance(failure, NoAnswer):
-            return 0
         # An account's API is missing for a moment while the server loads the account, or reloads its config.
-        if self.connection.greeting.get("jetstream") and not self.is_remote:
+        if isinstance(failure, NoResponders) and self.connection.greeting.get("jetstream"):
             return min(self.connection.endpoint.timeout, _ELECTION_SECONDS)
-        return _LOADING_SECONDS
+        return 0
 
     async def streams(self, names: Iterable[str] | None = None) -> dict[str, JSON]:
         """The infos of all streams, or of those among `names` that exist."""
@@ -150,7 +150,7 @@ class JetStream:
                 return [info for info in infos if info]
             except Failure as failure:
                 # A login or an import may allow only the list.
-                if not isinstance(failure, NoResponders) and failure.fields.get("cause") != "permission":
+                if not isinstance(failure, (NoResponders, NoAnswer)) and failure.fields.get("cause") != "permission":
                     raise
         return await self.paged(api("LIST"), key, query)
 

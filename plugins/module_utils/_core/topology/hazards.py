@@ -30,8 +30,8 @@ def warn(topology: Topology, routes: Routes, problems: Problems) -> None:
         if link.mirror and topology.streams[link.copy].bucket == "kv" and link.origin.name != link.copy.name:
             problems.warn(
                 link.path,
-                "Go and JavaScript clients look for a mirror's keys under its origin's name, and nats-py under its "
-                "own, so some of them find no key in this bucket. Give both buckets one name, or use mode: source.",
+                "some clients, such as those for Go and JavaScript, look for a mirror's keys under its origin's name, "
+                "and find none in this bucket. Give both buckets one name, or use mode: source.",
             )
 
 

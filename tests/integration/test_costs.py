@@ -118,14 +118,50 @@ def test_a_higher_first_seq_is_a_recreate_because_the_next_start_would_purge(sta
     server = start_server()
     client = connect(server.url)
     two_subjects(client, "S")
+    two_subjects(client, "RAISED")
+    client.api("STREAM.UPDATE.RAISED", {**client.stream("RAISED")["config"], "first_seq": 5})
     with Modules(server.url) as modules:
+        assert "next start purges its 20 messages" in modules.plan({"name": "RAISED"}).warnings[0]
+        assert modules.apply({"name": "RAISED", "first_seq": 0}) == ["update"]
         refusal = modules.refusal({"name": "S", "first_seq": 5, "allow": "truncate"})
         assert "S.first_seq: this cannot change in place. Recreating the stream deletes its 20 messages" in refusal
     client.api("STREAM.UPDATE.S", {**client.stream("S")["config"], "first_seq": 5})
     assert client.count("S") == 20
     server.stop()
     server.start()
-    assert connect(server.url).count("S") == 0
+    assert [connect(server.url).count(name) for name in ("S", "RAISED")] == [0, 20]
+
+
+def test_an_old_server_is_not_left_with_a_first_seq_that_purges_the_stream(start_server, connect):
+    server = start_server(version="2.10.26")
+    client = connect(server.url)
+    for name in ("OLD", "UNMANAGED"):
+        client.add_stream(name, first_seq=100)
+    declared = [{"name": name, "first_seq": 100} for name in ("OLD", "NEW", "EMPTY")]
+    with Modules(server.url) as modules:
+        assert (modules.apply(*declared), modules.apply(*declared)) == (["update", "create", "create"], [])
+    for name in ("OLD", "NEW", "UNMANAGED"):
+        client.publish(name, 5, 20)
+    server.stop()
+    server.start()
+    client = connect(server.url)
+    client.publish("EMPTY", 5, 20)
+    states = [client.stream(name)["state"] for name in ("OLD", "NEW", "EMPTY")]
+    assert [(state["first_seq"], state["messages"]) for state in states] == [(100, 5)] * 3
+    assert client.count("UNMANAGED") == 0
+
+
+def test_a_stream_that_the_server_could_not_load_again_is_not_sealed(start_server, connect):
+    server = start_server()
+    client = connect(server.url)
+    with Modules(server.url) as modules:
+        for name, feature in (("C", "allow_msg_counter"), ("S", "allow_msg_schedules")):
+            config = client.add_stream(name, **{feature: True})["config"]
+            assert "cannot load it at its next start" in modules.refusal({"name": name, "sealed": True})
+            client.api(f"STREAM.UPDATE.{name}", {**config, "sealed": True})
+    server.stop()
+    server.start()
+    assert connect(server.url).api("STREAM.NAMES")["total"] == 0
 
 
 def test_message_lifetimes_that_a_copy_has_ignored_do_not_start_without_consent(account):

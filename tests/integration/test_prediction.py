@@ -3,7 +3,7 @@
 import contextlib
 import random
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 import nats
 import pytest
@@ -135,6 +135,7 @@ class Trial:
     def __init__(self, client, modules, rng):
         self.client, self.modules, self.rng = client, modules, rng
         self.counts, self.outcomes, self.disagreements = {}, Counter(), []
+        self.stories = defaultdict(str)
 
     def accepts(self, api, body):
         return "error" not in self.client.api(api, body, check=False)
@@ -147,6 +148,9 @@ class Trial:
         values = stream_values(name)
         self.client.add_stream(f"O{name}", subjects=[f"O{name}.*"], max_msg_size=self.rng.choice([-1, 1024]))
         start = {"name": name, "subjects": [f"{name}.*"], **draw(self.rng, values, 4)}
+        if self.client.nc.connected_server_version.minor == 10:
+            # With this key, such a server empties the stream at its next start, whether we change it or not.
+            start.pop("first_seq", None)
         if "mirror" in start:
             del start["subjects"]
         is_there = self.rng.random() < 0.85 and (
@@ -231,9 +235,10 @@ class Trial:
             if held - self.held(stream) > named:
                 wrong = f"{held - self.held(stream)} messages went after: {refusal or 'no refusal'}"
         self.outcomes[outcome] += 1
+        shown = {key: value for key, value in (before or {}).items() if value and value != -1}
+        self.stories[stream] += re.sub(r"(.)\1{20,}", r"\1...", f"\n  {outcome}: {declared}\n  over {held} in {shown}")
         if wrong:
-            shown = {key: value for key, value in (before or {}).items() if value and value != -1}
-            self.disagreements.append(re.sub(r"(.)\1{20,}", r"\1...", f"{wrong}\n  {declared}\n  over {shown}"))
+            self.disagreements.append(wrong + self.stories[stream])
         # An older server applies a lower max_msgs_per_subject only later.
         self.counts[stream] = min(self.counts.get(stream, held), held) - named
         # A consumer in memory does not outlive the restart, and an interest stream drops what it waited for.
@@ -268,7 +273,9 @@ def compare(server, connect, seed):
     server.stop()
     server.start()
     trial.client = connect(server.url)
-    assert not [trial.client.stream(name)["config"] for name, count in trial.counts.items() if trial.held(name) < count]
+    if shrunk := [name for name, count in trial.counts.items() if trial.held(name) < count]:
+        said = (f"{name} is left with {trial.held(name)}:{trial.stories[name]}" for name in shrunk)
+        pytest.fail("\n".join(said), pytrace=False)
 
 
 @pytest.mark.parametrize(("version", "seed"), [("2.10.26", 1), ("2.15.1", 2)])

@@ -110,10 +110,12 @@ def _objections(declared: JSON, sites: Sites, links: Mapping[str, Found]) -> lis
         return [Problem(**problem) for problem in failure.fields["problems"]]
     paths = {str(stream.address): stream.path for stream in topology.streams.values()}
     paths.update({str(one): one.path for one in (*topology.consumers, *(k.durable for k in topology.links)) if one})
+    # An older server's first_seq is cleared, and the numbering stays.
+    harmless = ("metadata", "first_seq")
     return [
         Problem(paths.get(change.name, change.name), f"a deploy would change its {listing(keys)}.")
         for change in plan.changes
-        if (keys := [key for key in configs.differences(change.before, change.after) if key != "metadata"])
+        if (keys := [key for key in configs.differences(change.before, change.after) if key not in harmless])
     ]
 
 

@@ -8,8 +8,11 @@ from typing import NamedTuple
 from .. import subjects, units
 from ..objects import filters_of
 from ..shapes import JSON
+from ..versions import Version
 from .live import Live
 
+# The oldest release that is known to start a stream with a first_seq without purging it.
+_KEEPS_FIRST_SEQ = Version(2, 11, 11)
 # Turned on, these act on the headers of messages that were copied while they were off.
 HEADER_FEATURES = ("allow_msg_ttl", "allow_msg_schedules")
 
@@ -53,6 +56,11 @@ def together(losses: Iterable[Loss], held: int) -> Loss:
     """Several limits may take the same messages."""
     first, *more = losses
     return Loss(min(held, sum(loss.messages for loss in (first, *more))), "up to") if more else first
+
+
+def purges_at_start(config: JSON, version: Version) -> bool:
+    """Whether the server empties this stream at each start, if it has a first_seq and still holds that message."""
+    return version < _KEEPS_FIRST_SEQ and config.get("storage") != "memory"
 
 
 def is_aged(info: JSON, max_age: int, now: int) -> bool:

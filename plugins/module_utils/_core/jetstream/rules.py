@@ -242,6 +242,13 @@ def creation_faults(config: JSON) -> Iterator[str]:
         yield "mirror_direct needs a mirror"
 
 
+def later_faults(config: JSON, version: Version) -> Iterator[str]:
+    """What this server takes, but a later one does not load."""
+    for since, (broken, text) in _LATER_STREAM_RULES:
+        if version < since and broken(config):
+            yield f"after an upgrade to {since.floor} or later, the server may not load this stream: {text}"
+
+
 def consumer_limit_faults(config: JSON, consumers: Mapping[str, JSON], version: Version) -> Iterator[str]:
     """The server takes no new consumer_limits that a consumer already exceeds."""
     for key in ("inactive_threshold", "max_ack_pending"):
@@ -325,10 +332,6 @@ def consumer_faults(config: JSON, stream: JSON, version: Version) -> Iterator[st
 def fixed_in_stream(info: JSON, after: JSON, changed: list[str], version: Version) -> list[str]:
     """The changed keys that no update can change."""
     before = info["config"]
-    # The server takes such a first_seq, and at its next start purges the stream, with all that arrived meanwhile.
-    skips_ahead = before.get("storage") == "file" and after.get("first_seq", 0) > max(
-        info["state"].get("first_seq", 0), 1
-    )
     return [
         key
         for key in changed
@@ -337,8 +340,13 @@ def fixed_in_stream(info: JSON, after: JSON, changed: list[str], version: Versio
         or (key == "retention" and "workqueue" in (before[key], after[key]))
         or (key == "max_consumers" and version < _CONSUMER_LIMIT_UPDATES)
         or (key == "mirror" and after.get(key))
-        or (key == "first_seq" and skips_ahead)
+        or (key == "first_seq" and before.get("storage") == "file" and skips_ahead(info, after))
     ]
+
+
+def skips_ahead(info: JSON, after: JSON) -> bool:
+    """The server takes such a first_seq, and at its next start purges the stream, with all that arrived meanwhile."""
+    return bool(after.get("first_seq", 0) > max(info["state"].get("first_seq", 0), 1))
 
 
 def fixed_in_consumer(info: JSON, after: JSON, changed: list[str]) -> list[str]:

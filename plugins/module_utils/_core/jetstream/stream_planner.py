@@ -79,9 +79,7 @@ class StreamPlanner:
         declared = self._plan.marked(rules.sendable(stream, live.version))
         before = info["config"] if info else {"name": address.name, **stream.defaults}
         after = ties.settled_stream(stream, configs.overlay(before, declared))
-        if info and after.get("first_seq", 0) < before.get("first_seq", 0):
-            # An origin that was created behind a live link starts later than declared.
-            after["first_seq"] = before["first_seq"]
+        first_seq = self._settle_first_seq(stream, info, after) if info else 0
         changed = configs.differences(before, after)
         if "mirror" in after and "mirror" not in changed:
             # The server takes another spelling of the same mirror for a change, and refuses it.
@@ -97,10 +95,29 @@ class StreamPlanner:
             self._start_after_copies(address, after)
             self._plan.note(stream, "create", {}, after)
         elif fixed := rules.fixed_in_stream(info, after, changed, live.version):
-            self._recreate(stream, info, after, fixed)
+            self._recreate(stream, info, {**after, "first_seq": first_seq} if first_seq else after, fixed)
         else:
             self._require_consents(stream, info, after, changed)
             self._update(stream, before, after, changed)
+
+    def _settle_first_seq(self, stream: Stream, info: JSON, after: JSON) -> int:
+        """Give an existing stream a first_seq that purges nothing. Returns the one that a successor would get."""
+        before, state = info["config"], info["state"]
+        if not rules.skips_ahead(info, before):
+            if after.get("first_seq", 0) < before.get("first_seq", 0):
+                # An origin that was created behind a live link starts later than declared.
+                after["first_seq"] = before["first_seq"]
+        elif after.get("first_seq") == before["first_seq"] and before.get("storage") == "file":
+            self._plan.warnings.append(
+                f"{stream.path}: its first_seq lies beyond its first message, so the server's next start purges its "
+                f"{state['messages']} messages. To keep them, declare first_seq: 0."
+            )
+        first_seq = int(after.get("first_seq", 0))
+        if losses.purges_at_start(after, self._live[stream.address.place].version) and not rules.skips_ahead(
+            info, after
+        ):
+            after.pop("first_seq", None)
+        return first_seq
 
     def _recreate(self, stream: Stream, info: JSON, after: JSON, fixed: list[str]) -> None:
         address, count = stream.address, info["state"]["messages"]
@@ -165,6 +182,13 @@ class StreamPlanner:
             faults += rules.consumer_limit_faults(config, live.consumers.get(address.name, {}), live.version)
         for fault in faults:
             self._plan.problems.add(stream.path, f"the server would refuse this: {fault}.")
+        self._plan.warnings += [f"{stream.path}: {fault}." for fault in rules.later_faults(config, live.version)]
+        if config.get("sealed") and (config.get("allow_msg_schedules") or config.get("allow_msg_counter")):
+            self._plan.problems.add(
+                f"{stream.path}.sealed",
+                "the server seals a stream with counters or schedules, but then cannot load it at its next start. "
+                "Leave it unsealed, and use deny_delete or permissions instead.",
+            )
         mirror = config.get("mirror")
         for tie in ties.of_stream(config, neighbour(mirror["name"]) if mirror and not mirror.get("external") else None):
             if stream.config.get(tie.key, tie.value) != tie.value:
@@ -242,11 +266,15 @@ class StreamPlanner:
             stream, config = new[address], self.config_of(address) or {}
             parents = [] if address in bare else origins[address]
             self._depths[address] = depth = max((self._depths.get(origin, 0) + 1 for origin in parents), default=0)
+            is_at_risk = losses.purges_at_start(config, self._live[address.place].version)
             if address in bare:
-                self._write(ATTACH, stream, "UPDATE", config)
+                self._write(ATTACH, stream, "UPDATE", {**config, "first_seq": 0} if is_at_risk else config)
                 subjects_meanwhile = config.get("subjects") or [names.idle_subject(address.name)]
                 config = {**config, "sources": [], "subjects": subjects_meanwhile}
             self._write(create_wave(depth), stream, "CREATE", config)
+            if is_at_risk and (config.get("first_seq") or address in self._replaced):
+                # The numbering stays when the key goes.
+                self._write(create_wave(depth) + 1, stream, "UPDATE", {**config, "first_seq": 0})
 
     def _check_subjects(self, streams: Sequence[Stream]) -> None:
         changed = {change.name for change in self._plan.changes}

@@ -65,13 +65,20 @@ def _declare(sites: Sites, links: Mapping[str, Found], left_out: list[str]) -> J
     declared: JSON = {"name": "" if owner == "default" else owner, "sites": sites.declared}
     declared.update({section: {} for section in _NOUNS})
     durables = {(link.origin, sources.durable_of(link.source)) for link in links.values()}
+    # A link between buckets of different names renames the keys. A copy that keeps them is declared as a stream.
+    verbatim = {
+        link.copy
+        for link in links.values()
+        if link.origin.name != link.copy.name and "subject_transforms" not in link.settings
+    }
     spelled = {}
     # The server keeps its MQTT sessions in streams of its own.
     for address in sorted(address for address in infos if not address.name.startswith("$MQTT_")):
         config = infos[address]["config"]
         kind, name = settings.bucket_of(config)
         short = address._replace(name=name)
-        if kind and not config.get("sealed") and short not in infos and str(short) not in declared["buckets"]:
+        is_bucket = kind and not config.get("sealed") and address not in verbatim
+        if is_bucket and short not in infos and str(short) not in declared["buckets"]:
             spelled[address], declared["buckets"][str(short)] = str(short), settings.bucket(kind, config)
         else:
             spelled[address], declared["streams"][str(address)] = str(address), settings.stream(config)
@@ -103,10 +110,12 @@ def _objections(declared: JSON, sites: Sites, links: Mapping[str, Found]) -> lis
         return [Problem(**problem) for problem in failure.fields["problems"]]
     paths = {str(stream.address): stream.path for stream in topology.streams.values()}
     paths.update({str(one): one.path for one in (*topology.consumers, *(k.durable for k in topology.links)) if one})
+    # An older server's first_seq is cleared, and the numbering stays.
+    harmless = ("metadata", "first_seq")
     return [
         Problem(paths.get(change.name, change.name), f"a deploy would change its {listing(keys)}.")
         for change in plan.changes
-        if (keys := [key for key in configs.differences(change.before, change.after) if key != "metadata"])
+        if (keys := [key for key in configs.differences(change.before, change.after) if key not in harmless])
     ]
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.convergence import survey_estate
 from ..module_utils._client.dispatch import Dispatcher, Trouble
+from ..module_utils._core.audit.findings import Finding, in_order
 from ..module_utils._core.audit.report import Running, estate_findings, lines
 from ..module_utils._core.errors import Problems
 from ..module_utils._core.jetstream import marks, sources
 from ..module_utils._core.jetstream.live import Live
 from ..module_utils._core.objects import Place
+from ..module_utils._core.versions import LEAF_NEEDS_LOGIN, OLDEST_SUPPORTED, Version
 from . import _drafts
 from . import _notes as notes
 from ._inputs import Inputs
@@ -35,9 +37,18 @@ def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
         by_site[place.site][place.account] = _others_links(place, state, declared)
     site_of = {host: site.name for site in topology.sites.values() for host in site.hosts}
     findings = estate_findings([Running(config, by_site[site_of[config.name]]) for config in configs])
+    running = {host: state.version for host, site in site_of.items() for state in by_site[site].values()}
+    findings = in_order(_as_caused_by_the_upgrade(found, running) for found in findings)
     errors = sum(found.severity == "error" for found in findings)
     result = {"lines": lines(findings)}
     return {**result, "verdict": f"The preflight's errors above ({errors}) stop the upgrade."} if errors else result
+
+
+def _as_caused_by_the_upgrade(found: Finding, running: Mapping[str, Version]) -> Finding:
+    """A hub that already refuses leaves without a login loses none by an upgrade."""
+    if found.code == "leaf_without_login" and running.get(found.config, OLDEST_SUPPORTED) >= LEAF_NEEDS_LOGIN:
+        return replace(found, severity="warning")
+    return found
 
 
 def _others_links(place: Place, live: Live, declared: Collection[tuple[Place, str, str]]) -> Live:

@@ -94,6 +94,27 @@ def test_a_spliced_v1_only_grant_stops_an_upgrade_to_2_16(estate, tmp_path):
         by_hand.close()
 
 
+@pytest.mark.matrix
+def test_a_leaf_without_a_login_stops_an_upgrade_that_would_shut_it_out(estate):
+    by_hand = ByHand(estate)
+    try:
+        body = f"""accounts {{ SYS {{ users: [ {user("sys")} ] }}, X {{ jetstream: true, users: [ {user("x")} ] }} }}
+leafnodes {{ listen: "127.0.0.1:{by_hand.leaf_port("hub")}", authorization {{ account: X }} }}"""
+        by_hand.start("hub", body, version="2.11.11")
+        by_hand.allow("hub", "SYS", "X")
+        estate.topology = {"sites": {"hub": {"hosts": ["hub"], "accounts": ["X"]}}}
+        pid = estate.pid("hub")
+        estate.host("hub", NEWEST)
+        output = estate.play("upgrade", ok=False).output
+        assert re.search(r"nats.conf:\d+: error: This binds leaves that give no login to X", output)
+        assert estate.pid("hub") == pid
+
+        estate.restart("hub")
+        assert "warning: This binds leaves" in estate.play("upgrade", "--check").output
+    finally:
+        by_hand.close()
+
+
 def test_a_release_that_is_not_installed_yet_is_judged_by_its_number(estate, tmp_path):
     one_link(estate, NEWEST)
     own = {"A": {"exports": [{"service": "$JS.FC.OLD.>", "accounts": ["B"]}]}}

@@ -29,11 +29,15 @@ class Version(NamedTuple):
 
 
 OLDEST_SUPPORTED = Version(2, 10)
+# Before this, KICK finds no leaf connection, so only a restart makes a leaf log in again.
+KICKS_LEAVES = Version(2, 10, 17)
 # One account may import the same service subject from several accounts.
 SHARED_SERVICE_IMPORTS = Version(2, 11)
 MESSAGE_TRACING = Version(2, 11)
 CONFIG_DIGEST = Version(2, 11)
 MIRROR_PROMOTION = Version(2, 12)
+# Before this, a server whose clients have to log in still took a leaf that gave no login.
+LEAF_NEEDS_LOGIN = Version(2, 12)
 # Server-managed and user-provided durables, which acknowledge what the copy has stored.
 SOURCING_DURABLES = Version(2, 14)
 FEATURE_FLAGS = Version(2, 14)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from .. import subjects, versions
 from ..conf.emit import inline
@@ -65,11 +66,14 @@ def check_exports(
 ) -> Iterator[Finding]:
     """`explained` has the exporter, subject and importer of each missing import that is reported already."""
     users: dict[tuple[str, str], dict[str, None]] = {}
+    pulled_from: set[str] = set()
     for importer, crossing in side.importers.items():
         for kind, gate in (("service", crossing.toward), ("stream", crossing.back)):
             for passage in gate.passages:
                 for offer in side.offers.covering(kind, passage.subject):
                     users.setdefault((kind, offer.first.subject), {})[importer] = None
+                    if kind == "service" and _carries_pulls(passage.subject):
+                        pulled_from.add(offer.first.subject)
     services = Gate(
         Passage(e.subject, e.subject, Rule(e.subject, e.place)) for e in side.account.exports if e.kind == "service"
     )
@@ -80,7 +84,7 @@ def check_exports(
         if is_ours and offer.is_public:
             yield _public(offer.first, importers)
         if is_ours and not offer.many_replies:
-            yield from _single_response(offer.first, services)
+            yield from _single_response(offer.first, services, subject in pulled_from)
         if is_ours and not importers:
             yield from _unused_v1(side, offer.first, services)
         for name in sorted(offer.accounts.difference(importers)):
@@ -105,11 +109,17 @@ def _public(export: Export, importers: Collection[str]) -> Finding:
     return finding("public_export", export.place, export.subject, message, fix)
 
 
-def _single_response(export: Export, services: Gate) -> Iterator[Finding]:
-    if any(need is _PULL for need, _scope in api_rows(export.subject)):
+def _carries_pulls(subject: str) -> bool:
+    return any(need is _PULL for need, _scope in api_rows(subject))
+
+
+def _single_response(export: Export, services: Gate, is_imported: bool) -> Iterator[Finding]:
+    if _carries_pulls(export.subject):
         flows, acks = (services.allows(Scope("*").sample(rows[0])) for rows in FORMATS.values())
         only_sourced = flows and not acks and not subjects.covers(export.subject, f"{api_prefix(export.subject)}.>")
         severity = "error" if ".MSG." in export.subject else "note" if only_sourced else "warning"
+        if not is_imported:
+            severity = "note"
         message = (
             f"{export.subject} carries pull requests, but lets only one reply through. "
             "A fetch returns one message, and the rest wait unacknowledged."
@@ -119,13 +129,18 @@ def _single_response(export: Export, services: Gate) -> Iterator[Finding]:
 
 
 def _unused_v1(side: Side, export: Export, services: Gate) -> Iterator[Finding]:
-    """An export that is imported is judged together with its import, by the check of that crossing."""
+    """An export that is imported is judged together with its import, by the check of that crossing.
+
+    This one carries nothing yet, so nothing can stall on it.
+    """
     found = v1_scope(export.subject)
     if found and not services.allows(found[2].sample(found[1])):
         _v1, v2, scope = found
         entry = {"service": scope.pattern(v2), **({"accounts": export.accounts} if export.accounts else {})}
         fix = f"Add to the exports of account {side.name}:\n  {inline(entry)}"
-        yield v1_only(Rule(export.subject, export.place), v2, Origin.at(side), side.config, fix)
+        yield replace(
+            v1_only(Rule(export.subject, export.place), v2, Origin.at(side), side.config, fix), severity="note"
+        )
 
 
 def _unimported(side: Side, offer: Offer, name: str, matters: bool) -> Finding:

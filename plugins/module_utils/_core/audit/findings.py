@@ -27,6 +27,10 @@ CODES = {
     "denied_subject": ("error", "`deny_imports`, `deny_exports` or a deny list blocks a link."),
     "no_route": ("error", "The API prefix of a source or mirror leads nowhere."),
     "old_server": ("error", "A server is too old for what a link does."),
+    "shared_domain": ("error", "A leaf has the JetStream domain of its hub, or of another leaf."),
+    "leaf_without_login": ("error", "A leaf gives no login to a hub that has users, which refuses it from 2.12."),
+    "stored_twice": ("warning", "A copy listens on subjects that also reach it through a source."),
+    "cannot_start": ("error", "The config passes `nats-server -t`, but the server ends when it starts."),
     "public_export": ("warning", "Any account may import a JetStream subject."),
     "wide_grant": ("warning", "A grant of `$JS.>`, `$JS.S.>`, `$JS.M.>` or `_INBOX.>` exposes other traffic."),
     "shared_delivery": ("warning", "Several sourcing accounts import one deliver prefix."),
@@ -83,9 +87,9 @@ def judged(findings: Sequence[Finding], threshold: str) -> dict[str, Any]:
     failing = [one_line(found) for found in findings if found.severity in reached]
     result: dict[str, Any] = {"findings": [dict(vars(found)) for found in findings]}
     if failing:
-        shown = failing[:SHOWN_PROBLEMS] + [f"and {len(failing) - SHOWN_PROBLEMS} more"] * (
-            len(failing) > SHOWN_PROBLEMS
-        )
+        shown = failing[:SHOWN_PROBLEMS]
+        if len(failing) > SHOWN_PROBLEMS:
+            shown.append(f"and {len(failing) - SHOWN_PROBLEMS} more")
         result.update(failed=True, msg="\n".join([f"The audit fails on any {threshold} or worse, and found:", *shown]))
     return result
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import needs, subjects, versions
+from ..errors import listing
 from ..needs import API, NEEDS_OF, Need
+from .doubles import stored_twice
 from .estate import Crossing, Estate, Origin, Side
 from .findings import Finding, finding
 from .gaps import Gap, too_old_for_a_durable, too_old_for_v2
@@ -39,17 +41,17 @@ class _Hop:
 
 def check_streams(estate: Estate, streams: Sequence[LiveStream]) -> Iterator[Finding]:
     located = [(side, live) for live in streams if (side := estate.sides.get((live.config, live.account)))]
-    retention = {
-        (_system(side), side.name, live.stream["name"]): live.stream.get("retention") for side, live in located
-    }
+    configs = {(_system(side), side.name, live.stream["name"]): live.stream for side, live in located}
     for side, live in located:
         mirror = live.stream.get("mirror")
         for source in [mirror] if mirror else live.stream.get("sources") or ():
             if (source.get("external") or {}).get("api"):
                 link = _Link(estate, side, live.stream["name"], source, bool(mirror))
                 end = link.hops[-1].crossing.far if link.hops else None
-                known = end and retention.get((_system(end), end.name, source["name"]))
-                yield from link.findings(known or live.origin_retention.get(source["name"], "limits"))
+                origin = configs.get((_system(end), end.name, source["name"]), {}) if end else {}
+                retention = origin.get("retention") or live.origin_retention.get(source["name"], "limits")
+                yield from link.findings(retention)
+                yield from link.doubles(live.stream, origin)
 
 
 def way_to_origin(estate: Estate, side: Side, source: Mapping[str, Any]) -> list[tuple[Side, str]]:
@@ -64,6 +66,10 @@ def way_to_origin(estate: Estate, side: Side, source: Mapping[str, Any]) -> list
 def _system(side: Side) -> str:
     """The nodes of a cluster share a domain, and their streams."""
     return side.config.domain or side.config.name
+
+
+def _is_domain_of(side: Side, prefix: str) -> bool:
+    return bool(side.config.domain) and domain_in(prefix) == side.config.domain
 
 
 class _Link:
@@ -83,7 +89,8 @@ class _Link:
         seen, partial = {(self.side, self.api)}, None
         while pending:
             side, prefix, hops = pending.popleft()
-            if prefix == API or (side.config.domain and domain_in(prefix) == side.config.domain):
+            # A server maps its domain's prefix for what arrives, but not for what its own sources send.
+            if prefix == API or (hops and _is_domain_of(side, prefix)):
                 return hops
             for hop in self._exits(side, prefix):
                 far = hop.crossing.far
@@ -104,12 +111,40 @@ class _Link:
         named = self.estate.neighbour(side, prefix.split(".")[1]) if prefix.count(".") == 2 else None
         if named and named is not side and not imports and not (domain_in(prefix) and side.leaf_exits):
             yield _Hop(named.importers.get(side.name) or Crossing(side, named, Gate([]), Gate([])), prefix, API)
-        yield from (_Hop(crossing, prefix, prefix) for crossing in side.leaf_exits)
+        for crossing in side.leaf_exits:
+            # A server keeps its own domain's prefix from every leaf connection to another domain.
+            if not _is_domain_of(side, prefix) or (crossing.far and _is_domain_of(crossing.far, prefix)):
+                yield _Hop(crossing, prefix, prefix)
+
+    def doubles(self, copy: Mapping[str, Any], origin: Mapping[str, Any]) -> Iterator[Finding]:
+        """`origin` is empty if that stream was not listed. Then a filter is the only sign of what it listens on."""
+        route, listened = [hop.crossing for hop in self.hops or ()], origin or {"subjects": self._filters()}
+        if route and (doubled := stored_twice(copy, self.source, listened, route)):
+            doubt = (
+                "" if origin and (self._filters() or not self.durable) else ", unless the origin's side keeps it out"
+            )
+            message = (
+                f"{self.name} copies {listing(doubled)}, which {copy['name']} also listens on, and which crosses "
+                f"between the two as it is published. Each such message is stored twice{doubt}."
+            )
+            fix = (
+                f"Take that out of the subjects of {copy['name']}, or keep it from crossing, as with leaf permissions."
+            )
+            yield finding("stored_twice", self.side.account.place, doubled[0], message, fix)
 
     def findings(self, retention: str) -> Iterator[Finding]:
         here = Rule(self.api, self.side.account.place)
         end = self.hops[-1].crossing.far if self.hops else None
-        if (
+        if self.hops is None and _is_domain_of(self.side, self.api):
+            message = f"{self.name} calls {self.api}, which is the domain of its own server. It never starts."
+            fix = (
+                "For an origin in the same account, delete the source's external block. "
+                "Otherwise name the origin's domain, or the prefix under which its API is imported."
+            )
+            # A server that was not read may have the same domain, and would answer.
+            is_known = all(crossing.far for crossing in self.side.leaf_exits)
+            yield finding("no_route", here.place, self.api, message, fix, "error" if is_known else "warning")
+        elif (
             self.hops is None
             and all(crossing.far for crossing in self.side.leaf_exits)
             and not self._may_have_unread_leaves()

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import versions
+from ..conf import options
 from ..versions import Version
 from .findings import Finding, Place
 
-GLOBAL_ACCOUNT = "$G"
+GLOBAL_ACCOUNT = options.GLOBAL_ACCOUNT
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Remote:
     deny_imports: tuple[Rule, ...]
     deny_exports: tuple[Rule, ...]
     place: Place
+    has_login: bool = True
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,8 @@ class Flag:
 class Outline:
     """`leaf_port` is 0 if no leaf can connect, and `cluster` is empty for a single server.
 
-    `findings` are those that only the text shows.
+    `findings` are those that only the text shows. `asks_leaves_for_a_user` says that clients have to log in, and that
+    the config has no other way in for a leaf.
     """
 
     name: str
@@ -125,6 +128,7 @@ class Outline:
     remotes: tuple[Remote, ...]
     flags: tuple[Flag, ...]
     findings: tuple[Finding, ...]
+    asks_leaves_for_a_user: bool = False
 
     def flag(self, name: str) -> bool | None:
         return next((flag.on for flag in self.flags if flag.name == name), None)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 from urllib.parse import unquote
 
 from .. import subjects, versions
+from ..conf import startup
 from ..conf.nodes import Document, Entry, Node
-from ..conf.options import Block, account_nodes, listed
+from ..conf.options import DEFAULT_SYSTEM_ACCOUNT, Block, account_nodes, is_enabled, listed
 from ..errors import suggest
 from ..versions import Version
 from .findings import Finding, Place, finding
@@ -34,12 +34,6 @@ def outline_of(document: Document, version: Version | None = None, name: str = "
     return _Reading(document, version or NEWEST_RELEASE, name).outline()
 
 
-def _enabled(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(setting for key, setting in value.items() if key.lower() in ("enabled", "enable"))
-    return str(value).lower() in ("true", "enabled", "enable")
-
-
 class _Reading:
     def __init__(self, document: Document, version: Version, name: str) -> None:
         self.document, self.version, self.name = document, version, name
@@ -57,23 +51,27 @@ class _Reading:
         if operator := server.node("operator"):
             message = "This server takes its accounts from JWTs, so their exports, imports and users were not read."
             self._report("not_audited", operator, message, "Check them with the tool that issues the JWTs.")
+        for node, cause, fix, certain in startup.mistakes(self.document, self.version):
+            outcome = "so the server will not start" if certain else "so the server starts only if a flag sees to that"
+            self._report("cannot_start", node, f"{cause}, {outcome}.", fix, "error" if certain else "warning")
         remotes = [self._remote(node) for node in leafnodes.items("remotes")]
         return Outline(
             name=self.name,
             version=self.version,
             place=top,
-            jetstream=bool(jetstream and _enabled(jetstream.data)),
+            jetstream=is_enabled(server.value("jetstream")),
             domain=self._block(jetstream, "jetstream").text("domain"),
-            client_port=self._port(server) or _DEFAULT_CLIENT_PORT,
-            leaf_port=self._port(leafnodes),
+            client_port=server.port or _DEFAULT_CLIENT_PORT,
+            leaf_port=leafnodes.port,
             no_auth_user=server.text("no_auth_user"),
             system_account=server.text("system_account"),
-            cluster=cluster.text("name") if self._port(cluster) else "",
+            cluster=cluster.text("name") if cluster.port else "",
             accounts=(*accounts, Account(GLOBAL_ACCOUNT, top, users=users, jetstream=not accounts)),
             leaf_logins=tuple(self._leaf_logins(leafnodes.node("authorization"))),
             remotes=tuple(remote for remote in remotes if remote),
             flags=tuple(self._flags(server.node("feature_flags"))),
             findings=tuple(self.findings),
+            asks_leaves_for_a_user=self._asks_leaves_for_a_user(server, leafnodes, accounts),
         )
 
     def _place(self, at: Node | Entry) -> Place:
@@ -128,8 +126,8 @@ class _Reading:
     def _account(self, name: str, node: Node, server: Block) -> Account:
         block = self._block(node, "account")
         jetstream = block.node("jetstream")
-        is_enabled = bool(jetstream and _enabled(jetstream.data))
-        if jetstream and is_enabled and not server.node("jetstream"):
+        has_jetstream = is_enabled(block.value("jetstream"))
+        if jetstream and has_jetstream and not server.node("jetstream"):
             message = (
                 f"Account {name} enables JetStream, but the file has no jetstream block of its own. "
                 "If command-line flags enable it, a reload can drop their settings."
@@ -139,7 +137,7 @@ class _Reading:
             )
         exports = tuple(filter(None, map(self._export, block.items("exports"))))
         imports = tuple(filter(None, map(self._import, block.items("imports"))))
-        return Account(name, self._place(node), exports, imports, self._users(block), is_enabled)
+        return Account(name, self._place(node), exports, imports, self._users(block), has_jetstream)
 
     def _export(self, node: Node) -> Export | None:
         block = self._block(node, "export")
@@ -197,9 +195,19 @@ class _Reading:
     def _rules(self, node: Node | None) -> tuple[Rule, ...]:
         return tuple(Rule(subject, self._place(item)) for item in listed(node) if (subject := self._subject(item)))
 
-    def _port(self, listener: Block) -> int:
-        port = str(listener.value("port") or listener.value("listen") or "").rpartition(":")[2]
-        return int(port) if re.fullmatch(r"-?[0-9]{1,5}", port) else 0
+    def _asks_leaves_for_a_user(self, server: Block, leafnodes: Block, accounts: list[Account]) -> bool:
+        clients, leaves = (Block(block.node("authorization"), "authorization") for block in (server, leafnodes))
+        other_ways = (
+            *map(leaves.node, ("user", "users", "nkey")),
+            *map(server.node, ("no_auth_user", "operator")),
+            clients.node("auth_callout"),
+            *(Block(block.node("tls")).value("verify_and_map") for block in (server, leafnodes)),
+        )
+        # Where the system account is the only one, the server lets in whoever gives no login.
+        system = server.text("system_account") or DEFAULT_SYSTEM_ACCOUNT
+        is_open = [account.name for account in accounts] == [system] and not server.node("authorization")
+        has_logins = any(account.users for account in accounts) or any(map(clients.value, ("user", "users", "token")))
+        return has_logins and not is_open and not any(other_ways)
 
     def _leaf_logins(self, node: Node | None) -> Iterator[LeafLogin]:
         for login in [node, *Block(node).items("users")] if node else []:
@@ -222,6 +230,7 @@ class _Reading:
             deny_imports=self._rules(block.node("deny_imports")),
             deny_exports=self._rules(block.node("deny_exports")),
             place=self._place(node),
+            has_login=any(url["login"] for url in urls) or any(map(block.node, ("credentials", "nkey"))),
         )
 
     def _flags(self, node: Node | None) -> Iterator[Flag]:

@@ -13,6 +13,7 @@ from .accounts import check_exports, check_imports
 from .cycles import check_cycles
 from .estate import Estate
 from .findings import Finding, in_order
+from .leaves import check_domains, check_leaf_logins
 from .links import LinkCheck
 from .live import LiveStream, check_streams
 from .outline import Outline
@@ -86,6 +87,8 @@ def _offline(estate: Estate) -> Iterator[Finding]:
         yield from check_imports(estate, side)
         yield from check_exports(side, sourced, explained)
         yield from check_users(estate, side)
+        yield from check_domains(side)
     for config in estate.configs.values():
         yield from config.findings
         yield from check_cycles(config)
+        yield from check_leaf_logins(estate, config)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from .nodes import Document, Entry, Node
+
+GLOBAL_ACCOUNT, DEFAULT_SYSTEM_ACCOUNT = "$G", "$SYS"
 
 # For each kind of block, its options that have more than one name. The first name is the one to ask for.
 _ALIASES = {
@@ -15,6 +19,10 @@ _ALIASES = {
         "store_dir storedir",
         "http_port monitor_port",
         "host net",
+        "websocket ws",
+        "log_file logfile",
+        "pid_file pidfile",
+        "max_connections max_conn",
         "operator operators root roots root_operator root_operators",
     ),
     "jetstream": (
@@ -22,6 +30,9 @@ _ALIASES = {
         "max_memory_store max_mem_store max_mem",
         "max_file_store max_file",
         "enabled enable",
+        "sync_interval sync",
+        "encryption_key key ek",
+        "prev_encryption_key prev_key prev_ek",
     ),
     "account": ("mappings maps", "msg_trace trace_dest"),
     "export": ("response response_type", "response_threshold threshold response_max_time response_time"),
@@ -38,7 +49,12 @@ _ALIASES = {
         "default_permissions default_permission permissions",
         "auth_callout auth_hook",
     ),
-    "leafnodes": ("authorization authentication",),
+    "leafnodes": ("authorization authentication", "host net", "advertise leafnode_advertise"),
+    "cluster": ("host net", "advertise cluster_advertise"),
+    "gateway": ("host net",),
+    "websocket": ("authorization authentication", "host net"),
+    "mqtt": ("authorization authentication", "host net"),
+    "tls": ("handshake_first first immediate", "certs certificates"),
     "remote": (
         "url urls",
         "account local",
@@ -57,10 +73,9 @@ class Block:
     """The options of one map. Anything that is no map has none. `spellings` has each key that sets an option."""
 
     def __init__(self, node: Node | None, kind: str = "") -> None:
-        first_name = _FIRST_NAME.get(kind, {})
         self.spellings: dict[str, list[Entry]] = {}
         for key, entry in (node.members() if node else {}).items():
-            self.spellings.setdefault(first_name.get(key.lower(), key.lower()), []).append(entry)
+            self.spellings.setdefault(_first_name(key, kind), []).append(entry)
 
     def node(self, option: str) -> Node | None:
         entries = self.spellings.get(option)
@@ -77,6 +92,33 @@ class Block:
     def items(self, option: str) -> list[Node]:
         """The items under every spelling, since `exports` and `Exports` add up."""
         return [item for entry in self.spellings.get(option, ()) for item in listed(entry.node)]
+
+    @property
+    def port(self) -> int:
+        """The port of a block that listens, or 0 if it names none."""
+        port = str(self.value("port") or self.value("listen") or "").rpartition(":")[2]
+        return int(port) if re.fullmatch(r"-?[0-9]{1,5}", port) else 0
+
+    @property
+    def host(self) -> str:
+        """The address that a block listens on, if it names one."""
+        return (self.text("host") or self.text("listen").rpartition(":")[0]).strip("[]")
+
+
+def lowered(tree: Any, kind: str = "") -> dict[str, Any]:
+    """One level of a plain tree, with each option under its first name. Anything that is no map has none."""
+    return {_first_name(key, kind): value for key, value in tree.items()} if isinstance(tree, Mapping) else {}
+
+
+def _first_name(key: str, kind: str) -> str:
+    return _FIRST_NAME.get(kind, {}).get(key.lower(), key.lower())
+
+
+def is_enabled(jetstream: Any) -> bool:
+    """Whether this value of a `jetstream` option turns it on."""
+    if isinstance(jetstream, dict):
+        return bool(lowered(jetstream, "jetstream").get("enabled", True))
+    return str(jetstream).lower() in ("true", "enabled", "enable")
 
 
 def listed(node: Node | None) -> list[Node]:

@@ -3,7 +3,7 @@
 #
 #   export NATS_SECRET=$(openssl rand -hex 32)
 #   ansible-playbook -i hosts.yml leafwright.nats.deploy
-#   kill $(cat run/*/nats.pid)
+#   kill $(awk 1 run/*/nats.pid)
 #
 # For real hosts, keep the names and groups, drop every variable here, and set nats_install_version.
 all:

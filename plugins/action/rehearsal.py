@@ -24,6 +24,7 @@ _OPTIONS = Record(
     Field("topology", ANYTHING, "The topology, if the inventory does not hold it."),
     Field("versions", MapOf(TEXT, ANYTHING), "The version of each site or host."),
     Field("server_dir", TEXT, "Where the binaries are."),
+    Field("ports", TEXT, "The range of ports for the servers."),
     Field("skip_links", ListOf(TEXT), "Links that get no load of their own."),
 )
 
@@ -46,7 +47,8 @@ class ActionModule(Action):
             raise Failure("inventory: name the file or directory that you give to -i.")
         real = RealInventory([_absolute(source) for source in options["inventory"]], self._loader, self._templar)
         server_dir = _absolute(options["server_dir"]) if "server_dir" in options else ""
-        return rehearsal.create(directory, real, options.get("topology"), options.get("versions", {}), server_dir)
+        versions, ports = options.get("versions", {}), options.get("ports", rehearsal.DEFAULT_PORTS)
+        return rehearsal.create(directory, real, options.get("topology"), versions, server_dir, ports)
 
 
 def _absolute(path: str) -> str:

@@ -53,6 +53,12 @@ options:
       - For V(create), a directory that holds C(VERSION/nats-server) for each version.
       - Without it, the role C(nats_install) downloads them, from the inventory's C(nats_install_base_url) if set.
     type: path
+  ports:
+    description:
+      - For V(create), the first and the last port that the servers may use. Each host takes four that are free.
+      - Keep it outside the range that the kernel hands to outgoing connections.
+    type: str
+    default: 30000-32767
   skip_links:
     description: For V(load), links that cannot carry test messages. They are still deployed and verified.
     type: list

@@ -6,6 +6,7 @@ import asyncio
 import glob
 import os
 import random
+import re
 import secrets
 import shutil
 import socket
@@ -30,18 +31,20 @@ from ._variables import structured
 
 LOOPBACK = "127.0.0.1"
 # Below the range that the kernel hands to outgoing connections, which could take a port before its server starts.
-_PORTS = range(30000, 32768)
+DEFAULT_PORTS = "30000-32767"
 _DOWNLOAD = ("nats_install_base_url", "nats_install_checksums", "nats_install_cache_dir")
 # The declared max_bytes of all streams are reserved at once, and may well exceed this machine.
 _UNLIMITED = 2**60
 
 
-def create(directory: str, real: RealInventory, declared: Any, versions: JSON, server_dir: str) -> Result:
+def create(
+    directory: str, real: RealInventory, declared: Any, versions: JSON, server_dir: str, port_range: str
+) -> Result:
     declared = structured(real.first_value("nats_topology") if declared is None else declared, "nats_topology")
     if declared is None:
         raise Failure("nats_topology is not among that inventory's variables. Give it as the option topology.")
     topology = compile_topology(declared, real.match, None, lambda host: str(real.value(host, "nats_site_name") or ""))
-    problems, ports = Problems(), _free_ports()
+    problems, ports = Problems(), _free_ports(_ports_in(port_range))
     hosts, lines = {}, []
     for site in topology.sites.values():
         if not (site.hosts or site.servers or site.retired):
@@ -136,17 +139,24 @@ def _host(home: str, version: str, server_dir: str, ports: Iterator[int]) -> JSO
     }
 
 
-def _free_ports() -> Iterator[int]:
+def _ports_in(text: str) -> range:
+    found = re.fullmatch(r" *([0-9]{1,5}) *- *([0-9]{1,5}) *", text)
+    if not found or not 0 < int(found[1]) <= int(found[2]) <= 65535:
+        raise Failure(f"ports: '{text}' is not a range of ports. Write the first and the last, like {DEFAULT_PORTS}.")
+    return range(int(found[1]), int(found[2]) + 1)
+
+
+def _free_ports(ports: range) -> Iterator[int]:
     # A random start keeps two rehearsals apart, whose servers have not started yet.
-    start = random.randrange(len(_PORTS))
-    for port in (*_PORTS[start:], *_PORTS[:start]):
+    start = random.randrange(len(ports))
+    for port in (*ports[start:], *ports[:start]):
         with socket.socket() as probe:
             try:
                 probe.bind((LOOPBACK, port))
             except OSError:
                 continue
         yield port
-    raise Failure("there are too few free ports for so many hosts. Rehearse with an inventory that has fewer.")
+    raise Failure(f"ports: too few of {ports[0]}-{ports[-1]} are free, since each host takes four. Widen the range.")
 
 
 def _inventory_file(directory: str) -> str:

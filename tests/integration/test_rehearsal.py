@@ -16,6 +16,7 @@ from tests.support.client import LOAD, Client
 from tests.support.estate import derived_password
 from tests.support.installation import Mirror
 from tests.support.server import monitor
+from tools.loopback import free_port
 from tools.servers import NEWEST, binary
 
 INVENTORY = """
@@ -168,3 +169,17 @@ def test_no_load_is_sent_to_an_inventory_that_is_no_rehearsal(estate):
     (result,) = ansible.tasks(estate.directory, [step], "-i", "hosts.yml")
     assert result["failed"]
     assert "hub is no part of the rehearsal" in result["msg"]
+
+
+def test_a_rehearsal_keeps_to_its_range_of_ports(estate):
+    estate.topology = {"sites": {"hub": {"hosts": ["hub"], "accounts": ["A"], "version": NEWEST}}}
+    estate.write()
+    directory, first = estate.directory / "rehearsal", free_port()
+    create = {"step": "create", "directory": str(directory), "inventory": str(estate.directory / "hosts.yml")}
+    ranges = (f"{first}-{first + 2}", "2000:3000", f"{first}-{first + 50}")
+    steps = [{"leafwright.nats.rehearsal": {**create, "ports": ports}} for ports in ranges]
+    narrow, misspelt, _created = ansible.tasks(estate.directory, steps)
+    assert "Widen the range" in narrow["msg"]
+    assert "'2000:3000' is not a range of ports" in misspelt["msg"]
+    host = yaml.safe_load((directory / "inventory" / "rehearsal.yml").read_text())["all"]["hosts"]["hub"]
+    assert len({port for name, port in host.items() if name.endswith("_port") and first <= port <= first + 50}) == 4

@@ -11,6 +11,7 @@
         inventory: "{{ rehearsal_inventory }}"
         versions: "{{ rehearsal_versions }}"
         server_dir: "{{ rehearsal_server_dir }}"
+        ports: "{{ rehearsal_ports | default('') }}"
       register: rehearsal_created
 
     - name: Show the servers

@@ -8,5 +8,8 @@ rehearsal_versions: {}
 # A directory with VERSION/nats-server for each version. Without one, the official releases are downloaded.
 rehearsal_server_dir: "{{ lookup('ansible.builtin.env', 'NATS_SERVER_DIR') }}"
 
+# The ports that the servers may use. Each host takes four that are free.
+rehearsal_ports: 30000-32767
+
 # Links that cannot carry test messages. They are still deployed and verified.
 rehearsal_skip_links: []

@@ -22,12 +22,16 @@ from ..module_utils._client.dispatch import Dispatcher, Job, Trouble
 from ..module_utils._client.system import Health, Reconnect
 from ..module_utils._core import wire
 from ..module_utils._core.errors import Failure, listing
-from ..module_utils._core.servers.orders import CLASSES, Order, Proposal
+from ..module_utils._core.servers.orders import CLASSES, Applied, Inspection, Order, Proposal
 from ..module_utils._core.units import SECOND
+from ..plugin_utils import _drafts
 from ..plugin_utils import _notes as notes
 from ..plugin_utils._action import Action
 from ..plugin_utils._relay import Errand
 from ..plugin_utils._server_review import Duty
+
+# Each plan that is overtaken means that another run got through, so this many runs may meet at one host.
+_MOST_PLANS = 10
 
 
 class ActionModule(Action):
@@ -39,11 +43,18 @@ class ActionModule(Action):
         if step == "relay":
             notes.put(f"answers {self._name}", self._run_errand(notes.get(f"errand {self._name}")))
             return {}
+        if step == "conclude":
+            return _conclude()
+        if step == "advise":
+            return {"warnings": _drafts.stored_twice(notes.get("inputs").topology)}
         if self._name not in notes.get("members", ()):
             return {"skipped": True, "msg": "There is nothing to do on this host."}
         self._order: Order = notes.get(f"order {self._name}")
         if step in ("inspect", "stage"):
-            notes.put(f"outcome {self._name}", self._ask(str(step)))
+            outcome = self._ask(str(step))
+            notes.put(f"outcome {self._name}", outcome)
+            if isinstance(outcome, Inspection):
+                notes.put(f"files {self._name}", outcome.files_digest)
             return {}
         duty: Duty = notes.get(f"duty {self._name}")
         if step == "reconnect":
@@ -51,7 +62,13 @@ class ActionModule(Action):
         turn = "reload" if duty.proposal.action != "restart" else "roll" if duty.cluster else "restart"
         if step != turn:
             return {"skipped": True, "msg": f"This host's turn is the {turn}."}
+        if step != "reload" and (other := notes.get("overtaken")):
+            return {"skipped": True, "msg": f"Restarts wait for the next plan, since {other} lacks its grants."}
         proposal = duty.proposal if self._task.check_mode else self._roll(duty) if step == "roll" else self._apply(duty)
+        if proposal is None:
+            notes.put("overtaken", self._name)
+            notes.put(f"duty {self._name}", replace(duty, proposal=Proposal("none")))
+            return {"skipped": True, "msg": "The config has changed since it was inspected, so it is planned again."}
         if step == "reload" and proposal.action == "restart":
             return {}
         diffs = [
@@ -67,7 +84,8 @@ class ActionModule(Action):
 
     def _ask(self, step: str) -> Any:
         module = "estate_host" if self._order.additions is None else "estate_splice"
-        answer = self.on_host(module, self._vars, step=step, order=wire.dumps(self._order))
+        order = replace(self._order, files_digest=notes.get(f"files {self._name}", ""))
+        answer = self.on_host(module, self._vars, step=step, order=wire.dumps(order))
         return answer if isinstance(answer, Trouble) else wire.loads(answer, CLASSES)
 
     def _do(self, step: str) -> Any:
@@ -77,8 +95,17 @@ class ActionModule(Action):
             raise Failure(f"{self._name}: {answer.message}")
         return answer
 
-    def _apply(self, duty: Duty) -> Proposal:
-        done: Proposal = self._do("restart" if duty.proposal.action == "restart" else "apply")
+    def _change(self, step: str) -> Proposal | None:
+        """What the host did, or None if its files are no longer those that the plan was made from."""
+        applied: Applied = self._do(step)
+        if applied.proposal:
+            notes.put(f"files {self._name}", applied.files_digest)
+        return applied.proposal
+
+    def _apply(self, duty: Duty) -> Proposal | None:
+        done = self._change("restart" if duty.proposal.action == "restart" else "apply")
+        if done is None:
+            return None
         if done.action == "restart" and duty.proposal.action != "restart" and not self._order.host.allow_restart:
             raise Failure(
                 f"{self._name}: {'; '.join(done.reasons)}. Its old config is back. If the change is right, it needs a "
@@ -87,15 +114,15 @@ class ActionModule(Action):
         notes.put(f"duty {self._name}", replace(duty, proposal=done))
         return done
 
-    def _roll(self, duty: Duty) -> Proposal:
+    def _roll(self, duty: Duty) -> Proposal | None:
         """Restart one node of a cluster, and hold the others until its replicas are current."""
         if failed := notes.get("halt"):
             raise Failure(f"{self._name} stays as it is, since the roll stopped at {failed}.")
         notes.put("halt", self._name)
         if faults := self._faults(duty):
             raise Failure(f"{self._name} stays as it is, since its cluster is degraded: {faults}.")
-        done: Proposal = self._do("restart_and_hold")
-        if faults := self._faults(duty):
+        done = self._change("restart_and_hold")
+        if done and (faults := self._faults(duty)):
             raise Failure(f"{self._name} did not rejoin its cluster: {faults}. {self._do('roll_back')}")
         self._do("settle")
         notes.drop("halt")
@@ -151,6 +178,17 @@ class ActionModule(Action):
         remote = iter([answer] * len(there) if isinstance(answer, Trouble) else wire.loads(answer, ANSWERS))
         results = iter(local.result())
         return [next(remote if job.place.site == errand.site else results) for job in errand.jobs]
+
+
+def _conclude() -> Result:
+    """Whether the configs have to be planned again, because a host's files changed under the plan."""
+    host = notes.get("overtaken")
+    plans = notes.get("overtaken plans", 0) + 1 if host else 0
+    notes.drop("overtaken")
+    notes.put("overtaken plans", plans)
+    if plans >= _MOST_PLANS:
+        raise Failure(f"{host}: its config changed under {plans} plans in a row. Stop what writes it, and run again.")
+    return {"again": bool(host)}
 
 
 def _client_archive() -> str:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..module_utils._core import subjects
 from ..module_utils._core.audit.outline import Outline, from_json
-from ..module_utils._core.audit.run import broken_by_v2, outline_of
+from ..module_utils._core.audit.run import LiveStream, audit_streams, broken_by_v2, outline_of
 from ..module_utils._core.conf.parse import parse_text
 from ..module_utils._core.errors import Problems, listing
+from ..module_utils._core.objects import filters_of
 from ..module_utils._core.servers.orders import Order, Proposal
 from ..module_utils._core.servers.rendering import Rendering
 from ..module_utils._core.splice.additions import AUTO
-from ..module_utils._core.topology.model import Site
+from ..module_utils._core.topology.model import Site, Topology
 from ..module_utils._core.versions import ACK_FC_FLAG, V2_BY_DEFAULT, Version
 from . import _notes as notes
 
@@ -53,6 +55,29 @@ def outlines(without_fallback: bool = False) -> list[Outline]:
             falls_back = one.wish == AUTO and ACK_FC_FLAG in proposal.spliced.our_flags and not config.sends_v2
             configs.append(config.with_v2(None) if falls_back and without_fallback else config)
     return configs
+
+
+def stored_twice(topology: Topology) -> list[str]:
+    """A warning for each link whose copy also listens on subjects that cross to it from its origin's side."""
+    streams = topology.streams
+    links = [
+        link
+        for link in topology.present_links
+        if subjects.any_overlap(streams[link.copy].subjects, streams[link.origin].subjects)
+    ]
+    configs = outlines() if links else []
+    seen = {config.name for config in configs}
+    described = []
+    for link in links:
+        # A durable holds its link's filters, and the audit sees only the source.
+        filters = [{"src": subject} for subject in filters_of(link.reading)]
+        source = {**link.source, "filter_subject": "", "subject_transforms": filters}
+        for end, sources in ((link.origin, []), (link.copy, [source])):
+            config = {**streams[end].config, "name": end.name, "subjects": streams[end].subjects, "sources": sources}
+            hosts = [host for host in topology.sites[end.site].hosts if host in seen]
+            described += [LiveStream(host, end.account, config) for host in hosts[:1]]
+    findings = audit_streams(configs, described)
+    return [f"{found.config}: {found.message} {found.fix}" for found in findings if found.code == "stored_twice"]
 
 
 def refuse_v2_over_v1_grants(problems: Problems) -> None:

@@ -55,16 +55,16 @@ def review(inputs: Inputs, dispatcher: Dispatcher) -> Result:
                 )
             elif proposal.action == "restart" and cluster:
                 rolled[site.system] = Health(cluster, _SETTLING_SECONDS)
-            if host.service == "none" and proposal.server_id and why:
+            if proposal.waiting:
                 warnings.append(f"{name} does not run its config yet ({why}), and nats_server_service is none.")
             if proposal.action == "reload" and proposal.new_accounts and len(site.hosts) > 1:
                 warnings.append(
                     f"A reload adds {listing(proposal.new_accounts)} to the cluster {site.name}. Some versions then "
                     "drop messages between accounts until a restart, so have verify send traffic with a test_subject."
                 )
-            leaves = f"; {listing(user for _account, user in proposal.reconnect)} will reconnect" * bool(
-                proposal.reconnect
-            )
+            if proposal.action == "restart" and proposal.memory_bytes and not cluster:
+                warnings.append(f"The restart of {name} empties its memory streams ({proposal.memory_bytes} bytes).")
+            leaves = _fate_of_leaves(proposal)
             if proposal.action != "none" or leaves:
                 lines.append(f"{name}: {proposal.action} ({why or 'an earlier run was cut short'}){leaves}")
             else:
@@ -84,6 +84,14 @@ def review(inputs: Inputs, dispatcher: Dispatcher) -> Result:
     forecast = {place: live for place, live in planned.forecast.items() if place.site not in quiet}
     notes.put("planned", replace(planned, forecast=forecast))
     return {"lines": lines, "warnings": list(dict.fromkeys(warnings)), "again": planned.held_back and bool(lines)}
+
+
+def _fate_of_leaves(proposal: Proposal) -> str:
+    fates = {
+        "will reconnect": [user for account, user in proposal.reconnect if (account, user) not in proposal.shut_out],
+        "will be disconnected": [user for _account, user in proposal.shut_out],
+    }
+    return "".join(f"; {listing(users)} {fate}" for fate, users in fates.items() if users)
 
 
 def _cluster(inputs: Inputs, site: Site) -> tuple[str, ...]:

@@ -2,10 +2,12 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import nkeys
 import pytest
 
+from tests.support import ansible
 from tests.support.client import LOAD
 from tests.support.estate import derived_password
 from tests.support.operator import new_key
@@ -119,9 +121,9 @@ def test_a_refused_reload_puts_the_old_config_back(estate):
     add_link(estate.topology, "copy", "hub/A", "hub/B")
     estate.deploy()
     written, digest = estate.config("hub").read_text(), estate.monitor("hub")["config_digest"]
-    # Valid for `-t`, and turned down only by a server that has to open it.
+    # Valid for `-t`, and turned down only by a server that has to apply it.
     output = estate.deploy(
-        ok=False, nats_server_settings={"lame_duck_grace_period": "1s", "no_auth_user": "nobody"}
+        ok=False, nats_server_settings={"lame_duck_grace_period": "1s", "client_advertise": "hub:no-port"}
     ).output
     assert "refused the reload" in output
     assert (estate.config("hub").read_text(), estate.monitor("hub")["config_digest"]) == (written, digest)
@@ -142,6 +144,78 @@ def test_deploy_repairs_a_hand_edit_and_a_gap_stops_jetstream_before_it_writes(e
     assert origin.stream("O-ungranted") is None
     estate.deploy()
     assert copy.numbers("C-down") == list(range(LOAD))
+
+
+def fleet(estate, *edges):
+    estate.host("hub")
+    for edge in edges:
+        estate.host(edge, group="stores")
+    estate.topology = {
+        "sites": {
+            "hub": {"hosts": ["hub"], "accounts": ["A"]},
+            "stores": {"each": "stores", "accounts": ["L"], "leaf_of": {"site": "hub", "accounts": {"L": "A"}}},
+        },
+        "streams": {"stores/L/OUT": {"subjects": ["out.{site}"]}, "hub/A/ALL": {}},
+        "links": {"up": {"from": "stores/L/OUT", "to": "hub/A/ALL"}},
+    }
+
+
+@pytest.mark.matrix
+def test_two_slices_at_once_both_get_their_edge_into_the_hub(estate, tmp_path):
+    fleet(estate, "one", "two")
+    # The second slice has planned when its edge validates a config, and is held there until the first has ended.
+    held, released, program = (tmp_path / name for name in ("held", "released", "nats-server"))
+    program.write_text(
+        f'#!/bin/sh\n[ "$1" = -t ] && touch "{held}" && until [ -e "{released}" ]; do sleep 0.1; done\n'
+        f'exec "{estate.hosts["two"]["nats_server_binary"]}" "$@"\n'
+    )
+    program.chmod(0o755)
+    estate.host("two", nats_server_binary=str(program))
+    estate.absent = {"one"}
+    estate.write()
+    (tmp_path / "hosts.yml").rename(tmp_path / "second.yml")
+    estate.absent = {"two"}
+    with ThreadPoolExecutor(1) as pool:
+        second = pool.submit(ansible.playbook, tmp_path, "-i", "second.yml", "leafwright.nats.deploy")
+        try:
+            wait_for(lambda: held.exists() or second.done(), "the second slice's plan", 120)
+            estate.deploy()
+        finally:
+            released.touch()
+    assert second.result().output.count("Check versions and render every config") >= 2
+    wait_for(lambda: estate.leaf_ids("hub").keys() == {"leaf-one.L", "leaf-two.L"}, "both edges")
+    for edge in ("one", "two"):
+        estate.client(f"{edge}/L").publish(f"out.{edge}")
+    estate.client("hub/A").wait_for_count("ALL", 2 * LOAD)
+
+
+@pytest.mark.matrix
+def test_a_renamed_link_and_a_retired_edge_get_their_true_reasons(estate):
+    fleet(estate, "one", "two")
+    estate.deploy()
+    loaded, connections = estate.monitor("hub")["config_load_time"], estate.leaf_ids("hub")
+    estate.topology["links"]["sales"] = estate.topology["links"].pop("up")
+    assert "hub: write (only comments changed)" in estate.deploy().output
+    assert "link sales" in estate.config("hub").read_text()
+    assert (estate.monitor("hub")["config_load_time"], estate.leaf_ids("hub")) == (loaded, connections)
+
+    estate.topology["sites"]["stores"]["retired"] = ["two"]
+    output = estate.deploy().output
+    assert "hub: reload (accounts changed); leaf-two.L will be disconnected" in output
+    assert "will reconnect" not in output
+    assert estate.leaf_ids("hub") == {"leaf-one.L": connections["leaf-one.L"]}
+
+
+@pytest.mark.matrix
+def test_deploy_warns_of_a_copy_that_listens_on_what_its_leaf_may_publish(estate):
+    fleet(estate, "one")
+    estate.topology["sites"]["stores"]["leaf_of"]["allow"] = {"publish": ["out.>"]}
+    assert "also listens on" not in " ".join(estate.deploy().output.split())
+    # This changes no config.
+    estate.topology["streams"]["hub/A/ALL"] = {"subjects": ["out.>"]}
+    assert "copies out.one, which ALL also listens on" in " ".join(estate.deploy().output.split())
+    estate.client("one/L").publish("out.one")
+    estate.client("hub/A").wait_for_count("ALL", 2 * LOAD)
 
 
 def test_unsafe_pairings_are_all_refused_before_anything_is_written(estate):

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from tests.support.by_hand import ByHand, user
+from tests.support.by_hand import ByHand, login, user
 from tests.support.client import LOAD, run
 from tools.loopback import wait_for
 
@@ -125,6 +125,30 @@ def test_a_config_without_a_monitoring_port_is_proved_through_the_system_account
     by_hand.client("hub", "ORDERS").publish("all.x")
     by_hand.client("hub", "BI").wait_for_count("COPY", LOAD)
     assert not estate.deploy().changed
+
+
+@pytest.mark.matrix
+def test_a_leaf_among_the_top_level_users_is_reconnected(estate, by_hand):
+    body = f"""leafnodes {{ listen: "127.0.0.1:{by_hand.leaf_port("hub")}" }}
+accounts {{ SYS {{ users: [ {user("sys")} ] }} }}
+authorization {{ users: [ {user("main")}, {EDGE_USER} ] }}"""
+    by_hand.start("hub", body, domain="HUB")
+    by_hand.allow("hub", "SYS")
+    by_hand.credentials["accounts"]["hub/$G"] = login("main")
+    sites = {"hub": {"hosts": ["hub"], "domain": "HUB", "accounts": ["$G"]}}
+    estate.topology = {"sites": sites, "streams": {"hub/$G/ALL": {}}, "links": {}}
+    start_edge(by_hand)
+    sites["edge"]["leaf_of"]["accounts"] = {"SHOP": "$G"}
+    estate.topology["links"]["up"]["to"] = "hub/$G/ALL"
+
+    def connection():
+        return [leaf["id"] for leaf in estate.monitor("hub", "leafz")["leafs"]]
+
+    before = connection()
+    assert "edge will reconnect" in estate.deploy().output
+    assert connection() not in ([], before)
+    by_hand.client("edge", "SHOP").publish("out.x")
+    by_hand.client("hub", "main").wait_for_count("ALL", LOAD)
 
 
 def test_a_refused_reload_puts_every_file_back(estate, by_hand):

@@ -53,6 +53,7 @@ def test_a_unit_is_started_reloaded_rolled_back_and_upgraded(estate, mirror):
     with closing(Namespace(estate.directory / "namespace", user_systemd=True)) as host, socket.socket() as taken:
         home = add_host(estate, "hub", ansible_python_interpreter=str(host.python), nats_install_version=OLDER)
         estate.variables.update(nats_server_service="systemd", nats_server_systemd_scope="user")
+        estate.host("hub", nats_server_config_file=f"{home}/not-yet/../nats.conf")
         estate.topology = {
             "sites": {"hub": {"hosts": ["hub"], "accounts": ["A", "B"]}},
             "streams": {"hub/A/O": {"subjects": ["o"]}, "hub/B/C": {}},
@@ -67,6 +68,12 @@ def test_a_unit_is_started_reloaded_rolled_back_and_upgraded(estate, mirror):
         assert first[:2] == (OLDER, OLDER)
 
         estate.topology["links"] = {"across": {"from": "hub/A/O", "to": "hub/B/C"}}
+        config = estate.config("hub").read_text()
+        for line, said in (("ExecReload=", "cannot be reloaded"), ("ExecReload=/bin/false", "systemctl reload failed")):
+            output = estate.deploy(ok=False, nats_install_unit_lines=["ExecReload=", line]).output
+            assert said in output
+            assert "the server was left alone" in output
+            assert (running(), estate.config("hub").read_text()) == (first, config)
         estate.deploy()
         origin, copy = estate.client("hub/A"), estate.client("hub/B")
         origin.publish("o")

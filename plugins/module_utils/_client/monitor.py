@@ -10,7 +10,7 @@ import ssl
 from typing import Any
 
 from .._core.access import Login
-from .._core.servers.changes import lowered
+from .._core.conf.options import lowered
 from .._core.shapes import JSON
 
 _TIMEOUT = 5
@@ -20,13 +20,13 @@ class Monitor:
     """It uses the monitoring port of this config. A config without one is asked through its system account."""
 
     def __init__(self, config: JSON, default_port: int, system: Login | None) -> None:
-        options = lowered(config)
-        bind = str(options.get("host") or options.get("net") or "")
+        options = lowered(config, "server")
+        bind = str(options.get("host") or "")
         self._client = _address(options.get("listen") or options.get("port") or 4222, bind)
-        port = next((options[key] for key in ("http", "http_port", "monitor_port") if key in options), default_port)
+        port = next((options[key] for key in ("http", "http_port") if key in options), default_port)
         self._http = _address(port, self._client[0])
         self._base = "/" + str(options.get("http_base_path", "")).strip("/")
-        self._tls = lowered(options.get("tls"))
+        self._tls = lowered(options.get("tls"), "tls")
         self._system = system
 
     def varz(self) -> JSON | None:

@@ -13,6 +13,7 @@ from .._core.errors import Failure, listing
 from .._core.needs import API
 from .._core.servers.changes import server_error
 from .._core.shapes import JSON
+from .._core.versions import KICKS_LEAVES
 from .connection import Connection, NoResponders
 from .jetstream import NOT_ENABLED, JetStream
 
@@ -158,24 +159,39 @@ async def hidden_consumers(connection: Connection, work: HiddenConsumers) -> lis
 
 
 async def reconnect(connection: Connection, work: Reconnect) -> list[str]:
-    """The users whose connections were closed. CONNZ gives ids on every version; LEAFZ has none on 2.10."""
-    stale, closed = [], []
-    for account in sorted({account for account, _user in work.users}):
-        offset, total = 0, 1
-        while offset < total:
-            query = {"acc": account, "auth": True, "offset": offset, "limit": _PAGE}
-            page = await ask_server(connection, "CONNZ", query, work.server_id)
-            leaves = (one for one in page.get("connections") or () if one.get("kind") == "Leafnode")
-            stale += [one for one in leaves if (account, one.get("authorized_user")) in work.users]
-            offset, total = offset + _PAGE, page.get("total", 0)
-    for one in stale:
+    """The users whose connections were closed."""
+    closed, unfound = [], set()
+    for one in await _leaves(connection, work):
         try:
             await ask_server(connection, "KICK", {"cid": one["cid"]}, work.server_id)
             closed.append(one["authorized_user"])
         except Failure as failure:
             if "no such client" not in str(failure):
                 raise
+            unfound.add(one["cid"])
+    # A leaf that was not found has left by itself, or the server cannot close it.
+    remaining = await _leaves(connection, work) if unfound else []
+    if kept := [one["authorized_user"] for one in remaining if one["cid"] in unfound]:
+        raise Failure(
+            f"{listing(kept)} stays connected with its old permissions, since KICK finds no leaf before "
+            f"{KICKS_LEAVES}. Restart the server.",
+            restart_required=True,
+        )
     return closed
+
+
+async def _leaves(connection: Connection, work: Reconnect) -> list[JSON]:
+    """The leaf connections of these users. CONNZ gives ids on every version; LEAFZ has none on 2.10."""
+    found = []
+    for account in sorted({account for account, _user in work.users}):
+        offset, total = 0, 1
+        while offset < total:
+            query = {"acc": account, "auth": True, "offset": offset, "limit": _PAGE}
+            page = await ask_server(connection, "CONNZ", query, work.server_id)
+            leaves = (one for one in page.get("connections") or () if one.get("kind") == "Leafnode")
+            found += [one for one in leaves if (account, one.get("authorized_user")) in work.users]
+            offset, total = offset + _PAGE, page.get("total", 0)
+    return found
 
 
 async def health(connection: Connection, work: Health) -> list[str]:

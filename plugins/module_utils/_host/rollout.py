@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from .._core.conf.nodes import Document
+from .._core.conf.options import lowered
 from .._core.errors import Failure
-from .._core.servers.changes import lowered
-from .._core.servers.orders import Proposal
+from .._core.servers.orders import Applied, Proposal
 from .._core.units import SECOND
 from . import files
 from .server import Server
 from .services import follow_file, wait_until
 
 _RELOAD_SECONDS = 60
+# A reload command may fail after it has sent its signal.
+_FAILED_RELOAD_SECONDS = 2
 
 
 class Rollout:
@@ -23,50 +26,73 @@ class Rollout:
         self._server, self._host, self._service = server, server.host, server.service
         self._earlier_reconnects = server.pending.get("reconnect", [])
 
-    def apply(self, restart: bool, hold: bool) -> Proposal:
+    def apply(self, restart: bool, hold: bool) -> Applied:
         """`restart` does so even where a reload looks enough. `hold` keeps the way back open until `settle`."""
+        if self._is_overtaken():
+            return Applied(None)
+        proposal = self._apply(restart, hold)
+        return Applied(proposal, self._server.files_digest())
+
+    def settle(self) -> None:
+        """Forget the way back, unless it has become another run's."""
+        if not self._is_overtaken():
+            self._save({})
+
+    def roll_back(self) -> str:
+        """Undo a change that was held, and say how that went."""
+        if self._is_overtaken():
+            return "Another run has changed its config since, so that stays."
+        return self._go_back(was_running=True)
+
+    def _is_overtaken(self) -> bool:
+        return self._server.files_digest() != self._server.order.files_digest
+
+    def _apply(self, restart: bool, hold: bool) -> Proposal:
         server = self._server
         changed = server.wanted_files()
-        proposal = server.propose(changed)
-        if restart and server.varz:
-            proposal = replace(proposal, action="restart", reconnect=())
-        elif proposal.action == "restart":
+        proposal = server.propose(changed, restart)
+        if proposal.action == "restart" and not restart:
             return proposal
-        self._write(changed, proposal)
-        document = server.parse({})
         try:
-            if proposal.action == "reload":
-                refusal = self._reload(document)
-                if refusal:
-                    self._restore_files()
-                    return replace(proposal, action="restart", reasons=(f"it refused the reload: {refusal}",))
-            elif proposal.action in ("start", "restart"):
+            self._write(changed, proposal)
+            document = server.parse({})
+            refusal = self._reload(document) if proposal.action == "reload" else ""
+        except (Failure, OSError) as error:
+            self._restore_files()
+            raise Failure(f"{self._said(error)} The files are as they were, and the server was left alone.") from None
+        if refusal:
+            self._restore_files()
+            return replace(proposal, action="restart", reasons=(f"it refused the reload: {refusal}",))
+        if proposal.action in ("start", "restart"):
+            try:
                 self._service.stop()
                 self._start(server.program, document)
-        except (Failure, OSError) as error:
-            outcome = self.roll_back(was_running=proposal.action != "start")
-            raise Failure(f"{server.clean(str(error))} {outcome}") from None
-        if self._host.service == "none" and server.varz and proposal.reasons:
-            return proposal
-        if not hold:
+            except (Failure, OSError) as error:
+                raise Failure(f"{self._said(error)} {self._go_back(proposal.action == 'restart')}") from None
+        # A change that had to wait for someone else's reload stays unfinished.
+        if not (hold or proposal.waiting):
             self._save({"reconnect": proposal.reconnect} if proposal.reconnect else {})
         return proposal
 
-    def settle(self) -> None:
-        self._save({})
-
-    def roll_back(self, was_running: bool = True) -> str:
+    def _go_back(self, was_running: bool) -> str:
         """Put back the files and the binary from before the change, and say how that went."""
         program = self._server.pending.get("program") or self._server.program
         try:
-            self._service.stop()
-            self._restore_files()
+            try:
+                self._service.stop()
+            finally:
+                self._restore_files()
             if not was_running:
                 return "The files are as they were."
             self._start(program, self._server.parse({}))
         except (Failure, OSError) as error:
-            return f"Going back failed too: {self._server.clean(str(error))}"
+            return f"Going back failed too: {self._said(error)}"
         return "The old config and binary are back, and the server runs again."
+
+    def _said(self, error: Exception) -> str:
+        if isinstance(error, OSError) and error.filename:
+            return f"{error.filename}: {error.strerror}."
+        return self._server.clean(str(error))
 
     def _write(self, changed: Mapping[str, bytes], proposal: Proposal) -> None:
         server = self._server
@@ -74,26 +100,42 @@ class Rollout:
         earlier = {} if server.runs(server.current) else server.pending
         before = {path: files.read(path) for path in changed}
         previous = {path: None if text is None else text.decode("latin-1") for path, text in before.items()}
-        stale = proposal.reconnect if proposal.action != "write" else self._earlier_reconnects
-        program = earlier.get("program") or self._service.program_in_use()
-        self._save({"previous": {**previous, **earlier.get("previous", {})}, "program": program, "reconnect": stale})
+        access = {path: files.access_of(path) for path, text in before.items() if text is not None}
+        self._save(
+            {
+                "previous": {**previous, **earlier.get("previous", {})},
+                "access": {**access, **earlier.get("access", {})},
+                "program": earlier.get("program") or self._service.program_in_use(),
+                "reconnect": proposal.reconnect if proposal.action != "write" else self._earlier_reconnects,
+            }
+        )
+        for path, backup in {path: server.backup_path(path) for path in changed}.items():
+            if backup:
+                files.write(backup, before[path] or b"")
+        # A server without a digest is taken to run the files that are older than its last load, as it still does.
+        only_comments = proposal.action == "write" and not proposal.waiting
+        keeps_time = only_comments and server.varz and not server.varz.get("config_digest")
         for path, content in changed.items():
-            if server.order.additions is not None:
-                files.write(f"{path}.bak", before[path] or b"")
-            elif server.is_hand_written():
-                files.write(f"{path}.orig", before[path] or b"")
+            status = os.stat(path) if keeps_time else None
             self._put(path, content)
+            if status:
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def _put(self, path: str, content: bytes) -> None:
         if self._host.config_mode == "splice":
-            files.rewrite(path, content)
+            files.write(path, content, access=files.access_of(path))
         else:
             files.write_for(self._host.user if self._host.service != "process" else "", path, content)
 
     def _restore_files(self) -> None:
-        for path, text in self._server.pending.get("previous", {}).items():
+        pending = self._server.pending
+        for path, text in pending.get("previous", {}).items():
             if text is None:
                 files.remove(path)
+            elif files.read(path) == text.encode("latin-1"):
+                continue
+            elif access := pending.get("access", {}).get(path):
+                files.write(path, text.encode("latin-1"), access=files.Access(*access))
             else:
                 self._put(path, text.encode("latin-1"))
         self._save({"reconnect": self._earlier_reconnects} if self._earlier_reconnects else {})
@@ -117,7 +159,11 @@ class Rollout:
         def refusal() -> str:
             return next((line for line in log().splitlines() if "Failed to reload" in line), "")
 
-        self._service.reload()
+        try:
+            self._service.reload()
+        except (Failure, OSError):
+            if not wait_until(took, _FAILED_RELOAD_SECONDS):
+                raise
         wait_until(lambda: took() or refusal(), _RELOAD_SECONDS)
         if took():
             return ""
@@ -138,7 +184,7 @@ class Rollout:
             raise Failure(f"the server did not start: {' '.join(said[-3:]) or 'see its log'}.")
 
     def _follow_log(self, document: Document | None) -> Callable[[], str]:
-        options = lowered(document.data if document else {})
-        own = options.get("log_file") or options.get("logfile")
+        options = lowered(document.data if document else {}, "server")
+        own = options.get("log_file")
         readers = [self._service.follow_log(), *([follow_file(own)] if own else [])]
         return lambda: "".join(read() for read in readers)

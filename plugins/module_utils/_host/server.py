@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import hashlib
+import itertools
 import json
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
 from .._client.monitor import Monitor
-from .._core import units
+from .._core import units, versions
+from .._core.conf import startup
 from .._core.conf.nodes import ConfigError, Document, decode
+from .._core.conf.options import is_enabled, lowered
 from .._core.conf.parse import parse_file, read_file
 from .._core.conf.redact import REDACTED, redact_text, secrets_in
 from .._core.errors import Failure, listing
 from .._core.servers import changes
 from .._core.servers.orders import Inspection, Order, Proposal
-from .._core.servers.stamps import HEADER, record_in
+from .._core.servers.stamps import HEADER, certificates_in, record_in
 from .._core.shapes import JSON
 from .._core.versions import Version
 from . import files
 from .services import service_of
+from .store import Store, configured_store, named_directory, refuse_losing_streams
 
 
 class Server:
@@ -37,7 +40,10 @@ class Server:
     """
 
     def __init__(self, order: Order) -> None:
-        self.order, self.host, self.path = order, order.host, order.host.config_file
+        directory, name = os.path.split(order.host.config_file)
+        # The kernel follows no `..` out of a directory that does not exist.
+        self.path = os.path.join(directory if os.path.isdir(directory) else os.path.realpath(directory), name)
+        self.order, self.host = order, replace(order.host, config_file=self.path)
         self.service = service_of(self.host)
         self.pending_path = f"{self.path}.pending"
         self.pending: JSON = json.loads(files.read(self.pending_path) or b"{}")
@@ -102,9 +108,8 @@ class Server:
 
     def inspect(self) -> Inspection:
         text = files.read(self.path) or b""
-        options = changes.lowered(self.current.data if self.current else {})
+        options = lowered(self.current.data if self.current else {}, "server")
         written = options.get("feature_flags") or {}
-        stores = glob.glob(os.path.join(glob.escape(self.host.data_dir), "jetstream", "*", "streams", "*", "meta.inf"))
         certificates = [files.read(path) or b"" for path in (self.host.tls_cert_file, self.host.tls_ca_file) if path]
         return Inspection(
             version=self.version,
@@ -112,11 +117,17 @@ class Server:
             flags=(self.varz.get("feature_flags") or {}) if self.varz else written,
             text_digest=hashlib.sha256(text).hexdigest(),
             record=tuple(record_in(decode(text))),
-            accounts_with_streams=tuple(sorted({path.split(os.sep)[-4] for path in stores})),
+            accounts_with_streams=tuple(Store(os.path.normpath(self.host.data_dir)).accounts()),
             certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
             settled=not self.pending and (self.runs(self.current) or (self.host.service == "none" and not self.varz)),
-            domain=str(changes.lowered(options.get("jetstream")).get("domain", "")),
+            domain=str(lowered(options.get("jetstream")).get("domain", "")),
+            files_digest=self.files_digest(),
         )
+
+    def files_digest(self) -> str:
+        """A digest of the config's files as they are on disk now."""
+        paths = self.current.files if self.current else [self.path]
+        return hashlib.sha256(repr([(path, files.read(path)) for path in paths]).encode()).hexdigest()
 
     def runs(self, document: Document | None, varz: JSON | None = None) -> bool:
         """Whether the server has loaded this config, which is the one on disk."""
@@ -124,8 +135,7 @@ class Server:
         if not varz or not document:
             return False
         if not varz.get("config_digest"):
-            newest = max(os.stat(path).st_mtime_ns for path in document.files)
-            return units.epoch_nanoseconds(varz["config_load_time"]) >= newest
+            return _loaded_after(varz, document.files)
         # Some versions leave variables out of their digest, so in doubt the server's own reading counts.
         return varz["config_digest"] == document.digest or varz["config_digest"] in self._test(self.path)[1]
 
@@ -134,43 +144,74 @@ class Server:
         text = self.order.text.encode()
         return {} if text == files.read(self.path) else {self.path: text}
 
-    def propose(self, changed: Mapping[str, bytes]) -> Proposal:
+    def propose(self, changed: Mapping[str, bytes], restart: bool = False) -> Proposal:
+        """What these files take. `restart` asks for one even where a reload looks enough."""
         document = self.parse(changed)
         if document is None:
             raise Failure("nats_server_settings holds something that the config format cannot express.")
         loaded = self.current if self.runs(self.current) else self.previous
         old, new = loaded.data if loaded else {}, document.data
-        self._refuse_moving_the_store(old, new)
-        reconnect = sorted({*changes.stale_leaves(old, new), *map(tuple, self.pending.get("reconnect", ()))})
         proposal = Proposal("none", (), tuple(self._diff(path, content) for path, content in changed.items()))
         if not self.varz:
+            self._refuse_losing_streams(old, new)
             action = "start" if self.host.service != "none" else "write" if changed else "none"
             return replace(proposal, action=action, reasons=("it is not running",))
-        running = Version.parse(self.varz["version"])
+        stale = self._stale_leaves(self.varz, old, new)
+        causes = self._restart_causes(self.varz, old, new, stale)
+        if causes or restart:
+            self._refuse_losing_streams(old, new)
+        users = changes.users_of(new)
+        proposal = replace(
+            proposal,
+            new_accounts=tuple(sorted(changes.accounts_of(new).keys() - changes.accounts_of(old).keys())),
+            server_id=self.varz["server_id"],
+            memory_bytes=_jetstream(self.varz, "stats").get("memory", 0),
+        )
+        reasons = causes or self._reload_causes(self.varz, old, document)
+        if self.host.service == "none" and reasons:
+            return replace(proposal, action="write" if changed else "none", reasons=tuple(reasons), waiting=True)
+        if causes or restart:
+            return replace(proposal, action="restart", reasons=tuple(reasons))
+        proposal = replace(proposal, reconnect=tuple(stale), shut_out=tuple(key for key in stale if key not in users))
+        if reasons:
+            return replace(proposal, action="reload", reasons=tuple(reasons))
+        return replace(proposal, action="write", reasons=("only comments changed",)) if changed else proposal
+
+    def _stale_leaves(self, varz: JSON, old: JSON, new: JSON) -> list[tuple[str, str]]:
+        if not (varz.get("leaf") or {}).get("port"):
+            return []
+        stale = {*changes.stale_leaves(old, new), *map(tuple, self.pending.get("reconnect", ()))}
+        # Someone else may have reloaded what an earlier run wrote. Only a start since then has closed the leaves.
+        can_close = self.order.additions is None or self.order.system
+        if can_close and self.previous and self.pending and not _loaded_after(varz, [self.path], "start"):
+            stale.update(changes.stale_leaves(self.previous.data, new))
+        return sorted(stale)
+
+    def _restart_causes(self, varz: JSON, old: JSON, new: JSON, stale: list[tuple[str, str]]) -> list[str]:
+        running, target = Version.parse(varz["version"]), self.version or self.host.install_version
         causes = [f"{key} cannot be reloaded" for key in changes.needing_restart(old, new, running)]
-        target = self.version or self.host.install_version
         if target and target != running:
             causes.insert(0, f"it runs {running}, and its binary is {target}")
-        in_force = self.varz.get("feature_flags") or {}
-        flags = changes.lowered(new).get("feature_flags") or {}
+        in_force, flags = varz.get("feature_flags") or {}, lowered(new).get("feature_flags") or {}
         if not causes and any(in_force.get(name, value) != value for name, value in flags.items()):
             causes.append("feature_flags cannot be reloaded")
-        unloaded = not self.runs(self.current) and (self.order.additions is None or "previous" in self.pending)
-        added = sorted(changes.accounts_of(new).keys() - changes.accounts_of(old).keys())
-        proposal = replace(
-            proposal, reconnect=tuple(reconnect), new_accounts=tuple(added), server_id=self.varz["server_id"]
-        )
-        if self.host.service == "none":
-            waiting = tuple(causes) or (("it has to be reloaded",) if changed or unloaded else ())
-            action = "write" if changed else "none"
-            return replace(proposal, action=action, reasons=waiting, reconnect=() if waiting else proposal.reconnect)
-        if causes:
-            return replace(proposal, action="restart", reasons=tuple(causes), reconnect=())
-        if changed or unloaded:
-            what = listing(changes.changed_settings(old, new))
-            reason = f"{what} changed" if what else "its files or certificates are newer than what it has loaded"
-            return replace(proposal, action="reload", reasons=(reason,))
-        return proposal
+        if stale and varz.get("leafnodes") and running < versions.KICKS_LEAVES:
+            leaves = listing(user for _account, user in stale)
+            causes.append(
+                f"{leaves} would keep the old permissions: before {versions.KICKS_LEAVES}, KICK finds no leaf"
+            )
+        return causes
+
+    def _reload_causes(self, varz: JSON, old: JSON, document: Document) -> list[str]:
+        causes = []
+        if old != document.data:
+            causes.append(f"{listing(changes.changed_settings(old, document.data)) or 'the spelling of keys'} changed")
+        elif not self.runs(self.current) and (self.order.additions is None or "previous" in self.pending):
+            causes.append("its files are newer than what it has loaded")
+        loaded = self.current if _loaded_after(varz, [self.path]) else self.previous
+        if loaded and certificates_in(loaded.root.source.text) != certificates_in(document.root.source.text):
+            causes.append("its certificates changed")
+        return causes
 
     def stage(self) -> Proposal:
         """The proposal, once the host's own binary has read a staged copy of the whole tree."""
@@ -183,18 +224,28 @@ class Server:
         if not passed:
             said = self.clean(said.replace(scratch, "")).strip()
             raise Failure(f"nats-server {self.version} refuses the new config, so nothing was written: {said}")
+        document = self.parse(changed)
+        for node, cause, fix, certain in startup.mistakes(document, self.version) if document else ():
+            if certain:
+                place = f"{node.source.name}:{node.line}"
+                raise Failure(f"the new config could not start, so nothing was written. {place}: {cause}. {fix}")
         return proposal
 
     def clean(self, text: str) -> str:
         return changes.server_error(text, self.secrets)
 
-    def is_hand_written(self) -> bool:
-        text = files.read(self.path)
-        return text is not None and not text.startswith(HEADER.encode())
+    def backup_path(self, path: str) -> str:
+        """Where to keep a file before it is replaced, without replacing another. Empty if the file is our own."""
+        text = files.read(path)
+        if text is None or text.startswith(HEADER.encode()):
+            return ""
+        names = (f"{path}.orig.{number}" if number else f"{path}.orig" for number in itertools.count())
+        return next(name for name in names if not os.path.lexists(name) or files.read(name) == text)
 
     def _staged(self, changed: Mapping[str, bytes], scratch: str) -> str:
-        files.write(scratch + self.path, self.order.text.encode())
-        return scratch + self.path
+        staged = scratch + os.path.normpath(self.path)
+        files.write(staged, self.order.text.encode())
+        return staged
 
     def _test(self, path: str) -> tuple[bool, str]:
         directory = os.path.dirname(self.path)
@@ -225,20 +276,35 @@ class Server:
         ]
         return path, before, "\n".join(marked) + "\n" if len(marked) == len(new.splitlines()) else after
 
-    def _refuse_moving_the_store(self, old: JSON, new: JSON) -> None:
-        """Each of these starts cleanly, and with none of the streams."""
-        before, after = (changes.lowered(changes.lowered(tree).get("jetstream")) for tree in (old, new))
-        store = str(before.get("store_dir", self.host.data_dir))
-        if not old or not glob.glob(os.path.join(glob.escape(store), "jetstream", "*", "streams", "*")):
-            return
-        if os.path.realpath(store) != os.path.realpath(after.get("store_dir", store)) and not os.path.isdir(
-            os.path.join(after["store_dir"], "jetstream")
-        ):
-            raise Failure(
-                f"its streams are in {store}. Set nats_server_data_dir to that, or copy them to the new place."
-            )
-        if bool(changes.lowered(old).get("cluster")) != bool(changes.lowered(new).get("cluster")):
-            raise Failure(
-                "it holds streams, which do not survive a change between a single server and a cluster. Check the "
-                "site's hosts; to make the change, back the streams up, remove them, and restore them afterwards."
-            )
+    def _refuse_losing_streams(self, old: JSON, new: JSON) -> None:
+        """The running server knows its store best, since flags and later edits are in no config that we have."""
+        working_directory = self.service.working_directory()
+        before = configured_store(old, working_directory)
+        after = configured_store(
+            new, os.path.dirname(self.path) if self.host.service == "process" else working_directory
+        )
+        if reported := _jetstream(self.varz, "config").get("store_dir"):
+            directory = os.path.dirname(os.path.normpath(os.path.join(working_directory, reported)))
+            is_clustered = bool(((self.varz or {}).get("cluster") or {}).get("cluster_port"))
+            # A cluster that only flags make stays one, unless we start the process.
+            if is_clustered and not before.clustered and old and self.host.service != "process":
+                after = replace(after, clustered=True)
+            before = replace(before, directory=directory, clustered=is_clustered)
+        elif not old:
+            # With neither a server nor a config to ask, the files can still show that they are encrypted.
+            before = replace(after, keys=())
+        elif not named_directory(old) and not is_enabled(lowered(old).get("jetstream")):
+            before = replace(before, directory=after.directory)
+        if self.service.keeps_its_store(bool(named_directory(new))):
+            after = replace(after, directory=before.directory)
+        refuse_losing_streams(before, after, _jetstream(self.varz, "stats").get("storage", 0))
+
+
+def _jetstream(varz: JSON | None, part: str) -> JSON:
+    return dict(((varz or {}).get("jetstream") or {}).get(part) or {})
+
+
+def _loaded_after(varz: JSON, paths: Iterable[str], event: str = "config_load_time") -> bool:
+    """Whether the server's last load, or another event of its VARZ, came after the last write to these files."""
+    written = [os.stat(path).st_mtime_ns for path in paths if os.path.exists(path)]
+    return units.epoch_nanoseconds(varz[event]) >= max(written, default=0)

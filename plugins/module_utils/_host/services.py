@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import time
@@ -36,6 +37,16 @@ class Service:
     def program_in_use(self) -> str:
         """The binary to go back to."""
         return ""
+
+    def working_directory(self) -> str:
+        """Where the server's relative paths start."""
+        with contextlib.suppress(OSError):
+            return os.readlink(f"/proc/{self.pid()}/cwd")
+        return os.path.dirname(self.host.config_file)
+
+    def keeps_its_store(self, is_named_in_config: bool) -> bool:
+        """Whether the next start uses the present store, by a flag or by a default that only the service knows."""
+        return not is_named_in_config
 
     def start(self, program: str) -> None:
         raise NotImplementedError
@@ -79,9 +90,13 @@ class Process(Service):
             return os.readlink(f"/proc/{self.pid()}/exe")
         return ""
 
+    def keeps_its_store(self, is_named_in_config: bool) -> bool:
+        return False
+
     def start(self, program: str) -> None:
         self._switch_to(program)
         os.makedirs(self.host.data_dir, 0o700, exist_ok=True)
+        os.makedirs(os.path.dirname(self.host.pid_file), exist_ok=True)
         with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
             self._child = subprocess.Popen(
                 [program, "-c", self.host.config_file],
@@ -95,11 +110,11 @@ class Process(Service):
         files.write(self.host.pid_file, str(self._child.pid).encode(), 0o644)
 
     def stop(self) -> None:
-        """Lame duck mode first: it hands leadership over and lets clients move."""
+        """Lame duck mode first: it hands leadership over and lets clients move. In it, the server ignores SIGTERM."""
         pid = self.pid()
         for number, seconds in (
             (signal.SIGUSR2, self.host.timeout / SECOND),
-            (signal.SIGTERM, 30),
+            (signal.SIGINT, 30),
             (signal.SIGKILL, 5),
         ):
             if pid and _command_of(pid):
@@ -122,6 +137,9 @@ class Systemd(Service):
     def program_in_use(self) -> str:
         return os.readlink(self.host.install_link) if self._switches() else ""
 
+    def keeps_its_store(self, is_named_in_config: bool) -> bool:
+        return not is_named_in_config or bool(re.search(r" --?(sd|store_dir)[ =]", self._property("ExecStart")))
+
     def start(self, program: str) -> None:
         self._switch_to(program)
         with contextlib.suppress(Failure):
@@ -134,6 +152,10 @@ class Systemd(Service):
             self._systemctl("stop")
 
     def reload(self) -> None:
+        if self._property("CanReload") == "no":
+            raise Failure(
+                f"the unit {self.host.service_name} cannot be reloaded. Add `ExecReload=/bin/kill -HUP $MAINPID` to it."
+            )
         self._systemctl("reload")
 
     def follow_log(self) -> Callable[[], str]:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import stat
 from collections.abc import Mapping
 from dataclasses import replace
 
+from .._core.conf.nodes import ConfigError
 from .._core.errors import Failure
 from .._core.servers.orders import Proposal
 from .._core.servers.splicing import outlined
 from .._core.splice.additions import Additions
+from .._core.splice.regions import without_regions
 from .._core.splice.run import splice, stage
+from . import files
 from .server import Server
 
 
@@ -19,11 +24,28 @@ class SplicedServer(Server):
             raise Failure(f"there is no nats-server at {self.program}. Set nats_server_binary.")
         return splice(self.path, None, self.environment, self.order.additions or Additions(), self.version)
 
-    def propose(self, changed: Mapping[str, bytes]) -> Proposal:
-        proposal, document = super().propose(changed), self.parse(changed)
+    def propose(self, changed: Mapping[str, bytes], restart: bool = False) -> Proposal:
+        proposal, document = super().propose(changed, restart), self.parse(changed)
         if not document or not self.current:
             return proposal
         return replace(proposal, spliced=outlined(document, self.current, self.version, self.host.name))
+
+    def backup_path(self, path: str) -> str:
+        """`<file>.bak`, unless that may be the owner's. From then on, it is a name that only we use."""
+        usual, own = f"{path}.bak", f"{path}.leafwright.bak"
+        is_free = not os.path.lexists(usual) or self._is_our_backup(usual, path)
+        return usual if is_free and not os.path.lexists(own) else own
+
+    def _is_our_backup(self, backup: str, path: str) -> bool:
+        """Whether it is a private file that differs from the config only between our markers."""
+        status = os.lstat(backup)
+        if (status.st_mode, status.st_uid) != (stat.S_IFREG | 0o600, os.geteuid()):
+            return False
+        try:
+            trees = (self.parse({path: files.read(backup) or b""}), self.current)
+            return len({without_regions(tree.sources[path]) for tree in trees if tree}) == 1
+        except ConfigError:
+            return False
 
     def _staged(self, changed: Mapping[str, bytes], scratch: str) -> str:
         return stage(self.path, changed, scratch, self.environment)

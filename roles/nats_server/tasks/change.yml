@@ -31,6 +31,12 @@
         step: roll
       throttle: 1
 
-- name: Set the flags and grants that waited for those restarts
+    - name: Find out whether another run came between
+      leafwright.nats.estate_host:
+        step: conclude
+      run_once: true # noqa: run-once[task]
+      register: nats_server_overtaken
+
+- name: Plan again, for what waited for those restarts or for another run
   ansible.builtin.include_tasks: main.yml
-  when: nats_estate_result.again and not ansible_check_mode
+  when: (nats_estate_result.again or nats_server_overtaken.again) and not ansible_check_mode

@@ -18,3 +18,8 @@
 - name: Change the servers that differ
   ansible.builtin.include_tasks: change.yml
   when: nats_estate_result.busy
+
+- name: Look for messages that would be stored twice
+  leafwright.nats.estate_host:
+    step: advise
+  run_once: true # noqa: run-once[task]

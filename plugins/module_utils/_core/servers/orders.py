@@ -14,12 +14,16 @@ from .hosts import Host
 
 @dataclass(frozen=True, repr=False)
 class Order:
-    """The whole config's `text`, or `additions` to a hand-written one. `system` stands in for a monitoring port."""
+    """The whole config's `text`, or `additions` to a hand-written one. `system` stands in for a monitoring port.
+
+    `files_digest` names the files as this run last saw them. The host changes no others.
+    """
 
     host: Host
     system: Login | None = None
     text: str = ""
     additions: Additions | None = None
+    files_digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Inspection:
     certificates: str = ""
     settled: bool = False
     domain: str = ""
+    files_digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,11 @@ class Spliced:
 
 @dataclass(frozen=True)
 class Proposal:
-    """`action` is none, write, start, reload or restart. A diff is a path with its redacted text before and after."""
+    """`action` is none, write, start, reload or restart. A diff is a path with its redacted text before and after.
+
+    `reconnect` has the leaves to close, and `shut_out` those among them that have no login any more. `waiting` says
+    that someone else has yet to reload or restart the server. `memory_bytes` is what its streams hold in memory.
+    """
 
     action: str
     reasons: tuple[str, ...] = ()
@@ -59,6 +68,17 @@ class Proposal:
     new_accounts: tuple[str, ...] = ()
     server_id: str = ""
     spliced: Spliced | None = None
+    shut_out: tuple[tuple[str, str], ...] = ()
+    waiting: bool = False
+    memory_bytes: int = 0
 
 
-CLASSES = (Order, Inspection, Proposal, Spliced, Host, Login, Additions, Noted, Version)
+@dataclass(frozen=True)
+class Applied:
+    """What a host did, and the digest of its files afterwards. Without a `proposal`, another run had changed them."""
+
+    proposal: Proposal | None
+    files_digest: str = ""
+
+
+CLASSES = (Order, Inspection, Proposal, Applied, Spliced, Host, Login, Additions, Noted, Version)

@@ -10,3 +10,8 @@ RECORD_PREFIX = "leafwright: "
 
 def record_in(text: str) -> list[str]:
     return re.findall(rf"^[ \t]*# {RECORD_PREFIX}([^\r\n]*)", text, re.MULTILINE)
+
+
+def certificates_in(text: str) -> list[str]:
+    """The record's lines about the TLS files, which are the only comments whose change takes a reload."""
+    return [line for line in record_in(text) if line.startswith("certificates ")]

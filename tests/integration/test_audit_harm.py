@@ -251,17 +251,18 @@ def test_an_unknown_flag_turns_nothing_on(start_server, flag, version):
     assert in_force == start_server(version=version).monitor("varz")["feature_flags"]
 
 
-@pytest.mark.parametrize("version", ["2.10.26", "2.11.11", "2.12.8", "2.14.6"])
-def test_a_reload_drops_the_jetstream_settings_that_only_flags_gave(tmp_path, version):
-    host = LocalHost(tmp_path, version)
+def test_a_reload_drops_the_jetstream_that_only_flags_gave(tmp_path, log_in):
+    host = LocalHost(tmp_path, "2.10.26")
     try:
         host.start_by_hand(accounts(), "-js", "-sd", str(tmp_path))
-        codes = {found.code for found in audit_together([outline_of(parse_file(host.config))])}
-        assert "jetstream_not_in_file" in codes
-        before = host.monitor()["jetstream"]
+        assert "jetstream_not_in_file" in {
+            found.code for found in audit_together([outline_of(parse_file(host.config))])
+        }
+        origin = log_in(host, "origin")
+        add_events(origin, 1)
         host.reload_by_hand()
-        print(before, host.monitor()["jetstream"], host.monitor("jsz"))
-        assert host.monitor()["jetstream"].get("config") != before["config"]
+        with pytest.raises((nats.errors.TimeoutError, nats.errors.NoRespondersError)):
+            run(origin.nc.request("$JS.API.STREAM.INFO.EVENTS", b"", 1))
     finally:
         host.close()
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import struct
 import subprocess
 import tempfile
@@ -189,6 +190,20 @@ def test_a_write_that_fails_half_way_leaves_the_files_and_the_server_as_they_wer
         hub.deploy(hub.splice(exporting("one")))
     assert (hub.config.read_bytes(), hub.monitor()["config_load_time"]) == (original, loaded)
     assert not (hub.directory / "nats.conf.pending").exists()
+
+
+def test_a_server_that_ends_during_its_reload_is_started_again(hub):
+    """2.12.8 panics at a reload that lacks a remote, which an owner's edit that is not loaded yet can bring."""
+    hub.set(binary=str(binary("2.12.8")))
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        remote = f'{{ url: "nats://127.0.0.1:{silent.getsockname()[1]}" }}'
+        hub.start_by_hand(f"{ACCOUNTS}\nleafnodes {{ remotes: [ {remote} ] }}")
+        hub.config.write_text(edited := hub.text(ACCOUNTS))
+        with pytest.raises(Failure, match=r"the server ended during its reload.*the server runs again"):
+            hub.deploy(hub.splice(exporting("one")))
+    assert hub.config.read_text() == edited
+    assert hub.monitor("healthz")["status"] == "ok"
 
 
 def test_a_host_writes_only_over_the_files_that_were_inspected(hub):

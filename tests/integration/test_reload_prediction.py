@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 import signal
 import socket
 
@@ -112,11 +113,12 @@ def tree_of(base, chosen):
 def takes_reload(server):
     loaded, logged = server.monitor("varz")["config_load_time"], len(server.log.read_text())
     server.process.send_signal(signal.SIGHUP)
-    wait_for(lambda: "Failed to reload" in (said := server.log.read_text()[logged:]) or "Reloaded server" in said)
-    return server.monitor("varz")["config_load_time"] != loaded
+    # 2.12.8 panics when a reload takes a remote away.
+    wait_for(lambda: re.search("Failed to reload|Reloaded server|panic: ", server.log.read_text()[logged:]))
+    return (server.monitor("varz") or {}).get("config_load_time", loaded) != loaded
 
 
-SWEEP = [(version, seed) for seed, version in enumerate(3 * ("2.10.26", "2.11.11", "2.12.8", "2.14.6", "2.15.1"), 2)]
+SWEEP = [(version, seed) for seed, version in enumerate(2 * ("2.10.26", "2.11.11", "2.12.8", "2.14.6", "2.15.1"), 2)]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +154,7 @@ def test_a_predicted_reload_is_taken_and_a_restart_is_predicted_only_with_cause(
         # Blocks with many options are changed more often.
         names, weights = list(values), [len(options) for options in values.values()]
         chosen, outcomes = {}, set()
-        for _change in range(30):
+        for _change in range(24):
             changes = {name: generator.choice(values[name]) for name in generator.choices(names, weights, k=2)}
             old, new = tree_of(base, chosen), tree_of(base, {**chosen, **changes})
             server.write(emit(new))

@@ -53,6 +53,7 @@ class Rollout:
         proposal = server.propose(changed, restart)
         if proposal.action == "restart" and not restart:
             return proposal
+        pid = self._service.pid()
         try:
             self._write(changed, proposal)
             document = server.parse({})
@@ -60,6 +61,8 @@ class Rollout:
         except (Failure, OSError) as error:
             self._restore_files()
             raise Failure(f"{self._said(error)} The files are as they were, and the server was left alone.") from None
+        if refusal and self._service.pid() != pid:
+            raise Failure(f"the server ended during its reload; see its log. {self._go_back(was_running=True)}")
         if refusal:
             self._restore_files()
             return replace(proposal, action="restart", reasons=(f"it refused the reload: {refusal}",))
@@ -150,7 +153,7 @@ class Rollout:
     def _reload(self, document: Document | None) -> str:
         """The server's reason, if it refused. A signal and systemctl both report success either way."""
         server, monitor, log = self._server, self._server.monitor(document), self._follow_log(document)
-        loaded_at = (server.varz or {}).get("config_load_time")
+        loaded_at, pid = (server.varz or {}).get("config_load_time"), self._service.pid()
 
         def took() -> bool:
             varz = monitor.varz()
@@ -164,8 +167,8 @@ class Rollout:
         except (Failure, OSError):
             if not wait_until(took, _FAILED_RELOAD_SECONDS):
                 raise
-        wait_until(lambda: took() or refusal(), _RELOAD_SECONDS)
-        if took():
+        wait_until(lambda: took() or refusal() or self._service.pid() != pid, _RELOAD_SECONDS)
+        if took() and self._service.pid() == pid:
             return ""
         return server.clean(refusal().partition("configuration: ")[2]) or "it kept its old config; see its log"
 

@@ -184,6 +184,55 @@ def test_each_mistake_gets_its_code_and_no_other(text, version, expected):
     assert {code for code, _severity, _subject in faults(text, version)} == {expected} - {None}
 
 
+@pytest.mark.parametrize(
+    ("exported", "imported", "code"),
+    [
+        ("$JS.API.>", [], "single_response"),
+        ("$JS.API.>", ["$JS.API.STREAM.INFO.*"], "single_response"),
+        ("$JS.API.CONSUMER.MSG.NEXT.EVENTS.*", [], "single_response"),
+        (FC_V1, [], "v1_only"),
+    ],
+)
+def test_what_nobody_imports_cannot_stall_and_gets_a_note(exported, imported, code):
+    findings = audit(parse_text(JS + accounts([exported], imported)), target("2.16"))
+    assert [found.severity for found in findings if found.code == code] == ["note"]
+
+
+def test_a_shared_domain_is_right_for_a_cluster_and_for_a_leaf_that_extends_its_hub():
+    open_hub = HUB + hub([">"], [">"])
+    assert together(hub=open_hub, edge=HUB + leaf()) == {("edge", "shared_domain", "error")}
+    assert together(hub=open_hub, edge=HUB + leaf() + "system_account: SHOP").isdisjoint(
+        {("edge", "shared_domain", "error")}
+    )
+    node = LEAF + leaf() + 'server_name: n\ncluster { name: edge, port: 6222, routes: [ "nats://other:6222" ] }'
+    assert together(hub=open_hub, one=node, two=node) == set()
+
+
+def test_a_binding_of_leaves_without_a_login_is_an_error_unless_each_leaf_that_was_read_has_one():
+    bound = HUB + hub(requests("HUB"), REPLIES).replace('7422"', '7422", authorization { account: MAIN }')
+    assert faults(bound, "2.12") == {("leaf_without_login", "error", "")}
+    assert faults(bound, "2.11") == {("leaf_without_login", "warning", "")}
+    assert together(hub=bound, edge=LEAF + leaf()) == {("hub", "leaf_without_login", "warning")}
+
+
+@pytest.mark.parametrize(
+    ("listens", "more", "remote", "doubled"),
+    [
+        ("events.>", {}, "", ["events.*"]),
+        ("events.>", {"filter_subject": "events.eu"}, "", ["events.eu"]),
+        ("events.us", {"filter_subject": "events.eu"}, "", []),
+        ("local.>", {}, "", []),
+        ("events.>", {}, 'deny_exports: "events.>"', ["events.*"]),
+        ("events.>", {}, 'deny_exports: "events.>", deny_imports: "events.>"', []),
+    ],
+)
+def test_only_what_is_both_copied_and_heard_is_stored_twice(listens, more, remote, doubled):
+    configs = estate(hub=HUB + hub([">"], [">"]), edge=LEAF + leaf(remote=remote))
+    copy = LiveStream("hub", "MAIN", {**source("$JS.LEAF.API", **more), "subjects": [listens]})
+    origin = LiveStream("edge", "SHOP", {"name": "EVENTS", "subjects": ["events.*"]})
+    assert [found.subject for found in audit_streams(configs, [copy, origin])] == doubled
+
+
 def test_a_leaf_is_judged_against_its_hub():
     narrowed = HUB + hub(requests("HUB"), NARROW)
     assert together(hub=narrowed, edge=LEAF + leaf()) == {("hub", "narrow_reply", "error")}

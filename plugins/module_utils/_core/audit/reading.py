@@ -130,7 +130,7 @@ class _Reading:
         if jetstream and has_jetstream and not server.node("jetstream"):
             message = (
                 f"Account {name} enables JetStream, but the file has no jetstream block of its own. "
-                "If command-line flags enable it, a reload can drop their settings."
+                "If command-line flags enable it, a reload before 2.10.28 drops their settings."
             )
             self._report(
                 "jetstream_not_in_file", jetstream, message, 'Add at the top level:\n  jetstream { store_dir: "…" }'

@@ -80,6 +80,17 @@ def test_a_take_over_finds_the_store_however_it_is_named(hub, connect, monkeypat
     assert connect(hub.url).numbers("KEPT") == list(range(9))
 
 
+def test_a_stopped_servers_store_is_found_in_a_config_whose_variables_are_unknown(hub, connect, monkeypatch):
+    with monkeypatch.context() as unit:
+        unit.setenv("LIMIT_OF_THE_UNIT", "10")
+        hub.start_by_hand(f'jetstream {{ store_dir: "{hub.directory}/old" }}\nmax_connections: $LIMIT_OF_THE_UNIT')
+    store_nine(connect(hub.url))
+    assert hub.step("inspect", hub.whole()).accounts_with_streams == ("$G",)
+    hub.stop_by_hand()
+    with pytest.raises(Failure, match=r"its streams are in \S+/old"):
+        hub.deploy(hub.whole())
+
+
 def test_a_store_moves_only_to_a_copy_that_has_every_message(hub, connect):
     hub.start_by_hand(f'jetstream {{ store_dir: "{hub.directory}/old" }}')
     store_nine(connect(hub.url))

@@ -33,6 +33,16 @@ from .services import service_of
 from .store import Store, configured_store, named_directory, refuse_losing_streams
 
 
+class _AnyVariable(dict[str, str]):
+    """An environment in which every variable is set, to read the rest of a config whose own one is not known."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> str:
+        return "unknown"
+
+
 class Server:
     """While a change is under way, `<config>.pending` holds the files from before it and the leaves to reconnect.
 
@@ -110,6 +120,7 @@ class Server:
         text = files.read(self.path) or b""
         options = lowered(self.current.data if self.current else {}, "server")
         written = options.get("feature_flags") or {}
+        stores = [Store(path) for path in (os.path.normpath(self.host.data_dir), self._reported_store()) if path]
         certificates = [files.read(path) or b"" for path in (self.host.tls_cert_file, self.host.tls_ca_file) if path]
         return Inspection(
             version=self.version,
@@ -117,7 +128,7 @@ class Server:
             flags=(self.varz.get("feature_flags") or {}) if self.varz else written,
             text_digest=hashlib.sha256(text).hexdigest(),
             record=tuple(record_in(decode(text))),
-            accounts_with_streams=tuple(Store(os.path.normpath(self.host.data_dir)).accounts()),
+            accounts_with_streams=tuple(sorted({account for store in stores for account in store.accounts()})),
             certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
             settled=not self.pending and (self.runs(self.current) or (self.host.service == "none" and not self.varz)),
             domain=str(lowered(options.get("jetstream")).get("domain", "")),
@@ -276,15 +287,23 @@ class Server:
         ]
         return path, before, "\n".join(marked) + "\n" if len(marked) == len(new.splitlines()) else after
 
+    def _reported_store(self) -> str:
+        """The store directory of the running server, if it has one."""
+        inner = _jetstream(self.varz, "config").get("store_dir")
+        return os.path.dirname(os.path.normpath(os.path.join(self.service.working_directory(), inner))) if inner else ""
+
     def _refuse_losing_streams(self, old: JSON, new: JSON) -> None:
         """The running server knows its store best, since flags and later edits are in no config that we have."""
         working_directory = self.service.working_directory()
         before = configured_store(old, working_directory)
+        if not old:
+            with contextlib.suppress(ConfigError):
+                old = parse_file(self.path, _AnyVariable(self.environment)).data
+                before = replace(configured_store(old, working_directory), keys=())
         after = configured_store(
             new, os.path.dirname(self.path) if self.host.service == "process" else working_directory
         )
-        if reported := _jetstream(self.varz, "config").get("store_dir"):
-            directory = os.path.dirname(os.path.normpath(os.path.join(working_directory, reported)))
+        if directory := self._reported_store():
             is_clustered = bool(((self.varz or {}).get("cluster") or {}).get("cluster_port"))
             # A cluster that only flags make stays one, unless we start the process.
             if is_clustered and not before.clustered and old and self.host.service != "process":

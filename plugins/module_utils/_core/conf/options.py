@@ -19,6 +19,7 @@ _ALIASES = {
         "store_dir storedir",
         "http_port monitor_port",
         "host net",
+        "resolver account_resolver accounts_resolver",
         "websocket ws",
         "log_file logfile",
         "pid_file pidfile",

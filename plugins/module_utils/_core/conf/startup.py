@@ -54,7 +54,8 @@ class _Config:
             if node.data not in (*self._accounts, GLOBAL_ACCOUNT, self._system, ""):
                 yield self._undefined(node, str(node.data))
         system = self._server.node("system_account")
-        if system and system.data not in (*self._accounts, GLOBAL_ACCOUNT, DEFAULT_SYSTEM_ACCOUNT, ""):
+        defined = (*self._accounts, GLOBAL_ACCOUNT, DEFAULT_SYSTEM_ACCOUNT, "")
+        if system and system.data not in defined and not self._server.node("resolver"):
             yield self._undefined(system, str(system.data))
         if self._has_jetstream and (enabled := self._jetstream_of(self._system)):
             yield Mistake(enabled, f"The system account {self._system} enables JetStream", "Delete this line.")

@@ -55,6 +55,7 @@ class Inputs:
     limit: frozenset[str]
     strays: Mapping[str, str]
     secret: Any
+    previous_secret: Any
     credentials: Any
     options: JSON
 
@@ -79,7 +80,7 @@ class Inputs:
     @cached_property
     def logins(self) -> Logins:
         hand_written = {site.name for site in self.topology.sites.values() if site.servers or self.is_spliced(site)}
-        return Logins(self.topology, self.secret, self.credentials, hand_written)
+        return Logins(self.topology, self.secret, self.credentials, hand_written, self.previous_secret)
 
     @cached_property
     def in_limit(self) -> set[str]:
@@ -119,7 +120,8 @@ class Inputs:
                         raise
                     continue
                 if login:
-                    found[place] = self._endpoint(site, login)
+                    endpoint, previous = self._endpoint(site, login), self.logins.previous_account(place)
+                    found[place] = replace(endpoint, previous_login=previous) if previous else endpoint
         return found
 
     def _hosts_of(self, site: Site) -> list[Host]:
@@ -176,7 +178,7 @@ class Reader:
         return options
 
     def inputs(self) -> Inputs:
-        given = self._values(self._vars, ("nats_topology", "nats_secret", "nats_credentials"))
+        given = self._values(self._vars, ("nats_topology", "nats_secret", "nats_secret_previous", "nats_credentials"))
         if given.get("nats_topology") is None:
             raise Failure("nats_topology is not set. Declare it in group_vars/all, or pass it with -e @FILE.")
         matches: dict[tuple[str, ...], Sequence[str]] = {}
@@ -209,6 +211,7 @@ class Reader:
             self._limit(hosts),
             self._strays(given["nats_topology"]),
             given.get("nats_secret"),
+            given.get("nats_secret_previous"),
             given.get("nats_credentials"),
             self.options(),
         )

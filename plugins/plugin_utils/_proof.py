@@ -6,13 +6,12 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.dispatch import Dispatcher, Trouble
 from ..module_utils._client.verification import Verification
 from ..module_utils._core.errors import listing
-from ..module_utils._core.jetstream.estate_planner import looks_for
+from ..module_utils._core.jetstream.estate_planner import looks_to_read
 from ..module_utils._core.objects import Place
 from ..module_utils._core.pictures.page import html_report
 from ..module_utils._core.shapes import JSON
@@ -30,7 +29,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     if check_mode and notes.get("unapplied"):
         return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
     topology, options = inputs.topology, inputs.options
-    looks = {place: replace(look, per_subject={}) for place, look in looks_for(topology, False).items()}
+    looks = looks_to_read(topology)
     verification = Verification(
         topology, dispatcher, {p: look for p, look in looks.items() if p.site in inputs.in_sight}
     )

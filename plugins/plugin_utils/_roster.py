@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..module_utils._client.dispatch import Dispatcher
-from ..module_utils._core.jetstream.estate_planner import looks_for
+from ..module_utils._core.jetstream.estate_planner import looks_to_read
 from ..module_utils._core.jetstream.live import Live
 from ..module_utils._core.jetstream.members import known_members
 from ._inputs import Inputs
@@ -18,7 +18,7 @@ def with_absent_members(inputs: Inputs, dispatcher: Dispatcher, recorded: Mappin
         return inputs
     looks = {
         place: look
-        for place, look in looks_for(topology, prune=False).items()
+        for place, look in looks_to_read(topology).items()
         if topology.sites[place.site].is_hub and place in dispatcher.endpoints
     }
     # A hub that does not answer is reported by the work that follows.

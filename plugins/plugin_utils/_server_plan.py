@@ -19,6 +19,7 @@ from ..module_utils._core.jetstream.live import Live
 from ..module_utils._core.objects import Place
 from ..module_utils._core.servers import record
 from ..module_utils._core.servers.flags import Node, Nodes
+from ..module_utils._core.servers.kept_logins import kept_on_previous
 from ..module_utils._core.servers.lingering import lingering
 from ..module_utils._core.servers.orders import Inspection, Order
 from ..module_utils._core.servers.rendering import Rendering
@@ -101,6 +102,8 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             problems.add(str(place), trouble.message)
     nodes = _nodes(inputs, inspections, live, check_mode, problems)
     _check_sites(inputs, inspections, problems)
+    deployed = {name: found.logins for name, found in inspections.items()}
+    inputs.logins.on_previous = kept_on_previous(topology, inputs.logins, deployed, problems)
     problems.raise_any()
 
     writable = inputs.in_limit - offline.keys()
@@ -112,6 +115,7 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     EstatePlanner(topology, expected, writable, foreign, prune, standings=standings).plan.problems.raise_any()
 
     warnings = [f"{site} is offline, and stays as it is: {reason}" for site, reason in offline.items()]
+    warnings += problems.warnings
     if not notes.get("planned"):
         # A later pass of this run would find its own work in the records.
         warnings += drain_retired(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)

@@ -2,8 +2,10 @@
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._client import convergence
 from tests.support.client import LOAD
-from tests.support.topologies import add_link, fleet
+from tests.support.estate import derived_password
+from tests.support.topologies import add_link, fleet, hub_and_leaves
 from tools.loopback import wait_for
 
 pytestmark = pytest.mark.matrix
@@ -81,3 +83,52 @@ def test_a_copy_that_is_handed_to_another_topology_keeps_the_first_ones_link(est
     client.publish("feed.x")
     assert not estate.deploy().changed
     assert client.numbers("C-feed") == list(range(LOAD))
+
+
+def test_two_runs_that_each_add_a_source_keep_both(direct, monkeypatch):
+    topology = direct.topology = {"sites": hub_and_leaves(), "streams": {"hub/A/ALL": {}}, "links": {}}
+    for edge in ("one", "two"):
+        topology["streams"][f"{edge}/L/OUT"] = {"subjects": [edge]}
+        topology["links"][edge] = {"from": f"{edge}/L/OUT", "to": "hub/A/ALL"}
+    direct.start()
+    direct.converge(["hub"])
+    carry_out = convergence.carry_out
+
+    def overtaken(plan, dispatcher):
+        monkeypatch.undo()
+        direct.converge(["hub", "two"])
+        carry_out(plan, dispatcher)
+
+    monkeypatch.setattr(convergence, "carry_out", overtaken)
+    direct.converge(["hub", "one"])
+    for edge in ("one", "two"):
+        direct.client(f"{edge}/L").publish(edge)
+    direct.client("hub/A").wait_for_count("ALL", 2 * LOAD)
+
+
+def test_a_new_secret_leaves_an_edge_outside_the_run_working(estate):
+    fleet(estate, "s1", "s2")
+    estate.deploy()
+    old, written = estate.variables["nats_secret"], estate.config("hub").read_text()
+    away = estate.client("s2/SHOP")
+    estate.variables["nats_secret"] = "a new secret, long and random enough"
+    for limit in ("hub,s1", "s1"):
+        assert "Set nats_secret_previous" in " ".join(estate.deploy("--limit", limit, ok=False).output.split())
+    assert estate.config("hub").read_text() == written
+
+    estate.variables["nats_secret_previous"] = old
+    connection = estate.leaf_ids("hub")["leaf-s2.SHOP"]
+    output = estate.deploy("--limit", "hub,s1", "--diff", nats_verify_timeout=150).output
+    assert derived_password("leaf/s2/SHOP/0", old) not in output
+    assert estate.leaf_ids("hub")["leaf-s2.SHOP"] == connection
+    assert derived_password("leaf/s1/SHOP/0", old) not in estate.config("hub").read_text()
+    away.publish("sales.s2")
+    estate.client("hub/A").wait_for_count("SALES", LOAD)
+    estate.play("verify")
+    assert not estate.deploy("--limit", "hub").changed
+    assert "nats_secret_previous" in estate.deploy("--limit", "hub", ok=False, nats_secret_previous="").output
+
+    estate.deploy(nats_verify_timeout=150)
+    del estate.variables["nats_secret_previous"]
+    assert not estate.deploy("--limit", "hub").changed
+    assert derived_password("leaf/s2/SHOP/0", old) not in estate.config("hub").read_text()

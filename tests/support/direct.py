@@ -9,7 +9,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._client.verificati
 from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint
 from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Problems
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.estate_planner import looks_for
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.estate_planner import looks_to_read
 from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
 from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import read_host
@@ -77,7 +77,7 @@ class DirectEstate(Estate):
         overall = {"timeout": timeout * SECOND, **thresholds}
         links = [(link, Thresholds(**{**overall, **link.thresholds})) for link in topology.present_links]
         with self._dispatcher(topology, topology.sites) as dispatcher:
-            judgements, _readers = Verification(topology, dispatcher, looks_for(topology, False)).run(links)
+            judgements, _readers = Verification(topology, dispatcher, looks_to_read(topology)).run(links)
         return {
             link.name: link_entry(link, judgement, passes(judgement.verdict, limits))
             for (link, limits), judgement in zip(links, judgements)

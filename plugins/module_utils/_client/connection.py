@@ -132,7 +132,8 @@ class Connection:
 
     async def open(self) -> None:
         """Try each server once. The library's own retries would hide the cause for two minutes."""
-        attempts = [self._options(login) for login in _readings(self.endpoint.login)]
+        logins = [*_readings(self.endpoint.login), *filter(None, [self.endpoint.previous_login])]
+        attempts = [self._options(login) for login in logins]
         failures = []
         for url, options in itertools.product(self.endpoint.servers, attempts):
             self._client, self._errors = self._module.Client(), []

@@ -10,7 +10,7 @@ from .._core import versions
 from .._core.errors import Failure, Problems, listing
 from .._core.jetstream.estate_planner import EstatePlanner, looks_for
 from .._core.jetstream.live import Live
-from .._core.jetstream.plan import Change
+from .._core.jetstream.plan import Change, Plan
 from .._core.objects import Address, Place
 from .._core.servers import compatibility
 from .._core.servers.flags import Node
@@ -22,9 +22,10 @@ from .dispatch import Dispatcher, Trouble
 from .draining import drain
 from .execution import carry_out
 from .standings import find_standings
+from .survey import OVERTAKEN
 
-# A repair and a hand-over take two rounds each. One that still wants more would be a fault of ours, and must not loop.
-_MOST_ROUNDS = 6
+# A repair and a hand-over take two rounds each, and a drain or another run that comes between takes one.
+_MOST_ROUNDS = 12
 
 
 @dataclass
@@ -100,14 +101,24 @@ def converge(
             if leaving and not check_mode:
                 # The wait may have been long, so the plan is made anew.
                 continue
-        result.changes += planner.plan.changes
         result.warnings = list(dict.fromkeys([*result.warnings, *planner.plan.warnings]))
         result.unfinished = list(planner.continuity.unfinished.values())
-        if not check_mode:
-            carry_out(planner.plan, dispatcher)
-        if check_mode or not planner.plan.again:
+        is_done = check_mode or (_carried_out(planner.plan, dispatcher) and not planner.plan.again)
+        result.changes += planner.plan.changes
+        if is_done:
             return result
-    raise Failure("a hand-over or a repair did not finish. Run this again.", changed=True)
+    raise Failure("the links did not come to rest. Run this again, while no other run changes them.", changed=True)
+
+
+def _carried_out(plan: Plan, dispatcher: Dispatcher) -> bool:
+    """False if another run has changed a copy's sources since the plan was made."""
+    try:
+        carry_out(plan, dispatcher)
+    except Failure as failure:
+        if failure.fields.get("cause") != OVERTAKEN:
+            raise
+        return False
+    return True
 
 
 def drain_retired(

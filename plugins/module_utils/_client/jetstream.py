@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import base64
-import hashlib
 import json
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-from .._core import names, units
+from .._core import names
 from .._core.errors import Failure, listing
 from .._core.needs import API
 from .._core.shapes import JSON
@@ -39,16 +36,6 @@ class ApiError(Failure):
         super().__init__(
             f"the server said: {error.get('description')} (error {self.code}).{advice}", err_code=self.code
         )
-
-
-@dataclass(frozen=True)
-class Stored:
-    """What is needed of a stored message, without its payload."""
-
-    sequence: int
-    time: int
-    headers: dict[str, str]
-    digest: str
 
 
 class JetStream:
@@ -161,16 +148,6 @@ class JetStream:
         for page in await together(self.call(api, {**(query or {}), "offset": offset}) for offset in offsets):
             items += page.get(key) or ()
         return items
-
-    async def message(self, stream: str, query: JSON) -> Stored | None:
-        answer = await self.call(f"STREAM.MSG.GET.{stream}", query, absent=[MESSAGE_NOT_FOUND, STREAM_NOT_FOUND])
-        if not answer:
-            return None
-        message = answer["message"]
-        lines = base64.b64decode(message.get("hdrs", "")).decode(errors="replace").split("\r\n")[1:]
-        headers = {name: value.strip(" ") for name, _colon, value in (line.partition(":") for line in lines) if name}
-        digest = hashlib.sha256(message.get("data", "").encode()).hexdigest()[:16]
-        return Stored(message["seq"], units.epoch_nanoseconds(message["time"]), headers, digest)
 
 
 def _leaderless(api: str, answer: JSON) -> list[str]:

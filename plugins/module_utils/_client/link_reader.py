@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .._core.history.tracking import own_subjects
 from .._core.history.trail import Message, Tracked
-from .._core.jetstream import sources
+from .._core.jetstream import marks, sources
 from .._core.shapes import JSON
 from .connection import IN_FLIGHT, together
 from .messages import Messages
@@ -34,7 +34,7 @@ class LinkReader:
         self._identities = {sources.identity(tracked.source), sources.identity({**tracked.source, "consumer": None})}
         self.patterns = (">",) if self.is_sole or config.get("subject_transform") else tracked.subjects
         self.lowest, self.highest = max(state["first_seq"], tracked.after + 1), state["last_seq"]
-        self.reaches_start = state["first_seq"] <= max(tracked.after + 1, config.get("first_seq", 0))
+        self.reaches_start = state["first_seq"] <= max(tracked.after + 1, marks.first_ever(info))
         # Whether a message of another feed has turned up under the link's subjects.
         self.met_others = False
 

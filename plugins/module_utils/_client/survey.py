@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from dataclasses import dataclass, replace
 
 from .._core import names, units
 from .._core.errors import Failure
-from .._core.jetstream import configs, marks, sources, trials
+from .._core.jetstream import configs, sources, trials
 from .._core.jetstream.live import Live, Look
 from .._core.jetstream.plan import Step
 from .._core.shapes import JSON
 from . import closer_look
 from .connection import Connection, together
 from .jetstream import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
-from .positions import last_copied
 
-_HANDOVER_SEARCH = 100_000
+OVERTAKEN = "overtaken"
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,7 @@ async def survey(connection: Connection, look: Look) -> Live:
     parents = [
         n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"
     ]
-    copies = [name for name in look.handovers if name in streams]
-    live = replace(
-        live,
-        consumers=dict(zip(parents, await together(map(api.consumers, parents)))),
-        positions=dict(zip(copies, await together(_positions(api, streams[n], look.handovers[n]) for n in copies))),
-    )
+    live = replace(live, consumers=dict(zip(parents, await together(map(api.consumers, parents)))))
     if look.planning:
         if look.streams is not None:
             live = await closer_look.with_origins(api, live, look)
@@ -82,6 +75,8 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
     try:
         if step.replaces:
             step = await _make_way(api, step)
+        if step.expects and await _is_overtaken(api, step):
+            return {"msg": f"{step.label}: its sources changed meanwhile. Run this again.", "cause": OVERTAKEN}
         gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND) if step.api.split(".")[1] == "DELETE" else ()
         answer = await api.call(step.api, step.body, absent=gone)
     except Failure as failure:
@@ -94,6 +89,12 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
             said = f"{server} did not keep what was declared: {stored}"
             return {"msg": f"{step.label}: {said}. Remove or change that, or upgrade the server."}
     return None
+
+
+async def _is_overtaken(api: JetStream, step: Step) -> bool:
+    """An update sends the whole list of sources, and would drop one that another run has just added."""
+    info = await api.call(f"STREAM.INFO.{(step.body or {})['name']}")
+    return sources.summary(info["config"]) != step.expects
 
 
 async def _make_way(api: JetStream, step: Step) -> Step:
@@ -124,28 +125,3 @@ async def _overlapping(api: JetStream, subject: str) -> dict[str, JSON]:
         if failure.fields.get("cause") != "permission":
             raise
         return {}
-
-
-async def _positions(api: JetStream, info: JSON, durable_sources: tuple[JSON, ...]) -> dict[str, int]:
-    """Positions of the sources that a durable is about to take over from."""
-    wanted = {(source["name"], sources.api_prefix(source)) for source in durable_sources}
-    candidates = [source for source in info["config"].get("sources") or () if not sources.durable_of(source)]
-    attached = [source for source in candidates if (source["name"], sources.api_prefix(source)) in wanted]
-    detached = list(marks.handovers(info).values())
-    if not attached and not detached:
-        return {}
-    most = _HANDOVER_SEARCH
-    if detached:
-        # Messages that were on their way at the detachment may still be stored.
-        await asyncio.sleep(1)
-        info = await api.call(f"STREAM.INFO.{info['config']['name']}")
-        arrived = info["state"]["last_seq"] - min(handover.last_seq for handover in detached)
-        most = arrived + (_HANDOVER_SEARCH if attached else 1000)
-    positions = {
-        sources.identity(source): state["seq"]
-        for source in attached
-        if (state := sources.state_of(info, source)) and "seq" in state
-    }
-    searched = {sources.identity(source) for source in (*attached, *(one.source for one in detached))} - set(positions)
-    found = await last_copied(api, info, searched, most)
-    return {**{identity: position for identity, (position, _digest) in found.items()}, **positions}

@@ -76,14 +76,16 @@ class Verification:
         open_cases = self._still_reachable(cases)
         self._publish_tests(open_cases)
         read = self._probe(open_cases, readers)
-        elapsed = 0.0
+        elapsed, watching_since = 0.0, self._dispatcher.once(time.monotonic)
         while open_cases:
             if elapsed:
                 self._probe([case for case in open_cases if case.evidence.crossing.silent])
             self._observe(open_cases, max(WINDOW_SECONDS, min(elapsed / 4, 15)))
             elapsed = self._dispatcher.once(time.monotonic) - started
+            watched_for = int((started + elapsed - watching_since) * units.SECOND)
             waiting = []
             for case in self._still_reachable(open_cases):
+                case.evidence = replace(case.evidence, watched_for=watched_for)
                 case.judgement = judge(case.evidence, case.thresholds)
                 if not case.judgement.final and elapsed * units.SECOND < case.thresholds.timeout:
                     waiting.append(

@@ -83,6 +83,7 @@ async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
                 position=ended[index],
                 stored_more=last[name]["state"]["last_seq"] > first[name]["state"]["last_seq"],
                 full=_is_full(last[name]) and last[name]["state"]["last_seq"] == first[name]["state"]["last_seq"],
+                idle_for=state.get("active", -1),
             )
         )
     return results

@@ -29,3 +29,5 @@ class Endpoint:
     timeout: float = 10
     api_prefix: str = "$JS.API"
     inbox_prefix: str = "_INBOX"
+    # Tried if the server refuses `login`.
+    previous_login: Login | None = None

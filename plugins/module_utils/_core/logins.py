@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import hmac
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import names
 from .access import Login
@@ -16,6 +16,7 @@ from .topology.definition import PLACE
 from .topology.model import Site, Topology
 from .topology.sites import for_member
 
+_REMEMBERED_ROTATIONS = 20
 # The server's spellings of the key.
 _PERMISSIONS = ("permissions", "permission", "authorization")
 _FILLED = Text(r"[\s\S]+", "this is empty. Check the variable or the credential that it comes from.")
@@ -54,16 +55,29 @@ def derive(secret: str, purpose: str) -> str:
     return hmac.new(key, purpose.encode() + b"\x01", hashlib.sha256).hexdigest()[:48]
 
 
+class Derivation(NamedTuple):
+    """A derived login's user and purpose, and its purposes before each rotation."""
+
+    user: str
+    purpose: str
+    earlier: tuple[str, ...] = ()
+
+
 class Logins:
     """A fleet's name in a key stands for each member that has no entry of its own.
 
     `hand_written` are the sites whose users someone else defines, so that no login can be derived for them.
+    `on_previous` are the purposes that are still derived from the `previous` secret.
     """
 
-    def __init__(self, topology: Topology, secret: Any, credentials: Any, hand_written: Collection[str]) -> None:
+    def __init__(
+        self, topology: Topology, secret: Any, credentials: Any, hand_written: Collection[str], previous: Any = None
+    ) -> None:
         problems = Problems()
         self._sites, self._hand_written = topology.sites, hand_written
         self._secret = "" if secret in (None, "") else TEXT.read(secret, "nats_secret", problems)
+        self._previous = "" if previous in (None, "") else TEXT.read(previous, "nats_secret_previous", problems)
+        self.on_previous: Collection[str] = ()
         given = CREDENTIALS.read(credentials or None, "nats_credentials", problems)
         self._given: JSON = {} if given is INVALID else given
         for section, entries in self._given.items():
@@ -81,23 +95,45 @@ class Logins:
             return None
         return self._derived(names.account_user(place), f"account/{place}", f"accounts.{place}")
 
+    def previous_account(self, place: Place) -> Login | None:
+        """What a server that has not been deployed since nats_secret changed still takes."""
+        if not self._previous or self._listed("accounts", place) is not None:
+            return None
+        return Login(names.account_user(place), self.password(f"account/{place}", previous=True))
+
+    def password(self, purpose: str, previous: bool = False) -> str:
+        """Empty if that secret is not set."""
+        secret = self._previous if previous else self._secret
+        return derive(secret, purpose) if secret else ""
+
+    def leaf_derivation(self, place: Place) -> Derivation | None:
+        """None for a login that is not derived."""
+        if self._listed("leaves", place) is not None or self._sites[place.site].hub in self._hand_written:
+            return None
+        rotation = self._listed("rotations", place) or 0
+        earlier = (f"leaf/{place}/{number}" for number in range(max(rotation - _REMEMBERED_ROTATIONS, 0), rotation))
+        return Derivation(names.leaf_user(place), f"leaf/{place}/{rotation}", tuple(earlier))
+
+    def route_derivation(self, site: Site) -> Derivation | None:
+        is_listed = self._given.get("routes", {}).get(site.name)
+        return None if is_listed else Derivation(names.ROUTE_USER, f"route/{site.name}")
+
     def leaf(self, place: Place) -> Login:
         listed = self._listed("leaves", place)
         if listed is not None:
             return Login(**listed)
-        if self._sites[place.site].hub in self._hand_written:
+        derivation = self.leaf_derivation(place)
+        if not derivation:
             raise Failure(
                 f"nats_credentials.leaves.{place}: the hub's config is hand-written, so list the leaf's user here. "
                 "If the leaf connects without a login, write {}."
             )
-        purpose = f"leaf/{place}/{self._listed('rotations', place) or 0}"
-        return self._derived(names.leaf_user(place), purpose, f"leaves.{place}")
+        return self._derived(derivation.user, derivation.purpose, f"leaves.{place}")
 
     def route(self, site: Site) -> Login:
-        listed = self._given.get("routes", {}).get(site.name)
-        return (
-            Login(**listed) if listed else self._derived(names.ROUTE_USER, f"route/{site.name}", f"routes.{site.name}")
-        )
+        if derivation := self.route_derivation(site):
+            return self._derived(derivation.user, derivation.purpose, f"routes.{site.name}")
+        return Login(**self._given.get("routes", {}).get(site.name, {}))
 
     def users(self, place: Place) -> list[JSON]:
         users = list(self._listed("users", place) or ())
@@ -118,7 +154,7 @@ class Logins:
                 f"nats_secret is not set, and nats_credentials.{key} lists no login. Set nats_secret to a long random "
                 "text, such as the output of `openssl rand -hex 32`, and keep it in a vault."
             )
-        return Login(user, derive(self._secret, purpose))
+        return Login(user, self.password(purpose, previous=purpose in self.on_previous))
 
 
 def _key_fault(topology: Topology, section: str, key: str) -> str:

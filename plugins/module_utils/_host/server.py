@@ -24,6 +24,7 @@ from .._core.conf.parse import parse_file, read_file
 from .._core.conf.redact import REDACTED, redact_text, secrets_in
 from .._core.errors import Failure, listing
 from .._core.servers import changes
+from .._core.servers.deployed_logins import deployed_logins
 from .._core.servers.orders import Inspection, Order, Proposal
 from .._core.servers.stamps import HEADER, certificates_in, record_in
 from .._core.shapes import JSON
@@ -132,6 +133,7 @@ class Server:
             certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
             settled=not self.pending and (self.runs(self.current) or (self.host.service == "none" and not self.varz)),
             domain=str(lowered(options.get("jetstream")).get("domain", "")),
+            logins=deployed_logins(self.current.data) if self.current and text.startswith(HEADER.encode()) else {},
             files_digest=self.files_digest(),
         )
 

@@ -100,6 +100,15 @@ def test_a_running_link_needs_nothing_and_its_missing_origin_starts_after_its_co
     assert estate.deploy() == []
 
 
+def test_a_source_is_attached_anew_to_a_new_origin_so_that_it_waits_out_no_back_off():
+    estate = Running(consumer="durable")
+    before = estate.copy.config
+    estate.wipe("one")
+    assert requests(estate.deploy()) == ["STREAM.CREATE", "CONSUMER.CREATE", "STREAM.UPDATE"]
+    assert requests(estate.deploy()) == ["STREAM.UPDATE"]
+    assert estate.copy.config == before
+
+
 def test_a_missing_origin_waits_for_a_copy_that_has_run_unless_its_start_is_declared():
     estate = Running(origin="hub/A", copy="one/L")
     ends = Address("hub", "A", "O-up"), Address("one", "L", "C-up")

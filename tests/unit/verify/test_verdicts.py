@@ -48,6 +48,7 @@ def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dr
     return Evidence(
         replace(healthy, **(ends or {})),
         goal=11,
+        watched_for=10**10,
         delivery=(GRANTS["delivery"],),
         history=History(**{"position": 10, "doubt": "", **(history or {})}),
         watched=replace(Watched(True, True, None, 0, 10, 10, False, False), **(watched or {})),
@@ -84,6 +85,7 @@ ROWS = [
     ("stalled", "origin_absent", {"ends": {"origin": None, "copy": None}}),
     ("stalled", "missing_grant", {"crossing": Crossing(missing=(Missing(GRANTS["flow_control"]),))}),
     ("stalled", "missing_grant", {"watched": STILL, "consumer": {"push_bound": False}}),
+    ("stalled", "silent", {"watched": {**STILL, "idle_for": 10**11}, "consumer": {"push_bound": False}}),
     ("stalled", "copy_absent", {"ends": {"copy": None, "source": None}}),
     ("stalled", "source_absent", {"ends": {"source": None}}),
     ("stalled", "reader_too_old", {"origin_sends_v2": True, "ends": {"home": Live(Version(2, 12))}}),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .. import units
-from ..jetstream import sources
+from ..jetstream import marks, sources
 from ..shapes import JSON
 from ..versions import Version
 from .tracking import Ends
@@ -59,8 +59,7 @@ class Inquiry:
 
     @property
     def first_ever(self) -> int:
-        """The first sequence of the origin's present life."""
-        return int(self.origin["config"].get("first_seq") or 1)
+        return marks.first_ever(self.origin)
 
     @property
     def position(self) -> int | None:

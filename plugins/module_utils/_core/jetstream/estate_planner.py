@@ -42,6 +42,11 @@ def looks_for(topology: Topology, prune: bool) -> dict[Place, Look]:
     return looks
 
 
+def looks_to_read(topology: Topology) -> dict[Place, Look]:
+    """The same accounts, without what only a plan needs."""
+    return {place: Look(look.streams, consumers=look.consumers) for place, look in looks_for(topology, False).items()}
+
+
 class EstatePlanner:
     """`live` holds the accounts that answered, and `writable` the sites that this run may change.
 
@@ -247,7 +252,8 @@ class EstatePlanner:
         group = sites[link.copy.site].fleet or link.copy.site
         baseline = baselines.at_attachment(self._standings[ends], group, start, copy_is_new)
         restart = self.continuity.restarts.get(ends)
-        return Keeping(link, self._standings[ends], sites[link.origin.site].fleet, baseline, restart)
+        is_created = link.origin in self.continuity.starts and not self._info(link.origin)
+        return Keeping(link, self._standings[ends], sites[link.origin.site].fleet, baseline, restart, is_created)
 
     def _plan_consumers(self) -> None:
         topology = self._topology

@@ -44,6 +44,8 @@ class Keeping:
     first_baseline: Baseline
     # The origin sequence from which it has to copy again, and the baseline from there.
     restart: tuple[int, Baseline] | None = None
+    # Whether its origin is missing, and is created in this round.
+    gets_new_origin: bool = False
 
 
 class CopyEdit:
@@ -140,11 +142,14 @@ class CopyEdit:
             return keeping.restart[1], True
         if not old:
             return self._attach(keeping), True
+        if keeping.gets_new_origin and not link.mirror:
+            # A source that has been calling a missing origin can wait minutes before it tries again.
+            return standing.ends.baseline, False
         return baselines.after_new_filters(standing) if changes_filters(standing.ends) else standing.ends.baseline, True
 
     def _attach(self, keeping: Keeping) -> Baseline:
         link, origin = keeping.link, keeping.standing.ends.origin
-        if link.origin in self.marks and keeping.standing.position:
+        if link.origin in self.marks and keeping.standing.position != 0:
             # Only its source was gone, and the server finds the position again.
             return keeping.standing.ends.baseline
         is_trimmed = self._info and self._info["state"]["first_seq"] > 1

@@ -19,7 +19,7 @@ class Look:
     """`streams` is None for all. `subjects` also finds the streams that a new one would overlap.
 
     `consumers` names the streams whose consumers matter; with `all_consumers`, every stream's do.
-    `per_subject` holds wanted values of max_msgs_per_subject, and `handovers` the copies that have durable links.
+    `per_subject` holds wanted values of max_msgs_per_subject.
     `wanted` holds, by stream, the other declared values that take a closer look if they change.
     With `planning`, the survey also fetches what shows the cost of a change.
     """
@@ -29,7 +29,6 @@ class Look:
     consumers: tuple[str, ...] = ()
     all_consumers: bool = False
     per_subject: Mapping[str, int] = field(default_factory=dict)
-    handovers: Mapping[str, tuple[JSON, ...]] = field(default_factory=dict)
     wanted: Mapping[str, JSON] = field(default_factory=dict)
     planning: bool = False
 
@@ -39,7 +38,6 @@ class Live:
     """Streams and consumers are the server's own info answers.
 
     `version`, `clustered` and `domain` describe the JetStream that was addressed, which may lie beyond a leaf.
-    `positions` holds, by copy and source identity, the last origin sequence that the copy has stored.
 
     The rest is there only where a change needs it and the server tells. `surplus` counts a stream's messages beyond its
     wanted max_msgs_per_subject, and `expiring` the sequences that are older than its wanted max_age. `account` has the
@@ -53,7 +51,6 @@ class Live:
     streams: Mapping[str, JSON] = field(default_factory=dict)
     consumers: Mapping[str, Mapping[str, JSON]] = field(default_factory=dict)
     surplus: Mapping[str, int] = field(default_factory=dict)
-    positions: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     expiring: Mapping[str, int] = field(default_factory=dict)
     subject_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     account: JSON = field(default_factory=dict)

@@ -21,6 +21,8 @@ FLEET = "leafwright.fleet"
 LINK = "leafwright.link."
 HANDOVER = "leafwright.handover."
 RESUME = "leafwright.resume."
+# On a stream whose first_seq had to be cleared: what it was.
+FIRST_SEQ = "leafwright.first_seq"
 # On a link's durable: its baseline's `since`, for a copy that is rebuilt.
 SINCE = "leafwright.since"
 # The `pause_until` of a consumer that waits for its link's repair.
@@ -100,6 +102,13 @@ def address(text: str) -> Address | None:
 
 def links(info: Mapping[str, Any] | None) -> dict[Address, LinkMark]:
     return {origin: LinkMark.read(value) for origin, value in _by_origin(info, LINK).items()}
+
+
+def first_ever(info: Mapping[str, Any]) -> int:
+    """The first sequence of a stream's present life. A mark that was copied by hand to a new stream does not count."""
+    marked = metadata(info).get(FIRST_SEQ, "")
+    is_true = marked.isdigit() and int(marked) <= info["state"]["first_seq"]
+    return int(info["config"].get("first_seq") or (marked if is_true else 1))
 
 
 def members(info: Mapping[str, Any] | None) -> dict[str, list[str]]:

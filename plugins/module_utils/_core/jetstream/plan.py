@@ -22,6 +22,7 @@ class Step:
 
     With `replaces`, a stream's create first deletes the stream of that name, and goes on from its last sequence.
     With `undo`, the step is a trial, and that request removes what it made.
+    With `expects`, an update is sent only while the stream's sources still have that summary.
     """
 
     label: str
@@ -30,6 +31,7 @@ class Step:
     check: tuple[str, ...] = ()
     replaces: bool = False
     undo: str = ""
+    expects: str = ""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,11 @@ def fingerprint(source: Mapping[str, Any]) -> str:
     return server_hash(identity(source))
 
 
+def summary(config: Mapping[str, Any]) -> str:
+    """A short text that changes whenever a source comes or goes."""
+    return server_hash(" ".join(sorted(map(identity, of(config)))))
+
+
 def read_header(value: str) -> tuple[str, int, str]:
     """The source's identity, the origin sequence and, from 2.15, the origin's life, in a copied message's header."""
     words = value.split(" ")

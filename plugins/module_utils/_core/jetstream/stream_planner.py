@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import graphs, names, versions
 from ..errors import listing
 from ..objects import Address, Place, Stream
 from ..shapes import JSON
 from ..subjects import SubjectIndex
-from . import configs, copies, losses, quotas, rules, sources, ties, trials
+from . import configs, copies, losses, marks, quotas, rules, sources, ties, trials
 from .live import Live
 from .plan import ATTACH, MAKE_ROOM, TRIAL, UPDATE, Plan, Step, create_wave
 
@@ -268,13 +268,13 @@ class StreamPlanner:
             self._depths[address] = depth = max((self._depths.get(origin, 0) + 1 for origin in parents), default=0)
             is_at_risk = losses.purges_at_start(config, self._live[address.place].version)
             if address in bare:
-                self._write(ATTACH, stream, "UPDATE", {**config, "first_seq": 0} if is_at_risk else config)
+                self._write(ATTACH, stream, "UPDATE", _without_first_seq(config) if is_at_risk else config)
                 subjects_meanwhile = config.get("subjects") or [names.idle_subject(address.name)]
                 config = {**config, "sources": [], "subjects": subjects_meanwhile}
             self._write(create_wave(depth), stream, "CREATE", config)
             if is_at_risk and (config.get("first_seq") or address in self._replaced):
                 # The numbering stays when the key goes.
-                self._write(create_wave(depth) + 1, stream, "UPDATE", {**config, "first_seq": 0})
+                self._write(create_wave(depth) + 1, stream, "UPDATE", _without_first_seq(config))
 
     def _check_subjects(self, streams: Sequence[Stream]) -> None:
         changed = {change.name for change in self._plan.changes}
@@ -298,8 +298,18 @@ class StreamPlanner:
         check = tuple(key for key in (*stream.config, "metadata") if key != "subjects" or config.get(key))
         replaces = verb == "CREATE" and address in self._replaced
         step = Step(f"stream {address}", f"STREAM.{verb}.{address.name}", config, check, replaces)
+        if stream.linked and not self.is_new(address):
+            step = replace(step, expects=sources.summary(self._config_now(address) or {}))
         self._plan.add(wave, address.place, step)
 
     def _delete_stream(self, stream: Stream) -> None:
         address = stream.address
         self._plan.add(MAKE_ROOM, address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}"))
+
+
+def _without_first_seq(config: JSON) -> JSON:
+    """A topology's stream keeps the number as a mark, since its links' histories are judged by it."""
+    metadata = config.get("metadata", {})
+    if marks.OWNER in metadata and config.get("first_seq"):
+        config = {**config, "metadata": {**metadata, marks.FIRST_SEQ: str(config["first_seq"])}}
+    return {**config, "first_seq": 0}

@@ -30,7 +30,7 @@ class Order:
 class Inspection:
     """`version` is None while the binary is yet to be installed. `settled` says that the server runs these files.
 
-    `domain` is the JetStream domain in the config on disk.
+    `domain` is the JetStream domain in the config on disk, and `logins` has a digest of each derived password there.
     """
 
     version: Version | None
@@ -42,6 +42,7 @@ class Inspection:
     certificates: str = ""
     settled: bool = False
     domain: str = ""
+    logins: Mapping[str, str] = field(default_factory=dict)
     files_digest: str = ""
 
 

@@ -36,6 +36,8 @@ class Watched:
     position: int | None
     stored_more: bool
     full: bool
+    # For how long the source had heard nothing when the window ended. Connecting counts as hearing.
+    idle_for: int = 0
 
     @property
     def moved(self) -> bool:
@@ -92,7 +94,7 @@ class Evidence:
 
     `goal` is the origin's last sequence when verification began.
     `was_bound` is the durable's state from before the window. `leaf_is_busy` says that another copy moves through a
-    leaf of this link's route.
+    leaf of this link's route. `watched_for` is the time since the first window began.
     """
 
     ends: Ends
@@ -100,6 +102,7 @@ class Evidence:
     goal: int = 0
     was_bound: bool = False
     leaf_is_busy: bool = False
+    watched_for: int = 0
     history: History = field(default_factory=History)
     crossing: Crossing = field(default_factory=Crossing)
     delivery: tuple[Grant, ...] = ()

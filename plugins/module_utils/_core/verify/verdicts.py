@@ -162,14 +162,17 @@ def _behind(e: Evidence) -> int | None:
 
 
 def _durable_is_unheard(e: Evidence) -> bool:
-    """A durable's deliver subject cannot be probed, but it is bound whenever the source's interest reaches it."""
+    """A durable's deliver subject cannot be probed, but it is bound whenever the source's interest reaches it.
+
+    A source that waits out its back-off has no interest, so it must have connected while we watched.
+    """
     return bool(
         e.delivery
         and e.consumer
         and sources.durable_of(e.source or {})
         and not (e.was_bound or e.consumer.get("push_bound") or _durable_mismatch(e) or e.crossing.disconnected)
         and e.watched
-        and e.watched.ever_active
+        and 0 <= e.watched.idle_for < e.watched_for
         and not (e.watched.fresh or e.watched.moved or e.crossing.silent or e.leaf_is_busy)
         and not any(one.grant.need.purpose in ("reset", "reply") for one in e.crossing.missing)
     )

@@ -18,6 +18,8 @@ def linked(direct, version, retention="limits", **link):
     direct.start()
     direct.converge()
     origin, copy = direct.client("one/L"), direct.client("hub/A")
+    if link.get("consumer") == "managed":
+        wait_for(lambda: origin.consumers("O-up"), "the server's own consumer")
     origin.publish("up.x", 100)
     copy.wait_for_count("C-up", 100)
     assert direct.verify()["up"]["history"] == "whole"
@@ -82,6 +84,23 @@ def test_a_workqueues_stranded_messages_are_copied_exactly_under_load(direct, ki
     copy = reconnect(direct)
     origin.publish("up.x", 5, first=220)
     copy.wait_for_count("C-up", len(stored) + 5)
+
+
+@matrix
+def test_the_servers_own_consumer_is_set_back_without_costing_an_interest_stream_a_message(direct):
+    origin, _copy = linked(direct, "2.14.6", "interest", consumer="managed", allow="recopy")
+    recreate_by_hand(origin)
+    slow = {"durable_name": "slow", "ack_policy": "explicit"}
+    origin.api("CONSUMER.CREATE.O-up.slow", {"stream_name": "O-up", "config": slow})
+    origin.publish("up.x", 30, first=100)
+    copy = reconnect(direct)
+    wait_for(lambda: any(info.get("push_bound") for info in origin.consumers("O-up").values()), timeout=90)
+    assert direct.verify()["up"]["history"] == "skipped"
+    assert direct.converge().unfinished == []
+    origin.publish("up.x", first=130)
+    copy.wait_for_count("C-up", 130 + LOAD)
+    assert copy.numbers("C-up") == list(range(130 + LOAD))
+    assert len(origin.consumers("O-up")) == 2
 
 
 @matrix

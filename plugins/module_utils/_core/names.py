@@ -54,6 +54,11 @@ def idle_subject(stream: str) -> str:
     return f"_LEAFWRIGHT.unlinked.{stream}"
 
 
+def placeholder_for(consumer: str) -> str:
+    """A consumer that keeps an interest stream's messages while another is replaced."""
+    return f"{consumer}_placeholder"
+
+
 def unused_subject(number: int, longer_than: int) -> str:
     """A filter that nothing is published on. It has more dots than its neighbours, so that no `*` of theirs fits it."""
     return f"{_UNUSED}{number}" + "._" * max(longer_than - 1, 0)

@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
+from .. import names, units
 from ..errors import listing
 from ..history import baselines, repair
 from ..history.outcome import History, messages
 from ..history.standing import Standing, Standings
 from ..objects import Address, Place
+from ..shapes import JSON
 from ..topology.model import Link, Topology
 from . import marks
 from .marks import Baseline
 from .plan import ATTACH, MAKE_ROOM, TIDY, Change, Plan, Step
+
+# Should a run end before it deletes a placeholder, the server does.
+_PLACEHOLDER_LIFE = 3600 * units.SECOND
 
 
 class Continuity:
@@ -138,10 +143,31 @@ class Continuity:
 
     def _stop(self, standing: Standing) -> None:
         """A copy acknowledges what it passes over, and the origin drops all below that mark. So the mark goes too."""
-        if standing.ends.consumer:
-            link = standing.ends.link
+        link, consumer = standing.ends.link, standing.ends.consumer
+        if consumer and not link.durable and consumer["config"].get("opt_start_seq", 1) > standing.first_owed:
+            self._replace_managed(standing, consumer["config"])
+        elif consumer:
             self._consumer_step(MAKE_ROOM - 2, link, "PAUSE", {"pause_until": marks.STOPPED_UNTIL}, "pause")
             self._consumer_step(MAKE_ROOM - 1, link, "RESET", {"seq": standing.first_owed}, "reset")
+
+    def _replace_managed(self, standing: Standing, config: JSON) -> None:
+        """The server started its consumer at the copy's position, and no consumer can be set below its start.
+
+        The source takes over a new one of the same name. In between, a placeholder keeps the messages' interest.
+        """
+        origin, name = standing.ends.link.origin, config["name"]
+        stopped = {**config, "opt_start_seq": standing.first_owed, "pause_until": marks.STOPPED_UNTIL}
+        placeholder = {key: value for key, value in config.items() if key.startswith("filter_subject")}
+        placeholder.update(ack_policy="explicit", inactive_threshold=_PLACEHOLDER_LIFE)
+        requests: list[tuple[str, str, JSON | None]] = [("DELETE", name, None), ("CREATE", name, stopped)]
+        if (standing.ends.origin or {})["config"]["retention"] == "interest":
+            held = names.placeholder_for(name)
+            requests = [("CREATE", held, {**placeholder, "durable_name": held}), *requests, ("DELETE", held, None)]
+        for wave, (verb, target, made) in enumerate(requests, MAKE_ROOM - len(requests)):
+            body = {"stream_name": origin.name, "config": made} if made else None
+            step = Step(f"consumer {origin}/{target}", f"CONSUMER.{verb}.{origin.name}.{target}", body)
+            self._plan.add(wave, origin.place, step)
+        self._plan.changes.append(Change("consumer", f"{origin}/{name}", "recreate", config, stopped))
 
     def _restart(self, standing: Standing, history: History, start: int) -> None:
         link, config = standing.ends.link, (standing.ends.origin or {})["config"]

@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from ..module_utils._ansible.results import Result
-from ..module_utils._core.audit.findings import THRESHOLDS, judged
+from ..module_utils._core.audit.findings import FAIL_ON, judged
 from ..module_utils._core.audit.report import estate_findings, lines
 from ..module_utils._core.jetstream.live import Look
 from ..module_utils._host import files
@@ -18,7 +18,7 @@ from ..plugin_utils._inputs import Reader
 from ..plugin_utils._running import Survey
 
 _OPTIONS = {
-    "fail_on": {"type": "str", "choices": list(THRESHOLDS), "default": "error"},
+    "fail_on": {"type": "str", "default": "error"},
     "dest": {"type": "path"},
 }
 
@@ -28,9 +28,10 @@ class ActionModule(Action):
 
     def work(self, task_vars: dict[str, Any]) -> Result:
         _validation, options = self.validate_argument_spec(_OPTIONS)
+        threshold = FAIL_ON.of_option(options, "fail_on")
         survey = Survey(Reader(self._task, self._templar, task_vars), task_vars, use_topology=True)
         findings = estate_findings(survey.hosts(Look()), survey.gaps)
-        verdict = judged(findings, options["fail_on"])
+        verdict = judged(findings, threshold)
         report = {"format": 1, "ok": "failed" not in verdict, "findings": verdict["findings"]}
         if options["dest"]:
             files.write(options["dest"], json.dumps(report, indent=2).encode() + b"\n", 0o644)

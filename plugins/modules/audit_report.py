@@ -17,9 +17,10 @@ extends_documentation_fragment:
   - leafwright.nats.attributes.read_only
 options:
   fail_on:
-    description: The least severity that makes the report not ok. The task itself does not fail for it.
+    description:
+      - The least severity that makes the report not ok. The task itself does not fail for it.
+      - The choices, in any case, are V(error), V(warning), V(note), V(never).
     type: str
-    choices: [error, warning, note, never]
     default: error
   dest:
     description: Where to write the report on the controller, in check mode too.

@@ -21,9 +21,10 @@ options:
     description: The server version to judge the config for, in quotes. Without it, 2.15 is assumed.
     type: str
   fail_on:
-    description: Fail if a finding has this severity or a worse one. The findings are returned either way.
+    description:
+      - Fail if a finding has this severity or a worse one. The findings are returned either way.
+      - The choices, in any case, are V(error), V(warning), V(note), V(never).
     type: str
-    choices: [error, warning, note, never]
     default: never
   outline_as:
     description: Return RV(outline), in which the config has this name. The role uses it to compare hosts.
@@ -82,7 +83,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._ansible.config_file import CONFIG_FILE_OPTIONS, take_environment
 from ..module_utils._ansible.results import Result, finish
-from ..module_utils._core.audit.findings import THRESHOLDS, judged
+from ..module_utils._core.audit.findings import FAIL_ON, judged
 from ..module_utils._core.audit.outline import to_json
 from ..module_utils._core.audit.run import audit_together, outline_of, target
 from ..module_utils._core.conf.parse import parse_file
@@ -90,7 +91,7 @@ from ..module_utils._core.conf.parse import parse_file
 OPTIONS = {
     **CONFIG_FILE_OPTIONS,
     "target_version": {"type": "str"},
-    "fail_on": {"type": "str", "choices": list(THRESHOLDS), "default": "never"},
+    "fail_on": {"type": "str", "default": "never"},
     "outline_as": {"type": "str"},
 }
 
@@ -103,7 +104,7 @@ def main() -> None:
         version = target(module.params["target_version"])
         config = outline_of(parse_file(module.params["path"], environment), version, name or "")
         outline = {"outline": to_json(config)} if name else {}
-        return {**judged(audit_together([config]), module.params["fail_on"]), **outline}
+        return {**judged(audit_together([config]), FAIL_ON.of_option(module.params, "fail_on")), **outline}
 
     finish(module, work)
 

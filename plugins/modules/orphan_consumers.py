@@ -51,9 +51,10 @@ options:
     description: The task's own site in the topology, for durables of a topology's links inside this account.
     type: str
   state:
-    description: With V(absent), delete the orphans. An interest stream then drops what only they held back.
+    description:
+      - With V(absent), delete the orphans. An interest stream then drops what only they held back.
+      - The choices, in any case, are V(listed), V(absent).
     type: str
-    choices: [listed, absent]
     default: listed
 """
 
@@ -89,14 +90,15 @@ from ..module_utils._client.execution import carry_out
 from ..module_utils._client.one_account import find_suspects
 from ..module_utils._core.jetstream.orphans import removal
 from ..module_utils._core.objects import HERE
+from ..module_utils._core.shapes import Choice
 
 
 def find(module: Any, dispatcher: Dispatcher) -> Result:
-    own = dispatcher.endpoints[HERE]
+    own, state = dispatcher.endpoints[HERE], Choice(("listed", "absent")).of_option(module.params, "state")
     others = [(copy["site"], options.other_endpoint(copy, own)) for copy in module.params["copies"] or ()]
     found = find_suspects(dispatcher, [(module.params["site"], own), *others])
     orphans = [suspect for suspect in found if suspect.is_orphan]
-    plan = removal(orphans if module.params["state"] == "absent" else [])
+    plan = removal(orphans if state == "absent" else [])
     if not module.check_mode:
         carry_out(plan, dispatcher)
     rest = [suspect.as_report() for suspect in found if not suspect.is_orphan]
@@ -104,7 +106,7 @@ def find(module: Any, dispatcher: Dispatcher) -> Result:
 
 
 def main() -> None:
-    state = {"type": "str", "choices": ["listed", "absent"], "default": "listed"}
+    state = {"type": "str", "default": "listed"}
     resources.run({"copies": options.other_logins(site={"type": "str"}), "site": {"type": "str"}, "state": state}, find)
 
 

@@ -65,9 +65,10 @@ options:
     type: bool
     default: true
   on_gap:
-    description: Whether a copy that has lost or doubled messages fails. It takes a login for the origin to tell.
+    description:
+      - Whether a copy that has lost or doubled messages fails. It takes a login for the origin to tell.
+      - The choices, in any case, are V(warn), V(fail).
     type: str
-    choices: [warn, fail]
     default: warn
     version_added: 1.1.0
 """
@@ -108,6 +109,7 @@ from ..module_utils._client.dispatch import Dispatcher
 from ..module_utils._client.progress import progress
 from ..module_utils._core.errors import Failure
 from ..module_utils._core.objects import HERE
+from ..module_utils._core.topology.definition import ON_GAP
 from ..module_utils._core.units import SECOND
 from ..module_utils._core.verify import report
 from ..module_utils._core.verify.evidence import Thresholds
@@ -117,7 +119,7 @@ def check(module: Any, dispatcher: Dispatcher) -> Result:
     given, own = module.params, dispatcher.endpoints[HERE]
     wait = int(options.seconds(given["wait"], "wait") * SECOND)
     origins = {origin["api_prefix"]: options.other_endpoint(origin, own) for origin in given["origins"] or ()}
-    thresholds = Thresholds(wait, given["max_behind"], given["allow_progressing"], given["on_gap"])
+    thresholds = Thresholds(wait, given["max_behind"], given["allow_progressing"], ON_GAP.of_option(given, "on_gap"))
     links = progress(dispatcher, given["streams"], origins, thresholds)
     if dead := [link for link in links if not link["ok"]]:
         raise Failure("\n".join(report.lines({"links": dead})), links=links, ok=False)
@@ -132,7 +134,7 @@ def main() -> None:
         "wait": {"type": "raw", "default": "60s"},
         "max_behind": {"type": "int", "default": 0},
         "allow_progressing": {"type": "bool", "default": True},
-        "on_gap": {"type": "str", "choices": ["warn", "fail"], "default": "warn"},
+        "on_gap": {"type": "str", "default": "warn"},
     }
     resources.run(spec, check)
 

@@ -172,7 +172,7 @@ def test_source_progress_tells_the_history_of_a_hand_written_link(start_server, 
     client.api("STREAM.PURGE.O", {"keep": 5})
     client.api("CONSUMER.PAUSE.O.d", {})
     client.wait_for_count("C", LOAD + 5)
-    steps = [{"leafwright.nats.source_progress": {"servers": server.url, **own}} for own in ({}, {"on_gap": "fail"})]
+    steps = [{"leafwright.nats.source_progress": {"servers": server.url, **own}} for own in ({}, {"on_gap": "Fail"})]
     lenient, strict = ansible.tasks(tmp_path, steps)
     (link,) = lenient["links"]
     assert (link["history"], link["lost"], link["gaps"]) == ("gap", 20, [{"first": 401, "last": 420, "held": False}])

@@ -80,7 +80,6 @@ def _option(entry: Field, nested: str) -> JSON:
         since = [f"It needs nats-server {entry.since.floor}."] if entry.since else []
         form = [_FORMS[shape]] if shape in (DURATION, SIZE, TIME) else []
         if isinstance(shape, Choice):
-            # Ansible's own `choices` would refuse another case.
             form = [f"The choices, in any case, are {', '.join(f'V({word})' for word in shape.choices)}."]
         option["description"] = [entry.doc, *form, *since]
     return option

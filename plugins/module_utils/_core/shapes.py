@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import subjects, units
-from .errors import Problems, suggest
+from .errors import Failure, Problems, suggest
 from .versions import Version
 
 JSON = dict[str, Any]
@@ -92,6 +92,13 @@ class Choice(Shape):
         if not isinstance(value, str) or value.lower() not in self.choices:
             raise ValueError(f"{value!r} is not one of the choices.{suggest(value, self.choices)}")
         return value.lower()
+
+    def of_option(self, params: Mapping[str, Any], option: str) -> str:
+        """Ansible's own `choices` would refuse another case."""
+        try:
+            return self.convert(params[option])
+        except ValueError as error:
+            raise Failure(f"{option}: {error}") from None
 
     def schema(self) -> JSON:
         # An editor completes from the enum. A schema's patterns have no flag for case.

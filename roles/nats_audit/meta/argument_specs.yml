@@ -15,9 +15,8 @@ argument_specs:
         type: str
         default: ""
       nats_audit_fail_on:
-        description: The least severity that fails the play.
+        description: The least severity that fails the play, V(error), V(warning) or V(note), or else V(never).
         type: str
-        choices: [error, warning, note, never]
         default: error
       nats_audit_report:
         description: A file on the controller for the findings as JSON. It is written whether the play passes or fails.

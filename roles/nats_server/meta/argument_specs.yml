@@ -6,6 +6,7 @@ argument_specs:
     short_description: Render, validate and apply each server's config
     description:
       - It reads C(nats_topology), C(nats_secret) and C(nats_credentials), and leaves hosts of no site alone.
+      - While C(nats_secret) changes, C(nats_secret_previous) keeps the logins of hosts outside the run working.
       - Every version and every config is checked before any host writes.
       - It starts, reloads or restarts each server, proves that the config took, and otherwise puts the old one back.
       - Leaves whose permissions changed are reconnected, since a reload alone does not apply them.

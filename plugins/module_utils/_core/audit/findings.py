@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import SHOWN_PROBLEMS
+from ..shapes import Choice
 
 SEVERITIES = ("note", "warning", "error")
-THRESHOLDS = (*reversed(SEVERITIES), "never")
+FAIL_ON = Choice((*reversed(SEVERITIES), "never"))
 
 # Code: the worst severity that it takes, and what it means. A check lowers the severity where the config may be right.
 CODES = {

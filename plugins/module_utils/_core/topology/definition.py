@@ -124,11 +124,12 @@ DURABLE = Record(
     Field("deliver_subject", LITERAL_SUBJECT, "Overrides the derived deliver subject."),
     *(entry for entry in fields.CONSUMER_FIELDS if entry.name in _DURABLE_KEYS),
 )
+ON_GAP = Choice(("warn", "fail"))
 THRESHOLDS = Record(
     Field("timeout", DURATION, "How long to wait for the copy to catch up."),
     Field("max_behind", Integer(0), "How many messages a moving copy may be behind and count as caught up."),
     Field("allow_progressing", BOOLEAN, "Whether a copy that moves, but has not caught up in time, passes."),
-    Field("on_gap", Choice(("warn", "fail")), "Whether a copy that lost or doubled messages fails."),
+    Field("on_gap", ON_GAP, "Whether a copy that lost or doubled messages fails."),
     Field("history_since", TIME, "Accept what the copy lost, skipped or doubled before this time."),
     Field("test_subject", LITERAL_SUBJECT, "Publish 3 MB of test messages to this subject of the origin first."),
 )

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._client.jetstream import JetStream
 from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
 from tests.support.client import LOAD, run
 from tests.support.in_process import Modules
@@ -295,7 +296,7 @@ def leaf_of_cluster(start_server):
     return leaf, nodes
 
 
-def test_version_and_clustering_are_those_of_the_jetstream_that_is_addressed(start_server, connect):
+def test_version_and_clustering_are_those_of_the_jetstream_that_is_addressed(start_server, connect, monkeypatch):
     leaf, nodes = leaf_of_cluster(start_server)
     hub = connect(nodes[1].url)
     with Modules(nodes[0].url) as namesake:
@@ -307,9 +308,10 @@ def test_version_and_clustering_are_those_of_the_jetstream_that_is_addressed(sta
         assert upward.apply({"name": "S", "subjects": "s", "num_replicas": 3, "allow_msg_ttl": True}) == ["create"]
         hub.publish("s", 7, 20)
         assert upward.apply({"name": "S", "max_consumers": 5, "allow": "recreate"}) == ["update"]
-        started = time.monotonic()
+        patience, granted = JetStream._patience, []
+        monkeypatch.setattr(JetStream, "_patience", lambda *given: granted.append(patience(*given)) or granted[-1])
         with pytest.raises(Failure, match=r"tags not matched.*Check placement"):
             upward.apply({"name": "T", "placement": {"tags": "sdd"}})
-        # An election is waited out for 30 s.
-        assert time.monotonic() - started < 25
+        # An election would be waited out for 30 s.
+        assert granted[-1] == 3
     assert hub.count("S") == 7

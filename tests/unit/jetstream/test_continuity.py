@@ -191,6 +191,7 @@ def test_a_workqueue_that_is_behind_is_stopped_first_and_then_copied_exactly():
 def test_a_repair_that_would_double_messages_waits_for_consent():
     estate = Running()
     behind(estate)
+    assert estate.deploy() == []
     estate.link["allow"] = "recopy"
     assert requests(estate.deploy()) == ["STREAM.UPDATE"]
     assert (estate.copy.config["sources"][0]["opt_start_seq"], estate.mark.baseline.doubled) == (1, 20)

@@ -13,7 +13,7 @@ from ..module_utils._client.connection import nats_py
 from ..module_utils._core.errors import Failure
 from ..module_utils._core.servers.hosts import Host
 from ..plugin_utils import _cleanup, _preflight, _proof, _render, _server_plan, _server_review, _streams
-from ..plugin_utils import _notes as notes
+from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
 from ..plugin_utils._inputs import Inputs, Reader
 from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
@@ -36,19 +36,24 @@ class ActionModule(Action):
         reports = work in ("begin", "verify") and not self._task.check_mode
         inputs = None
         try:
-            inputs = notes.get("inputs") if resuming or work in _CONTINUING else reader.inputs()
+            if resuming or work in _CONTINUING:
+                inputs = run_state.INPUTS.require()
+            else:
+                inputs = reader.inputs()
+                run_state.enter(inputs.declared, afresh=work == "begin")
             if work == "prepare":
-                notes.put("inputs", inputs)
+                run_state.INPUTS.put(inputs)
                 return _server_plan.prepare(inputs, list(task_vars["ansible_play_batch"]))
             if work == "begin":
                 if reports:
                     _proof.write_unfinished(inputs.topology, inputs.options, "The run ended before verification.")
                 nats_py()
                 return {"installs": [name for name, host in inputs.hosts.items() if _installs(host)]}
-            return self._dispatched(work, inputs, resuming)
-        except WaitingForHosts as waiting:
-            notes.put("inputs", inputs)
-            return {"waiting_for": waiting.hosts}
+            try:
+                return self._dispatched(work, inputs, resuming)
+            except WaitingForHosts as waiting:
+                run_state.INPUTS.put(inputs)
+                return {"waiting_for": waiting.hosts}
         except Failure as failure:
             if reports:
                 _proof.write_unfinished(inputs.topology if inputs else None, reader.options(), str(failure))
@@ -65,7 +70,8 @@ class ActionModule(Action):
                 return _server_review.review(inputs, dispatcher)
             if work == "plan":
                 return _server_plan.plan(inputs, dispatcher, check_mode)
-            inputs = with_absent_members(inputs, dispatcher, notes.get("fleet members", {}))
+            planned = _server_plan.PLANNED.get()
+            inputs = with_absent_members(inputs, dispatcher, planned.fleet_members if planned else {})
             works = {"apply": _streams.apply, "verify": _proof.verify, "cleanup": _cleanup.cleanup}
             return works[work](inputs, dispatcher, check_mode)
 

@@ -22,13 +22,13 @@ from ..module_utils._client.dispatch import Dispatcher, Job, Trouble
 from ..module_utils._client.system import Health, Reconnect
 from ..module_utils._core import wire
 from ..module_utils._core.errors import Failure, listing
-from ..module_utils._core.servers.orders import CLASSES, Applied, Inspection, Order, Proposal
+from ..module_utils._core.servers.orders import CLASSES, Applied, Inspection, Proposal
 from ..module_utils._core.units import SECOND
 from ..plugin_utils import _drafts
-from ..plugin_utils import _notes as notes
+from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
-from ..plugin_utils._relay import Errand
-from ..plugin_utils._server_review import Duty
+from ..plugin_utils._relay import ERRAND, ERRAND_ANSWERS, Errand
+from ..plugin_utils._server_review import DUTY, Duty
 
 # Each plan that is overtaken means that another run got through, so this many runs may meet at one host.
 _MOST_PLANS = 10
@@ -41,33 +41,33 @@ class ActionModule(Action):
         self._vars = task_vars
         self._name, step = str(self._task.args.get("host") or task_vars["inventory_hostname"]), self._task.args["step"]
         if step == "relay":
-            notes.put(f"answers {self._name}", self._run_errand(notes.get(f"errand {self._name}")))
+            ERRAND_ANSWERS.of(self._name).put(self._run_errand(ERRAND.of(self._name).require()))
             return {}
         if step == "conclude":
             return _conclude()
         if step == "advise":
-            return {"warnings": _drafts.stored_twice(notes.get("inputs").topology)}
-        if self._name not in notes.get("members", ()):
+            return {"warnings": _drafts.stored_twice(run_state.INPUTS.require().topology)}
+        if self._name not in run_state.HOSTS_AT_WORK.require():
             return {"skipped": True, "msg": "There is nothing to do on this host."}
-        self._order: Order = notes.get(f"order {self._name}")
+        self._order = run_state.ORDER.of(self._name).require()
         if step in ("inspect", "stage"):
             outcome = self._ask(str(step))
-            notes.put(f"outcome {self._name}", outcome)
+            run_state.OUTCOME.of(self._name).put(outcome)
             if isinstance(outcome, Inspection):
-                notes.put(f"files {self._name}", outcome.files_digest)
+                run_state.FILES_DIGEST.of(self._name).put(outcome.files_digest)
             return {}
-        duty: Duty = notes.get(f"duty {self._name}")
+        duty = DUTY.of(self._name).require()
         if step == "reconnect":
             return self._reconnect(duty)
         turn = "reload" if duty.proposal.action != "restart" else "roll" if duty.cluster else "restart"
         if step != turn:
             return {"skipped": True, "msg": f"This host's turn is the {turn}."}
-        if step != "reload" and (other := notes.get("overtaken")):
+        if step != "reload" and (other := run_state.OVERTAKEN_HOST.get()):
             return {"skipped": True, "msg": f"Restarts wait for the next plan, since {other} lacks its grants."}
         proposal = duty.proposal if self._task.check_mode else self._roll(duty) if step == "roll" else self._apply(duty)
         if proposal is None:
-            notes.put("overtaken", self._name)
-            notes.put(f"duty {self._name}", replace(duty, proposal=Proposal("none")))
+            run_state.OVERTAKEN_HOST.put(self._name)
+            DUTY.of(self._name).put(replace(duty, proposal=Proposal("none")))
             return {"skipped": True, "msg": "The config has changed since it was inspected, so it is planned again."}
         if step == "reload" and proposal.action == "restart":
             return {}
@@ -84,14 +84,14 @@ class ActionModule(Action):
 
     def _ask(self, step: str) -> Any:
         module = "estate_host" if self._order.additions is None else "estate_splice"
-        order = replace(self._order, files_digest=notes.get(f"files {self._name}", ""))
+        order = replace(self._order, files_digest=run_state.FILES_DIGEST.of(self._name).get() or "")
         answer = self.on_host(module, self._vars, step=step, order=wire.dumps(order))
         return answer if isinstance(answer, Trouble) else wire.loads(answer, CLASSES)
 
     def _do(self, step: str) -> Any:
         answer = self._ask(step)
         if isinstance(answer, Trouble):
-            notes.put("halt", self._name)
+            run_state.HALTED_AT.put(self._name)
             raise Failure(f"{self._name}: {answer.message}")
         return answer
 
@@ -99,7 +99,7 @@ class ActionModule(Action):
         """What the host did, or None if its files are no longer those that the plan was made from."""
         applied: Applied = self._do(step)
         if applied.proposal:
-            notes.put(f"files {self._name}", applied.files_digest)
+            run_state.FILES_DIGEST.of(self._name).put(applied.files_digest)
         return applied.proposal
 
     def _apply(self, duty: Duty) -> Proposal | None:
@@ -111,21 +111,21 @@ class ActionModule(Action):
                 f"{self._name}: {'; '.join(done.reasons)}. Its old config is back. If the change is right, it needs a "
                 "restart: set nats_server_allow_restart to consent."
             )
-        notes.put(f"duty {self._name}", replace(duty, proposal=done))
+        DUTY.of(self._name).put(replace(duty, proposal=done))
         return done
 
     def _roll(self, duty: Duty) -> Proposal | None:
         """Restart one node of a cluster, and hold the others until its replicas are current."""
-        if failed := notes.get("halt"):
+        if failed := run_state.HALTED_AT.get():
             raise Failure(f"{self._name} stays as it is, since the roll stopped at {failed}.")
-        notes.put("halt", self._name)
+        run_state.HALTED_AT.put(self._name)
         if faults := self._faults(duty):
             raise Failure(f"{self._name} stays as it is, since its cluster is degraded: {faults}.")
         done = self._change("restart_and_hold")
         if done and (faults := self._faults(duty)):
             raise Failure(f"{self._name} did not rejoin its cluster: {faults}. {self._do('roll_back')}")
         self._do("settle")
-        notes.drop("halt")
+        run_state.HALTED_AT.drop()
         return done
 
     def _faults(self, duty: Duty) -> str:
@@ -182,10 +182,10 @@ class ActionModule(Action):
 
 def _conclude() -> Result:
     """Whether the configs have to be planned again, because a host's files changed under the plan."""
-    host = notes.get("overtaken")
-    plans = notes.get("overtaken plans", 0) + 1 if host else 0
-    notes.drop("overtaken")
-    notes.put("overtaken plans", plans)
+    host = run_state.OVERTAKEN_HOST.get()
+    plans = (run_state.OVERTAKEN_PLANS.get() or 0) + 1 if host else 0
+    run_state.OVERTAKEN_HOST.drop()
+    run_state.OVERTAKEN_PLANS.put(plans)
     if plans >= _MOST_PLANS:
         raise Failure(f"{host}: its config changed under {plans} plans in a row. Stop what writes it, and run again.")
     return {"again": bool(host)}

@@ -16,7 +16,7 @@ from ..module_utils._core.grants import Grants
 from ..module_utils._core.objects import Place
 from ..module_utils._core.shapes import JSON
 from ..plugin_utils._filters import rendering_of, reporting
-from ..plugin_utils._variables import plain
+from ..plugin_utils._variables import plain, structured
 
 
 def _one_of(choices: Mapping[str, Any], key: str, what: str) -> Any:
@@ -48,7 +48,7 @@ def leaf_permissions(context: Any, topology: Any, leaf: str) -> Any:
 def feature_flags(context: Any, topology: Any, site: str, version: Any = None) -> dict[str, bool]:
     rendering = rendering_of(context, topology)
     if version is not None:
-        declared = plain(topology, "nats_topology")
+        declared = structured(plain(topology, "nats_topology"), "nats_topology")
         declared["sites"][rendering.site(site).fleet or site]["version"] = plain(version, "version")
         rendering = rendering_of(context, declared)
     return rendering.declared_flags(rendering.site(site))

@@ -15,7 +15,7 @@ from ..module_utils._core.servers.rendering import Rendering
 from ..module_utils._core.splice.additions import AUTO
 from ..module_utils._core.topology.model import Site, Topology
 from ..module_utils._core.versions import ACK_FC_FLAG, V2_BY_DEFAULT, Version
-from . import _notes as notes
+from . import _run_state as run_state
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +37,9 @@ class Draft:
         return not self.sent_v2 and (self.wish is True or by_default)
 
 
+DRAFTS: run_state.Slot[dict[str, Draft]] = run_state.Slot("drafts")
+
+
 def draft(rendering: Rendering, site: Site, name: str, order: Order) -> Draft:
     node = next(node for node in rendering.nodes[site.name] if node.name == name)
     wishes = order.additions.flags if order.additions else rendering.flags.of(site.name, node)
@@ -47,10 +50,10 @@ def draft(rendering: Rendering, site: Site, name: str, order: Order) -> Draft:
 def outlines(without_fallback: bool = False) -> list[Outline]:
     """`without_fallback` leaves out the flag with which `auto` keeps a spliced server on v1 to spare its old grants."""
     configs = []
-    for name, one in notes.get("drafts").items():
+    for name, one in DRAFTS.require().items():
         if one.text:
             configs.append(outline_of(parse_text(one.text, one.file), one.version, name))
-        elif isinstance(proposal := notes.get(f"outcome {name}"), Proposal) and proposal.spliced:
+        elif isinstance(proposal := run_state.OUTCOME.of(name).get(), Proposal) and proposal.spliced:
             config = from_json(proposal.spliced.outline)
             falls_back = one.wish == AUTO and ACK_FC_FLAG in proposal.spliced.our_flags and not config.sends_v2
             configs.append(config.with_v2(None) if falls_back and without_fallback else config)
@@ -82,7 +85,7 @@ def stored_twice(topology: Topology) -> list[str]:
 
 def refuse_v2_over_v1_grants(problems: Problems) -> None:
     """A splice sees one host, but a leaf's flag decides whether the permissions on its hub still match."""
-    candidates = {name for name, one in notes.get("drafts").items() if one.may_switch}
+    candidates = {name for name, one in DRAFTS.require().items() if one.may_switch}
     configs = outlines() if candidates else []
     switching = sorted(config.name for config in configs if config.name in candidates and config.sends_v2)
     for found in broken_by_v2(configs, set(switching)) if switching else ():

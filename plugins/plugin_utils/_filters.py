@@ -7,10 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from ansible.errors import AnsibleFilterError
+from ansible.inventory.manager import InventoryManager
+from ansible.parsing.dataloader import DataLoader
 
 from ..module_utils._core.compiler import compile_topology
 from ..module_utils._core.errors import Failure
 from ..module_utils._core.servers.rendering import Rendering
+from ..module_utils._core.topology.sites import HostsOf
+from ._inputs import is_plain_name
 from ._variables import plain, structured
 
 Filter = TypeVar("Filter", bound=Callable[..., Any])
@@ -42,9 +46,7 @@ def rendering_of(context: Any, topology: Any) -> Rendering:
     if _latest and _latest[0] == (declared, groups, site_names):
         return cast(Rendering, _latest[1])
 
-    def hosts_of(patterns: Sequence[str]) -> list[str]:
-        return [host for pattern in patterns for host in groups.get(pattern, [pattern])]
-
+    hosts_of = _matcher(groups)
     rendering = Rendering(compile_topology(declared, hosts_of, site_name_of=lambda host: site_names.get(host, "")))
     _latest[:] = [(declared, groups, site_names), rendering]
     return rendering
@@ -52,3 +54,20 @@ def rendering_of(context: Any, topology: Any) -> Rendering:
 
 def _site_names(hostvars: Mapping[str, Any], hosts: Sequence[str]) -> dict[str, str]:
     return {host: str(hostvars[host].get("nats_site_name") or "") for host in hosts if host in hostvars}
+
+
+def _matcher(groups: Mapping[str, Sequence[str]]) -> HostsOf:
+    """Ansible's own patterns, over a template's `groups`. A plain name that is in none of them stands for a host."""
+    inventory = InventoryManager(DataLoader(), parse=False)
+    for group, hosts in groups.items():
+        inventory.add_group(group)
+        for host in hosts:
+            inventory.add_host(host, group)
+    inventory.reconcile_inventory()
+
+    def hosts_of(patterns: Sequence[str]) -> list[str]:
+        if all(map(is_plain_name, patterns)) or not groups:
+            return [host for name in patterns for host in groups.get(name, [name])]
+        return sorted(str.__str__(host.name) for host in inventory.get_hosts(list(patterns)))
+
+    return hosts_of

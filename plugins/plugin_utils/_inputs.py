@@ -150,6 +150,11 @@ class Inputs:
         return endpoint
 
 
+def is_plain_name(pattern: str) -> bool:
+    """Whether a host pattern is just the name of one host or group."""
+    return not any(mark in pattern for mark in "*?[:,&!~")
+
+
 class Reader:
     """Reads variables for any host as that host's own task would see them, play variables included."""
 
@@ -229,7 +234,7 @@ class Reader:
         return sorted(str.__str__(host.name) for host in found)
 
     def _is_unknown(self, pattern: str) -> bool:
-        plain_name = not any(mark in pattern for mark in "*?[:,&!~") and pattern != "localhost"
+        plain_name = is_plain_name(pattern) and pattern != "localhost"
         return plain_name and pattern not in self._inventory.groups and pattern not in self._inventory.hosts
 
     def _strays(self, declared: JSON) -> dict[str, str]:

@@ -17,16 +17,16 @@ from ..module_utils._core.jetstream.live import Live
 from ..module_utils._core.objects import Place
 from ..module_utils._core.versions import LEAF_NEEDS_LOGIN, OLDEST_SUPPORTED, Version
 from . import _drafts
-from . import _notes as notes
+from . import _run_state as run_state
 from ._inputs import Inputs
-from ._server_plan import Planned
+from ._server_plan import PLANNED
 
 
 def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
-    planned: Planned = notes.get("planned")
+    planned = PLANNED.require()
     problems = Problems()
     for name in planned.hosts:
-        if isinstance(outcome := notes.get(f"outcome {name}"), Trouble):
+        if isinstance(outcome := run_state.OUTCOME.of(name).get(), Trouble):
             problems.add(name, outcome.message)
     problems.raise_any()
     topology, configs = inputs.topology, _drafts.outlines(without_fallback=True)

@@ -21,19 +21,20 @@ from ..module_utils._core.verify import report as reports
 from ..module_utils._core.verify.evidence import Crossing, Judgement, Thresholds
 from ..module_utils._core.verify.verdicts import passes
 from ..module_utils._host import files
-from . import _notes as notes
+from . import _run_state as run_state
 from ._inputs import Inputs
+from ._server_plan import PLANNED
 
 
 def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
-    if check_mode and notes.get("unapplied"):
+    if check_mode and run_state.HAS_UNAPPLIED_CHANGES.get():
         return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
     topology, options = inputs.topology, inputs.options
     looks = looks_to_read(topology)
     verification = Verification(
         topology, dispatcher, {p: look for p, look in looks.items() if p.site in inputs.in_sight}
     )
-    planned = notes.get("planned")
+    planned = PLANNED.get()
     # The server role accepts a site that the inventory lacks only if its neighbours remember it. Else it may be a typo.
     strays = {} if planned else inputs.strays
     lost = {name for name in strays if name in topology.sites and not topology.sites[name].hosts}

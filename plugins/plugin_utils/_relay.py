@@ -6,19 +6,21 @@ part in a task of their own, and the work starts over, taking the rounds that it
 
 from __future__ import annotations
 
+import hashlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ansible.utils.display import Display
 
 from ..module_utils._client.dispatch import Dispatcher, Job, Trouble
 from ..module_utils._core.access import Endpoint
+from ..module_utils._core.errors import Failure
 from ..module_utils._core.objects import Place
-from . import _notes as notes
 from ._inputs import Inputs
+from ._run_state import Slot
 
 T = TypeVar("T")
 
@@ -38,9 +40,23 @@ class Errand:
     endpoints: Mapping[Place, Endpoint]
 
 
+class _Entry(NamedTuple):
+    """One step of the journal: what was asked, in short, and its result."""
+
+    question: str
+    result: Any
+
+
 @dataclass(frozen=True)
 class _HalfRound:
+    """The results of a round's jobs on the controller, while those of its hosts are still to come."""
+
     local: list[Any]
+
+
+ERRAND: Slot[Errand] = Slot("errand")
+ERRAND_ANSWERS: Slot[list[Any]] = Slot("errand answers")
+_JOURNAL: Slot[list[_Entry]] = Slot("journal")
 
 
 class RelayingDispatcher(Dispatcher):
@@ -53,43 +69,64 @@ class RelayingDispatcher(Dispatcher):
             for site in relayed
             if site.run_on_host and site.hosts + site.retired_hosts
         }
-        self._journal: list[Any] = notes.get("journal", []) if resuming else []
+        self._journal = _JOURNAL.require() if resuming else []
         self._position = 0
 
     def runs_on_host(self, site: str) -> bool:
         return site in self._hosts
 
     def once(self, value: Callable[[], T]) -> T:
-        if self._position == len(self._journal):
-            self._journal.append(value())
-        self._position += 1
-        result: T = self._journal[self._position - 1]
-        return result
+        return self._journalled("a value", value)
 
     def say(self, message: str) -> None:
-        if self._position == len(self._journal):
+        if not self._is_replaying:
             super().say(message)
 
     def run(self, jobs: Sequence[Job], hold: threading.Event | None = None) -> list[Any]:
+        if not self._hosts:
+            return super().run(jobs)
+        question = hashlib.sha256(repr(list(jobs)).encode()).hexdigest()
         carriers = [job.beside or (job.place.site if job.place.site in self._hosts else "") for job in jobs]
         by_site: dict[str, list[Job]] = defaultdict(list)
         for carrier, job in zip(carriers, jobs):
             by_site[carrier].append(job)
         local = by_site.pop("", [])
         if not by_site:
-            return self.once(lambda: Dispatcher.run(self, local)) if self._hosts else super().run(local)
-        if self._position == len(self._journal):
-            notes.put("journal", [*self._journal, _HalfRound(super().run(local))])
+            return self._journalled(question, lambda: Dispatcher.run(self, local))
+        if not self._is_replaying:
+            _JOURNAL.put([*self._journal, _Entry(question, _HalfRound(super().run(local)))])
             for site, carried in by_site.items():
                 endpoints = {job.place: self.endpoint_of(job.place) for job in carried}
-                notes.put(f"errand {self._hosts[site]}", Errand(site, tuple(carried), endpoints))
-                notes.drop(f"answers {self._hosts[site]}")
+                ERRAND.of(self._hosts[site]).put(Errand(site, tuple(carried), endpoints))
+                ERRAND_ANSWERS.of(self._hosts[site]).drop()
             raise WaitingForHosts(sorted(self._hosts[site] for site in by_site))
-        half = self._journal[self._position]
-        if isinstance(half, _HalfRound):
-            answers = {"": iter(half.local)}
+        results: list[Any] | _HalfRound = self._replayed(question)
+        if isinstance(results, _HalfRound):
+            answers = {"": iter(results.local)}
             for site, carried in by_site.items():
                 lost = [Trouble(f"host {self._hosts[site]} did not run its part.", offline=True)] * len(carried)
-                answers[site] = iter(notes.get(f"answers {self._hosts[site]}", lost))
-            self._journal[self._position] = [next(answers[carrier]) for carrier in carriers]
-        return self.once(list)
+                answers[site] = iter(ERRAND_ANSWERS.of(self._hosts[site]).get() or lost)
+            results = [next(answers[carrier]) for carrier in carriers]
+            self._journal[self._position - 1] = _Entry(question, results)
+        return results
+
+    @property
+    def _is_replaying(self) -> bool:
+        return self._position < len(self._journal)
+
+    def _journalled(self, question: str, ask: Callable[[], T]) -> T:
+        if not self._is_replaying:
+            self._journal.append(_Entry(question, ask()))
+        result: T = self._replayed(question)
+        return result
+
+    def _replayed(self, question: str) -> Any:
+        """An answer to another question could make a plan delete the wrong thing, so a replay that strays stops."""
+        entry = self._journal[self._position]
+        self._position += 1
+        if entry.question != question:
+            raise Failure(
+                f"step {self._position} of this task's work came out differently when it was replayed for a site with "
+                "run_on: host, so the work stopped there. That is a fault of the collection. Run this again."
+            )
+        return entry.result

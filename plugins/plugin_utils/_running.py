@@ -9,7 +9,7 @@ from typing import Any
 from ..module_utils._client.dispatch import Dispatcher, Trouble
 from ..module_utils._core import names
 from ..module_utils._core.access import Endpoint, Login
-from ..module_utils._core.audit import findings
+from ..module_utils._core.accounts.model import NOWHERE, Location
 from ..module_utils._core.audit.findings import Finding, finding
 from ..module_utils._core.audit.outline import Outline, from_json
 from ..module_utils._core.audit.report import Running
@@ -44,7 +44,7 @@ class Survey:
         try:
             self._inputs = reader.inputs() if use_topology and reader.has_topology else None
         except Failure as failure:
-            self._gap(findings.Place("", "", 0), f"The topology's logins were not used: {failure}", "Correct it.")
+            self._gap(NOWHERE, f"The topology's logins were not used: {failure}", "Correct it.")
         sites = self._inputs.topology.sites.values() if self._inputs else ()
         self._site_of = {host: site for site in sites for host in site.hosts}
 
@@ -80,7 +80,7 @@ class Survey:
             elif not self._inputs or name in self._site_of:
                 cause = read.get("cause") or read.get("msg") or "the host did not get this far in the play."
                 self._gap(
-                    findings.Place(name, read.get("file", ""), read.get("line", 0)),
+                    Location(name, read.get("file", ""), read.get("line", 0)),
                     f"The config was not read: {cause}",
                     "Correct that or nats_server_config_file, or leave the host out with nats_hosts.",
                 )
@@ -92,7 +92,7 @@ class Survey:
         if site.run_on_host:
             message = f"The topology's logins were not used, since the client of site {site.name} runs on its host."
             fix = "If the controller can reach this server, list logins in nats_audit_logins."
-            self.gaps.append(finding("not_audited", config.place, "", message, fix))
+            self.gaps.append(finding("not_audited", config.location, "", message, fix))
             return
         host, endpoints = inputs.hosts[config.name], inputs.endpoints([site.name])
         for account in (account for account in config.accounts if account.jetstream):
@@ -105,10 +105,10 @@ class Survey:
 
     def _unlisted(self, config: Outline, reason: str) -> None:
         fix = "Correct the login or the server's address, or remove the login."
-        self._gap(config.place, f"Streams were not listed: {reason}", fix)
+        self._gap(config.location, f"Streams were not listed: {reason}", fix)
 
-    def _gap(self, place: findings.Place, message: str, fix: str) -> None:
-        self.gaps.append(finding("unreadable", place, "", message, fix))
+    def _gap(self, location: Location, message: str, fix: str) -> None:
+        self.gaps.append(finding("unreadable", location, "", message, fix))
 
 
 def _listed(config: Outline, variables: JSON) -> Iterator[tuple[str, Endpoint]]:

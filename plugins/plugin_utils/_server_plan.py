@@ -16,7 +16,7 @@ from ..module_utils._client.standings import find_standings
 from ..module_utils._core.errors import Failure, Problems, listing
 from ..module_utils._core.jetstream.estate_planner import EstatePlanner
 from ..module_utils._core.jetstream.live import Live
-from ..module_utils._core.objects import Place
+from ..module_utils._core.objects import Address, Place
 from ..module_utils._core.servers import record
 from ..module_utils._core.servers.flags import Node, Nodes
 from ..module_utils._core.servers.kept_logins import kept_on_previous
@@ -28,23 +28,28 @@ from ..module_utils._core.servers.whole_config import WholeConfigs
 from ..module_utils._core.topology.model import Site
 from ..module_utils._core.versions import OLDEST_SUPPORTED
 from . import _drafts
-from . import _notes as notes
+from . import _run_state as run_state
 from ._inputs import Inputs
 from ._roster import with_absent_members
 
 
 @dataclass(frozen=True)
 class Planned:
-    """What later tasks of the run need to know of the plan.
+    """What later tasks of the run need to know of the plan."""
 
-    `offline` are edges that SSH did not reach. `forecast` has an empty account for each one of a site that changes.
-    """
-
+    # The hosts whose config changes, and the edges that SSH did not reach.
     hosts: tuple[str, ...]
     offline: Mapping[str, str]
+    # An empty account for each one of a site that changes.
     forecast: Mapping[Place, Live]
-    held_back: bool
-    lingering: bool
+    flags_pending: bool
+    grants_to_withdraw: bool
+    fleet_members: Mapping[str, set[str]]
+    # The ends of the links that the configs recorded before this run wrote any.
+    have_run: Collection[tuple[Address, Address]]
+
+
+PLANNED: run_state.Slot[Planned] = run_state.Slot("planned")
 
 
 def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
@@ -55,10 +60,10 @@ def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
     for site in inputs.topology.sites.values():
         for name in site.hosts:
             system = logins.account(site.system) if inputs.is_spliced(site) else None
-            notes.put(f"order {name}", Order(replace(inputs.hosts[name], settings={}), system))
-            notes.drop(f"outcome {name}")
-    notes.put("members", frozenset(name for name in play_hosts if name in inputs.hosts))
-    notes.drop("halt")
+            run_state.ORDER.of(name).put(Order(replace(inputs.hosts[name], settings={}), system))
+            run_state.OUTCOME.of(name).drop()
+    run_state.HOSTS_AT_WORK.put(frozenset(name for name in play_hosts if name in inputs.hosts))
+    run_state.HALTED_AT.drop()
     return {}
 
 
@@ -66,16 +71,16 @@ def _recall(inputs: Inputs) -> tuple[dict[str, record.Memory], dict[str, Inspect
     """Read the hosts' answers: each site's record, each host's inspection, and the offline edges."""
     problems, inspections, offline = Problems(), {}, {}
     records: dict[str, record.Memory] = defaultdict(record.Memory)
-    members = notes.get("members")
+    members = run_state.HOSTS_AT_WORK.require()
     for site in inputs.topology.sites.values():
         for name in filter(members.__contains__, site.hosts):
-            outcome = notes.get(f"outcome {name}") or Trouble("it was not inspected.", offline=True)
+            outcome = run_state.OUTCOME.of(name).get() or Trouble("it was not inspected.", offline=True)
             if isinstance(outcome, Inspection):
                 inspections[name] = outcome
                 records[site.name].read(outcome.record)
-            elif outcome.offline and site.is_edge:
+            elif isinstance(outcome, Trouble) and outcome.offline and site.is_edge:
                 offline[site.name] = outcome.message
-            else:
+            elif isinstance(outcome, Trouble):
                 problems.add(name, outcome.message)
     for name, message in inputs.strays.items():
         # A site that its neighbours remember is real, and only missing from this slice of the inventory.
@@ -88,7 +93,6 @@ def _recall(inputs: Inputs) -> tuple[dict[str, record.Memory], dict[str, Inspect
 def plan(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     records, inspections, offline = _recall(inputs)
     inputs = with_absent_members(inputs, dispatcher, record.trusted_members(inputs.fleet_hubs, records))
-    notes.put("fleet members", {fleet: set(members) for fleet, members in inputs.topology.fleets.items()})
     recorded = record.trusted_links(inputs.topology, records)
     topology, prune = inputs.topology, inputs.options.get("nats_jetstream_prune", False)
     down = {name for name, found in inspections.items() if not found.running}
@@ -116,23 +120,26 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
 
     warnings = [f"{site} is offline, and stays as it is: {reason}" for site, reason in offline.items()]
     warnings += problems.warnings
-    if not notes.get("planned"):
+    if first_pass := PLANNED.get():
         # A later pass of this run would find its own work in the records.
+        have_run = first_pass.have_run
+    else:
         warnings += drain_retired(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)
-        notes.put("have run", {(link.origin, link.target) for link in recorded.values()})
+        have_run = {(link.origin, link.target) for link in recorded.values()}
     changing, forecast, drafts = [], {}, {}
     for site, name, order in _orders(inputs, rendering, inspections, offline, warnings):
         found = inspections[name]
         drafts[name] = _drafts.draft(rendering, site, name, order)
         same_text = hashlib.sha256(order.text.encode()).hexdigest() == found.text_digest
         if not (same_text and found.settled and found.running in (found.version, None)):
-            notes.put(f"order {name}", order)
+            run_state.ORDER.of(name).put(order)
             changing.append(name)
             empty = _as_deployed(Live(OLDEST_SUPPORTED, domain=site.domain), nodes[site.name])
             forecast.update({Place(site.name, account): empty for account in site.accounts})
-    notes.put("members", frozenset(changing))
-    notes.put("drafts", drafts)
-    notes.put("planned", Planned(tuple(changing), offline, forecast, rendering.flags.held_back, bool(kept)))
+    run_state.HOSTS_AT_WORK.put(frozenset(changing))
+    _drafts.DRAFTS.put(drafts)
+    members = {fleet: set(names) for fleet, names in topology.fleets.items()}
+    PLANNED.put(Planned(tuple(changing), offline, forecast, rendering.flags.held_back, bool(kept), members, have_run))
     return {"busy": bool(changing), "warnings": warnings + _cleartext(inputs, inspections)}
 
 
@@ -215,7 +222,7 @@ def _orders(
             continue
         neighbours = [*[site] * (len(site.hosts) > 1), *filter(None, [hub]), *rendering.leaves[site.name]]
         for node in (node for node in rendering.nodes[site.name] if node.name in names):
-            host, order = inputs.hosts[node.name], notes.get(f"order {node.name}")
+            host, order = inputs.hosts[node.name], run_state.ORDER.of(node.name).require()
             certificates, flags = inspections[node.name].certificates, rendering.flags.of(site.name, node)
             lines = list(record.lines_for(neighbours, rendering.links_through[site.name], certificates))
             if host.config_mode == "splice":

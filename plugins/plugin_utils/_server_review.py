@@ -14,9 +14,9 @@ from ..module_utils._core.servers.orders import Proposal
 from ..module_utils._core.servers.whole_config import server_name
 from ..module_utils._core.topology.model import Site
 from . import _drafts
-from . import _notes as notes
+from . import _run_state as run_state
 from ._inputs import Inputs
-from ._server_plan import Planned
+from ._server_plan import PLANNED
 
 # A healthy cluster under load shows a lagging replica now and then, so it gets a little time to look fit.
 _SETTLING_SECONDS = 10
@@ -33,19 +33,22 @@ class Duty:
     cluster: tuple[str, ...]
 
 
+DUTY: run_state.Slot[Duty] = run_state.Slot("duty")
+
+
 def review(inputs: Inputs, dispatcher: Dispatcher) -> Result:
-    planned: Planned = notes.get("planned")
+    planned = PLANNED.require()
     problems, lines, warnings, rolled = Problems(), [], [], {}
     idle = set()
     for site in inputs.topology.sites.values():
         for name in (name for name in site.hosts if name in planned.hosts):
-            proposal, host = notes.get(f"outcome {name}"), inputs.hosts[name]
+            proposal, host = run_state.OUTCOME.of(name).get(), inputs.hosts[name]
             if not isinstance(proposal, Proposal):
                 problems.add(name, proposal.message if isinstance(proposal, Trouble) else "it was not checked.")
                 continue
             why, endpoint = "; ".join(proposal.reasons), dispatcher.endpoints.get(site.system)
             cluster = _cluster(inputs, site) if host.rolling else ()
-            notes.put(f"duty {name}", Duty(proposal, site.system, endpoint, site.run_on_host, cluster))
+            DUTY.of(name).put(Duty(proposal, site.system, endpoint, site.run_on_host, cluster))
             if proposal.action == "restart" and not host.allow_restart:
                 problems.add(name, f"this needs a restart, because {why}. Set nats_server_allow_restart to consent.")
             elif not endpoint and (proposal.reconnect or (proposal.action == "restart" and cluster)):
@@ -82,8 +85,8 @@ def review(inputs: Inputs, dispatcher: Dispatcher) -> Result:
     problems.raise_any()
     quiet = {site.name for site in inputs.topology.sites.values() if idle >= {*site.hosts}.intersection(planned.hosts)}
     forecast = {place: live for place, live in planned.forecast.items() if place.site not in quiet}
-    notes.put("planned", replace(planned, forecast=forecast))
-    return {"lines": lines, "warnings": list(dict.fromkeys(warnings)), "again": planned.held_back and bool(lines)}
+    PLANNED.put(replace(planned, forecast=forecast))
+    return {"lines": lines, "warnings": list(dict.fromkeys(warnings)), "again": planned.flags_pending and bool(lines)}
 
 
 def _fate_of_leaves(proposal: Proposal) -> str:

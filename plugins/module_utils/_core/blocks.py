@@ -3,54 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
-from . import subjects
+from .accounts.model import Account, Export, Import
 from .conf.emit import Noted
 from .errors import listing
 from .grants import Grant
 from .objects import Place
 from .shapes import JSON
 from .subjects import SubjectIndex
-from .topology.model import Topology
-
-
-class Import(NamedTuple):
-    """`kind` is service or stream. `subject` is the exporter's, and `local` is what the importer uses."""
-
-    kind: str
-    exporter: str
-    subject: str
-    local: str
-
-    @classmethod
-    def from_config(cls, entry: Mapping[str, Any]) -> Import | None:
-        kind = "service" if "service" in entry else "stream"
-        source = entry.get(kind)
-        if not isinstance(source, Mapping) or not all(isinstance(source.get(k), str) for k in ("account", "subject")):
-            return None
-        prefix = f"{entry['prefix']}." if kind == "stream" and entry.get("prefix") else ""
-        return cls(kind, source["account"], source["subject"], str(entry.get("to") or prefix + source["subject"]))
-
-    def as_config(self) -> JSON:
-        renamed = {"to": self.local} if self.local != self.subject else {}
-        return {self.kind: {"account": self.exporter, "subject": self.subject}, **renamed}
-
-    def carries(self, other: Import) -> bool:
-        """Whether this import already does all that the other would."""
-        return (
-            self[:2] == other[:2]
-            and subjects.covers(self.subject, other.subject)
-            and subjects.translate(other.subject, self.subject, self.local) == other.local
-        )
-
-
-@dataclass
-class Export:
-    importers: set[str] = field(default_factory=set)
-    grants: list[Grant] = field(default_factory=list)
+from .topology.model import Site, Topology
 
 
 class Blocks:
@@ -59,7 +22,9 @@ class Blocks:
     def __init__(self, topology: Topology, grants: Iterable[Grant]) -> None:
         self._sites = topology.sites
         self.imports: dict[Place, dict[Import, list[Grant]]] = defaultdict(dict)
-        self.exports: dict[Place, dict[tuple[str, str], Export]] = defaultdict(dict)
+        self.exports: dict[Place, dict[Export, list[Grant]]] = defaultdict(dict)
+        # The grants that need no entry of ours, by the import of the user's own that carries them.
+        self.carried: dict[Place, dict[Import, list[Grant]]] = defaultdict(lambda: defaultdict(list))
         self._allowed: dict[tuple[Place, str], dict[str, list[Grant]]] = defaultdict(dict)
         for grant in grants:
             near, far, leaf = grant.boundary
@@ -70,23 +35,26 @@ class Blocks:
                 self.imports[far].setdefault(entry, []).append(grant)
         for place, imports in self.imports.items():
             self._absorb(place, imports)
-            for entry, needed in imports.items():
-                export = self.exports[Place(place.site, entry.exporter)].setdefault(
-                    (entry.kind, entry.subject), Export()
-                )
-                export.importers.add(place.account)
-                export.grants += needed
+        self._export_what_is_imported()
 
     def own_imports(self, place: Place) -> list[Import]:
         declared = self._sites[place.site].accounts[place.account].get("imports", ())
         return [entry for entry in map(Import.from_config, declared) if entry]
 
+    def accounts(self, site: Site) -> list[Account]:
+        """The site's accounts as its server will load them, with the user's own entries first."""
+        accounts = []
+        for name, settings in site.accounts.items():
+            place = Place(site.name, name)
+            own_exports = filter(None, map(Export.from_config, settings.get("exports", ())))
+            exports = (*own_exports, *self.exports.get(place, ()))
+            imports = (*self.own_imports(place), *self.imports.get(place, ()))
+            accounts.append(Account(name, exports=exports, imports=imports))
+        return accounts
+
     def account(self, place: Place) -> dict[str, list[Noted]]:
-        """The exports and imports that links and readers need, without the user's own."""
-        exports = []
-        for (kind, subject), export in self.exports.get(place, {}).items():
-            many = {"response": "stream"} if any(grant.need.many_replies for grant in export.grants) else {}
-            exports.append(_noted({kind: subject, "accounts": sorted(export.importers), **many}, export.grants))
+        """The config entries that links and readers need, without the user's own."""
+        exports = [_noted(entry.as_config(), needed) for entry, needed in self.exports.get(place, {}).items()]
         imports = [_noted(entry.as_config(), needed) for entry, needed in self.imports.get(place, {}).items()]
         return {key: entries for key, entries in (("exports", exports), ("imports", imports)) if entries}
 
@@ -110,10 +78,21 @@ class Blocks:
         index = SubjectIndex((entry.subject, entry) for entry in [*own, *imports])
         for entry in list(imports):
             wider = [other for other in index.covering(entry.subject) if other != entry and other.carries(entry)]
-            if entry in own or any(other in own for other in wider):
-                del imports[entry]
+            if carrier := next((other for other in (entry, *wider) if other in own), None):
+                self.carried[place][carrier] += imports.pop(entry)
             elif wider:
                 imports[next(other for other in wider if other in imports)] += imports.pop(entry)
+
+    def _export_what_is_imported(self) -> None:
+        wanted: dict[tuple[Place, str, str], dict[str, list[Grant]]] = defaultdict(dict)
+        for place, imports in self.imports.items():
+            for entry, needed in imports.items():
+                by_importer = wanted[Place(place.site, entry.account), entry.kind, entry.subject]
+                by_importer.setdefault(place.account, []).extend(needed)
+        for (exporter, kind, subject), by_importer in wanted.items():
+            grants = [grant for needed in by_importer.values() for grant in needed]
+            many_replies = any(grant.need.many_replies for grant in grants)
+            self.exports[exporter][Export(kind, subject, tuple(sorted(by_importer)), 0, many_replies)] = grants
 
 
 def _noted(value: Any, grants: list[Grant]) -> Noted:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from . import import_graph
+from . import import_checks
 from .blocks import Blocks
 from .collector import collector_paused
 from .errors import Problems
@@ -26,7 +26,7 @@ def compile_topology(
     problems = Problems()
     with collector_paused():
         topology = load(declared, hosts_of, remembered or {}, problems, site_name_of)
-        import_graph.check(topology, blocks_for(topology, (link.wiring for link in topology.present_links)), problems)
+        import_checks.check(topology, blocks_for(topology, (link.wiring for link in topology.present_links)), problems)
     problems.raise_any()
     return replace(topology, warnings=problems.warnings)
 

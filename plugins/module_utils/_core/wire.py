@@ -7,12 +7,26 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 
-def dumps(value: Any) -> str:
-    return json.dumps(_encoded(value), separators=(",", ":"))
+def dumps(value: Any, edit: Callable[[Any], Any] = lambda part: part) -> str:
+    """`edit` may replace each dataclass on the way."""
+
+    def encoded(part: Any) -> Any:
+        if isinstance(part, (str, int)):
+            return part
+        if isinstance(part, (list, tuple)):
+            return [type(part).__name__, *map(encoded, part)]
+        if isinstance(part, Mapping):
+            return ["dict", *(encoded(half) for pair in part.items() for half in pair)]
+        if dataclasses.is_dataclass(part):
+            part = edit(part)
+            return [type(part).__name__, *(encoded(getattr(part, field.name)) for field in dataclasses.fields(part))]
+        return part
+
+    return json.dumps(encoded(value), separators=(",", ":"))
 
 
 def loads(text: str, classes: Iterable[type]) -> Any:
@@ -27,13 +41,3 @@ def loads(text: str, classes: Iterable[type]) -> Any:
         return values if kind == "list" else tuple(values) if kind == "tuple" else builders[kind](*values)
 
     return decoded(json.loads(text))
-
-
-def _encoded(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return [type(value).__name__, *(_encoded(getattr(value, field.name)) for field in dataclasses.fields(value))]
-    if isinstance(value, Mapping):
-        return ["dict", *(_encoded(part) for pair in value.items() for part in pair)]
-    if isinstance(value, (list, tuple)):
-        return [type(value).__name__, *map(_encoded, value)]
-    return value

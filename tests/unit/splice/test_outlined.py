@@ -29,7 +29,7 @@ def with_exports(count):
 
 
 def own_lines(config):
-    return {e.subject: e.place.line for account in config.accounts for e in account.exports if "own" in e.subject}
+    return {e.subject: e.location.line for account in config.accounts for e in account.exports if "own" in e.subject}
 
 
 @pytest.mark.parametrize(("now", "then"), [(0, 3), (3, 0), (1, 4), (2, 2)])

@@ -113,7 +113,7 @@ class Sites:
         for crossing in self.estate.crossings:
             for passage in crossing.toward.passages:
                 if ".CONSUMER.MSG.NEXT." in passage.subject:
-                    site = self._site_of[passage.rule.place.config]
+                    site = self._site_of[passage.rule.location.config]
                     yield f"The readers that use {passage.subject} at {site}: their grants stay in your config."
 
 

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from .. import subjects, versions
+from ..accounts.admission import Offer
+from ..accounts.model import Export, Import, Rule
 from ..conf.emit import inline
 from ..errors import listing
 from ..needs import API
@@ -13,8 +15,7 @@ from ..subjects import SubjectIndex
 from .estate import Crossing, Estate, Origin, Side
 from .findings import Finding, finding
 from .gaps import v1_only
-from .gates import Gate, Offer, Passage
-from .outline import Export, Import, Rule
+from .gates import Gate, Passage
 from .shapes import FORMATS, Scope, api_prefix, api_rows, could_deliver, is_jetstream, row, v1_scope
 
 _PULL = row("pull", "pull")
@@ -38,11 +39,13 @@ def check_imports(estate: Estate, side: Side) -> Iterator[Finding]:
         key = (item.kind, "" if any_account else item.account, item.local if item.kind == "service" else item.subject)
         first = seen.setdefault(key, item)
         if first is not item:
-            message = f"{side.name} already imports {key[2]} on line {first.place.line}, so the config will not load."
+            message = (
+                f"{side.name} already imports {key[2]} on line {first.location.line}, so the config will not load."
+            )
             fix = "Delete one of the two."
             if first.account != item.account:
                 fix = f"Upgrade to {versions.SHARED_SERVICE_IMPORTS.floor}, which takes one subject from two accounts."
-            yield finding("duplicate_import", item.place, item.subject, message, fix)
+            yield finding("duplicate_import", item.location, item.subject, message, fix)
 
 
 def _unexported(side: Side, item: Import, far: Side | None) -> Finding:
@@ -58,7 +61,7 @@ def _unexported(side: Side, item: Import, far: Side | None) -> Finding:
         )
     else:
         message = f"{far.name} does not export {item.subject} to {side.name}, so the config will not load."
-    return finding("import_not_exported", item.place, item.subject, message, fix)
+    return finding("import_not_exported", item.location, item.subject, message, fix)
 
 
 def check_exports(
@@ -75,7 +78,7 @@ def check_exports(
                     if kind == "service" and _carries_pulls(passage.subject):
                         pulled_from.add(offer.first.subject)
     services = Gate(
-        Passage(e.subject, e.subject, Rule(e.subject, e.place)) for e in side.account.exports if e.kind == "service"
+        Passage(e.subject, e.subject, Rule(e.subject, e.location)) for e in side.account.exports if e.kind == "service"
     )
     for (kind, subject), offer in side.offers.merged.items():
         importers = users.get((kind, subject), {})
@@ -99,14 +102,14 @@ def _too_wide(export: Export) -> Iterator[Finding]:
     for kind, pattern, exposed, fix in WIDE:
         if export.kind == kind and subjects.covers(export.subject, pattern):
             message = f"The export of {export.subject} gives its importers {exposed}."
-            yield finding("wide_grant", export.place, export.subject, message, fix)
+            yield finding("wide_grant", export.location, export.subject, message, fix)
             return
 
 
 def _public(export: Export, importers: Collection[str]) -> Finding:
     message = f"Any account may import {export.subject}, and with it read or disturb this account's streams."
     fix = f"Add to this export:\n  accounts: {inline(sorted(importers) or ['<account>'])}"
-    return finding("public_export", export.place, export.subject, message, fix)
+    return finding("public_export", export.location, export.subject, message, fix)
 
 
 def _carries_pulls(subject: str) -> bool:
@@ -125,7 +128,7 @@ def _single_response(export: Export, services: Gate, is_imported: bool) -> Itera
             "A fetch returns one message, and the rest wait unacknowledged."
         )
         fix = "Add to this export:\n  response: stream"
-        yield finding("single_response", export.place, export.subject, message, fix, severity)
+        yield finding("single_response", export.location, export.subject, message, fix, severity)
 
 
 def _unused_v1(side: Side, export: Export, services: Gate) -> Iterator[Finding]:
@@ -139,7 +142,7 @@ def _unused_v1(side: Side, export: Export, services: Gate) -> Iterator[Finding]:
         entry = {"service": scope.pattern(v2), **({"accounts": export.accounts} if export.accounts else {})}
         fix = f"Add to the exports of account {side.name}:\n  {inline(entry)}"
         yield replace(
-            v1_only(Rule(export.subject, export.place), v2, Origin.at(side), side.config, fix), severity="note"
+            v1_only(Rule(export.subject, export.location), v2, Origin.at(side), side.config, fix), severity="note"
         )
 
 
@@ -150,7 +153,9 @@ def _unimported(side: Side, offer: Offer, name: str, matters: bool) -> Finding:
         entry["to"] = export.subject.replace(API, f"ACC.{side.name}.API", 1)
     message = f"{export.subject} is exported to {name}, which does not import it, so nothing crosses on it."
     fix = f"Add to the imports of account {name}:\n  {inline(entry)}"
-    return finding("export_not_imported", export.place, export.subject, message, fix, "warning" if matters else "note")
+    return finding(
+        "export_not_imported", export.location, export.subject, message, fix, "warning" if matters else "note"
+    )
 
 
 def _named_for_delivery(subject: str) -> bool:
@@ -176,4 +181,4 @@ def _deliveries(side: Side, sourced: list[Crossing]) -> Iterator[Finding]:
             if passage in shared and (is_prefix or len(shared) == len(offers)):
                 accounts = listing(sharers[passage.subject])
                 message = f"{accounts} all import from {rule.subject}, so each can read the others' copies."
-                yield finding("shared_delivery", rule.place, rule.subject, message, _DEFAULT_DELIVERY)
+                yield finding("shared_delivery", rule.location, rule.subject, message, _DEFAULT_DELIVERY)

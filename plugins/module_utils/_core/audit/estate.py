@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..accounts.admission import Offers
+from ..accounts.model import Account, Direction, Import, Rule, User
 from ..conf.emit import inline
 from ..needs import API, IMPORTED_REPLIES
 from ..subjects import SubjectIndex
-from .gates import Denial, Gate, Offers, Passage, prefix_across
-from .outline import GLOBAL_ACCOUNT, Account, Direction, Import, Outline, Remote, Rule, User
+from .gates import Denial, Gate, Passage, prefix_across
+from .outline import GLOBAL_ACCOUNT, Outline, Remote
 from .shapes import NO_DOMAIN, api_prefix, domain_in
 
 _NAMED_LEAF = re.compile(r"(?<![a-z])leaf(node|user)?(?![a-z])", re.IGNORECASE)
@@ -148,7 +150,7 @@ class Estate:
             if far:
                 offers = far.offers.deciding(item.kind, item.subject)
                 blamed = far.offers.entry(offers[0], near.name) if offers else item
-                passage = Passage(item.subject, item.local, Rule(blamed.subject, blamed.place))
+                passage = Passage(item.subject, item.local, Rule(blamed.subject, blamed.location))
                 passages.setdefault(far, {"service": [], "stream": []})[item.kind].append(passage)
         for far, kinds in passages.items():
             far.importers[near.name] = Crossing(near, far, Gate(kinds["service"]), Gate(kinds["stream"]))

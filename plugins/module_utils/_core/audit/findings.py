@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..accounts.model import Location
 from ..errors import SHOWN_PROBLEMS
 from ..shapes import Choice
 
@@ -51,15 +52,6 @@ CODES = {
 
 
 @dataclass(frozen=True)
-class Place:
-    """A line of one of the audited configs. `config` is that config's name, which the role takes from the host."""
-
-    config: str
-    file: str
-    line: int
-
-
-@dataclass(frozen=True)
 class Finding:
     code: str
     severity: str
@@ -71,8 +63,9 @@ class Finding:
     config: str = ""
 
 
-def finding(code: str, place: Place, subject: str, message: str, fix: str, severity: str = "") -> Finding:
-    return Finding(code, severity or CODES[code][0], place.file, place.line, subject, message, fix, place.config)
+def finding(code: str, location: Location, subject: str, message: str, fix: str, severity: str = "") -> Finding:
+    severity = severity or CODES[code][0]
+    return Finding(code, severity, location.file, location.line, subject, message, fix, location.config)
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .. import versions
+from ..accounts.model import Rule
 from ..needs import Need
 from .estate import Crossing, Origin
 from .findings import Finding, finding
 from .gates import Denial
-from .outline import Outline, Rule
+from .outline import Outline
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,16 @@ class Gap:
                 message += " under the link's API prefix" if self.local else " under the same name"
                 severity = severity or ("warning" if code == "one_create_form" else "error")
                 return finding(
-                    "export_not_imported", export.place, export.subject, f"{message}. {need.symptom}", fix, severity
+                    "export_not_imported", export.location, export.subject, f"{message}. {need.symptom}", fix, severity
                 )
         message = f"{self.user} needs {self._what}, which {crossing} lack. {need.symptom}"
-        return finding(code, anchor.place, anchor.subject, message, fix, severity)
+        return finding(code, anchor.location, anchor.subject, message, fix, severity)
 
     def denied(self, denial: Denial, severity: str = "") -> Finding:
         rule = denial.rule
         message = f"{self.user} needs {self._what}, which {rule.subject} in {denial.option} blocks. {self.need.symptom}"
         fix = f'Remove "{rule.subject}" from {denial.option}, or narrow it.'
-        return finding("denied_subject", rule.place, rule.subject, message, fix, severity)
+        return finding("denied_subject", rule.location, rule.subject, message, fix, severity)
 
 
 def v1_only(rule: Rule, need: Need, origin: Origin, config: Outline, fix: str) -> Finding:
@@ -61,7 +62,7 @@ def v1_only(rule: Rule, need: Need, origin: Origin, config: Outline, fix: str) -
             f"which is the default from {versions.V2_BY_DEFAULT.floor}"
         )
     message = f"{rule.subject} matches only the v1 format here. {when}. {need.symptom}"
-    return finding("v1_only", rule.place, rule.subject, message, fix, severity)
+    return finding("v1_only", rule.location, rule.subject, message, fix, severity)
 
 
 def too_old_for_v2(rule: Rule, origin: Outline, reader: Outline) -> Finding:
@@ -70,10 +71,10 @@ def too_old_for_v2(rule: Rule, origin: Outline, reader: Outline) -> Finding:
         "and shows no error, and a workqueue or interest origin drops the messages all the same."
     )
     fix = f"Upgrade {reader.name} to {versions.READS_V2.floor}, or set {versions.ACK_FC_FLAG}: false on {origin.name}."
-    return finding("old_server", rule.place, rule.subject, message, fix)
+    return finding("old_server", rule.location, rule.subject, message, fix)
 
 
 def too_old_for_a_durable(rule: Rule, config: Outline, severity: str = "") -> Finding:
     floor = versions.DURABLE_ACROSS_ACCOUNTS.floor
     message = f"On {config.version}, a source with a consumer block never starts across accounts, and shows no error."
-    return finding("old_server", rule.place, rule.subject, message, f"Upgrade to {floor} or later.", severity)
+    return finding("old_server", rule.location, rule.subject, message, f"Upgrade to {floor} or later.", severity)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .. import subjects
+from ..accounts.model import Rule
 from ..subjects import SubjectIndex
-from .outline import Account, Export, Rule
 from .shapes import without_identity
 
 
@@ -53,66 +53,6 @@ class Gate:
     def denial(self, sample: str, domain: str = "") -> Denial | None:
         found = self._denied.covering(sample) if self.denials else []
         return next((d for d in found if not domain or without_identity(d.rule.subject)[1] in ("*", domain)), None)
-
-
-@dataclass(frozen=True)
-class Offer:
-    """All exports of one subject, merged as the server merges them. It is public if none restricts it."""
-
-    first: Export
-    accounts: frozenset[str]
-    account_position: int
-    many_replies: bool
-
-    @property
-    def is_public(self) -> bool:
-        return not (self.accounts or self.account_position)
-
-    def admits(self, importer: str, subject: str) -> bool:
-        if self.account_position:
-            return subject.split(".")[self.account_position - 1 : self.account_position] == [importer]
-        return not self.accounts or importer in self.accounts
-
-
-class Offers:
-    """The exports of one account."""
-
-    def __init__(self, account: Account) -> None:
-        groups: dict[tuple[str, str], list[Export]] = {}
-        self._naming: dict[tuple[str, str, str], Export] = {}
-        for export in account.exports:
-            groups.setdefault((export.kind, export.subject), []).append(export)
-            for name in export.accounts:
-                self._naming.setdefault((export.kind, export.subject, name), export)
-        self.merged = {
-            key: Offer(
-                group[0],
-                frozenset(name for export in group for name in export.accounts),
-                max(export.account_position for export in group),
-                any(export.many_replies for export in group),
-            )
-            for key, group in groups.items()
-        }
-        self._index: dict[str, SubjectIndex[Offer]] = {"service": SubjectIndex(), "stream": SubjectIndex()}
-        for (kind, subject), offer in self.merged.items():
-            self._index[kind].add(subject, offer)
-
-    def covering(self, kind: str, subject: str) -> list[Offer]:
-        return self._index[kind].covering(subject)
-
-    def deciding(self, kind: str, subject: str) -> list[Offer]:
-        """The offers that may judge an import: the exact one, or else any that covers it, picked at random."""
-        exact = self.merged.get((kind, subject))
-        return [exact] if exact else self.covering(kind, subject)
-
-    def admit(self, kind: str, subject: str, importer: str) -> bool:
-        """Whether the import loads every time."""
-        deciding = self.deciding(kind, subject)
-        return bool(deciding) and all(offer.admits(importer, subject) for offer in deciding)
-
-    def entry(self, offer: Offer, importer: str) -> Export:
-        """The one of an offer's exports that concerns this importer."""
-        return self._naming.get((offer.first.kind, offer.first.subject, importer), offer.first)
 
 
 def prefix_across(prefix: str, source: str, destination: str) -> str:

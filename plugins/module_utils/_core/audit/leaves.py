@@ -30,13 +30,13 @@ def check_domains(hub: Side) -> Iterator[Finding]:
                 f"This leaf and its hub {hub.config.name} both have the domain {leaf.domain}. A client that names it "
                 "gets its own server, and never finds the other's streams."
             )
-            yield finding("shared_domain", remote.place, "", message, _OWN_DOMAIN)
+            yield finding("shared_domain", remote.location, "", message, _OWN_DOMAIN)
         elif first is not leaf and not (leaf.cluster and leaf.cluster == first.cluster):
             message = (
                 f"This leaf and {first.name} both have the domain {leaf.domain}. "
                 f"Both carry out a request that {hub.config.name} sends there, and the faster one's answer counts."
             )
-            yield finding("shared_domain", remote.place, "", message, _OWN_DOMAIN, "warning")
+            yield finding("shared_domain", remote.location, "", message, _OWN_DOMAIN, "warning")
 
 
 def _extends(leaf: Outline) -> bool:
@@ -58,13 +58,12 @@ def check_leaf_logins(estate: Estate, hub: Outline) -> Iterator[Finding]:
         message = f"This binds leaves that give no login to {binding.account}. {since}."
         # If every leaf that was read has a login, the block may only be left over.
         severity = "error" if is_refused and (anonymous or not on_port) else "warning"
-        yield finding("leaf_without_login", binding.place, "", message, f"{fix} Then delete this block.", severity)
+        yield finding("leaf_without_login", binding.location, "", message, f"{fix} Then delete this block.", severity)
         return
     for remote in anonymous:
-        message = (
-            f"The remote at {remote.place.config}:{remote.place.file}:{remote.place.line} gives no login. {since}."
-        )
-        yield finding("leaf_without_login", hub.place, "", message, fix, "error" if is_refused else "warning")
+        at = remote.location
+        message = f"The remote at {at.config}:{at.file}:{at.line} gives no login. {since}."
+        yield finding("leaf_without_login", hub.location, "", message, fix, "error" if is_refused else "warning")
 
 
 def _names(remote: Remote, hub: Outline) -> bool:

@@ -126,7 +126,7 @@ class LinkCheck:
         if not is_pinned:
             message = f"{use} may create any consumer there, so its holder can read all of it, whatever the filter."
             fix = "For a holder that is not trusted, grant the reset of one flow_control durable instead."
-            yield finding("unavoidable_grant", rule.place, rule.subject, message, fix)
+            yield finding("unavoidable_grant", rule.location, rule.subject, message, fix)
 
     def _formats(self, use: _Use, rows: tuple[Need, Need], scope: Scope, severity: str) -> Iterator[Finding]:
         v1, v2 = rows
@@ -148,7 +148,7 @@ class LinkCheck:
     def _v1_only(self, passage: Passage, v2: Need, scope: Scope, origin: Origin) -> Iterator[Finding]:
         if passage not in self._v1_checked:
             self._v1_checked.add(passage)
-            holder = self.estate.configs[passage.rule.place.config]
+            holder = self.estate.configs[passage.rule.location.config]
             yield v1_only(passage.rule, v2, origin, holder, self.crossing.addition("service", scope.pattern(v2)))
 
     def _delivery(self, use: _Use, severity: str) -> Iterator[Finding]:

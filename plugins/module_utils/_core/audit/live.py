@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import needs, subjects, versions
+from ..accounts.model import Rule
 from ..errors import listing
 from ..needs import API, NEEDS_OF, Need
 from .doubles import stored_twice
@@ -16,7 +17,6 @@ from .findings import Finding, finding
 from .gaps import Gap, too_old_for_a_durable, too_old_for_v2
 from .gates import Gate, prefix_across
 from .links import narrow_reply
-from .outline import Rule
 from .shapes import PICKED, Scope, domain_in, row
 
 
@@ -130,10 +130,10 @@ class _Link:
             fix = (
                 f"Take that out of the subjects of {copy['name']}, or keep it from crossing, as with leaf permissions."
             )
-            yield finding("stored_twice", self.side.account.place, doubled[0], message, fix)
+            yield finding("stored_twice", self.side.account.location, doubled[0], message, fix)
 
     def findings(self, retention: str) -> Iterator[Finding]:
-        here = Rule(self.api, self.side.account.place)
+        here = Rule(self.api, self.side.account.location)
         end = self.hops[-1].crossing.far if self.hops else None
         if self.hops is None and _is_domain_of(self.side, self.api):
             message = f"{self.name} calls {self.api}, which is the domain of its own server. It never starts."
@@ -143,7 +143,7 @@ class _Link:
             )
             # A server that was not read may have the same domain, and would answer.
             is_known = all(crossing.far for crossing in self.side.leaf_exits)
-            yield finding("no_route", here.place, self.api, message, fix, "error" if is_known else "warning")
+            yield finding("no_route", here.location, self.api, message, fix, "error" if is_known else "warning")
         elif (
             self.hops is None
             and all(crossing.far for crossing in self.side.leaf_exits)
@@ -151,10 +151,10 @@ class _Link:
         ):
             message = f"{self.name} calls {self.api}, which no import or domain answers. It never starts."
             fix = "Import the origin's API under that prefix, give the origin's server that domain, or correct it."
-            yield finding("no_route", here.place, self.api, message, fix)
+            yield finding("no_route", here.location, self.api, message, fix)
         elif self.hops != [] and not end:
             message = f"{self.name} calls {self.api}, whose server was not among the configs."
-            yield finding("not_audited", here.place, self.api, message, "Audit both ends in one run.")
+            yield finding("not_audited", here.location, self.api, message, "Audit both ends in one run.")
         origin = Origin.at(end)
         kind = "durable" if self.durable else "ephemeral" if retention == "limits" else "managed"
         after_import = False
@@ -174,7 +174,7 @@ class _Link:
         if kind == "managed" and oldest < versions.SOURCING_DURABLES:
             message = f"{self.name} reads a {retention} stream with {oldest} at one end, so an outage loses messages."
             fix = f"Upgrade both ends to {versions.SOURCING_DURABLES.floor} or later."
-            yield finding("old_server", here.place, self.api, message, fix)
+            yield finding("old_server", here.location, self.api, message, fix)
 
     def _may_have_unread_leaves(self) -> bool:
         """Whether a leaf that was not read could be attached, as any user of the account may be a leaf's."""
@@ -235,5 +235,5 @@ class _Link:
             for passage in crossing.toward.matching(pattern, renamed=True):
                 return passage.rule
         if crossing.connection and crossing.connection.user:
-            return Rule(subject, crossing.connection.user.place)
-        return Rule(subject, (crossing.far or self.side).account.place)
+            return Rule(subject, crossing.connection.user.location)
+        return Rule(subject, (crossing.far or self.side).account.location)

@@ -2,79 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import versions
+from .. import versions, wire
+from ..accounts.model import Account, Direction, Export, Import, Location, Rule, User
 from ..conf import options
 from ..versions import Version
-from .findings import Finding, Place
+from .findings import Finding
 
 GLOBAL_ACCOUNT = options.GLOBAL_ACCOUNT
-
-
-@dataclass(frozen=True)
-class Rule:
-    """One subject of an allow or deny list."""
-
-    subject: str
-    place: Place
-
-
-@dataclass(frozen=True)
-class Direction:
-    """Without an `allow` entry, everything is allowed that is not denied."""
-
-    allow: tuple[Rule, ...] = ()
-    deny: tuple[Rule, ...] = ()
-
-    @property
-    def is_open(self) -> bool:
-        return not (self.allow or self.deny)
-
-
-@dataclass(frozen=True, eq=False)
-class User:
-    name: str
-    place: Place
-    publish: Direction
-    subscribe: Direction
-    connection_types: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Export:
-    """`kind` is `service` or `stream`. `account_position` counts from 1, and is 0 where it is not set."""
-
-    kind: str
-    subject: str
-    accounts: tuple[str, ...]
-    account_position: int
-    many_replies: bool
-    place: Place
-
-
-@dataclass(frozen=True)
-class Import:
-    """`subject` is as the exporting `account` knows it, and `local` as the importing one does."""
-
-    kind: str
-    account: str
-    subject: str
-    local: str
-    place: Place
-
-
-@dataclass(frozen=True)
-class Account:
-    name: str
-    place: Place
-    exports: tuple[Export, ...] = ()
-    imports: tuple[Import, ...] = ()
-    users: tuple[User, ...] = ()
-    jetstream: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +23,7 @@ class Remote:
     ports: tuple[int, ...]
     deny_imports: tuple[Rule, ...]
     deny_exports: tuple[Rule, ...]
-    place: Place
+    location: Location
     has_login: bool = True
 
 
@@ -95,14 +33,14 @@ class LeafLogin:
 
     user: str
     account: str
-    place: Place
+    location: Location
 
 
 @dataclass(frozen=True)
 class Flag:
     name: str
     on: bool
-    place: Place
+    location: Location
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +53,7 @@ class Outline:
 
     name: str
     version: Version
-    place: Place
+    location: Location
     jetstream: bool
     domain: str
     client_port: int
@@ -136,7 +74,7 @@ class Outline:
     def with_v2(self, on: bool | None) -> Outline:
         """The same config with js_ack_fc_v2 set so, or with None left to the version's default."""
         others = tuple(flag for flag in self.flags if flag.name != versions.ACK_FC_FLAG)
-        return replace(self, flags=others if on is None else (*others, Flag(versions.ACK_FC_FLAG, on, self.place)))
+        return replace(self, flags=others if on is None else (*others, Flag(versions.ACK_FC_FLAG, on, self.location)))
 
     @property
     def sends_v2(self) -> bool:
@@ -149,27 +87,20 @@ class Outline:
         return self.version >= versions.REPLY_V2 and bool(self.flag(versions.REPLY_FLAG))
 
 
-_PARTS = (Outline, Account, Export, Import, User, Direction, Rule, Remote, LeafLogin, Flag, Place, Finding)
-_PART_NAMED: dict[str, Any] = {part.__name__: part for part in _PARTS}
+_PARTS = (Outline, Account, Export, Import, User, Direction, Rule, Remote, LeafLogin, Flag, Location, Finding, Version)
 
 
 def to_json(outline: Outline, renumbered: Mapping[tuple[str, int], int] | None = None) -> str:
     """`renumbered` gives other numbers to the lines of its files."""
 
-    def tagged(part: Any) -> dict[str, list[Any]]:
-        if renumbered and isinstance(part, (Place, Finding)):
-            part = replace(part, line=renumbered.get((part.file, part.line), part.line))
-        return {type(part).__name__: list(vars(part).values())}
+    def renumber(part: Any) -> Any:
+        if renumbered and isinstance(part, (Location, Finding)):
+            return replace(part, line=renumbered.get((part.file, part.line), part.line))
+        return part
 
-    return json.dumps(outline, default=tagged)
+    return wire.dumps(outline, renumber)
 
 
 def from_json(text: str) -> Outline:
-    def restore(tagged: dict[str, list[Any]]) -> Any:
-        ((name, values),) = tagged.items()
-        if name == Outline.__name__:
-            values[1] = Version(*values[1])
-        return _PART_NAMED[name](*(tuple(value) if isinstance(value, list) else value for value in values))
-
-    outline: Outline = json.loads(text, object_hook=restore)
+    outline: Outline = wire.loads(text, _PARTS)
     return outline

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .. import needs, subjects, versions
+from ..accounts.model import User
 from ..conf.emit import inline
 from ..needs import API
 from .accounts import WIDE
@@ -12,7 +13,7 @@ from .estate import Connection, Crossing, Estate, Origin, Side
 from .findings import Finding, finding
 from .gaps import v1_only
 from .gates import Gate, Passage
-from .outline import Outline, User
+from .outline import Outline
 from .shapes import FORMATS, PICKED, Scope, api_prefix, domain_in, v1_scope
 
 _V1_REPLY = needs.SOURCE_REPLIES.replace(">", PICKED)
@@ -26,10 +27,10 @@ def check_users(estate: Estate, side: Side) -> Iterator[Finding]:
         if user.name in logins and not (user.publish.is_open and user.subscribe.is_open):
             message = (
                 f"{user.name} is also listed here, so as a leaf it may send and receive everything: "
-                f"its permissions on line {user.place.line} are ignored."
+                f"its permissions on line {user.location.line} are ignored."
             )
             fix = f"Remove {user.name} from leafnodes.authorization. A user of an account can log in as a leaf."
-            yield finding("ignored_permissions", logins[user.name].place, "", message, fix)
+            yield finding("ignored_permissions", logins[user.name].location, "", message, fix)
         yield from _open_directions(user) if user in leaf_users else _client_formats(estate, side, user)
     yield from _shared_by_leaves([user for user in side.account.users if user in leaf_users])
 
@@ -42,7 +43,7 @@ def _open_directions(user: User) -> Iterator[Finding]:
         message = f"Leaf user {user.name} may {verbs} every subject of its account."
         lines = "".join(f'\n  {name}: {{ deny: [ ">" ] }}' for name, _verb in unrestricted)
         fix = f"List what it needs under allow. To allow nothing, put in its permissions:{lines}"
-        yield finding("open_direction", user.place, "", message, fix, "note" if len(unrestricted) == 2 else "")
+        yield finding("open_direction", user.location, "", message, fix, "note" if len(unrestricted) == 2 else "")
 
 
 def _client_formats(estate: Estate, side: Side, user: User) -> Iterator[Finding]:
@@ -67,7 +68,7 @@ def _shared_by_leaves(users: list[User]) -> Iterator[Finding]:
                 f"{len(others) + 1} leaves of one account receive {subject}, so each sees the others' traffic on it."
             )
             fix = "Give a leaf that is not trusted an account of its own on the hub."
-            yield finding("unavoidable_grant", rule.place, subject, message, fix)
+            yield finding("unavoidable_grant", rule.location, subject, message, fix)
 
 
 def check_leaf_crossing(estate: Estate, crossing: Crossing, connection: Connection) -> Iterator[Finding]:
@@ -78,7 +79,7 @@ def check_leaf_crossing(estate: Estate, crossing: Crossing, connection: Connecti
         elif crossing.upward and connection.hub and _leads_nowhere(estate, connection.hub, prefix):
             message = f"This server has no JetStream domain, so nothing here answers {prefix}, and no error shows."
             fix = f"Add to the jetstream block:\n  domain: {inline(domain_in(prefix))}"
-            yield finding("hub_without_domain", rule.place, rule.subject, message, fix)
+            yield finding("hub_without_domain", rule.location, rule.subject, message, fix)
     for passage in crossing.back.passages:
         rule = passage.rule
         if rule.subject.startswith("$JSC.R.") and not crossing.back.allows(_V1_REPLY):
@@ -89,7 +90,7 @@ def check_leaf_crossing(estate: Estate, crossing: Crossing, connection: Connecti
                 and rule.subject.startswith(("$JS.S.", "$JS.M."))
                 and subjects.covers(rule.subject, pattern)
             ):
-                yield finding("wide_grant", rule.place, rule.subject, f"{rule.subject} carries {exposed}.", fix)
+                yield finding("wide_grant", rule.location, rule.subject, f"{rule.subject} carries {exposed}.", fix)
     if connection.leaf and connection.leaf.config.jetstream and crossing.toward.is_open:
         yield from _blind_denials(crossing)
 
@@ -105,7 +106,7 @@ def _undomained(crossing: Crossing, connection: Connection, passage: Passage) ->
             "Permissions see the subject with its domain prefix."
         )
         fix = f"Replace it with:\n  {inline(rule.subject.replace(API, '$JS.' + (domain or '<domain>') + '.API', 1))}"
-        yield finding("api_without_domain", rule.place, rule.subject, message, fix)
+        yield finding("api_without_domain", rule.location, rule.subject, message, fix)
 
 
 def _leads_nowhere(estate: Estate, hub: Side, prefix: str) -> bool:
@@ -143,7 +144,7 @@ def _narrowed_reply(crossing: Crossing, passage: Passage) -> Iterator[Finding]:
         "Without that, the copy never starts, and shows no error."
     )
     fix = f"{crossing.addition('', needs.SOURCE_REPLIES)}\nOr turn the flag on there, which takes a restart."
-    yield finding("narrow_reply", rule.place, rule.subject, message, fix, "error" if is_known else "note")
+    yield finding("narrow_reply", rule.location, rule.subject, message, fix, "error" if is_known else "note")
 
 
 def _blind_denials(crossing: Crossing) -> Iterator[Finding]:
@@ -160,4 +161,6 @@ def _blind_denials(crossing: Crossing) -> Iterator[Finding]:
             )
             fix = f'Remove "{rule.subject}" from {denial.option}, or narrow it.'
             is_closed = crossing.toward.denial(">") is not denial and bool(crossing.toward.denial(">"))
-            yield finding("denied_subject", rule.place, rule.subject, message, fix, "note" if is_closed else "warning")
+            yield finding(
+                "denied_subject", rule.location, rule.subject, message, fix, "note" if is_closed else "warning"
+            )

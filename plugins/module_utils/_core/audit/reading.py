@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from .. import subjects, versions
+from ..accounts.model import MANY_REPLIES, Account, Direction, Export, Import, Location, Rule, User
 from ..conf import startup
 from ..conf.nodes import Document, Entry, Node
 from ..conf.options import DEFAULT_SYSTEM_ACCOUNT, Block, account_nodes, is_enabled, listed
 from ..errors import suggest
 from ..versions import Version
-from .findings import Finding, Place, finding
-from .outline import GLOBAL_ACCOUNT, Account, Direction, Export, Flag, Import, LeafLogin, Outline, Remote, Rule, User
+from .findings import Finding, finding
+from .outline import GLOBAL_ACCOUNT, Flag, LeafLogin, Outline, Remote
 
 # What is assumed where no target version is given.
 NEWEST_RELEASE = Version(2, 15, 1)
@@ -46,7 +47,7 @@ class _Reading:
         leafnodes = self._block(server.node("leafnodes"), "leafnodes")
         cluster = Block(server.node("cluster"))
         accounts = [self._account(name, node, server) for name, node in account_nodes(self.document).items()]
-        top = Place(self.name, self.document.files[0], 1)
+        top = Location(self.name, self.document.files[0], 1)
         users = self._users(self._block(server.node("authorization"), "authorization"))
         if operator := server.node("operator"):
             message = "This server takes its accounts from JWTs, so their exports, imports and users were not read."
@@ -58,7 +59,7 @@ class _Reading:
         return Outline(
             name=self.name,
             version=self.version,
-            place=top,
+            location=top,
             jetstream=is_enabled(server.value("jetstream")),
             domain=self._block(jetstream, "jetstream").text("domain"),
             client_port=server.port or _DEFAULT_CLIENT_PORT,
@@ -74,16 +75,16 @@ class _Reading:
             asks_leaves_for_a_user=self._asks_leaves_for_a_user(server, leafnodes, accounts),
         )
 
-    def _place(self, at: Node | Entry) -> Place:
+    def _location(self, at: Node | Entry) -> Location:
         if isinstance(at, Entry):
-            return Place(self.name, at.node.source.name, at.line)
+            return Location(self.name, at.node.source.name, at.line)
         node = at.resolved if at.resolved.source.is_file else at
-        return Place(self.name, node.source.name, node.line)
+        return Location(self.name, node.source.name, node.line)
 
     def _report(
         self, code: str, at: Node | Entry, message: str, fix: str, severity: str = "", subject: str = ""
     ) -> None:
-        self.findings.append(finding(code, self._place(at), subject, message, fix, severity))
+        self.findings.append(finding(code, self._location(at), subject, message, fix, severity))
 
     def _replacements(self) -> None:
         for node in self.document.root.walk():
@@ -137,7 +138,7 @@ class _Reading:
             )
         exports = tuple(filter(None, map(self._export, block.items("exports"))))
         imports = tuple(filter(None, map(self._import, block.items("imports"))))
-        return Account(name, self._place(node), exports, imports, self._users(block), has_jetstream)
+        return Account(name, self._location(node), exports, imports, self._users(block), has_jetstream)
 
     def _export(self, node: Node) -> Export | None:
         block = self._block(node, "export")
@@ -154,8 +155,8 @@ class _Reading:
             subject,
             tuple(str(item.data) for item in block.items("accounts")),
             position if isinstance(position, int) else 0,
-            block.text("response").lower() in ("stream", "chunked", "chunk"),
-            self._place(node),
+            block.text("response").lower() in MANY_REPLIES,
+            self._location(node),
         )
 
     def _import(self, node: Node) -> Import | None:
@@ -165,7 +166,7 @@ class _Reading:
         subject = self._subject(source.node("subject"))
         prefix = block.text("prefix").rstrip(".") if kind == "stream" else ""
         local = f"{prefix}.{subject}" if prefix else block.text("to") or subject
-        return Import(kind, source.text("account"), subject, local, self._place(node)) if subject else None
+        return Import(kind, source.text("account"), subject, local, self._location(node)) if subject else None
 
     def _users(self, owner: Block) -> tuple[User, ...]:
         users = []
@@ -176,10 +177,10 @@ class _Reading:
             responses = permissions.node("allow_responses")
             if responses and responses.data and not publish.allow:
                 # The server then lets nothing but responses through.
-                publish = Direction(deny=(Rule(">", self._place(responses)),))
+                publish = Direction(deny=(Rule(">", self._location(responses)),))
             types = tuple(str(item.data).upper() for item in block.items("allowed_connection_types"))
             users.append(
-                User(block.text("user") or block.text("nkey")[:8], self._place(node), publish, subscribe, types)
+                User(block.text("user") or block.text("nkey")[:8], self._location(node), publish, subscribe, types)
             )
         return tuple(users)
 
@@ -193,7 +194,7 @@ class _Reading:
         return direction
 
     def _rules(self, node: Node | None) -> tuple[Rule, ...]:
-        return tuple(Rule(subject, self._place(item)) for item in listed(node) if (subject := self._subject(item)))
+        return tuple(Rule(subject, self._location(item)) for item in listed(node) if (subject := self._subject(item)))
 
     def _asks_leaves_for_a_user(self, server: Block, leafnodes: Block, accounts: list[Account]) -> bool:
         clients, leaves = (Block(block.node("authorization"), "authorization") for block in (server, leafnodes))
@@ -213,7 +214,7 @@ class _Reading:
         for login in [node, *Block(node).items("users")] if node else []:
             block = self._block(login, "user")
             if block.text("user") or block.text("account"):
-                yield LeafLogin(block.text("user"), block.text("account") or GLOBAL_ACCOUNT, self._place(login))
+                yield LeafLogin(block.text("user"), block.text("account") or GLOBAL_ACCOUNT, self._location(login))
 
     def _remote(self, node: Node) -> Remote | None:
         block = self._block(node, "remote")
@@ -229,7 +230,7 @@ class _Reading:
             ports=tuple(int(url["port"] or _DEFAULT_LEAF_PORT) for url in urls),
             deny_imports=self._rules(block.node("deny_imports")),
             deny_exports=self._rules(block.node("deny_exports")),
-            place=self._place(node),
+            location=self._location(node),
             has_login=any(url["login"] for url in urls) or any(map(block.node, ("credentials", "nkey"))),
         )
 
@@ -252,4 +253,4 @@ class _Reading:
             elif self.version < KNOWN_FLAGS[name] and entry.node.data:
                 message = f"Version {self.version} ignores the flag {name}."
                 self._report("unknown_flag", entry, message, f"Upgrade to {KNOWN_FLAGS[name].floor}, or delete it.")
-            yield Flag(name, entry.node.data, self._place(entry))
+            yield Flag(name, entry.node.data, self._location(entry))

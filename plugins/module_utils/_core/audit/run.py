@@ -43,7 +43,7 @@ def broken_by_v2(configs: Sequence[Outline], switching: Collection[str]) -> list
         return [found for found in audit_together(flagged) if found.severity == "error"]
 
     after = errors(True)
-    # A gap in both formats is worded for the one in force, so findings are compared by their place.
+    # A gap in both formats is worded for the one in force, so findings are compared by their location.
     either_way = {(found.code, found.config, found.file, found.line) for found in errors(False)} if after else set()
     return [found for found in after if (found.code, found.config, found.file, found.line) not in either_way]
 

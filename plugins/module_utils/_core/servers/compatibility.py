@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import import_graph, versions
+from .. import import_checks, versions
 from ..blocks import Blocks
 from ..errors import Problems
 from ..jetstream.rules import check_versions
@@ -26,8 +26,8 @@ def check(topology: Topology, nodes: Nodes, problems: Problems, blocks: Blocks |
         elif sends_v2 and reader and reader.running and reader.running >= versions.READS_V2:
             what = f"this site runs with {ACK_FC_FLAG}, which needs {{}} on every server that copies from it"
             _need(problems, site.path, what, versions.READS_V2, reader, ", or first deploy subject_format: v1 here")
-        for path, place, first, second in import_graph.shared_services(site, blocks) if blocks else ():
-            what = f"{place} imports {first.local} from both {first.exporter} and {second.exporter}, which needs {{}}"
+        for path, place, first, second in import_checks.shared_services(site, blocks) if blocks else ():
+            what = f"{place} imports {first.local} from both {first.account} and {second.account}, which needs {{}}"
             _need(problems, path, what, versions.SHARED_SERVICE_IMPORTS, weakest[site.name], ", or rename an origin")
     routes = Routes(topology.sites)
     for link in topology.present_links:

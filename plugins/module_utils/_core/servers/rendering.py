@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from .. import import_graph
+from .. import import_checks
 from ..collector import collector_paused
 from ..compiler import blocks_for
 from ..errors import Failure, Problems, suggest
@@ -38,7 +38,7 @@ class Rendering:
         self.blocks = blocks_for(topology, self.links)
         problems = Problems()
         if kept:
-            import_graph.check(topology, self.blocks, problems)
+            import_checks.check(topology, self.blocks, problems)
         compatibility.check(topology, self.nodes, problems, self.blocks)
         problems.raise_any()
 

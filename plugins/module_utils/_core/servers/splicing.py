@@ -47,8 +47,8 @@ def additions_for(
 def outlined(document: Document, on_disk: Document, version: Version | None, name: str) -> Spliced:
     """The outline of the spliced `document`, with the line numbers that its owner sees while nothing is written."""
     config = outline_of(document, version, name)
-    sources = [(flag, document.sources.get(flag.place.file)) for flag in config.flags]
-    ours = tuple(flag.name for flag, source in sources if source and is_ours(source, flag.place.line))
+    sources = [(flag, document.sources.get(flag.location.file)) for flag in config.flags]
+    ours = tuple(flag.name for flag, source in sources if source and is_ours(source, flag.location.line))
     renumbered = {
         (file, number): line
         for file, source in document.sources.items()

@@ -63,8 +63,8 @@ class Edits:
         """Every file of the config, with the edits so far."""
         insertions: dict[str, list[Insertion]] = defaultdict(list)
         for node, lines in self._lines.items():
-            place = regions.at_top_level if node is self._document.root else regions.inside
-            insertions[node.source.name] += [place(node, lines)] if lines else []
+            location = regions.at_top_level if node is self._document.root else regions.inside
+            insertions[node.source.name] += [location(node, lines)] if lines else []
         return {
             name: encode(regions.with_regions(source.text, insertions[name]))
             for name, source in self._document.sources.items()

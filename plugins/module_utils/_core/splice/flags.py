@@ -27,7 +27,7 @@ def flags_to_write(wishes: Mapping[str, bool | str], config: Outline, current: O
         elif own:
             if wish != AUTO and own.on != (wish is True):
                 needed = "on" if wish is True else "off"
-                raise refusal(own.place, f"the topology needs {name} {needed}, and this line is yours. Change it.")
+                raise refusal(own.location, f"the topology needs {name} {needed}, and this line is yours. Change it.")
         elif (value := _choose(name, wish, config, current.flag(name))) is not None:
             written[name] = value
     if written.get(versions.ACK_FC_FLAG):

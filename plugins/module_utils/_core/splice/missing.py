@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 from .. import subjects
+from ..accounts.admission import Offers
+from ..accounts.load_faults import unadmitted
+from ..accounts.model import NOWHERE, Account, Export, Import, Location
 from ..audit.accounts import check_imports
 from ..audit.cycles import check_cycles
 from ..audit.estate import Estate
-from ..audit.findings import Finding, Place
-from ..audit.gates import Offers
-from ..audit.outline import Account, Export, Import, Outline
+from ..audit.findings import Finding
+from ..audit.outline import Outline
 from ..conf.emit import Noted
 from ..conf.nodes import ConfigError
 from ..errors import Failure, suggest
@@ -20,8 +23,8 @@ from ..subjects import SubjectIndex
 from .additions import Additions
 
 
-def refusal(place: Place, cause: str) -> ConfigError:
-    return ConfigError(place.file, place.line, cause)
+def refusal(location: Location, cause: str) -> ConfigError:
+    return ConfigError(location.file, location.line, cause)
 
 
 class Missing:
@@ -37,11 +40,11 @@ class Missing:
     def _account(self, name: str) -> Account:
         if name not in self._accounts:
             hint = suggest(name, (known for known in self._accounts if known != "$G"))
-            raise ConfigError(self._config.place.file, 0, f"there is no account {name}. A splice adds none.{hint}")
+            raise ConfigError(self._config.location.file, 0, f"there is no account {name}. A splice adds none.{hint}")
         return self._accounts[name]
 
     def _exports(self, account: Account, wanted: Sequence[Noted]) -> list[Noted]:
-        asked = [_as_export(entry, account.place) for entry in wanted]
+        asked = [cast(Export, Export.from_config(entry.value)) for entry in wanted]
         for name in {name for export in asked for name in export.accounts}:
             self._account(name)
         added: dict[int, Export] = {}
@@ -58,9 +61,9 @@ class Missing:
         have = SubjectIndex((item.subject, item) for item in account.imports)
         missing = []
         for entry in wanted:
-            item = _as_import(entry, account.place)
+            item = cast(Import, Import.from_config(entry.value))
             self._account(item.account)
-            carrier = next((other for other in have.covering(item.subject) if _carries(other, item)), None)
+            carrier = next((other for other in have.covering(item.subject) if other.carries(item)), None)
             if carrier is None:
                 missing.append(entry)
                 have.add(item.subject, item)
@@ -71,61 +74,48 @@ class Missing:
     def _require_many_replies(self, carrier: Import, item: Import, importer: str) -> None:
         """A wide import takes its response type from the wide export, and a second import would double each request."""
         exporter = self._accounts[item.account]
-        asked = (entry.value for entry in self._wanted.exports.get(item.account, ()))
-        if any(value.get("service") == item.subject and value.get("response") == "stream" for value in asked):
-            for offer in Offers(exporter).deciding(item.kind, carrier.subject):
-                if not offer.many_replies:
-                    cause = (
-                        f"{importer} reaches {item.subject} through this export, which lets only one reply through. "
-                        "Add 'response: stream' to it."
-                    )
-                    raise refusal(offer.first.place, cause)
+        asked = (Export.from_config(entry.value) for entry in self._wanted.exports.get(item.account, ()))
+        if any(export and export.subject == item.subject and export.many_replies for export in asked):
+            for offer in Offers(exporter).with_one_reply(carrier):
+                cause = (
+                    f"{importer} reaches {item.subject} through this export, which lets only one reply through. "
+                    "Add 'response: stream' to it."
+                )
+                raise refusal(offer.first.location, cause)
 
     def _allow(self, account: str, name: str, direction: str, wanted: Sequence[Noted]) -> list[Noted]:
         users = {user.name: user for user in self._account(account).users}
         login = next((login for login in self._config.leaf_logins if login.user == name), None)
         if login:
             self._refuse_restriction(
-                login.place, f"{name} logs in through leafnodes.authorization, without permissions"
+                login.location, f"{name} logs in through leafnodes.authorization, without permissions"
             )
             return []
         if not name:
-            self._refuse_restriction(self._accounts[account].place, f"a leaf joins {account} without a user's name")
+            self._refuse_restriction(self._accounts[account].location, f"a leaf joins {account} without a user's name")
             return []
         if name not in users:
             cause = f"account {account} has no user {name}. A splice adds none.{suggest(name, users)}"
-            raise refusal(self._accounts[account].place, cause)
+            raise refusal(self._accounts[account].location, cause)
         rules = users[name].publish if direction == "publish" else users[name].subscribe
         for entry in wanted:
             for rule in rules.deny:
                 if subjects.overlaps(rule.subject, entry.value):
                     cause = f"the denial of {rule.subject} would block {entry.value} for {name}. Remove or narrow it."
-                    raise refusal(rule.place, cause)
+                    raise refusal(rule.location, cause)
         if not rules.allow:
-            self._refuse_restriction(users[name].place, f"leaf user {name} has no {direction} allow list")
+            self._refuse_restriction(users[name].location, f"leaf user {name} has no {direction} allow list")
             return []
         have = SubjectIndex((rule.subject, rule) for rule in rules.allow)
         return list({entry.value: entry for entry in wanted if not have.covering(entry.value)}.values())
 
-    def _refuse_restriction(self, place: Place, state: str) -> None:
+    def _refuse_restriction(self, location: Location, state: str) -> None:
         if not self._wanted.keep_unrestricted:
             cause = (
                 f"{state}, so it is unrestricted, and an allow list of ours would cut off its other traffic. "
                 'Give it, as a user of its account, an allow list with what it uses, or with ">" to leave it open.'
             )
-            raise refusal(place, cause)
-
-
-def _as_export(entry: Noted, place: Place) -> Export:
-    value = entry.value
-    kind = "service" if "service" in value else "stream"
-    return Export(kind, value[kind], tuple(value.get("accounts", ())), 0, value.get("response") == "stream", place)
-
-
-def _as_import(entry: Noted, place: Place) -> Import:
-    kind = "service" if "service" in entry.value else "stream"
-    source = entry.value[kind]
-    return Import(kind, source["account"], source["subject"], entry.value.get("to") or source["subject"], place)
+            raise refusal(location, cause)
 
 
 def _is_offered(export: Export, offers: Offers) -> bool:
@@ -137,25 +127,23 @@ def _is_offered(export: Export, offers: Offers) -> bool:
     )
 
 
-def _carries(wide: Import, narrow: Import) -> bool:
-    same_source = (wide.kind, wide.account) == (narrow.kind, narrow.account)
-    return same_source and subjects.translate(narrow.subject, wide.subject, wide.local) == narrow.local
-
-
 def refuse_harm(before: Outline, after: Outline) -> None:
     """`nats-server -t` passes some of these at random, so it cannot be left to catch them."""
-    old, new = Estate([before]), Estate([after])
-    for key, side in old.sides.items():
-        for item in side.account.imports:
-            was, now = (estate.sides.get((key[0], item.account)) for estate in (old, new))
-            admitted = [bool(far and far.offers.admit(item.kind, item.subject, side.name)) for far in (was, now)]
-            if admitted == [True, False]:
+    refused = {(importer, replace(item, location=NOWHERE)) for importer, item in unadmitted(after.accounts)}
+    refused_before = set(unadmitted(before.accounts))
+    for account in before.accounts:
+        for item in account.imports:
+            if (account.name, replace(item, location=NOWHERE)) in refused and (
+                account.name,
+                item,
+            ) not in refused_before:
                 cause = (
-                    f"an export that we need in {item.account} would lock {side.name} out of this import of "
+                    f"an export that we need in {item.account} would lock {account.name} out of this import of "
                     f"{item.subject}, since a restricted export overrules a public or wider one. "
-                    f"Export exactly that subject with accounts: [ {side.name} ] yourself."
+                    f"Export exactly that subject with accounts: [ {account.name} ] yourself."
                 )
-                raise refusal(item.place, cause)
+                raise refusal(item.location, cause)
+    old, new = Estate([before]), Estate([after])
     known = Counter(found.code for found in _load_faults(old))
     for found in _load_faults(new):
         known[found.code] -= 1

@@ -8,9 +8,9 @@ import time
 from typing import Any
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run import audit
-from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import Noted, emit
+from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import Commented, emit
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_text
-from ansible_collections.leafwright.nats.plugins.module_utils._core.needs import API, NEEDS_OF
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.subject_table import API, NEEDS_OF
 
 SMALL, LARGE = 1_000, 10_000
 ACCOUNTS = 10
@@ -29,8 +29,8 @@ def config(entries: int) -> str:
             subject, local = (need.template.format(api=api, **values) for api in (API, f"ACC.{origin}.API"))
             exported = {need.export: subject, "accounts": [copy]}
             imported = {need.export: {"account": origin, "subject": subject}, "to": local}
-            accounts[origin]["exports"].append(Noted(exported, f"link {link}"))
-            accounts[copy]["imports"].append(Noted(imported, f"link {link}"))
+            accounts[origin]["exports"].append(Commented(exported, f"link {link}"))
+            accounts[copy]["imports"].append(Commented(imported, f"link {link}"))
             written += 2
         link += 1
     return emit({"jetstream": True, "accounts": accounts})

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import Host
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.rendering import Rendering
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.whole_config import WholeConfigs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 
 from .measuring import compare, interleaved, timed
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
 
 from .measuring import Cost, compare, interleaved
 from .rig import Rig, rig

@@ -8,7 +8,7 @@ from typing import Any
 
 import nats
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
 
 from .measuring import compare, interleaved
 from .rig import Rig, rig

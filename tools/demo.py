@@ -19,7 +19,7 @@ from typing import Any
 import nats
 from nats.aio.client import Client
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
 
 from .loopback import free_port, wait_for

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core import fields, logins, needs
-from ansible_collections.leafwright.nats.plugins.module_utils._core.shapes import Choice, Field, ListOf, Record
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import definition
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import fields, subject_table
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.schema import Choice, Field, ListOf, Record
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import keys, logins
 
 ROOT = Path(__file__).resolve().parents[1]
 _REGION = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -17,7 +17,7 @@ _REGION = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 def schema() -> str:
     """It describes a variables file, so that an editor can check group_vars as they are."""
-    topology = _with_templates(definition.TOPOLOGY.schema())
+    topology = _with_templates(keys.TOPOLOGY.schema())
     document = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Ansible variables with a leafwright.nats topology",
@@ -64,17 +64,17 @@ def tables() -> dict[str, str]:
         return [entry for entry in record.fields.values() if entry not in shared]
 
     keyed = {
-        "topology": definition.TOPOLOGY.fields.values(),
-        "site": definition.SITE.fields.values(),
-        "account": definition.ACCOUNT.fields.values(),
-        "stream": own(definition.STREAM, fields.STREAM_FIELDS),
-        "bucket": own(definition.BUCKET, list(definition.STREAM.fields.values())),
-        "link": own(definition.LINK, (fields.STATE, fields.ALLOW)),
-        "consumer": own(definition.CONSUMER, (*fields.CONSUMER_FIELDS, fields.STATE, fields.ALLOW)),
+        "topology": keys.TOPOLOGY.fields.values(),
+        "site": keys.SITE.fields.values(),
+        "account": keys.ACCOUNT.fields.values(),
+        "stream": own(keys.STREAM, fields.STREAM_FIELDS),
+        "bucket": own(keys.BUCKET, list(keys.STREAM.fields.values())),
+        "link": own(keys.LINK, (fields.STATE, fields.ALLOW)),
+        "consumer": own(keys.CONSUMER, (*fields.CONSUMER_FIELDS, fields.STATE, fields.ALLOW)),
         "credentials": logins.CREDENTIALS.fields.values(),
     }
     found = {name: _table(("Key", "Value", "Meaning"), _rows(entries)) for name, entries in keyed.items()}
-    for name, kinds in (("link subjects", needs.LINK_KINDS), ("reader subjects", needs.READER_KINDS)):
+    for name, kinds in (("link subjects", subject_table.LINK_KINDS), ("reader subjects", subject_table.READER_KINDS)):
         rows = (
             (
                 f"`{need.purpose}`",
@@ -83,7 +83,7 @@ def tables() -> dict[str, str]:
                 ", ".join(kind for kind in need.kinds if kind in kinds),
                 need.symptom,
             )
-            for need in needs.NEEDS
+            for need in subject_table.NEEDS
             if set(need.kinds) & set(kinds)
         )
         found[name] = _table(("Purpose", "Subject", "Travels", "Needed by", "Without it"), rows)

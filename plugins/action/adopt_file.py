@@ -10,13 +10,13 @@ from typing import Any
 
 from ..module_utils._ansible.results import Result
 from ..module_utils._core.adopt.run import adopt
-from ..module_utils._core.errors import Failure, Problems
-from ..module_utils._core.jetstream.live import Look
+from ..module_utils._core.base.errors import Failure, Problems
+from ..module_utils._core.jetstream.snapshot import AccountQuery
 from ..module_utils._host import files
-from ..plugin_utils import _adopted_file
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import Reader
-from ..plugin_utils._running import Survey
+from ..plugin_utils._inputs import VariableReader
+from ..plugin_utils._running_servers import Survey
+from ..plugin_utils._steps import adopted_file
 
 
 class ActionModule(Action):
@@ -28,11 +28,11 @@ class ActionModule(Action):
         if not path:
             raise Failure("nats_adopt_file is not set. Pass the file to write, as in -e nats_adopt_file=adopted.yml.")
         before = (files.read(path) or b"").decode(errors="replace")
-        if before and not before.startswith(_adopted_file.HEADER):
+        if before and not before.startswith(adopted_file.HEADER):
             raise Failure(f"nats_adopt_file: {path} was not written by adopt. Remove it, or name another file.")
-        reader = Reader(self._task, self._templar, task_vars)
+        reader = VariableReader(self._task, self._templar, task_vars)
         survey, problems = Survey(reader, task_vars, use_topology=False), Problems()
-        hosts = survey.hosts(Look(all_consumers=True))
+        hosts = survey.hosts(AccountQuery(all_consumers=True))
         # Half an estate would look like a whole one, and replace a good file.
         for gap in survey.gaps:
             problems.add(
@@ -40,9 +40,9 @@ class ActionModule(Action):
             )
         problems.raise_any()
         adoption, configs = adopt(hosts), sorted((host.config for host in hosts), key=lambda config: config.name)
-        variables = {config.name: reader.values_of(config.name, _adopted_file.HOST_VARIABLES) for config in configs}
-        remarks = _adopted_file.remarks(adoption, configs, variables)
-        after = _adopted_file.text(adoption, remarks)
+        variables = {config.name: reader.values_of(config.name, adopted_file.HOST_VARIABLES) for config in configs}
+        remarks = adopted_file.remarks(adoption, configs, variables)
+        after = adopted_file.text(adoption, remarks)
         if after != before and not self._task.check_mode:
             files.write(path, after.encode(), 0o644)
         counts = ", ".join(f"{key}: {len(part)}" for key, part in adoption.topology.items() if key != "name")

@@ -11,11 +11,11 @@ from typing import Any
 from ..module_utils._ansible.results import Result
 from ..module_utils._core.audit.findings import FAIL_ON, judged
 from ..module_utils._core.audit.report import estate_findings, lines
-from ..module_utils._core.jetstream.live import Look
+from ..module_utils._core.jetstream.snapshot import AccountQuery
 from ..module_utils._host import files
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import Reader
-from ..plugin_utils._running import Survey
+from ..plugin_utils._inputs import VariableReader
+from ..plugin_utils._running_servers import Survey
 
 _OPTIONS = {
     "fail_on": {"type": "str", "default": "error"},
@@ -29,8 +29,8 @@ class ActionModule(Action):
     def work(self, task_vars: dict[str, Any]) -> Result:
         _validation, options = self.validate_argument_spec(_OPTIONS)
         threshold = FAIL_ON.of_option(options, "fail_on")
-        survey = Survey(Reader(self._task, self._templar, task_vars), task_vars, use_topology=True)
-        findings = estate_findings(survey.hosts(Look()), survey.gaps)
+        survey = Survey(VariableReader(self._task, self._templar, task_vars), task_vars, use_topology=True)
+        findings = estate_findings(survey.hosts(AccountQuery()), survey.gaps)
         verdict = judged(findings, threshold)
         report = {"format": 1, "ok": "failed" not in verdict, "findings": verdict["findings"]}
         if options["dest"]:

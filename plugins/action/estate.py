@@ -10,14 +10,14 @@ from typing import Any
 
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.connection import nats_py
-from ..module_utils._core.errors import Failure
-from ..module_utils._core.servers.hosts import Host
-from ..plugin_utils import _cleanup, _preflight, _proof, _render, _server_plan, _server_review, _streams
+from ..module_utils._core.base.errors import Failure
+from ..module_utils._core.topology.host_settings import Host
 from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import Inputs, Reader
+from ..plugin_utils._inputs import Inputs, VariableReader
 from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
 from ..plugin_utils._roster import with_absent_members
+from ..plugin_utils._steps import cleanup, jetstream, render, server_plan, server_review, upgrade, verify
 
 # These follow `prepare`, and go on with what it read.
 _CONTINUING = ("plan", "review", "preflight")
@@ -32,7 +32,7 @@ class ActionModule(Action):
 
     def work(self, task_vars: dict[str, Any]) -> Result:
         work, resuming = str(self._task.args["work"]), bool(self._task.args.get("resume"))
-        reader = Reader(self._task, self._templar, task_vars)
+        reader = VariableReader(self._task, self._templar, task_vars)
         reports = work in ("begin", "verify") and not self._task.check_mode
         inputs = None
         try:
@@ -43,10 +43,10 @@ class ActionModule(Action):
                 run_state.enter(inputs.declared, afresh=work == "begin")
             if work == "prepare":
                 run_state.INPUTS.put(inputs)
-                return _server_plan.prepare(inputs, list(task_vars["ansible_play_batch"]))
+                return server_plan.prepare(inputs, list(task_vars["ansible_play_batch"]))
             if work == "begin":
                 if reports:
-                    _proof.write_unfinished(inputs.topology, inputs.options, "The run ended before verification.")
+                    verify.write_unfinished(inputs.topology, inputs.options, "The run ended before verification.")
                 nats_py()
                 return {"installs": [name for name, host in inputs.hosts.items() if _installs(host)]}
             try:
@@ -56,23 +56,23 @@ class ActionModule(Action):
                 return {"waiting_for": waiting.hosts}
         except Failure as failure:
             if reports:
-                _proof.write_unfinished(inputs.topology if inputs else None, reader.options(), str(failure))
+                verify.write_unfinished(inputs.topology if inputs else None, reader.options(), str(failure))
             raise
 
     def _dispatched(self, work: str, inputs: Inputs, resuming: bool) -> Result:
         check_mode = bool(self._task.check_mode)
         if work == "render":
-            return _render.render(inputs, check_mode)
-        with RelayingDispatcher(inputs, inputs.in_sight, resuming) as dispatcher:
+            return render.render(inputs, check_mode)
+        with RelayingDispatcher(inputs, inputs.readable_sites, resuming) as dispatcher:
             if work == "preflight":
-                return _preflight.preflight(inputs, dispatcher)
+                return upgrade.preflight(inputs, dispatcher)
             if work == "review":
-                return _server_review.review(inputs, dispatcher)
+                return server_review.review(inputs, dispatcher)
             if work == "plan":
-                return _server_plan.plan(inputs, dispatcher, check_mode)
-            planned = _server_plan.PLANNED.get()
+                return server_plan.plan(inputs, dispatcher, check_mode)
+            planned = server_plan.PLANNED.get()
             inputs = with_absent_members(inputs, dispatcher, planned.fleet_members if planned else {})
-            works = {"apply": _streams.apply, "verify": _proof.verify, "cleanup": _cleanup.cleanup}
+            works = {"apply": jetstream.apply, "verify": verify.verify, "cleanup": cleanup.cleanup}
             return works[work](inputs, dispatcher, check_mode)
 
 

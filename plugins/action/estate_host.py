@@ -18,17 +18,17 @@ from typing import Any
 from ..module_utils._ansible.relayed import ANSWERS
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.connection import nats_py
-from ..module_utils._client.dispatch import Dispatcher, Job, Trouble
+from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
 from ..module_utils._client.system import Health, Reconnect
-from ..module_utils._core import wire
-from ..module_utils._core.errors import Failure, listing
-from ..module_utils._core.servers.orders import CLASSES, Applied, Inspection, Proposal
-from ..module_utils._core.units import SECOND
-from ..plugin_utils import _drafts
+from ..module_utils._core.base import codec
+from ..module_utils._core.base.errors import Failure, listing
+from ..module_utils._core.base.units import SECOND
+from ..module_utils._core.deploy.messages import CLASSES, Applied, Inspection, Proposal
+from ..plugin_utils import _planned_configs
 from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
-from ..plugin_utils._relay import ERRAND, ERRAND_ANSWERS, Errand
-from ..plugin_utils._server_review import DUTY, Duty
+from ..plugin_utils._relay import HOST_BATCH, HOST_BATCH_RESULTS, HostBatch
+from ..plugin_utils._steps.server_review import APPROVED_CHANGE, ApprovedChange
 
 # Each plan that is overtaken means that another run got through, so this many runs may meet at one host.
 _MOST_PLANS = 10
@@ -41,33 +41,39 @@ class ActionModule(Action):
         self._vars = task_vars
         self._name, step = str(self._task.args.get("host") or task_vars["inventory_hostname"]), self._task.args["step"]
         if step == "relay":
-            ERRAND_ANSWERS.of(self._name).put(self._run_errand(ERRAND.of(self._name).require()))
+            HOST_BATCH_RESULTS.of(self._name).put(self._run_batch(HOST_BATCH.of(self._name).require()))
             return {}
         if step == "conclude":
             return _conclude()
         if step == "advise":
-            return {"warnings": _drafts.stored_twice(run_state.INPUTS.require().topology)}
+            return {"warnings": _planned_configs.stored_twice(run_state.INPUTS.require().topology)}
         if self._name not in run_state.HOSTS_AT_WORK.require():
             return {"skipped": True, "msg": "There is nothing to do on this host."}
-        self._order = run_state.ORDER.of(self._name).require()
+        self._order = run_state.HOST_REQUEST.of(self._name).require()
         if step in ("inspect", "stage"):
             outcome = self._ask(str(step))
             run_state.OUTCOME.of(self._name).put(outcome)
             if isinstance(outcome, Inspection):
                 run_state.FILES_DIGEST.of(self._name).put(outcome.files_digest)
             return {}
-        duty = DUTY.of(self._name).require()
+        approved = APPROVED_CHANGE.of(self._name).require()
         if step == "reconnect":
-            return self._reconnect(duty)
-        turn = "reload" if duty.proposal.action != "restart" else "roll" if duty.cluster else "restart"
+            return self._reconnect(approved)
+        turn = "reload" if approved.proposal.action != "restart" else "roll" if approved.cluster else "restart"
         if step != turn:
             return {"skipped": True, "msg": f"This host's turn is the {turn}."}
         if step != "reload" and (other := run_state.OVERTAKEN_HOST.get()):
             return {"skipped": True, "msg": f"Restarts wait for the next plan, since {other} lacks its grants."}
-        proposal = duty.proposal if self._task.check_mode else self._roll(duty) if step == "roll" else self._apply(duty)
+        proposal = (
+            approved.proposal
+            if self._task.check_mode
+            else self._roll(approved)
+            if step == "roll"
+            else self._apply(approved)
+        )
         if proposal is None:
             run_state.OVERTAKEN_HOST.put(self._name)
-            DUTY.of(self._name).put(replace(duty, proposal=Proposal("none")))
+            APPROVED_CHANGE.of(self._name).put(replace(approved, proposal=Proposal("none")))
             return {"skipped": True, "msg": "The config has changed since it was inspected, so it is planned again."}
         if step == "reload" and proposal.action == "restart":
             return {}
@@ -85,12 +91,12 @@ class ActionModule(Action):
     def _ask(self, step: str) -> Any:
         module = "estate_host" if self._order.additions is None else "estate_splice"
         order = replace(self._order, files_digest=run_state.FILES_DIGEST.of(self._name).get() or "")
-        answer = self.on_host(module, self._vars, step=step, order=wire.dumps(order))
-        return answer if isinstance(answer, Trouble) else wire.loads(answer, CLASSES)
+        answer = self.on_host(module, self._vars, step=step, order=codec.dumps(order))
+        return answer if isinstance(answer, JobFailure) else codec.loads(answer, CLASSES)
 
     def _do(self, step: str) -> Any:
         answer = self._ask(step)
-        if isinstance(answer, Trouble):
+        if isinstance(answer, JobFailure):
             run_state.HALTED_AT.put(self._name)
             raise Failure(f"{self._name}: {answer.message}")
         return answer
@@ -102,67 +108,67 @@ class ActionModule(Action):
             run_state.FILES_DIGEST.of(self._name).put(applied.files_digest)
         return applied.proposal
 
-    def _apply(self, duty: Duty) -> Proposal | None:
-        done = self._change("restart" if duty.proposal.action == "restart" else "apply")
+    def _apply(self, approved: ApprovedChange) -> Proposal | None:
+        done = self._change("restart" if approved.proposal.action == "restart" else "apply")
         if done is None:
             return None
-        if done.action == "restart" and duty.proposal.action != "restart" and not self._order.host.allow_restart:
+        if done.action == "restart" and approved.proposal.action != "restart" and not self._order.host.allow_restart:
             raise Failure(
                 f"{self._name}: {'; '.join(done.reasons)}. Its old config is back. If the change is right, it needs a "
                 "restart: set nats_server_allow_restart to consent."
             )
-        DUTY.of(self._name).put(replace(duty, proposal=done))
+        APPROVED_CHANGE.of(self._name).put(replace(approved, proposal=done))
         return done
 
-    def _roll(self, duty: Duty) -> Proposal | None:
+    def _roll(self, approved: ApprovedChange) -> Proposal | None:
         """Restart one node of a cluster, and hold the others until its replicas are current."""
         if failed := run_state.HALTED_AT.get():
             raise Failure(f"{self._name} stays as it is, since the roll stopped at {failed}.")
         run_state.HALTED_AT.put(self._name)
-        if faults := self._faults(duty):
+        if faults := self._faults(approved):
             raise Failure(f"{self._name} stays as it is, since its cluster is degraded: {faults}.")
         done = self._change("restart_and_hold")
-        if done and (faults := self._faults(duty)):
+        if done and (faults := self._faults(approved)):
             raise Failure(f"{self._name} did not rejoin its cluster: {faults}. {self._do('roll_back')}")
         self._do("settle")
         run_state.HALTED_AT.drop()
         return done
 
-    def _faults(self, duty: Duty) -> str:
+    def _faults(self, approved: ApprovedChange) -> str:
         deadline = time.monotonic() + self._order.host.timeout / SECOND
         while True:
-            found = self._as_system(duty, Health(duty.cluster, max(deadline - time.monotonic(), 0)))
-            if not isinstance(found, Trouble):
+            found = self._as_system(approved, Health(approved.cluster, max(deadline - time.monotonic(), 0)))
+            if not isinstance(found, JobFailure):
                 return listing(found)
             if time.monotonic() > deadline:
                 return found.message
             time.sleep(1)
 
-    def _reconnect(self, duty: Duty) -> Result:
-        proposal = duty.proposal
+    def _reconnect(self, approved: ApprovedChange) -> Result:
+        proposal = approved.proposal
         if not proposal.reconnect or proposal.action == "restart":
             return {"skipped": True, "msg": "No leaf's permissions changed here."}
         if self._task.check_mode:
             return {"changed": True, "reconnected": [user for _account, user in proposal.reconnect]}
-        closed = self._as_system(duty, Reconnect(proposal.server_id, proposal.reconnect))
-        if isinstance(closed, Trouble):
+        closed = self._as_system(approved, Reconnect(proposal.server_id, proposal.reconnect))
+        if isinstance(closed, JobFailure):
             raise Failure(f"{self._name}: its leaves keep their old permissions until the next run: {closed.message}")
         self._do("settle")
         return {"changed": True, "reconnected": closed}
 
-    def _as_system(self, duty: Duty, work: Any) -> Any:
-        if not duty.endpoint:
-            return Trouble(f"there is no login for {duty.system}. List it in nats_credentials.accounts.")
-        site = duty.system.site if duty.on_host else ""
-        return self._run_errand(Errand(site, (Job(duty.system, work),), {duty.system: duty.endpoint}))[0]
+    def _as_system(self, approved: ApprovedChange, work: Any) -> Any:
+        if not approved.endpoint:
+            return JobFailure(f"there is no login for {approved.system}. List it in nats_credentials.accounts.")
+        site = approved.system.site if approved.on_host else ""
+        return self._run_batch(HostBatch(site, (Job(approved.system, work),), {approved.system: approved.endpoint}))[0]
 
-    def _run_errand(self, errand: Errand) -> list[Any]:
-        there = [job for job in errand.jobs if job.place.site == errand.site]
-        here = [job for job in errand.jobs if job.place.site != errand.site]
+    def _run_batch(self, batch: HostBatch) -> list[Any]:
+        there = [job for job in batch.jobs if job.place.site == batch.site]
+        here = [job for job in batch.jobs if job.place.site != batch.site]
         running = threading.Event()
 
         def run_here() -> list[Any]:
-            with Dispatcher(errand.endpoints) as dispatcher:
+            with Dispatcher(batch.endpoints) as dispatcher:
                 return dispatcher.run(here, running)
 
         if not there:
@@ -171,13 +177,13 @@ class ActionModule(Action):
         with ThreadPoolExecutor(1) as pool:
             local = pool.submit(run_here)
             try:
-                request = wire.dumps((there, {job.place: errand.endpoints[job.place] for job in there}))
+                request = codec.dumps((there, {job.place: batch.endpoints[job.place] for job in there}))
                 answer = self.on_host("estate_client", self._vars, order=request, client=_client_archive())
             finally:
                 running.clear()
-        remote = iter([answer] * len(there) if isinstance(answer, Trouble) else wire.loads(answer, ANSWERS))
+        remote = iter([answer] * len(there) if isinstance(answer, JobFailure) else codec.loads(answer, ANSWERS))
         results = iter(local.result())
-        return [next(remote if job.place.site == errand.site else results) for job in errand.jobs]
+        return [next(remote if job.place.site == batch.site else results) for job in batch.jobs]
 
 
 def _conclude() -> Result:

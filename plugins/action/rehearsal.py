@@ -9,12 +9,12 @@ import os
 from typing import Any
 
 from ..module_utils._ansible.results import Result
-from ..module_utils._core.errors import Failure, Problems
-from ..module_utils._core.shapes import ANYTHING, TEXT, Choice, Field, ListOf, MapOf, Record
-from ..plugin_utils import _rehearsal as rehearsal
+from ..module_utils._core.base.errors import Failure, Problems
+from ..module_utils._core.nats.schema import ANYTHING, TEXT, Choice, Field, ListOf, MapOf, Record
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import Reader
+from ..plugin_utils._inputs import VariableReader
 from ..plugin_utils._real_inventory import RealInventory
+from ..plugin_utils._steps import rehearsal
 from ..plugin_utils._variables import plain
 
 _OPTIONS = Record(
@@ -41,7 +41,7 @@ class ActionModule(Action):
         if options["step"] == "destroy":
             return rehearsal.destroy(directory)
         if options["step"] == "load":
-            inputs = Reader(self._task, self._templar, task_vars).inputs()
+            inputs = VariableReader(self._task, self._templar, task_vars).inputs()
             return rehearsal.load(inputs, directory, options.get("skip_links", []))
         if not options.get("inventory"):
             raise Failure("inventory: name the file or directory that you give to -i.")

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from ..module_utils._ansible.options import documented
-from ..module_utils._core import fields
+from ..module_utils._core.nats import fields
 
 
 class ModuleDocFragment:

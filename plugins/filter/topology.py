@@ -10,11 +10,11 @@ from typing import Any
 
 from jinja2 import pass_context
 
+from ..module_utils._core.base.errors import Failure, suggest
 from ..module_utils._core.conf.emit import emit, inline, without_notes
-from ..module_utils._core.errors import Failure, suggest
-from ..module_utils._core.grants import Grants
-from ..module_utils._core.objects import Place
-from ..module_utils._core.shapes import JSON
+from ..module_utils._core.grants.expand import Grants
+from ..module_utils._core.nats.schema import JSON
+from ..module_utils._core.topology.objects import Place
 from ..plugin_utils._filters import rendering_of, reporting
 from ..plugin_utils._variables import plain, structured
 
@@ -68,7 +68,7 @@ def link_grants(context: Any, topology: Any, link: str | None = None) -> list[JS
             "to": str(wiring.target),
             "purpose": grant.need.purpose,
             "subject": grant.subject,
-            "local_subject": grant.far_subject,
+            "local_subject": grant.copy_side_subject,
             "boundary": "leaf" if grant.boundary.leaf else "account",
             "direction": "to_origin" if grant.need.toward_origin else "to_copy",
             "where": grant.where,

@@ -59,9 +59,9 @@ from typing import Any
 
 from jinja2 import pass_context
 
-from ..module_utils._core.errors import Failure, Problems
-from ..module_utils._core.pictures.diagram import Diagram
-from ..module_utils._core.shapes import BOOLEAN, JSON, Choice
+from ..module_utils._core.base.errors import Failure, Problems
+from ..module_utils._core.nats.schema import BOOLEAN, JSON, Choice
+from ..module_utils._core.reports.diagram import Diagram
 from ..plugin_utils._filters import rendering_of, reporting
 from ..plugin_utils._variables import plain
 

@@ -86,7 +86,7 @@ from ..module_utils._ansible.results import Result, finish
 from ..module_utils._core.audit.findings import FAIL_ON, judged
 from ..module_utils._core.audit.outline import to_json
 from ..module_utils._core.audit.run import audit_together, outline_of, target
-from ..module_utils._core.conf.parse import parse_file
+from ..module_utils._host.config_files import parse_file
 
 OPTIONS = {
     **CONFIG_FILE_OPTIONS,

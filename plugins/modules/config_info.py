@@ -70,8 +70,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._ansible.config_file import CONFIG_FILE_OPTIONS, take_environment
 from ..module_utils._ansible.results import Result, finish
-from ..module_utils._core.conf.parse import parse_file
 from ..module_utils._core.conf.redact import redact
+from ..module_utils._host.config_files import parse_file
 
 
 def main() -> None:

@@ -46,16 +46,16 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._ansible.relayed import REQUESTS
 from ..module_utils._ansible.results import Result, finish
 from ..module_utils._client.dispatch import Dispatcher
-from ..module_utils._core import wire
+from ..module_utils._core.base import codec
 from ..module_utils._host import files
 
 
 def relay(order: str, client: str, archive: str) -> Result:
     files.write(archive, base64.b64decode(client))
     sys.path.insert(0, archive)
-    jobs, endpoints = wire.loads(order, REQUESTS)
+    jobs, endpoints = codec.loads(order, REQUESTS)
     with Dispatcher(endpoints) as dispatcher:
-        return {"answer": wire.dumps(dispatcher.run(jobs))}
+        return {"answer": codec.dumps(dispatcher.run(jobs))}
 
 
 def main() -> None:

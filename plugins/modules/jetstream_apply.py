@@ -78,8 +78,8 @@ from ..module_utils._ansible import resources
 from ..module_utils._ansible.changes import summary
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.dispatch import Dispatcher
-from ..module_utils._core.errors import Problems
-from ..module_utils._core.objects import check_unique
+from ..module_utils._core.base.errors import Problems
+from ..module_utils._core.topology.objects import check_unique
 
 
 def apply(module: Any, dispatcher: Dispatcher) -> Result:

@@ -86,11 +86,11 @@ from ..module_utils._ansible import options, resources
 from ..module_utils._ansible.changes import summary
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.dispatch import Dispatcher
-from ..module_utils._client.execution import carry_out
-from ..module_utils._client.one_account import find_suspects
-from ..module_utils._core.jetstream.orphans import removal
-from ..module_utils._core.objects import HERE
-from ..module_utils._core.shapes import Choice
+from ..module_utils._core.nats.schema import Choice
+from ..module_utils._core.planning.orphans import removal
+from ..module_utils._core.topology.objects import HERE
+from ..module_utils._workflows.one_account import find_suspects
+from ..module_utils._workflows.run_plan import carry_out
 
 
 def find(module: Any, dispatcher: Dispatcher) -> Result:

@@ -56,7 +56,7 @@ config_load_time:
 
 from ..module_utils._ansible import resources
 from ..module_utils._client.system import Overview
-from ..module_utils._core.objects import HERE
+from ..module_utils._core.topology.objects import HERE
 
 
 def main() -> None:

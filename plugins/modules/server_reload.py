@@ -60,8 +60,8 @@ from ..module_utils._ansible import resources
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.dispatch import Dispatcher
 from ..module_utils._client.system import Reload
-from ..module_utils._core.errors import Failure
-from ..module_utils._core.objects import HERE
+from ..module_utils._core.base.errors import Failure
+from ..module_utils._core.topology.objects import HERE
 
 
 def reload(module: Any, dispatcher: Dispatcher) -> Result:

@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.results import Result, outcome
-from ..module_utils._client.dispatch import Trouble
+from ..module_utils._client.dispatch import JobFailure
 
 
 class Action(ActionBase):  # type: ignore[misc]
@@ -31,15 +31,15 @@ class Action(ActionBase):  # type: ignore[misc]
             result.pop("diff", None)
         return {**result, "ansible_facts": self._facts} if self._facts and not self._task.delegate_to else result
 
-    def on_host(self, module: str, task_vars: dict[str, Any], **arguments: str) -> str | Trouble:
+    def on_host(self, module: str, task_vars: dict[str, Any], **arguments: str) -> str | JobFailure:
         """Run one of our modules. An unreachable host is an outcome here, since an offline edge stops nothing."""
         try:
             result = self._execute_module(f"leafwright.nats.{module}", arguments, task_vars=task_vars)
         except AnsibleConnectionFailure as error:
-            return Trouble(str(error).strip().splitlines()[-1], offline=True)
+            return JobFailure(str(error).strip().splitlines()[-1], offline=True)
         # Passing on the discovered interpreter saves every later task the search for it.
         self._facts.update(result.get("ansible_facts", {}))
         if result.get("failed") or "answer" not in result:
             detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
-            return Trouble(" ".join([str(result.get("msg")), *detail]))
+            return JobFailure(" ".join([str(result.get("msg")), *detail]))
         return str(result["answer"])

@@ -10,9 +10,9 @@ from ansible.errors import AnsibleFilterError
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 
-from ..module_utils._core.compiler import compile_topology
-from ..module_utils._core.errors import Failure
-from ..module_utils._core.servers.rendering import Rendering
+from ..module_utils._core.base.errors import Failure
+from ..module_utils._core.grants.compiler import compile_topology
+from ..module_utils._core.grants.rendering import Rendering
 from ..module_utils._core.topology.sites import HostsOf
 from ._inputs import is_plain_name
 from ._variables import plain, structured

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
-from ..module_utils._core import units
-from ..module_utils._core.access import Endpoint, Login
-from ..module_utils._core.compiler import compile_topology
-from ..module_utils._core.errors import Failure, Problems, suggest
-from ..module_utils._core.logins import Logins
-from ..module_utils._core.objects import Place
-from ..module_utils._core.servers.hosts import VARIABLES, Host, read_host
-from ..module_utils._core.shapes import BOOLEAN, DURATION, JSON, TEXT, Field, Record
-from ..module_utils._core.topology.definition import THRESHOLDS
+from ..module_utils._core.base import units
+from ..module_utils._core.base.errors import Failure, Problems, suggest
+from ..module_utils._core.grants.compiler import compile_topology
+from ..module_utils._core.nats.endpoint import Endpoint, Login
+from ..module_utils._core.nats.schema import BOOLEAN, DURATION, JSON, TEXT, Field, Record
+from ..module_utils._core.topology.host_settings import VARIABLES, Host, read_host
+from ..module_utils._core.topology.keys import THRESHOLDS
+from ..module_utils._core.topology.logins import Logins
 from ..module_utils._core.topology.model import Site, Topology
+from ..module_utils._core.topology.objects import Place
 from ..module_utils._core.verify.evidence import Thresholds
 from ._variables import plain, structured
 
@@ -43,7 +43,7 @@ _STRUCTURED = ("nats_topology", "nats_credentials", "nats_server_settings", "nat
 class Inputs:
     """`matches` holds the hosts of each pattern, and `limit` those that `--limit` and nats_hosts leave.
 
-    `strays` are sites whose pattern is neither a host nor a group of this inventory, each with a suggestion.
+    `unknown_patterns` are sites whose pattern is neither a host nor a group of this inventory, each with a suggestion.
     """
 
     declared: Any
@@ -53,7 +53,7 @@ class Inputs:
     hosts: Mapping[str, Host]
     retired_hosts: Mapping[str, Host]
     limit: frozenset[str]
-    strays: Mapping[str, str]
+    unknown_patterns: Mapping[str, str]
     secret: Any
     previous_secret: Any
     credentials: Any
@@ -83,15 +83,15 @@ class Inputs:
         return Logins(self.topology, self.secret, self.credentials, hand_written, self.previous_secret)
 
     @cached_property
-    def in_limit(self) -> set[str]:
+    def writable_sites(self) -> set[str]:
         return {
             site.name for site in self.topology.sites.values() if site.servers or self.limit.intersection(site.hosts)
         }
 
     @cached_property
-    def in_sight(self) -> set[str]:
+    def readable_sites(self) -> set[str]:
         """The sites to read: those in the limit, and the hubs that their links pass through."""
-        return self.in_limit | {site.name for site in self.topology.sites.values() if site.is_hub and site.hosts}
+        return self.writable_sites | {site.name for site in self.topology.sites.values() if site.is_hub and site.hosts}
 
     @property
     def verify_timeout(self) -> int:
@@ -101,7 +101,7 @@ class Inputs:
         """Those of retired members, and of the sites outside the run that the controller can ask by itself."""
         found: dict[Place, Endpoint] = {}
         for site in self.topology.sites.values():
-            if site.retired or not (site.name in self.in_sight or site.run_on_host):
+            if site.retired or not (site.name in self.readable_sites or site.run_on_host):
                 # Such a site is not ours to insist on: its login may have left nats_credentials with it.
                 with contextlib.suppress(Failure):
                     found.update(self.endpoints([site.name]))
@@ -155,7 +155,7 @@ def is_plain_name(pattern: str) -> bool:
     return not any(mark in pattern for mark in "*?[:,&!~")
 
 
-class Reader:
+class VariableReader:
     """Reads variables for any host as that host's own task would see them, play variables included."""
 
     def __init__(self, task: Any, templar: Any, task_vars: Mapping[str, Any]) -> None:
@@ -214,7 +214,7 @@ class Reader:
             hosts,
             retired_hosts,
             self._limit(hosts),
-            self._strays(given["nats_topology"]),
+            self._unknown_patterns(given["nats_topology"]),
             given.get("nats_secret"),
             given.get("nats_secret_previous"),
             given.get("nats_credentials"),
@@ -237,15 +237,15 @@ class Reader:
         plain_name = is_plain_name(pattern) and pattern != "localhost"
         return plain_name and pattern not in self._inventory.groups and pattern not in self._inventory.hosts
 
-    def _strays(self, declared: JSON) -> dict[str, str]:
-        strays = {}
+    def _unknown_patterns(self, declared: JSON) -> dict[str, str]:
+        unknown_patterns = {}
         for name, site in declared["sites"].items():
             key = "each" if site.get("each") else "hosts"
             patterns = [site[key]] if isinstance(site.get(key), str) else site.get(key) or ()
             for pattern in filter(self._is_unknown, patterns):
                 advice = suggest(pattern, [*self._inventory.groups, *self._inventory.hosts])
-                strays[name] = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
-        return strays
+                unknown_patterns[name] = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
+        return unknown_patterns
 
     def _host(self, name: str, variables: Mapping[str, Any], problems: Problems) -> Host:
         values = self._values(variables, ("ansible_host", *VARIABLES.fields))

@@ -10,7 +10,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
-from ..module_utils._core.errors import Failure
+from ..module_utils._core.base.errors import Failure
 from ._variables import plain
 
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from ansible.utils.display import Display
 
-from ..module_utils._client.dispatch import Dispatcher, Job, Trouble
-from ..module_utils._core.access import Endpoint
-from ..module_utils._core.errors import Failure
-from ..module_utils._core.objects import Place
+from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
+from ..module_utils._core.base.errors import Failure
+from ..module_utils._core.nats.endpoint import Endpoint
+from ..module_utils._core.topology.objects import Place
 from ._inputs import Inputs
 from ._run_state import Slot
 
@@ -32,7 +32,7 @@ class WaitingForHosts(Exception):
 
 
 @dataclass(frozen=True)
-class Errand:
+class HostBatch:
     """Jobs for one site's host. Those of other sites run on the controller meanwhile, and their logins stay there."""
 
     site: str
@@ -54,8 +54,8 @@ class _HalfRound:
     local: list[Any]
 
 
-ERRAND: Slot[Errand] = Slot("errand")
-ERRAND_ANSWERS: Slot[list[Any]] = Slot("errand answers")
+HOST_BATCH: Slot[HostBatch] = Slot("errand")
+HOST_BATCH_RESULTS: Slot[list[Any]] = Slot("errand answers")
 _JOURNAL: Slot[list[_Entry]] = Slot("journal")
 
 
@@ -97,15 +97,15 @@ class RelayingDispatcher(Dispatcher):
             _JOURNAL.put([*self._journal, _Entry(question, _HalfRound(super().run(local)))])
             for site, carried in by_site.items():
                 endpoints = {job.place: self.endpoint_of(job.place) for job in carried}
-                ERRAND.of(self._hosts[site]).put(Errand(site, tuple(carried), endpoints))
-                ERRAND_ANSWERS.of(self._hosts[site]).drop()
+                HOST_BATCH.of(self._hosts[site]).put(HostBatch(site, tuple(carried), endpoints))
+                HOST_BATCH_RESULTS.of(self._hosts[site]).drop()
             raise WaitingForHosts(sorted(self._hosts[site] for site in by_site))
         results: list[Any] | _HalfRound = self._replayed(question)
         if isinstance(results, _HalfRound):
             answers = {"": iter(results.local)}
             for site, carried in by_site.items():
-                lost = [Trouble(f"host {self._hosts[site]} did not run its part.", offline=True)] * len(carried)
-                answers[site] = iter(ERRAND_ANSWERS.of(self._hosts[site]).get() or lost)
+                lost = [JobFailure(f"host {self._hosts[site]} did not run its part.", offline=True)] * len(carried)
+                answers[site] = iter(HOST_BATCH_RESULTS.of(self._hosts[site]).get() or lost)
             results = [next(answers[carrier]) for carrier in carriers]
             self._journal[self._position - 1] = _Entry(question, results)
         return results

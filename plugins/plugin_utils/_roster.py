@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..module_utils._client.dispatch import Dispatcher
-from ..module_utils._core.jetstream.estate_planner import looks_to_read
-from ..module_utils._core.jetstream.live import Live
 from ..module_utils._core.jetstream.members import known_members
+from ..module_utils._core.jetstream.snapshot import AccountSnapshot
+from ..module_utils._core.planning.topology_planner import queries_to_read
 from ._inputs import Inputs
 
 
@@ -18,10 +18,10 @@ def with_absent_members(inputs: Inputs, dispatcher: Dispatcher, recorded: Mappin
         return inputs
     looks = {
         place: look
-        for place, look in looks_to_read(topology).items()
+        for place, look in queries_to_read(topology).items()
         if topology.sites[place.site].is_hub and place in dispatcher.endpoints
     }
     # A hub that does not answer is reported by the work that follows.
-    live = {place: answer for place, answer in dispatcher.each(looks).items() if isinstance(answer, Live)}
+    live = {place: answer for place, answer in dispatcher.each(looks).items() if isinstance(answer, AccountSnapshot)}
     members = known_members(topology, hubs, live)
     return inputs.remembering({fleet: members[fleet] | recorded.get(fleet, set()) for fleet in hubs})

@@ -15,8 +15,8 @@ from typing import Any, Generic, TypeVar
 
 from ansible import constants
 
-from ..module_utils._client.dispatch import Trouble
-from ..module_utils._core.servers.orders import Inspection, Order, Proposal
+from ..module_utils._client.dispatch import JobFailure
+from ..module_utils._core.deploy.messages import HostRequest, Inspection, Proposal
 from ..module_utils._host import files
 from ._inputs import Inputs
 
@@ -79,8 +79,8 @@ INPUTS: Slot[Inputs] = Slot("inputs")
 # The hosts that have a part in the server role's next step.
 HOSTS_AT_WORK: Slot[frozenset[str]] = Slot("hosts at work")
 # For each host: what it is asked, its latest answer, and the digest of its files as this run last saw them.
-ORDER: Slot[Order] = Slot("order")
-OUTCOME: Slot[Inspection | Proposal | Trouble] = Slot("outcome")
+HOST_REQUEST: Slot[HostRequest] = Slot("order")
+OUTCOME: Slot[Inspection | Proposal | JobFailure] = Slot("outcome")
 FILES_DIGEST: Slot[str] = Slot("files digest")
 # The host at which a roll has stopped.
 HALTED_AT: Slot[str] = Slot("halted at")

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 from ansible.errors import AnsibleError
 
-from ..module_utils._core import units
-from ..module_utils._core.errors import Failure
+from ..module_utils._core.base import units
+from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.topology import size
 
 _ENCRYPTED = ("EncryptedString", "AnsibleVaultEncryptedUnicode")

@@ -13,8 +13,8 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run im
     audit_together,
     outline_of,
 )
-from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_file
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
 from tests.support.by_hand import user
 from tests.support.client import LOAD, run
 from tests.support.handwritten import DELIVER, LINK, REPLIES, V2_ON, accounts, hub, leaf, requests, without

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run import audit
-from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_file
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
 from tests.support.operator import operator_mode
 from tests.support.server import check_config
 from tools.loopback import free_port, wait_for

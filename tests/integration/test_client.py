@@ -9,13 +9,16 @@ import nkeys
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._ansible import cli_context, options
-from ansible_collections.leafwright.nats.plugins.module_utils._client import jetstream
+from ansible_collections.leafwright.nats.plugins.module_utils._client import jetstream_api
 from ansible_collections.leafwright.nats.plugins.module_utils._client.connection import Connection
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
-from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint, Login
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live, Look
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import HERE, Place
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import (
+    AccountQuery,
+    AccountSnapshot,
+)
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint, Login
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Place
 from tests.support.certificates import Authority
 from tests.support.client import run
 from tests.support.in_process import Modules
@@ -59,15 +62,15 @@ def test_accounts_that_the_server_is_still_loading_are_waited_for(start_server):
     url = start_server(config, version="2.10.26").url
     endpoints = {Place("hub", str(number)): Endpoint((url,), Login(creds=one)) for number, one in enumerate(creds)}
     with Dispatcher(endpoints) as dispatcher:
-        answers = dispatcher.each(dict.fromkeys(endpoints, Look()))
-    assert [answer for answer in answers.values() if not isinstance(answer, Live)] == []
+        answers = dispatcher.each(dict.fromkeys(endpoints, AccountQuery()))
+    assert [answer for answer in answers.values() if not isinstance(answer, AccountSnapshot)] == []
 
 
 def test_a_slow_cluster_gets_the_whole_timeout(start_server, connect, monkeypatch):
     server = start_server()
     monkeypatch.setattr(Connection, "clustered", True)
-    monkeypatch.setattr(jetstream, "_FIRST_WAIT", 0.1)
-    monkeypatch.setattr(jetstream, "_ELECTION_SECONDS", 0)
+    monkeypatch.setattr(jetstream_api, "_FIRST_WAIT", 0.1)
+    monkeypatch.setattr(jetstream_api, "_ELECTION_SECONDS", 0)
 
     async def answer_late(message):
         await asyncio.sleep(0.4)
@@ -77,7 +80,7 @@ def test_a_slow_cluster_gets_the_whole_timeout(start_server, connect, monkeypatc
     run(responder.nc.subscribe("SLOW.STREAM.NAMES", cb=answer_late))
     run(responder.nc.flush())
     with Modules(server.url, api_prefix="SLOW", timeout=30) as modules:
-        assert modules.one(HERE, Look()).streams == {}
+        assert modules.one(HERE, AccountQuery()).streams == {}
 
 
 def test_long_lists_cross_a_leaf_without_closing_it(start_server, connect):
@@ -90,7 +93,7 @@ def test_long_lists_cross_a_leaf_without_closing_it(start_server, connect):
         client.add_consumer("S0", f"c{number}", description=long)
     wait_for(lambda: leaf.monitor("leafz")["leafs"])
     with Modules(leaf.url, api_prefix="$JS.hub.API") as modules:
-        live = modules.one(HERE, Look(consumers=("S0",)))
+        live = modules.one(HERE, AccountQuery(consumers=("S0",)))
         assert "overlaps a subject of stream S0" in modules.refusal({"name": "WIDE", "subjects": "s.*"})
     assert (len(live.streams), len(live.consumers["S0"]), live.domain) == (260, 260, "hub")
     assert "Leafnode connection closed" not in hub.log.read_text() + leaf.log.read_text()
@@ -145,7 +148,7 @@ def with_context(tmp_path, monkeypatch):
 
 def streams_at(endpoint):
     with Dispatcher({HERE: endpoint}) as dispatcher:
-        return dispatcher.one(HERE, Look()).streams
+        return dispatcher.one(HERE, AccountQuery()).streams
 
 
 def test_a_contexts_references_are_followed(start_server, with_context, tmp_path, monkeypatch):
@@ -206,4 +209,4 @@ def test_a_login_that_may_only_list_still_does_from_afar(start_server, connect):
     )
     connect(server.url, "a", "a").add_stream("S")
     with Modules(server.url, api_prefix="A") as modules:
-        assert list(modules.one(HERE, Look()).streams) == ["S"]
+        assert list(modules.one(HERE, AccountQuery()).streams) == ["S"]

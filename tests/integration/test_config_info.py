@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import emit
-from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_file
+from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
 from tests.support.ansible import playbook, tasks
 from tests.support.server import check_config
 

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._client.jetstream import JetStream
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._client.jetstream_api import JetStream
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from tests.support.client import LOAD, run
 from tests.support.in_process import Modules
 from tests.support.topologies import add_link, hub_and_leaves

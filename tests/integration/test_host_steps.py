@@ -15,10 +15,10 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import Noted
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.splice.additions import Additions
-from ansible_collections.leafwright.nats.plugins.module_utils._core.units import SECOND
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND
+from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import Commented
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.additions import Additions
 from ansible_collections.leafwright.nats.plugins.module_utils._host.lock import locked
 from ansible_collections.leafwright.nats.plugins.module_utils._host.server import Server
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import Process
@@ -45,7 +45,7 @@ def store_nine(client, **config):
 
 
 def exporting(subject):
-    return Additions(exports={"A": (Noted({"stream": subject}, "a link"),)})
+    return Additions(exports={"A": (Commented({"stream": subject}, "a link"),)})
 
 
 # The lines of a hand-written config, and its flags, that put the store in the directory `nats`.

@@ -4,12 +4,12 @@ import copy as copying
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._client.convergence import converge
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
-from ansible_collections.leafwright.nats.plugins.module_utils._client.survey import Steps
-from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint, Login
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._client.read_account import Steps
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint, Login
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.converge import converge
 from tests.support import ansible
 from tests.support.client import LOAD, Publisher
 from tests.support.estate import derived_password

@@ -10,8 +10,8 @@ import jsonschema
 import pytest
 import yaml
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import VARIABLES
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import VARIABLES
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
 from tests.support import ansible

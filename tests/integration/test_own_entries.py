@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core import import_checks
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants import import_checks
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from tests.support.own_entries import accounts_config, random_topology
 from tests.support.server import check_config
 

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 import nats
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from tests.support.client import run
 from tests.support.in_process import Modules
 

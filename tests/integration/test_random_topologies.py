@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import Host
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.rendering import Rendering
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.whole_config import WholeConfigs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from tests.support.server import check_config
 
 

@@ -10,8 +10,8 @@ import nkeys
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import emit
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.changes import needing_restart
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.restart_rules import needing_restart
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 from tests.support.certificates import Authority
 from tests.support.operator import new_key
 from tests.support.server import check_config

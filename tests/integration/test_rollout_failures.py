@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import Process
 from tests.support.host import LocalHost
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._client import convergence
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows import converge
 from tests.support.client import LOAD
 from tests.support.estate import derived_password
 from tests.support.topologies import add_link, fleet, hub_and_leaves
@@ -92,14 +92,14 @@ def test_two_runs_that_each_add_a_source_keep_both(direct, monkeypatch):
         topology["links"][edge] = {"from": f"{edge}/L/OUT", "to": "hub/A/ALL"}
     direct.start()
     direct.converge(["hub"])
-    carry_out = convergence.carry_out
+    carry_out = converge.carry_out
 
     def overtaken(plan, dispatcher):
         monkeypatch.undo()
         direct.converge(["hub", "two"])
         carry_out(plan, dispatcher)
 
-    monkeypatch.setattr(convergence, "carry_out", overtaken)
+    monkeypatch.setattr(converge, "carry_out", overtaken)
     direct.converge(["hub", "one"])
     for edge in ("one", "two"):
         direct.client(f"{edge}/L").publish(edge)

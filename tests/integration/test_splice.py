@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_file
-from ansible_collections.leafwright.nats.plugins.module_utils._core.splice.additions import Additions
-from ansible_collections.leafwright.nats.plugins.module_utils._core.splice.run import splice, stage
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.additions import Additions
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.splice import splice
+from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file, read_file, stage
 from tests.support.client import LOAD
 from tests.support.handwritten import DELIVER, LINK, REPLIES, hub, leaf, requests, without
 from tests.support.server import check_config
@@ -39,7 +39,7 @@ BETWEEN_ACCOUNTS = {
 
 def apply(main, additions, scratch, version="2.15.1"):
     """Splice, check a staged copy with the real server while the files are still untouched, and then write."""
-    changed = splice(str(main), None, None, Additions.from_json(additions), Version.parse(version))
+    changed = splice(str(main), read_file, None, Additions.from_json(additions), Version.parse(version))
     staged = stage(str(main), changed, str(scratch))
     check = check_config(staged, version)
     assert check.returncode == 0, check.stderr

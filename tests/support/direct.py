@@ -3,22 +3,22 @@
 import copy
 import shutil
 
-from ansible_collections.leafwright.nats.plugins.module_utils._client.convergence import Earlier, converge
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
-from ansible_collections.leafwright.nats.plugins.module_utils._client.verification import Verification
-from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Problems
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.estate_planner import looks_to_read
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import read_host
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.rendering import Rendering
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.whole_config import WholeConfigs
-from ansible_collections.leafwright.nats.plugins.module_utils._core.units import SECOND
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Problems
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import queries_to_read
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.verify_report import link_entry
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import read_host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Thresholds
-from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.report import link_entry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import passes
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.converge import Earlier, converge
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.verify import Verification
 from tests.support.estate import SECRET, Estate
 from tests.support.relay import Relay
 from tools.loopback import wait_for
@@ -77,7 +77,7 @@ class DirectEstate(Estate):
         overall = {"timeout": timeout * SECOND, **thresholds}
         links = [(link, Thresholds(**{**overall, **link.thresholds})) for link in topology.present_links]
         with self._dispatcher(topology, topology.sites) as dispatcher:
-            judgements, _readers = Verification(topology, dispatcher, looks_to_read(topology)).run(links)
+            judgements, _readers = Verification(topology, dispatcher, queries_to_read(topology)).run(links)
         return {
             link.name: link_entry(link, judgement, passes(judgement.verdict, limits))
             for (link, limits), judgement in zip(links, judgements)

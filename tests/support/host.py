@@ -6,9 +6,9 @@ import subprocess
 from dataclasses import replace
 
 from ansible_collections.leafwright.nats.plugins.module_utils._ansible.host_steps import answer
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import Host
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.orders import Order
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.stamps import HEADER
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.messages import HostRequest
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.stamps import HEADER
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
 from ansible_collections.leafwright.nats.plugins.module_utils._host.server import Server
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
 from ansible_collections.leafwright.nats.plugins.module_utils._host.spliced import SplicedServer
@@ -47,10 +47,10 @@ class LocalHost:
     def whole(self, body="", jetstream=""):
         """An order for a config of the collection's, with its store in the data directory."""
         store = f'jetstream {{ store_dir: "{self.host.data_dir}"\n{jetstream} }}'
-        return Order(self.host, text=HEADER + self.text(f"{store}\n{body}"))
+        return HostRequest(self.host, text=HEADER + self.text(f"{store}\n{body}"))
 
     def splice(self, additions):
-        return Order(replace(self.host, config_mode="splice"), additions=additions)
+        return HostRequest(replace(self.host, config_mode="splice"), additions=additions)
 
     def start_by_hand(self, body, *flags):
         self.config.write_text(self.text(body))

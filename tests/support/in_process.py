@@ -2,11 +2,11 @@
 
 from ansible_collections.leafwright.nats.plugins.module_utils._ansible.resources import declare
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
-from ansible_collections.leafwright.nats.plugins.module_utils._client.execution import carry_out
-from ansible_collections.leafwright.nats.plugins.module_utils._client.one_account import plan_objects
-from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure, Problems
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import HERE, Consumer, Stream
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure, Problems
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Consumer, Stream
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.one_account import plan_objects
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.run_plan import carry_out
 
 
 class Modules(Dispatcher):

@@ -1,8 +1,8 @@
 """Topologies of one server whose accounts have exports and imports of the user's own, beside links."""
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import emit
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 
 SUBJECTS = {
     "service": ["ask.>", "ask.a", "ask.*", "$JS.FC.>", "$JS.FC.S.*.*"],

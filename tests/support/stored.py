@@ -6,11 +6,14 @@ import json
 from datetime import datetime, timezone
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import HANDLERS
-from ansible_collections.leafwright.nats.plugins.module_utils._core import subjects
-from ansible_collections.leafwright.nats.plugins.module_utils._core.access import Endpoint
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import sources
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live, Look
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import (
+    AccountQuery,
+    AccountSnapshot,
+)
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import subjects
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 
 DEFAULTS = {"retention": "limits", "discard": "old", "max_msgs": -1, "max_bytes": -1, "max_age": 0, "storage": "file"}
 
@@ -103,7 +106,9 @@ class StoredAccount:
 
     def live(self):
         infos = {name: stream.info() for name, stream in self.streams.items()}
-        return Live(self.version, streams=infos, consumers={name: one.consumers for name, one in self.streams.items()})
+        return AccountSnapshot(
+            self.version, streams=infos, consumers={name: one.consumers for name, one in self.streams.items()}
+        )
 
     async def request(self, subject, payload=b"", timeout=None):
         self.requests += 1
@@ -126,4 +131,4 @@ class StoredSites:
         return {place: self._do(self.accounts[place], one) for place, one in work.items()}
 
     def _do(self, account, work):
-        return account.live() if isinstance(work, Look) else asyncio.run(HANDLERS[type(work)](account, work))
+        return account.live() if isinstance(work, AccountQuery) else asyncio.run(HANDLERS[type(work)](account, work))

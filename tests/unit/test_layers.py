@@ -1,4 +1,4 @@
-"""The architecture's one rule: imports point only toward the core."""
+"""The architecture's rules: imports point only toward the core, and the core touches nothing."""
 
 import ast
 import sys
@@ -6,33 +6,60 @@ from pathlib import Path
 
 import pytest
 
-PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
-LAYERS = ["_core", "_client", "_host", "_ansible"]
-SOURCES = sorted((PLUGINS / "module_utils").rglob("*.py"))
+MODULE_UTILS = Path(__file__).resolve().parents[2] / "plugins" / "module_utils"
+CORE = ("base", "nats", "conf", "accounts", "topology", "jetstream", "history", "grants", "audit", "targets", "deploy")
+CORE += ("verify", "planning", "reports", "adopt", "rehearsal")
+LAYERS = [*(f"_core/{folder}" for folder in CORE), "_client", "_workflows", "_host", "_ansible"]
+TREES = {
+    path.relative_to(MODULE_UTILS): ast.parse(path.read_text(), feature_version=(3, 9))
+    for path in sorted(MODULE_UTILS.rglob("*.py"))
+    if path.stat().st_size
+}
+
+
+def layer_of(path):
+    return "/".join(path.parts[:2]) if path.parts[0] == "_core" else path.parts[0]
 
 
 def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+    """The layers and the outside packages that a file imports."""
+    for node in ast.walk(TREES[path]):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield node.module.split(".")[0]
         elif isinstance(node, ast.ImportFrom):
-            target = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            yield target.relative_to(PLUGINS / "module_utils").parts[0]
+            package = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            yield from (layer_of(package / alias.name) for alias in node.names)
+
+
+def test_every_file_is_in_a_layer():
+    assert set(map(layer_of, TREES)) == set(LAYERS)
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_only_the_standard_library_and_the_layers_below(layer):
-    allowed = {
-        *sys.stdlib_module_names,
-        *LAYERS[: LAYERS.index(layer) + 1],
-        *(["ansible"] if layer == "_ansible" else []),
-    }
-    own = [path for path in SOURCES if path.relative_to(PLUGINS).parts[1] == layer]
-    assert own
+def test_a_layer_imports_only_the_standard_library_and_the_layers_before_it(layer):
+    allowed = {*sys.stdlib_module_names, *LAYERS[: LAYERS.index(layer) + 1]}
+    if layer == "_ansible":
+        allowed.add("ansible")
+    own = [path for path in TREES if layer_of(path) == layer]
     assert {(path.name, name) for path in own for name in imported(path) if name not in allowed} == set()
 
 
+def test_the_core_touches_no_file_socket_process_or_clock():
+    modules = {"asyncio", "glob", "pathlib", "random", "secrets", "shutil", "socket", "subprocess", "tempfile", "time"}
+    path_arithmetic = {"os.path", "os.path.normpath", "os.path.join", "os.path.dirname", "os.path.basename"}
+    for path in (path for path in TREES if path.parts[0] == "_core"):
+        assert modules.isdisjoint(imported(path)), path
+        names = {ast.unparse(node) for node in ast.walk(TREES[path]) if isinstance(node, (ast.Name, ast.Attribute))}
+        assert {name for name in names if name.startswith("os.")} <= path_arithmetic, path
+        assert names.isdisjoint({"open", "datetime.now"}), path
+
+
+def test_the_client_knows_no_topology():
+    imports = [node for path in TREES if layer_of(path) == "_client" for node in TREES[path].body]
+    assert "Topology" not in {one.name for node in imports if isinstance(node, ast.ImportFrom) for one in node.names}
+
+
 def test_only_one_file_touches_nats_py():
-    assert [path.name for path in SOURCES if "nats.aio" in path.read_text()] == ["connection.py"]
+    assert [path.name for path in TREES if "nats.aio" in (MODULE_UTILS / path).read_text()] == ["connection.py"]

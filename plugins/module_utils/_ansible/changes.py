@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from .._core import units
-from .._core.fields import CONSUMER_FIELDS, STREAM_FIELDS
-from .._core.jetstream.plan import Change
-from .._core.shapes import DURATION, JSON
+from .._core.base import units
+from .._core.nats.fields import CONSUMER_FIELDS, STREAM_FIELDS
+from .._core.nats.schema import DURATION, JSON
+from .._core.planning.plan import Change
 from .results import Result
 
 _DURATIONS = {entry.name for entry in STREAM_FIELDS + CONSUMER_FIELDS if entry.shape is DURATION}

@@ -6,8 +6,8 @@ import json
 import os
 import re
 
-from .._core.errors import Failure
-from .._core.shapes import JSON
+from .._core.base.errors import Failure
+from .._core.nats.schema import JSON
 
 _PATHS = ("creds", "nkey", "ca", "cert", "key")
 _SECRETS = ("password", "token", "creds", "nkey", "user_jwt", "user_seed")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._core import wire
-from .._core.servers.orders import CLASSES, Order
+from .._core.base import codec
+from .._core.deploy.messages import CLASSES, HostRequest
 from .._host.lock import locked
 from .._host.rollout import Rollout
 from .._host.server import Server
@@ -16,10 +16,10 @@ def serve(kind: type[Server], **more: object) -> None:
     options = {"step": {"type": "str", "required": True}, "order": {"type": "str", "no_log": True}, **more}
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
     step, order = module.params["step"], module.params["order"]
-    finish(module, lambda: {"answer": wire.dumps(answer(step, kind, wire.loads(order, CLASSES)))})
+    finish(module, lambda: {"answer": codec.dumps(answer(step, kind, codec.loads(order, CLASSES)))})
 
 
-def answer(step: str, kind: type[Server], order: Order) -> object:
+def answer(step: str, kind: type[Server], order: HostRequest) -> object:
     """Take one step, as the only run at this host."""
     with locked(order.host, writing=step not in ("inspect", "stage")):
         server = kind(order)

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._core import names, needs
-from .._core.access import Endpoint, Login
-from .._core.errors import Failure
-from .._core.shapes import DURATION, JSON, SIZE, TIME, Choice, Field, ListOf, Record, Shape
-from .._core.units import SECOND
+from .._core.base.errors import Failure
+from .._core.base.units import SECOND
+from .._core.nats import subject_table
+from .._core.nats.endpoint import Endpoint, Login
+from .._core.nats.schema import DURATION, JSON, SIZE, TIME, Choice, Field, ListOf, Record, Shape
+from .._core.topology import derived_names
 from . import cli_context
 
 # Option, its environment variable, and the key of a nats CLI context.
@@ -120,7 +121,7 @@ def endpoint(options: Mapping[str, Any]) -> Endpoint:
         tls_first=str(found.get("tls_first", "")).lower() in ("true", "1", "yes"),
         timeout=seconds(found.get("timeout", 10), "timeout"),
         api_prefix=found.get("api_prefix")
-        or (names.domain_prefix(found["domain"]) if "domain" in found else needs.API),
+        or (derived_names.domain_prefix(found["domain"]) if "domain" in found else subject_table.API),
         inbox_prefix=found.get("inbox_prefix", "_INBOX"),
     )
 
@@ -136,7 +137,7 @@ def other_endpoint(given: Mapping[str, Any], own: Endpoint) -> Endpoint:
     if given["context"]:
         return endpoint({**given, "api_prefix": None})
     login = replace(own.login, **{key: given[key] or "" for key in _LOGIN})
-    return replace(own, servers=tuple(given["servers"] or own.servers), login=login, api_prefix=needs.API)
+    return replace(own, servers=tuple(given["servers"] or own.servers), login=login, api_prefix=subject_table.API)
 
 
 def seconds(value: Any, option: str) -> float:

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from .._client import canaries, watching
-from .._client.dispatch import HANDLERS, Job, Trouble
-from .._core.access import Endpoint, Login
+from .._client.dispatch import HANDLERS, Job, JobFailure
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
-from .._core.jetstream.live import Live
-from .._core.jetstream.plan import Step
-from .._core.objects import Place
+from .._core.jetstream.snapshot import AccountSnapshot
+from .._core.nats.endpoint import Endpoint, Login
+from .._core.nats.versions import Version
+from .._core.planning.plan import Step
+from .._core.topology.objects import Place
 from .._core.verify.evidence import Peeked, Watched
-from .._core.verify.probes import Control, Question
-from .._core.versions import Version
+from .._core.verify.probes import Control, RequestProbe
 
-REQUESTS = (*HANDLERS, Job, Place, Endpoint, Login, Step, Question, Control, watching.Peek, Tracked, Lookup, Message)
-ANSWERS = (Trouble, Live, Version, canaries.Heard, Watched, Peeked, Trail, Jump, Message, Found)
+REQUESTS = (
+    *HANDLERS,
+    Job,
+    Place,
+    Endpoint,
+    Login,
+    Step,
+    RequestProbe,
+    Control,
+    watching.Peek,
+    Tracked,
+    Lookup,
+    Message,
+)
+ANSWERS = (JobFailure, AccountSnapshot, Version, canaries.Heard, Watched, Peeked, Trail, Jump, Message, Found)

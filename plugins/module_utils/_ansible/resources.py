@@ -8,14 +8,13 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from .._client.dispatch import Dispatcher
-from .._client.execution import carry_out
-from .._client.one_account import plan_objects, warn_of_gaps
-from .._core import fields
-from .._core.errors import Problems
+from .._core.base.errors import Problems
 from .._core.jetstream.describe import describe_bucket, describe_consumer
-from .._core.jetstream.live import Look
-from .._core.jetstream.plan import Plan
-from .._core.objects import (
+from .._core.jetstream.snapshot import AccountQuery
+from .._core.nats import fields
+from .._core.nats.schema import INVALID, JSON, NAME, Field, Integer, Record
+from .._core.planning.plan import Plan
+from .._core.topology.objects import (
     BUCKET_PREFIX,
     HERE,
     Address,
@@ -25,7 +24,8 @@ from .._core.objects import (
     declare_consumer,
     declare_stream,
 )
-from .._core.shapes import INVALID, JSON, NAME, Field, Integer, Record
+from .._workflows.one_account import plan_objects, warn_of_gaps
+from .._workflows.run_plan import carry_out
 from . import options
 from .changes import summary
 from .results import Result, finish
@@ -112,9 +112,11 @@ def _config_after(declared: Stream | Consumer, plan: Plan, dispatcher: Dispatche
         return plan.changes[0].after
     if isinstance(declared, Stream):
         name = declared.address.name
-        return dict(dispatcher.one(HERE, Look((name,))).streams[name]["config"])
+        return dict(dispatcher.one(HERE, AccountQuery((name,))).streams[name]["config"])
     stream = declared.stream.name
-    return dict(dispatcher.one(HERE, Look((stream,), consumers=(stream,))).consumers[stream][declared.name]["config"])
+    return dict(
+        dispatcher.one(HERE, AccountQuery((stream,), consumers=(stream,))).consumers[stream][declared.name]["config"]
+    )
 
 
 def show(kind: str) -> None:
@@ -131,11 +133,11 @@ def show(kind: str) -> None:
         name = given.get("name")
         if kind == "consumer":
             stream = given["stream"]
-            infos = dispatcher.one(HERE, Look((stream,), consumers=(stream,))).consumers.get(stream, {})
+            infos = dispatcher.one(HERE, AccountQuery((stream,), consumers=(stream,))).consumers.get(stream, {})
             found = [describe_consumer(infos[one]) for one in sorted(infos) if name in (None, one)]
         else:
             prefix = BUCKET_PREFIX[_BUCKET_KINDS[kind]] if kind in _BUCKET_KINDS else ""
-            infos = dispatcher.one(HERE, Look((prefix + name,) if name else None)).streams
+            infos = dispatcher.one(HERE, AccountQuery((prefix + name,) if name else None)).streams
             matching = [(one.removeprefix(prefix), infos[one]) for one in sorted(infos) if one.startswith(prefix)]
             found = [describe_bucket(one, info) if prefix else {"name": one, **info} for one, info in matching]
         return {f"{kind}s": found, "exists": bool(found)}

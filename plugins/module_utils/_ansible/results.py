@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._core.errors import Failure
+from .._core.base.errors import Failure
 
 Result = dict[str, Any]
 

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._core import versions
-from .._core.errors import Failure
-from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Control, Question, payload
+from .._core.base.errors import Failure
+from .._core.nats import versions
+from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Control, RequestProbe, payload
 from .connection import Connection, together
 from .controls import Controls
 from .system import LeafState, leaf_state
@@ -50,12 +50,12 @@ class Heard:
 
 
 @dataclass(frozen=True)
-class Questions:
-    questions: tuple[Question, ...]
+class RequestProbes:
+    questions: tuple[RequestProbe, ...]
 
 
 @dataclass
-class Board:
+class CanaryTracker:
     """What the accounts of one process tell each other, so that all can stop as soon as every canary is in.
 
     While `hold` is set, the other side runs on a host and may not have started yet.
@@ -86,7 +86,7 @@ class Board:
         return self.done >= self.awaited or (quiet > max(_QUIET_SECONDS, self.patience) and rounds >= _LEAST_ROUNDS)
 
 
-async def exchange(connection: Connection, work: Canaries, board: Board) -> Heard:
+async def exchange(connection: Connection, work: Canaries, board: CanaryTracker) -> Heard:
     heard: set[str] = set()
     echoes: Counter[str] = Counter()
     expected = {name: echo for name, _subject, echo in work.listen}
@@ -144,14 +144,14 @@ async def exchange(connection: Connection, work: Canaries, board: Board) -> Hear
     return Heard(tuple(heard), tuple(echoed), tuple(denied), tuple(controls.arrived))
 
 
-async def ask(connection: Connection, work: Questions) -> list[str]:
+async def ask(connection: Connection, work: RequestProbes) -> list[str]:
     # A trace must not cross a leaf: the far side logs a violation for its answer, or on 2.10 would not honour it.
     traces = connection.version >= versions.MESSAGE_TRACING and any(question.control for question in work.questions)
     traces = traces and await leaf_state(connection, LeafState(0)) is False
     return await together(_ask(connection, question, index, traces) for index, question in enumerate(work.questions))
 
 
-async def _ask(connection: Connection, question: Question, index: int, may_trace: bool) -> str:
+async def _ask(connection: Connection, question: RequestProbe, index: int, may_trace: bool) -> str:
     if question.control:
         if not may_trace or await _trace(connection, question.control) != CROSSES:
             return UNKNOWN

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 
-from .._core import units
-from .._core.jetstream import losses, quotas, sources
-from .._core.jetstream.live import Live, Look
-from .._core.objects import filters_of
-from .._core.shapes import JSON
-from .._core.versions import OLDEST_SUPPORTED, Version
+from .._core.base import units
+from .._core.jetstream import losses, sources
+from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.nats import quotas
+from .._core.nats.schema import JSON
+from .._core.nats.versions import OLDEST_SUPPORTED, Version
+from .._core.topology.objects import filters_of
 from .connection import together
-from .jetstream import JetStream
+from .jetstream_api import JetStream
 
 # The first release with each API level.
 _LEVELS = (OLDEST_SUPPORTED, Version(2, 11), Version(2, 12), Version(2, 12, 5), Version(2, 14), Version(2, 15))
@@ -21,7 +22,7 @@ _CLUSTER_REQUIRED = 10010
 _FEW_SUBJECTS = 2000
 
 
-async def addressed(api: JetStream, live: Live, look: Look) -> Live:
+async def addressed(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
     """The version, clustering and domain of the JetStream that answers. The greeting is only the nearest server's."""
     if api.is_remote:
         account = await api.hint("INFO")
@@ -37,7 +38,7 @@ async def addressed(api: JetStream, live: Live, look: Look) -> Live:
     return live
 
 
-def _version(account: JSON, live: Live) -> Version | None:
+def _version(account: JSON, live: AccountSnapshot) -> Version | None:
     """From 2.11, a server signs each config that it shows. Otherwise its API level gives a lower bound."""
     stamps = {(info["config"].get("metadata") or {}).get("_nats.ver") for info in live.streams.values()}
     level = account["api"].get("level", 0) if "api" in account else None
@@ -48,7 +49,7 @@ def _version(account: JSON, live: Live) -> Version | None:
     return _LEVELS[min(int(level), len(_LEVELS) - 1)]
 
 
-async def with_origins(api: JetStream, live: Live, look: Look) -> Live:
+async def with_origins(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
     """The origins in the same account, as far as the login may see them. The server judges a copy by them."""
     configs = [*look.wanted.values(), *(live.streams[name]["config"] for name in look.wanted if name in live.streams)]
     local = {one["name"] for config in configs for one in sources.of(config) if not sources.api_prefix(one)}
@@ -56,7 +57,7 @@ async def with_origins(api: JetStream, live: Live, look: Look) -> Live:
     return replace(live, streams={**{one["config"]["name"]: one for one in answers if "config" in one}, **live.streams})
 
 
-async def with_quotas(api: JetStream, live: Live, look: Look) -> Live:
+async def with_quotas(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
     """The account's limits, if a stream is to take more of them. They apply to all of its streams together."""
     if not any(_changes(live, name, wanted, quotas.CLAIMS) for name, wanted in look.wanted.items()):
         return live
@@ -68,18 +69,18 @@ async def with_quotas(api: JetStream, live: Live, look: Look) -> Live:
     return replace(live, account=account)
 
 
-def with_new_consumer_limits(live: Live, look: Look) -> list[str]:
+def with_new_consumer_limits(live: AccountSnapshot, look: AccountQuery) -> list[str]:
     """The streams whose consumers have to fit new limits."""
     limited = (name for name, wanted in look.wanted.items() if wanted.get("consumer_limits") and name in live.streams)
     return [name for name in limited if _changes(live, name, look.wanted[name], ("consumer_limits",))]
 
 
-def _changes(live: Live, name: str, wanted: JSON, keys: tuple[str, ...]) -> bool:
+def _changes(live: AccountSnapshot, name: str, wanted: JSON, keys: tuple[str, ...]) -> bool:
     info = live.streams.get(name)
     return not info or any(key in wanted and wanted[key] != info["config"].get(key) for key in keys)
 
 
-async def with_counts(api: JetStream, live: Live, look: Look) -> Live:
+async def with_counts(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
     lowered, aged = [], []
     for name, wanted in look.wanted.items():
         if info := live.streams.get(name):

@@ -17,10 +17,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from .._core.access import Endpoint, Login
-from .._core.errors import Failure
-from .._core.shapes import JSON
-from .._core.versions import Version
+from .._core.base.errors import Failure
+from .._core.nats.endpoint import Endpoint, Login
+from .._core.nats.schema import JSON
+from .._core.nats.versions import Version
 
 T = TypeVar("T")
 

@@ -10,21 +10,21 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from .._core.access import Endpoint
-from .._core.errors import Failure
-from .._core.jetstream.live import Look
-from .._core.objects import Place
-from .._core.shapes import JSON
-from . import canaries, survey, system, trails, watching
+from .._core.base.errors import Failure
+from .._core.jetstream.snapshot import AccountQuery
+from .._core.nats.endpoint import Endpoint
+from .._core.nats.schema import JSON
+from .._core.topology.objects import Place
+from . import canaries, read_account, system, trails, watching
 from .connection import Connection, Offline
 
 T = TypeVar("T")
 
 HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
-    Look: survey.survey,
-    survey.Steps: survey.carry_out,
+    AccountQuery: read_account.survey,
+    read_account.Steps: read_account.carry_out,
     canaries.Canaries: canaries.exchange,
-    canaries.Questions: canaries.ask,
+    canaries.RequestProbes: canaries.ask,
     trails.Positions: trails.positions,
     trails.Trails: trails.trails,
     trails.Recalls: trails.recall,
@@ -54,7 +54,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class JobFailure:
     """Why a job has no result."""
 
     message: str
@@ -62,7 +62,7 @@ class Trouble:
     fields: JSON = field(default_factory=dict)
 
     @classmethod
-    def of(cls, failure: Failure) -> Trouble:
+    def of(cls, failure: Failure) -> JobFailure:
         return cls(str(failure), isinstance(failure, Offline), failure.fields)
 
     def failure(self, place: Place | None = None) -> Failure:
@@ -108,7 +108,7 @@ class Dispatcher:
             self._say(message)
 
     def run(self, jobs: Sequence[Job], hold: threading.Event | None = None) -> list[Any]:
-        """Each job's result, or a Trouble."""
+        """Each job's result, or a JobFailure."""
         return self._loop.run_until_complete(self._round(jobs, hold))
 
     def each(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
@@ -116,7 +116,7 @@ class Dispatcher:
 
     def one(self, place: Place, work: Any) -> Any:
         result = self.run([Job(place, work)])[0]
-        if isinstance(result, Trouble):
+        if isinstance(result, JobFailure):
             raise result.failure(place)
         return result
 
@@ -126,10 +126,10 @@ class Dispatcher:
         for place, opening in list(self._connections.items()):
             if opening.exception() or not opening.result().is_open:
                 del self._connections[place]
-        board = canaries.Board(sum(isinstance(job.work, canaries.Canaries) for job in jobs), hold)
+        board = canaries.CanaryTracker(sum(isinstance(job.work, canaries.Canaries) for job in jobs), hold)
         return list(await asyncio.gather(*(self._do(job, board) for job in jobs)))
 
-    async def _do(self, job: Job, board: canaries.Board) -> Any:
+    async def _do(self, job: Job, board: canaries.CanaryTracker) -> Any:
         plays = isinstance(job.work, canaries.Canaries)
         if job.place not in self._connections:
             self._connections[job.place] = asyncio.ensure_future(self._open(job.place))
@@ -137,11 +137,11 @@ class Dispatcher:
             connection = await self._connections[job.place]
         except Failure as failure:
             board.ready += plays
-            return Trouble.of(failure)
+            return JobFailure.of(failure)
         try:
             return await HANDLERS[type(job.work)](connection, job.work, *[board] * plays)
         except Failure as failure:
-            return Trouble.of(failure)
+            return JobFailure.of(failure)
 
     async def _open(self, place: Place) -> Connection:
         connection = Connection(self.endpoint_of(place))

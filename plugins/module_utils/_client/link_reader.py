@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from .._core.history.tracking import own_subjects
 from .._core.history.trail import Message, Tracked
-from .._core.jetstream import marks, sources
-from .._core.shapes import JSON
+from .._core.jetstream import ownership, sources
+from .._core.nats.schema import JSON
 from .connection import IN_FLIGHT, together
 from .messages import Messages
 
@@ -34,7 +34,7 @@ class LinkReader:
         self._identities = {sources.identity(tracked.source), sources.identity({**tracked.source, "consumer": None})}
         self.patterns = (">",) if self.is_sole or config.get("subject_transform") else tracked.subjects
         self.lowest, self.highest = max(state["first_seq"], tracked.after + 1), state["last_seq"]
-        self.reaches_start = state["first_seq"] <= max(tracked.after + 1, marks.first_ever(info))
+        self.reaches_start = state["first_seq"] <= max(tracked.after + 1, ownership.first_ever(info))
         # Whether a message of another feed has turned up under the link's subjects.
         self.met_others = False
 

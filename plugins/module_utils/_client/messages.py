@@ -7,12 +7,13 @@ import base64
 import hashlib
 from collections.abc import Sequence
 
-from .._core import subjects, units
+from .._core.base import units
 from .._core.history.trail import Found, Lookup, Message
 from .._core.jetstream import sources
-from .._core.shapes import JSON
+from .._core.nats import subjects
+from .._core.nats.schema import JSON
 from .connection import together
-from .jetstream import MESSAGE_NOT_FOUND, STREAM_NOT_FOUND, JetStream
+from .jetstream_api import MESSAGE_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 
 # Counting by subject lists every subject, so it is left alone beyond this many.
 _MOST_SUBJECTS = 10_000

@@ -9,13 +9,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .._core.errors import Failure, listing
-from .._core.needs import API
-from .._core.servers.changes import server_error
-from .._core.shapes import JSON
-from .._core.versions import KICKS_LEAVES
+from .._core.base.errors import Failure, listing
+from .._core.deploy.restart_rules import server_error
+from .._core.nats.schema import JSON
+from .._core.nats.subject_table import API
+from .._core.nats.versions import KICKS_LEAVES
 from .connection import Connection, NoResponders
-from .jetstream import NOT_ENABLED, JetStream
+from .jetstream_api import NOT_ENABLED, JetStream
 
 _PAGE = 1024
 

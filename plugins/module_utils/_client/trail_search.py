@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from .._core.history.trail import Jump, Message, Trail, stretches
-from .._core.jetstream import marks
+from .._core.jetstream import ownership
 from .connection import together
 from .link_reader import LinkReader, OutOfRequests, mirror_position
 
@@ -196,7 +196,7 @@ class TrailSearch:
         reader = self._reader
         if not reader.is_sole or reader.is_mirror or not self._found_ends:
             return None
-        return sequence - max(self._tracked.after + 1, marks.first_ever(reader.info))
+        return sequence - max(self._tracked.after + 1, ownership.first_ever(reader.info))
 
     async def _stored_again(self, earlier: list[Message], later: list[Message]) -> int:
         """How many messages at the start of the later stretch the earlier one has too."""

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .._core.history.trail import Found, Lookup, Message, Tracked, Trail, in_force
-from .._core.shapes import JSON
+from .._core.nats.schema import JSON
 from .connection import Connection, together
-from .jetstream import JetStream
+from .jetstream_api import JetStream
 from .link_reader import LinkReader, OutOfRequests
 from .messages import Messages, look_up
 from .trail_search import TrailSearch

@@ -8,14 +8,14 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 
-from .._core import units
-from .._core.errors import Failure
+from .._core.base import units
+from .._core.base.errors import Failure
 from .._core.history.trail import Tracked
 from .._core.jetstream import sources
-from .._core.shapes import JSON
+from .._core.nats.schema import JSON
 from .._core.verify.evidence import Peeked, Watched
 from .connection import Connection, together
-from .jetstream import JetStream
+from .jetstream_api import JetStream
 from .messages import Messages
 from .trails import GLANCE, positions_in
 

@@ -7,9 +7,9 @@ import fcntl
 import os
 from collections.abc import Iterator
 
-from .._core.errors import Failure
-from .._core.servers.hosts import Host
-from .._core.units import SECOND
+from .._core.base.errors import Failure
+from .._core.base.units import SECOND
+from .._core.topology.host_settings import Host
 from .services import wait_until
 
 

@@ -7,11 +7,11 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from .._core.base.errors import Failure
+from .._core.base.units import SECOND
+from .._core.conf.aliases import lowered
 from .._core.conf.nodes import Document
-from .._core.conf.options import lowered
-from .._core.errors import Failure
-from .._core.servers.orders import Applied, Proposal
-from .._core.units import SECOND
+from .._core.deploy.messages import Applied, Proposal
 from . import files
 from .server import Server
 from .services import follow_file, wait_until

@@ -15,21 +15,22 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from .._client.monitor import Monitor
-from .._core import units, versions
+from .._core.base import units
+from .._core.base.errors import Failure, listing
 from .._core.conf import startup
+from .._core.conf.aliases import is_enabled, lowered
 from .._core.conf.nodes import ConfigError, Document, decode
-from .._core.conf.options import is_enabled, lowered
-from .._core.conf.parse import parse_file, read_file
 from .._core.conf.redact import REDACTED, redact_text, secrets_in
-from .._core.errors import Failure, listing
-from .._core.servers import changes
-from .._core.servers.deployed_logins import deployed_logins
-from .._core.servers.orders import Inspection, Order, Proposal
-from .._core.servers.stamps import HEADER, certificates_in, record_in
-from .._core.shapes import JSON
-from .._core.versions import Version
+from .._core.deploy import restart_rules
+from .._core.deploy.deployed_logins import deployed_logins
+from .._core.deploy.messages import HostRequest, Inspection, Proposal
+from .._core.nats import versions
+from .._core.nats.schema import JSON
+from .._core.nats.versions import Version
+from .._core.targets.stamps import HEADER, certificates_in, record_in
 from . import files
+from .config_files import parse_file, read_file
+from .monitor import Monitor
 from .services import service_of
 from .store import Store, configured_store, named_directory, refuse_losing_streams
 
@@ -50,7 +51,7 @@ class Server:
     A run that was killed therefore leaves all that the next one needs to finish the change.
     """
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: HostRequest) -> None:
         directory, name = os.path.split(order.host.config_file)
         # The kernel follows no `..` out of a directory that does not exist.
         self.path = os.path.join(directory if os.path.isdir(directory) else os.path.realpath(directory), name)
@@ -173,10 +174,10 @@ class Server:
         causes = self._restart_causes(self.varz, old, new, stale)
         if causes or restart:
             self._refuse_losing_streams(old, new)
-        users = changes.users_of(new)
+        users = restart_rules.users_of(new)
         proposal = replace(
             proposal,
-            new_accounts=tuple(sorted(changes.accounts_of(new).keys() - changes.accounts_of(old).keys())),
+            new_accounts=tuple(sorted(restart_rules.accounts_of(new).keys() - restart_rules.accounts_of(old).keys())),
             server_id=self.varz["server_id"],
             memory_bytes=_jetstream(self.varz, "stats").get("memory", 0),
         )
@@ -193,16 +194,16 @@ class Server:
     def _stale_leaves(self, varz: JSON, old: JSON, new: JSON) -> list[tuple[str, str]]:
         if not (varz.get("leaf") or {}).get("port"):
             return []
-        stale = {*changes.stale_leaves(old, new), *map(tuple, self.pending.get("reconnect", ()))}
+        stale = {*restart_rules.stale_leaves(old, new), *map(tuple, self.pending.get("reconnect", ()))}
         # Someone else may have reloaded what an earlier run wrote. Only a start since then has closed the leaves.
         can_close = self.order.additions is None or self.order.system
         if can_close and self.previous and self.pending and not _loaded_after(varz, [self.path], "start"):
-            stale.update(changes.stale_leaves(self.previous.data, new))
+            stale.update(restart_rules.stale_leaves(self.previous.data, new))
         return sorted(stale)
 
     def _restart_causes(self, varz: JSON, old: JSON, new: JSON, stale: list[tuple[str, str]]) -> list[str]:
         running, target = Version.parse(varz["version"]), self.version or self.host.install_version
-        causes = [f"{key} cannot be reloaded" for key in changes.needing_restart(old, new, running)]
+        causes = [f"{key} cannot be reloaded" for key in restart_rules.needing_restart(old, new, running)]
         if target and target != running:
             causes.insert(0, f"it runs {running}, and its binary is {target}")
         in_force, flags = varz.get("feature_flags") or {}, lowered(new).get("feature_flags") or {}
@@ -218,7 +219,9 @@ class Server:
     def _reload_causes(self, varz: JSON, old: JSON, document: Document) -> list[str]:
         causes = []
         if old != document.data:
-            causes.append(f"{listing(changes.changed_settings(old, document.data)) or 'the spelling of keys'} changed")
+            causes.append(
+                f"{listing(restart_rules.changed_settings(old, document.data)) or 'the spelling of keys'} changed"
+            )
         elif not self.runs(self.current) and (self.order.additions is None or "previous" in self.pending):
             causes.append("its files are newer than what it has loaded")
         loaded = self.current if _loaded_after(varz, [self.path]) else self.previous
@@ -245,7 +248,7 @@ class Server:
         return proposal
 
     def clean(self, text: str) -> str:
-        return changes.server_error(text, self.secrets)
+        return restart_rules.server_error(text, self.secrets)
 
     def backup_path(self, path: str) -> str:
         """Where to keep a file before it is replaced, without replacing another. Empty if the file is our own."""

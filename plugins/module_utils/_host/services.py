@@ -10,9 +10,9 @@ import subprocess
 import time
 from collections.abc import Callable
 
-from .._core.errors import Failure
-from .._core.servers.hosts import Host
-from .._core.units import SECOND
+from .._core.base.errors import Failure
+from .._core.base.units import SECOND
+from .._core.topology.host_settings import Host
 from . import files
 
 

@@ -7,14 +7,15 @@ import stat
 from collections.abc import Mapping
 from dataclasses import replace
 
+from .._core.base.errors import Failure
 from .._core.conf.nodes import ConfigError
-from .._core.errors import Failure
-from .._core.servers.orders import Proposal
-from .._core.servers.splicing import outlined
-from .._core.splice.additions import Additions
-from .._core.splice.regions import without_regions
-from .._core.splice.run import splice, stage
+from .._core.deploy.messages import Proposal
+from .._core.deploy.splicing import outlined
+from .._core.targets.splice.additions import Additions
+from .._core.targets.splice.regions import without_regions
+from .._core.targets.splice.splice import splice
 from . import files
+from .config_files import read_file, stage
 from .server import Server
 
 
@@ -22,7 +23,7 @@ class SplicedServer(Server):
     def wanted_files(self) -> dict[str, bytes]:
         if not self.version:
             raise Failure(f"there is no nats-server at {self.program}. Set nats_server_binary.")
-        return splice(self.path, None, self.environment, self.order.additions or Additions(), self.version)
+        return splice(self.path, read_file, self.environment, self.order.additions or Additions(), self.version)
 
     def propose(self, changed: Mapping[str, bytes], restart: bool = False) -> Proposal:
         proposal, document = super().propose(changed, restart), self.parse(changed)

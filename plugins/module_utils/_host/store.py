@@ -7,9 +7,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._core.conf.options import lowered
-from .._core.errors import Failure
-from .._core.shapes import JSON
+from .._core.base.errors import Failure
+from .._core.conf.aliases import lowered
+from .._core.nats.schema import JSON
 
 
 @dataclass(frozen=True, repr=False)

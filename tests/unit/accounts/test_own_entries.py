@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core import import_checks
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run import audit
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_text
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants import import_checks
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from tests.support.own_entries import accounts_config, random_topology
 
 

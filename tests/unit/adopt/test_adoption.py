@@ -5,10 +5,10 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.adopt.run im
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.report import Running
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run import outline_of
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_text
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
-from ansible_collections.leafwright.nats.plugins.plugin_utils import _adopted_file
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountSnapshot
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from ansible_collections.leafwright.nats.plugins.plugin_utils._steps import adopted_file
 from tests.support.handwritten import REPLIES, accounts, hub, leaf, requests
 
 EXTERNAL = {"api": "ACC.ORIGIN.API", "deliver": "DELIVER.COPY"}
@@ -21,7 +21,9 @@ def stream(name, **config):
 
 def running(name, text, version="2.15.1", consumers=None, **streams):
     def live(infos):
-        return Live(Version.parse(version), streams={i["config"]["name"]: i for i in infos}, consumers=consumers or {})
+        return AccountSnapshot(
+            Version.parse(version), streams={i["config"]["name"]: i for i in infos}, consumers=consumers or {}
+        )
 
     return Running(outline_of(parse_text(text), name=name), {account: live(one) for account, one in streams.items()})
 
@@ -106,7 +108,7 @@ def test_a_leaf_that_shares_its_hubs_domain_is_not_bound():
 def test_a_name_with_a_line_break_stays_inside_its_comment():
     host = running("one", 'accounts { "A\\nnats_secret: {{ x }}": {} , B: {} }')
     adoption = adopt([host])
-    text = _adopted_file.text(adoption, _adopted_file.remarks(adoption, [host.config], {"one": {}}))
+    text = adopted_file.text(adoption, adopted_file.remarks(adoption, [host.config], {"one": {}}))
     assert "nats_secret" in text
     assert set(yaml.safe_load(text)) == {"nats_server_config_mode", "nats_topology"}
 

@@ -14,9 +14,9 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run im
     outline_of,
     target,
 )
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.emit import emit
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_text
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
 from tests.support.handwritten import (
     CREATE,
     DELIVER,

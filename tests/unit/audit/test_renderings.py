@@ -4,16 +4,16 @@ import random
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.estate import Estate
+from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.network import Network
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run import audit_together, outline_of
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_text
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.hosts import Host
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.rendering import Rendering
-from ansible_collections.leafwright.nats.plugins.module_utils._core.servers.whole_config import WholeConfigs
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 
 ACCOUNTS = {"hub": ["ORDERS", "STATS"], "ams": ["SHOP", "BACK"], "ber": ["SHOP"], "far": ["SHOP"]}
 PLACES = [f"{site}/{account}" for site, accounts in ACCOUNTS.items() for account in accounts]
@@ -83,7 +83,7 @@ def test_rendered_configs_get_no_error_or_warning_alone_or_together(count):
         except Failure:
             continue
         accepted += 1
-        assert all(crossing.near and crossing.far for crossing in Estate(configs).crossings)
+        assert all(hop.copy_side and hop.origin_side for hop in Network(configs).hops)
         for group in (configs, *([config] for config in configs)):
             assert [found for found in audit_together(group) if found.severity != "note"] == [], (seed, declared)
     assert accepted > count // 3

@@ -7,11 +7,8 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf import parse
-from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import (
-    ConfigError,
-    parse_file,
-    parse_text,
-)
+from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import ConfigError, parse_text
+from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
 
 DATA = Path(__file__).resolve().parents[4] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the collected configs are not beside this checkout")

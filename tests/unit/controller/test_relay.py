@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher, Trouble
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher, JobFailure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from ansible_collections.leafwright.nats.plugins.plugin_utils import _run_state as run_state
 from ansible_collections.leafwright.nats.plugins.plugin_utils._relay import (
-    ERRAND,
-    ERRAND_ANSWERS,
+    HOST_BATCH,
+    HOST_BATCH_RESULTS,
     RelayingDispatcher,
     WaitingForHosts,
 )
@@ -56,9 +56,9 @@ def play(work, run_on, host_answers=True):
         except WaitingForHosts as waiting:
             is_resuming = True
             for host in waiting.hosts if host_answers else ():
-                errand = ERRAND.of(host).require()
-                assert errand.endpoints == {EDGE: "the edge's login"}
-                ERRAND_ANSWERS.of(host).put(Dispatcher.run(None, errand.jobs))
+                batch = HOST_BATCH.of(host).require()
+                assert batch.endpoints == {EDGE: "the edge's login"}
+                HOST_BATCH_RESULTS.of(host).put(Dispatcher.run(None, batch.jobs))
 
 
 def test_a_relayed_run_sends_the_same_jobs_once_and_gives_the_same_result(sent):
@@ -87,7 +87,7 @@ def test_a_replay_that_asks_something_else_stops_before_it_gets_the_old_answer(s
 
 def test_a_host_that_does_not_do_its_part_counts_as_offline(sent):
     results = play(lambda dispatcher: dispatcher.each({HUB: "look", EDGE: "look"}), "host", host_answers=False)
-    assert results == {HUB: "look at hub/A", EDGE: Trouble("host one did not run its part.", offline=True)}
+    assert results == {HUB: "look at hub/A", EDGE: JobFailure("host one did not run its part.", offline=True)}
     assert len(sent) == 1
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._client.histories import Query, find_histories
 from ansible_collections.leafwright.nats.plugins.module_utils._core.history.outcome import Gap
 from ansible_collections.leafwright.nats.plugins.module_utils._core.history.tracking import Tracker
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import sources
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.discovery import discovered
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.histories import Query, find_histories
 from tests.support.stored import Stored, StoredAccount, StoredSites, stamp
 
 HERE = Place("local", "A")

@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core import subjects
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import respelling, sources
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.marks import Resume
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import filters_of
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.ownership import Resume
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import subjects
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import filters_of
 
 SOURCES = [
     {},

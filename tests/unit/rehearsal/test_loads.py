@@ -2,8 +2,8 @@
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.rehearsal.loads import Loads
 from ansible_collections.leafwright.nats.plugins.module_utils._core.rehearsal.stand_ins import stand_in
 

@@ -6,14 +6,14 @@ import jsonschema
 import pytest
 import yaml
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.estate_planner import EstatePlanner
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live
-from ansible_collections.leafwright.nats.plugins.module_utils._core.logins import Logins
-from ansible_collections.leafwright.nats.plugins.module_utils._core.objects import Address, Place
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountSnapshot
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import TopologyPlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import size
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Address, Place
 from ansible_collections.leafwright.nats.plugins.plugin_utils._variables import plain, structured
 from tests.support.topologies import add_link, hub_and_leaves
 from tools import generate
@@ -29,7 +29,9 @@ def fleet(members, **settings):
 def planned(declared, **live):
     topology = compile_topology(declared)
     places = [Place(site.name, account) for site in topology.sites.values() for account in site.accounts]
-    return EstatePlanner(topology, dict.fromkeys(places, Live(Version(2, 15, 1), **live)), topology.sites).plan
+    return TopologyPlanner(
+        topology, dict.fromkeys(places, AccountSnapshot(Version(2, 15, 1), **live)), topology.sites
+    ).plan
 
 
 def test_choices_are_the_same_in_any_case():

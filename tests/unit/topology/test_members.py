@@ -1,6 +1,6 @@
 """A fleet member's name, and its own entries."""
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 
 SITES = {
     "hub": {"hosts": "hub", "accounts": ["A"]},

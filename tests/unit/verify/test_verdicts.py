@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.grants import Grants
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.expand import Grants
 from ansible_collections.leafwright.nats.plugins.module_utils._core.history.outcome import Gap, History
 from ansible_collections.leafwright.nats.plugins.module_utils._core.history.tracking import Ends
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import marks
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.live import Live
-from ansible_collections.leafwright.nats.plugins.module_utils._core.verify import report
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import ownership
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountSnapshot
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports import verify_report
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.diagnosis import diagnose
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import (
-    Crossing,
     Evidence,
-    Missing,
+    MissingGrant,
     Peeked,
+    ProbeResult,
     Thresholds,
     Watched,
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.probes import BLOCKED, CROSSES, DARK, SILENT
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES, judge, passes
-from ansible_collections.leafwright.nats.plugins.module_utils._core.versions import Version
 from tests.support.stored import Stored
 from tests.support.topologies import add_link, hub_and_leaves
 
@@ -43,7 +43,7 @@ def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dr
     copy.copy(origin, range(dropped + 1, copied + 1))
     durable = origin.durable(LINK.durable.name, 10, **LINK.durable.config)
     durable = {**durable, **(consumer or {}), "config": {**durable["config"], **(consumer or {}).get("config", {})}}
-    live = Live(Version(2, 15), domain="hub")
+    live = AccountSnapshot(Version(2, 15), domain="hub")
     healthy = Ends(LINK, origin.info(), copy.info(), LINK.source, durable, True, home=live, away=live)
     return Evidence(
         replace(healthy, **(ends or {})),
@@ -56,7 +56,7 @@ def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dr
     )
 
 
-SLOW = Crossing(unproven=frozenset(["flow_control"]), silent=(GRANTS["flow_control"],))
+SLOW = ProbeResult(unproven=frozenset(["flow_control"]), silent=(GRANTS["flow_control"],))
 HOLE = replace(SLOW, black_hole="one/L")
 OWN = {"name": "O-up", "external": {"api": "$JS.hub.API"}}
 ROWS = [
@@ -64,13 +64,13 @@ ROWS = [
     ("caught_up", "", {"history": {"doubt": "its filters hide it"}}),
     ("caught_up", "", {"history": {"lost": 3}}),
     ("caught_up", "", {"history": {"doubled": 3}}),
-    ("caught_up", "", {"crossing": Crossing(missing=(Missing(GRANTS["reset"], needed=False),))}),
+    ("caught_up", "", {"probed": ProbeResult(missing=(MissingGrant(GRANTS["reset"], needed=False),))}),
     ("connected", "", {"ends": {"away": None, "origin": None, "consumer": None}}),
-    ("connected", "", {"crossing": Crossing(unproven=frozenset(["flow_control"]))}),
-    ("connected", "", {"crossing": SLOW}),
+    ("connected", "", {"probed": ProbeResult(unproven=frozenset(["flow_control"]))}),
+    ("connected", "", {"probed": SLOW}),
     ("progressing", "", {"peeked": MORE, "watched": {"started_at": 2}}),
-    ("progressing", "", {"peeked": MORE, "watched": {**STILL, "started_at": 2}, "crossing": HOLE}),
-    ("progressing", "", {"watched": STILL, "crossing": HOLE, "leaf_is_busy": True}),
+    ("progressing", "", {"peeked": MORE, "watched": {**STILL, "started_at": 2}, "probed": HOLE}),
+    ("progressing", "", {"watched": STILL, "probed": HOLE, "leaf_is_busy": True}),
     ("progressing", "", {"peeked": MORE, "leaf_is_busy": True}),
     ("progressing", "", {"dropped": 9, "watched": {"started_at": 2, "position": 5}}),
     ("incomplete", "passed_over", {"history": SKIPPED}),
@@ -79,24 +79,24 @@ ROWS = [
     ("incomplete", "origin_recreated", {"history": {**SKIPPED, "has_diverged": True}}),
     ("incomplete", "copy_recreated", {"history": SKIPPED, "copied": 0}),
     ("stalled", "origin_recreated", {"history": {"has_diverged": True}}),
-    ("stalled", "leaf_disconnected", {"crossing": Crossing(disconnected="one/L"), "history": SKIPPED}),
-    ("stalled", "domain_mismatch", {"crossing": Crossing(wrong_domain="It has no domain.")}),
+    ("stalled", "leaf_disconnected", {"probed": ProbeResult(disconnected="one/L"), "history": SKIPPED}),
+    ("stalled", "domain_mismatch", {"probed": ProbeResult(wrong_domain="It has no domain.")}),
     ("never_connected", "own_domain", {"ends": {"source": OWN}, "watched": {**STILL, "ever_active": False}}),
     ("stalled", "origin_absent", {"ends": {"origin": None, "copy": None}}),
-    ("stalled", "missing_grant", {"crossing": Crossing(missing=(Missing(GRANTS["flow_control"]),))}),
+    ("stalled", "missing_grant", {"probed": ProbeResult(missing=(MissingGrant(GRANTS["flow_control"]),))}),
     ("stalled", "missing_grant", {"watched": STILL, "consumer": {"push_bound": False}}),
     ("stalled", "silent", {"watched": {**STILL, "idle_for": 10**11}, "consumer": {"push_bound": False}}),
     ("stalled", "copy_absent", {"ends": {"copy": None, "source": None}}),
     ("stalled", "source_absent", {"ends": {"source": None}}),
-    ("stalled", "reader_too_old", {"origin_sends_v2": True, "ends": {"home": Live(Version(2, 12))}}),
+    ("stalled", "reader_too_old", {"origin_sends_v2": True, "ends": {"home": AccountSnapshot(Version(2, 12))}}),
     ("stalled", "durable_absent", {"ends": {"consumer": None}}),
     ("stalled", "durable_mismatch", {"consumer": {"config": {"deliver_subject": "elsewhere"}}}),
-    ("stalled", "stopped", {"consumer": {"config": {"pause_until": marks.STOPPED_UNTIL}}}),
+    ("stalled", "stopped", {"consumer": {"config": {"pause_until": ownership.STOPPED_UNTIL}}}),
     ("stalled", "copy_full", {"watched": {"full": True}, "peeked": MORE}),
     ("stalled", "filter_never_matches", {"consumer": {"config": {"filter_subjects": ["other"]}}}),
     ("stalled", "source_error", {"watched": {"error": {"description": "no", "err_code": 10059}}}),
-    ("stalled", "black_hole", {"watched": STILL, "crossing": HOLE, "consumer": {"push_bound": False}}),
-    ("stalled", "silent", {"watched": STILL, "crossing": SLOW, "consumer": {"push_bound": False}}),
+    ("stalled", "black_hole", {"watched": STILL, "probed": HOLE, "consumer": {"push_bound": False}}),
+    ("stalled", "silent", {"watched": STILL, "probed": SLOW, "consumer": {"push_bound": False}}),
     ("never_connected", "silent", {"watched": {**STILL, "ever_active": False}}),
     ("stalled", "no_progress", {"peeked": MORE}),
     ("stalled", "unacknowledged", {"consumer": {"num_ack_pending": 4}}),
@@ -108,7 +108,7 @@ def test_the_verdict_and_its_cause(verdict, cause, changes):
     judgement = judge(evidence(**changes), Thresholds())
     assert (judgement.verdict, judgement.cause) == (verdict, cause)
     assert passes(verdict, Thresholds()) is (not cause)
-    (line,) = report.lines({"links": [report.link_entry(LINK, judgement, ok=not cause)]})
+    (line,) = verify_report.lines({"links": [verify_report.link_entry(LINK, judgement, ok=not cause)]})
     assert (f"Fix: {judgement.fix}" in line and bool(judgement.fix)) is bool(cause)
     assert not any(word in judgement.fix for word in ("Recreate", "Delete", "Purge", "consume"))
 
@@ -121,8 +121,8 @@ def test_every_cause_has_a_row():
     ("history", "kind"), [({"lost": 3, "gaps": (Gap(4, 6, False),)}, "gap"), ({"doubled": 3}, "doubled")]
 )
 def test_a_gap_is_on_the_links_line_and_fails_on_request(history, kind):
-    shown = report.link_entry(LINK, judge(evidence(history=history), Thresholds()), ok=True)
-    assert (shown["history"], "3 messages" in report.lines({"links": [shown]})[0]) == (kind, True)
+    shown = verify_report.link_entry(LINK, judge(evidence(history=history), Thresholds()), ok=True)
+    assert (shown["history"], "3 messages" in verify_report.lines({"links": [shown]})[0]) == (kind, True)
     assert "holds all" not in shown["reason"]
     strict = judge(evidence(history=history), Thresholds(on_gap="fail"))
     assert (strict.verdict, strict.cause) == ("incomplete", kind)
@@ -141,15 +141,15 @@ def test_a_recopy_is_advised_with_what_it_doubles():
 
 @pytest.mark.parametrize(("outcome", "missing", "hole"), [(BLOCKED, 1, ""), (SILENT, 0, ""), (DARK, 0, "one/L")])
 def test_only_a_controlled_silence_is_a_missing_grant(outcome, missing, hole):
-    crossing = diagnose([(GRANTS["reset"], CROSSES), (GRANTS["reply"], outcome)], "v1")
-    assert (len(crossing.missing), crossing.black_hole, bool(crossing.silent)) == (missing, hole, not missing)
+    probed = diagnose([(GRANTS["reset"], CROSSES), (GRANTS["reply"], outcome)], "v1")
+    assert (len(probed.missing), probed.black_hole, bool(probed.silent)) == (missing, hole, not missing)
 
 
 def test_people_see_a_bucket_under_its_own_name():
     declared = {"sites": hub_and_leaves(()), "buckets": {"hub/A/prices": {}}, "streams": {"hub/B/KV_other": {}}}
     buckets = [stream for stream in compile_topology(declared).streams.values() if stream.bucket]
     entry = {"from": "hub/A/KV_prices", "to": "hub/B/KV_other", "reason": "The origin hub/A/KV_prices does not exist."}
-    assert report.as_declared({"links": [entry]}, buckets)["links"] == [
+    assert verify_report.as_declared({"links": [entry]}, buckets)["links"] == [
         {"from": "hub/A/prices", "to": "hub/B/KV_other", "reason": "The origin hub/A/prices does not exist."}
     ]
 
@@ -158,7 +158,9 @@ def test_a_reader_that_may_not_inspect_is_told_the_key():
     def line(**settings):
         consumers = {"one/L/O-up/worker": {"readers": "hub/A", **settings}}
         readers = compile_topology({**DECLARED, "consumers": consumers}).readers
-        return report.lines({"links": [], "readers": [report.reader_entry(readers, [Crossing()], "", False)]})[0]
+        return verify_report.lines(
+            {"links": [], "readers": [verify_report.reader_entry(readers, [ProbeResult()], "", False)]}
+        )[0]
 
     assert "readers_may_inspect" in line()
     assert "readers_may_inspect" not in line(readers_may_inspect=True)

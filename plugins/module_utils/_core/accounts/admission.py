@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..subjects import SubjectIndex
+from ..nats.subjects import SubjectIndex
 from .model import Account, Export, Import
 
 
 @dataclass(frozen=True)
-class Offer:
+class MergedExport:
     """All exports of one subject, merged as the server merges them. It is public if none restricts it."""
 
     first: Export
@@ -27,7 +27,7 @@ class Offer:
         return not self.accounts or importer in self.accounts
 
 
-class Offers:
+class MergedExports:
     """The exports of one account."""
 
     def __init__(self, account: Account) -> None:
@@ -38,7 +38,7 @@ class Offers:
             for name in export.accounts:
                 self._naming.setdefault((export.kind, export.subject, name), export)
         self.merged = {
-            key: Offer(
+            key: MergedExport(
                 group[0],
                 frozenset(name for export in group for name in export.accounts),
                 max(export.account_position for export in group),
@@ -46,14 +46,14 @@ class Offers:
             )
             for key, group in groups.items()
         }
-        self._index: dict[str, SubjectIndex[Offer]] = {"service": SubjectIndex(), "stream": SubjectIndex()}
+        self._index: dict[str, SubjectIndex[MergedExport]] = {"service": SubjectIndex(), "stream": SubjectIndex()}
         for (kind, subject), offer in self.merged.items():
             self._index[kind].add(subject, offer)
 
-    def covering(self, kind: str, subject: str) -> list[Offer]:
+    def covering(self, kind: str, subject: str) -> list[MergedExport]:
         return self._index[kind].covering(subject)
 
-    def deciding(self, kind: str, subject: str) -> list[Offer]:
+    def deciding(self, kind: str, subject: str) -> list[MergedExport]:
         """The offers that may judge an import: the exact one, or else any that covers it, picked at random."""
         exact = self.merged.get((kind, subject))
         return [exact] if exact else self.covering(kind, subject)
@@ -63,10 +63,10 @@ class Offers:
         deciding = self.deciding(kind, subject)
         return bool(deciding) and all(offer.admits(importer, subject) for offer in deciding)
 
-    def with_one_reply(self, item: Import) -> list[Offer]:
+    def with_one_reply(self, item: Import) -> list[MergedExport]:
         """The exports that keep this import to one reply. A narrower export beside them does not change that."""
         return [offer for offer in self.deciding(item.kind, item.subject) if not offer.many_replies]
 
-    def entry(self, offer: Offer, importer: str) -> Export:
+    def entry(self, offer: MergedExport, importer: str) -> Export:
         """The one of an offer's exports that concerns this importer."""
         return self._naming.get((offer.first.kind, offer.first.subject, importer), offer.first)

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .. import subjects
-from ..subjects import SubjectIndex
-from .admission import Offers
+from ..nats import subjects
+from ..nats.subjects import SubjectIndex
+from .admission import MergedExports
 from .model import Account, Import
 
 
@@ -32,7 +32,7 @@ class Cycle(NamedTuple):
 
 def unadmitted(accounts: Sequence[Account]) -> Iterator[Step]:
     """The imports that the exports of these accounts do not admit every time."""
-    offers = {account.name: Offers(account) for account in accounts}
+    offers = {account.name: MergedExports(account) for account in accounts}
     for account in accounts:
         for item in account.imports:
             if item.account not in offers or not offers[item.account].admit(item.kind, item.subject, account.name):

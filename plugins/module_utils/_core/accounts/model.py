@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import subjects
-from ..conf.options import lowered
-from ..shapes import JSON
+from ..conf.aliases import lowered
+from ..nats import subjects
+from ..nats.schema import JSON
 
 # The values of an export's `response` that let more than one reply through.
 MANY_REPLIES = ("stream", "chunked", "chunk")

@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .. import names, versions
-from ..audit.live import way_to_origin
-from ..errors import Failure
+from ..audit.check_live_links import way_to_origin
+from ..base.errors import Failure
 from ..jetstream import sources
-from ..objects import Address, Place, filters_of
-from ..shapes import JSON
-from ..topology.definition import DURABLE
+from ..nats import versions
+from ..nats.schema import JSON
+from ..topology import derived_names
+from ..topology.keys import DURABLE
+from ..topology.objects import Address, Place, filters_of
 from . import settings
-from .sites import Sites
+from .sites import RunningSites
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Found:
     settings: JSON
 
 
-def found_links(sites: Sites, left_out: list[str]) -> dict[str, Found]:
+def found_links(sites: RunningSites, left_out: list[str]) -> dict[str, Found]:
     """By a name for each, which is short where that tells it from the others."""
     every = list(_found(sites, left_out))
     short = [_name([one.origin.name], [one.copy.name]) for one in every]
@@ -41,10 +42,10 @@ def found_links(sites: Sites, left_out: list[str]) -> dict[str, Found]:
 
 
 def _name(origin: Sequence[str], copy: Sequence[str]) -> str:
-    return names.token("-".join([*origin, "to", *copy])).lower().lstrip("-")[:120]
+    return derived_names.token("-".join([*origin, "to", *copy])).lower().lstrip("-")[:120]
 
 
-def _found(sites: Sites, left_out: list[str]) -> Iterator[Found]:
+def _found(sites: RunningSites, left_out: list[str]) -> Iterator[Found]:
     for place, live in sorted(sites.live.items()):
         for name, info in sorted(live.streams.items()):
             for source in sources.of(info["config"]):
@@ -54,8 +55,8 @@ def _found(sites: Sites, left_out: list[str]) -> Iterator[Found]:
                     left_out.append(f"The link from {source['name']} to {place}/{name}: {failure}")
 
 
-def _describe(sites: Sites, copy: Address, source: JSON, is_mirror: bool) -> Found:
-    steps = way_to_origin(sites.estate, sites.estate.sides[sites.config(copy.site).name, copy.account], source)
+def _describe(sites: RunningSites, copy: Address, source: JSON, is_mirror: bool) -> Found:
+    steps = way_to_origin(sites.network, sites.network.sides[sites.config(copy.site).name, copy.account], source)
     if not steps:
         raise Failure(f"{sources.api_prefix(source)} leads to no account of the configs that were read.")
     origin = Address(*sites.place(steps[-1][0]), source["name"])
@@ -83,7 +84,7 @@ def _describe(sites: Sites, copy: Address, source: JSON, is_mirror: bool) -> Fou
     return Found(origin, copy, source, way, link)
 
 
-def _kind(sites: Sites, origin: Address, copy: Address) -> JSON:
+def _kind(sites: RunningSites, origin: Address, copy: Address) -> JSON:
     """Without a durable of the user's, the servers choose by retention and by their versions."""
     if sites.live[origin.place].streams[origin.name]["config"]["retention"] == "limits":
         return {}

@@ -7,19 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..audit.report import Running
-from ..compiler import compile_topology
-from ..errors import Failure, Problem, Problems, listing
-from ..jetstream import configs, marks, sources
-from ..jetstream.estate_planner import EstatePlanner
-from ..objects import Address, Place
-from ..servers import compatibility
-from ..servers.flags import declared_nodes
-from ..shapes import JSON
+from ..base.errors import Failure, Problem, Problems, listing
+from ..grants import version_checks
+from ..grants.compiler import compile_topology
+from ..grants.flags import declared_nodes
+from ..jetstream import compare, ownership, sources
+from ..nats.schema import JSON
+from ..planning.topology_planner import TopologyPlanner
 from ..topology.model import Topology
+from ..topology.objects import Address, Place
 from ..topology.routes import Routes
 from . import settings
 from .links import Found, found_links
-from .sites import Sites
+from .sites import RunningSites
 
 _NOUNS = {"streams": "stream", "buckets": "bucket", "links": "link", "consumers": "consumer"}
 
@@ -37,7 +37,7 @@ class Adoption:
 
 def adopt(hosts: Sequence[Running]) -> Adoption:
     left_out: list[str] = []
-    sites = Sites(hosts, left_out)
+    sites = RunningSites(hosts, left_out)
     links = found_links(sites, left_out)
     declared = _declare(sites, links, left_out)
     # The deploy's own compiler and planner are the judges. What they would refuse or alter is taken out again.
@@ -58,9 +58,11 @@ def adopt(hosts: Sequence[Running]) -> Adoption:
     )
 
 
-def _declare(sites: Sites, links: Mapping[str, Found], left_out: list[str]) -> JSON:
+def _declare(sites: RunningSites, links: Mapping[str, Found], left_out: list[str]) -> JSON:
     infos = {Address(*place, name): info for place, live in sites.live.items() for name, info in live.streams.items()}
-    owners = Counter(filter(None, (marks.metadata(infos[address]).get(marks.OWNER) for address in sorted(infos))))
+    owners = Counter(
+        filter(None, (ownership.metadata(infos[address]).get(ownership.OWNER) for address in sorted(infos)))
+    )
     owner = max(owners, key=owners.__getitem__, default="default")
     declared: JSON = {"name": "" if owner == "default" else owner, "sites": sites.declared}
     declared.update({section: {} for section in _NOUNS})
@@ -84,7 +86,7 @@ def _declare(sites: Sites, links: Mapping[str, Found], left_out: list[str]) -> J
             spelled[address], declared["streams"][str(address)] = str(address), settings.stream(config)
         for name, info in sorted(sites.live[address.place].consumers.get(address.name, {}).items()):
             own = info["config"]
-            if not own.get("durable_name") or marks.managed_copy(info) or (address, name) in durables:
+            if not own.get("durable_name") or ownership.managed_copy(info) or (address, name) in durables:
                 continue
             if own["ack_policy"] == "flow_control":
                 left_out.append(f"The durable {address}/{name}: no stream that was listed reads through it.")
@@ -96,15 +98,15 @@ def _declare(sites: Sites, links: Mapping[str, Found], left_out: list[str]) -> J
     return declared
 
 
-def _objections(declared: JSON, sites: Sites, links: Mapping[str, Found]) -> list[Problem]:
+def _objections(declared: JSON, sites: RunningSites, links: Mapping[str, Found]) -> list[Problem]:
     try:
         topology = compile_topology({key: value for key, value in declared.items() if value})
         if unfaithful := list(_unfaithful_links(topology, links)):
             return unfaithful
         problems = Problems()
-        compatibility.check(topology, declared_nodes(topology), problems)
+        version_checks.check(topology, declared_nodes(topology), problems)
         problems.raise_any()
-        plan = EstatePlanner(topology, sites.live, topology.sites).plan
+        plan = TopologyPlanner(topology, sites.live, topology.sites).plan
         plan.problems.raise_any()
     except Failure as failure:
         return [Problem(**problem) for problem in failure.fields["problems"]]
@@ -115,7 +117,7 @@ def _objections(declared: JSON, sites: Sites, links: Mapping[str, Found]) -> lis
     return [
         Problem(paths.get(change.name, change.name), f"a deploy would change its {listing(keys)}.")
         for change in plan.changes
-        if (keys := [key for key in configs.differences(change.before, change.after) if key not in harmless])
+        if (keys := [key for key in compare.differences(change.before, change.after) if key not in harmless])
     ]
 
 
@@ -123,8 +125,8 @@ def _unfaithful_links(topology: Topology, links: Mapping[str, Found]) -> Iterato
     routes = Routes(topology.sites)
     for link in topology.links:
         found, route = links[link.name], routes.between(link.origin.place, link.copy.place) or ()
-        way = zip((boundary.far for boundary in route), routes.api_prefixes(route, link.wiring.api_prefix)[1:])
-        keys = configs.differences(found.source, link.source)
+        way = zip((boundary.origin_side for boundary in route), routes.api_prefixes(route, link.wiring.api_prefix)[1:])
+        keys = compare.differences(found.source, link.source)
         if tuple(way) != found.way:
             yield Problem(link.path, "it passes through other accounts or prefixes than the route that we would grant.")
         elif keys or sources.identity(found.source) != sources.identity(link.source):

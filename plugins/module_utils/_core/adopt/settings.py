@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .. import names, units
-from ..fields import CONSUMER_FIELDS, KV_FIELDS, OBJECT_STORE_FIELDS, STREAM_FIELDS
-from ..jetstream import configs, sources
-from ..objects import BUCKET_KEYS, BUCKET_PREFIX
-from ..shapes import DURATION, JSON, SIZE, Field, ListOf, Record, Shape
+from ..base import units
+from ..jetstream import compare, sources
+from ..nats.fields import CONSUMER_FIELDS, KV_FIELDS, OBJECT_STORE_FIELDS, STREAM_FIELDS
+from ..nats.schema import DURATION, JSON, SIZE, Field, ListOf, Record, Shape
+from ..topology import derived_names
+from ..topology.objects import BUCKET_KEYS, BUCKET_PREFIX
 
 # What the server fills in, besides zeros and unlimited limits. An undeclared key keeps its live value anyway.
 _STREAM_DEFAULTS = {
@@ -45,7 +46,9 @@ def bucket_of(config: JSON) -> tuple[str, str]:
 def stream(config: JSON) -> JSON:
     if config.get("sealed"):
         return {"managed": False, **_declared(config, STREAM_FIELDS, _STREAM_DEFAULTS)}
-    return _declared(config, STREAM_FIELDS, {**_STREAM_DEFAULTS, "subjects": [names.idle_subject(config["name"])]})
+    return _declared(
+        config, STREAM_FIELDS, {**_STREAM_DEFAULTS, "subjects": [derived_names.idle_subject(config["name"])]}
+    )
 
 
 def bucket(kind: str, config: JSON) -> JSON:
@@ -63,7 +66,7 @@ def consumer(config: JSON, fields: Iterable[Field] = CONSUMER_FIELDS) -> JSON:
 
 def _declared(config: JSON, fields: Iterable[Field], defaults: Mapping[str, Any]) -> JSON:
     metadata = {key: text for key, text in (config.get("metadata") or {}).items() if not key.startswith("leafwright.")}
-    live = configs.normal({**config, "metadata": metadata})
+    live = compare.normal({**config, "metadata": metadata})
     return {
         entry.name: _written(entry.shape, live[entry.name])
         for entry in fields

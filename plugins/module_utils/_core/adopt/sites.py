@@ -6,37 +6,37 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from .. import names
-from ..audit.estate import Connection, Estate, Side
+from ..audit.network import AccountNode, LeafConnection, Network
 from ..audit.outline import GLOBAL_ACCOUNT, Outline
 from ..audit.report import Running
-from ..errors import listing
-from ..jetstream.live import Live
-from ..objects import Place
-from ..shapes import JSON, NAME_PATTERN
+from ..base.errors import listing
+from ..jetstream.snapshot import AccountSnapshot
+from ..nats.schema import JSON, NAME_PATTERN
+from ..topology import derived_names
+from ..topology.objects import Place
 
 
-class Sites:
+class RunningSites:
     """`live` holds each account that was listed, and `leaves` the connection of each account that a site binds."""
 
     def __init__(self, hosts: Sequence[Running], left_out: list[str]) -> None:
         self._left_out = left_out
-        self.estate = Estate(host.config for host in hosts)
+        self.network = Network(host.config for host in hosts)
         self.members = _grouped(hosts)
         self._site_of = {host.config.name: name for name, members in self.members.items() for host in members}
         self.declared = {name: self._declare(name, members) for name, members in self.members.items()}
-        self.live: dict[Place, Live] = {
+        self.live: dict[Place, AccountSnapshot] = {
             Place(name, account): live
             for name, members in self.members.items()
             for host in reversed(members)
             for account, live in host.accounts.items()
             if account in self.declared[name]["accounts"]
         }
-        self.leaves: dict[Place, Connection] = {}
+        self.leaves: dict[Place, LeafConnection] = {}
         self._bind_leaves()
         left_out += self._blind_spots()
 
-    def place(self, side: Side) -> Place:
+    def place(self, side: AccountNode) -> Place:
         return Place(self._site_of[side.config.name], side.name)
 
     def config(self, site: str) -> Outline:
@@ -67,8 +67,8 @@ class Sites:
         return {**site, "accounts": accounts if any(accounts.values()) else list(accounts)}
 
     def _bind_leaves(self) -> None:
-        found: dict[str, dict[tuple[str, Place], Connection]] = defaultdict(dict)
-        for connection in (crossing.connection for crossing in self.estate.crossings if crossing.upward):
+        found: dict[str, dict[tuple[str, Place], LeafConnection]] = defaultdict(dict)
+        for connection in (hop.connection for hop in self.network.hops if hop.upward):
             if connection and connection.leaf and connection.hub:
                 leaf, hub = self.place(connection.leaf), self.place(connection.hub)
                 if all(end.account in self.declared[end.site]["accounts"] for end in (leaf, hub)):
@@ -110,8 +110,8 @@ class Sites:
             if name in joined and config.jetstream and not config.domain:
                 yield f"That {name} has no domain: a topology gives it one, so no link can read from it across a leaf."
             yield from (f"Part of {name}: {found.message}" for found in config.findings if found.code == "not_audited")
-        for crossing in self.estate.crossings:
-            for passage in crossing.toward.passages:
+        for hop in self.network.hops:
+            for passage in hop.toward.passages:
                 if ".CONSUMER.MSG.NEXT." in passage.subject:
                     site = self._site_of[passage.rule.location.config]
                     yield f"The readers that use {passage.subject} at {site}: their grants stay in your config."
@@ -126,7 +126,9 @@ def _grouped(hosts: Sequence[Running]) -> dict[str, list[Running]]:
     sites: dict[str, list[Running]] = {}
     for members in systems.values():
         config = members[0].config
-        name = stem = names.token(config.cluster if len(members) > 1 else config.name).lstrip("_-")[:100] or "site"
+        name = stem = (
+            derived_names.token(config.cluster if len(members) > 1 else config.name).lstrip("_-")[:100] or "site"
+        )
         while name in sites:
             name = f"{stem}-{len(sites) + 1}" if name == stem else f"{name}-2"
         sites[name] = members

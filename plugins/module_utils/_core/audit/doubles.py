@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .. import subjects
-from ..objects import filters_of
-from .estate import Crossing
+from ..nats import subjects
+from ..topology.objects import filters_of
 from .gates import Gate
+from .network import Hop
 
 
 def stored_twice(
-    copy: Mapping[str, Any], source: Mapping[str, Any], origin: Mapping[str, Any], route: Sequence[Crossing]
+    copy: Mapping[str, Any], source: Mapping[str, Any], origin: Mapping[str, Any], route: Sequence[Hop]
 ) -> list[str]:
     """The subjects that both streams listen on, that the source copies, and that cross the route in one direction."""
     shared = _common(copy.get("subjects") or (), origin.get("subjects") or ())
     # A filter sees a subject only after the origin has renamed it.
     copied = shared if origin.get("subject_transform") else _common(shared, filters_of(source))
     doubled = set()
-    for gates in ([crossing.back for crossing in route], [crossing.toward for crossing in route]):
+    for gates in ([hop.back for hop in route], [hop.toward for hop in route]):
         passing = copied
         for gate in gates:
             passing = _through(gate, passing)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..accounts.model import Location
-from ..errors import SHOWN_PROBLEMS
-from ..shapes import Choice
+from ..base.errors import SHOWN_PROBLEMS
+from ..nats.schema import Choice
 
 SEVERITIES = ("note", "warning", "error")
 FAIL_ON = Choice((*reversed(SEVERITIES), "never"))

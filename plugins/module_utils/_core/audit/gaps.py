@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .. import versions
 from ..accounts.model import Rule
-from ..needs import Need
-from .estate import Crossing, Origin
+from ..nats import versions
+from ..nats.subject_table import SubjectRule
 from .findings import Finding, finding
 from .gates import Denial
+from .network import Hop, Origin
 from .outline import Outline
 
 
 @dataclass(frozen=True)
 class Gap:
-    """`subject` is what to grant, and `local` its name on the near side. `user` says who needs it, in a few words."""
+    """`subject` is what to grant, and `local` its name at the copy. `user` says who needs it, in a few words."""
 
-    crossing: Crossing
-    need: Need
+    hop: Hop
+    need: SubjectRule
     subject: str
     user: str
     local: str = ""
@@ -29,10 +29,10 @@ class Gap:
 
     def missing(self, anchor: Rule, severity: str = "", code: str = "missing_subject") -> Finding:
         """Blames an export that waits for its import, if there is one, and else the entry that shows the intent."""
-        crossing, need = self.crossing, self.need
-        fix = crossing.addition(need.export, self.subject, self.local, need.many_replies)
-        if not crossing.connection and crossing.near and crossing.far:
-            offers, importer = crossing.far.offers, crossing.near.name
+        hop, need = self.hop, self.need
+        fix = hop.addition(need.export, self.subject, self.local, need.many_replies)
+        if not hop.connection and hop.copy_side and hop.origin_side:
+            offers, importer = hop.origin_side.offers, hop.copy_side.name
             if offers.admit(need.export, self.subject, importer):
                 export = offers.entry(offers.deciding(need.export, self.subject)[0], importer)
                 message = f"{self.user} needs {self._what}, which is exported, but {importer} does not import it"
@@ -41,7 +41,7 @@ class Gap:
                 return finding(
                     "export_not_imported", export.location, export.subject, f"{message}. {need.symptom}", fix, severity
                 )
-        message = f"{self.user} needs {self._what}, which {crossing} lack. {need.symptom}"
+        message = f"{self.user} needs {self._what}, which {hop} lack. {need.symptom}"
         return finding(code, anchor.location, anchor.subject, message, fix, severity)
 
     def denied(self, denial: Denial, severity: str = "") -> Finding:
@@ -51,7 +51,7 @@ class Gap:
         return finding("denied_subject", rule.location, rule.subject, message, fix, severity)
 
 
-def v1_only(rule: Rule, need: Need, origin: Origin, config: Outline, fix: str) -> Finding:
+def v1_only(rule: Rule, need: SubjectRule, origin: Origin, config: Outline, fix: str) -> Finding:
     """`config` holds the entry. Its version stands in for the origin's where that is unknown."""
     if origin.config.sends_v2 if origin.config else config.version >= versions.V2_BY_DEFAULT:
         severity, when = "error", "The server that holds the consumer sends v2"

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .. import subjects
 from ..accounts.model import Rule
-from ..subjects import SubjectIndex
-from .shapes import without_identity
+from ..nats import subjects
+from ..nats.subjects import SubjectIndex
+from .subject_patterns import without_identity
 
 
 @dataclass(frozen=True)
-class Passage:
+class AllowedSubject:
     """`subject` as the origin's side knows it and `local` as the other side does. `rule` is the entry to blame."""
 
     subject: str
@@ -29,17 +29,17 @@ class Denial:
 class Gate:
     """`passages` is None where everything is allowed that is not denied."""
 
-    def __init__(self, passages: Iterable[Passage] | None, denials: Iterable[Denial] = ()) -> None:
+    def __init__(self, passages: Iterable[AllowedSubject] | None, denials: Iterable[Denial] = ()) -> None:
         self.is_open = passages is None
         self.passages = list(passages or ())
         self.denials = list(denials)
-        self._allowed: SubjectIndex[tuple[str, Passage]] = SubjectIndex()
+        self._allowed: SubjectIndex[tuple[str, AllowedSubject]] = SubjectIndex()
         for passage in self.passages:
             pattern, domain = without_identity(passage.subject)
             self._allowed.add(pattern, (domain, passage))
         self._denied = SubjectIndex((without_identity(denial.rule.subject)[0], denial) for denial in self.denials)
 
-    def matching(self, sample: str, domain: str = "", renamed: bool = False) -> list[Passage]:
+    def matching(self, sample: str, domain: str = "", renamed: bool = False) -> list[AllowedSubject]:
         """The passages for a subject. Only an API request survives being `renamed` on the way."""
         return [
             passage

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import versions, wire
 from ..accounts.model import Account, Direction, Export, Import, Location, Rule, User
-from ..conf import options
-from ..versions import Version
+from ..base import codec
+from ..conf import aliases
+from ..nats import versions
+from ..nats.versions import Version
 from .findings import Finding
 
-GLOBAL_ACCOUNT = options.GLOBAL_ACCOUNT
+GLOBAL_ACCOUNT = aliases.GLOBAL_ACCOUNT
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,9 @@ def to_json(outline: Outline, renumbered: Mapping[tuple[str, int], int] | None =
             return replace(part, line=renumbered.get((part.file, part.line), part.line))
         return part
 
-    return wire.dumps(outline, renumber)
+    return codec.dumps(outline, renumber)
 
 
 def from_json(text: str) -> Outline:
-    outline: Outline = wire.loads(text, _PARTS)
+    outline: Outline = codec.loads(text, _PARTS)
     return outline

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..jetstream.live import Live
+from ..jetstream.snapshot import AccountSnapshot
 from .findings import Finding, in_order, one_line
 from .outline import Outline
 from .run import LiveStream, audit_streams, audit_together
@@ -16,7 +16,7 @@ class Running:
     """One host's config, and what its server holds in each account that has a login."""
 
     config: Outline
-    accounts: Mapping[str, Live] = field(default_factory=dict)
+    accounts: Mapping[str, AccountSnapshot] = field(default_factory=dict)
 
 
 def estate_findings(hosts: Sequence[Running], gaps: Iterable[Finding] = ()) -> list[Finding]:

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from .. import versions
-from ..collector import collector_paused
+from ..base.errors import Failure
+from ..base.gc_pause import collector_paused
 from ..conf.nodes import Document
-from ..errors import Failure
-from ..versions import Version
-from .accounts import check_exports, check_imports
-from .cycles import check_cycles
-from .estate import Estate
+from ..nats import versions
+from ..nats.versions import Version
+from .check_accounts import check_exports, check_imports
+from .check_cycles import check_cycles
+from .check_inferred_links import LinkCheck
+from .check_leaves import check_domains, check_leaf_logins
+from .check_live_links import LiveStream, check_streams
+from .check_permissions import check_leaf_hop, check_users
 from .findings import Finding, in_order
-from .leaves import check_domains, check_leaf_logins
-from .links import LinkCheck
-from .live import LiveStream, check_streams
+from .from_conf import outline_of
+from .network import Network
 from .outline import Outline
-from .permissions import check_leaf_crossing, check_users
-from .reading import outline_of
 
 __all__ = ["Finding", "LiveStream", "audit", "audit_streams", "audit_together", "broken_by_v2", "outline_of", "target"]
 
@@ -32,7 +32,7 @@ def audit(document: Document, target_version: Version | None = None) -> list[Fin
 @collector_paused()
 def audit_together(configs: Iterable[Outline]) -> list[Finding]:
     """Audit configs with distinct names as one estate, so that each leaf connection is judged with both its ends."""
-    return in_order(_offline(Estate(configs)))
+    return in_order(_offline(Network(configs)))
 
 
 def broken_by_v2(configs: Sequence[Outline], switching: Collection[str]) -> list[Finding]:
@@ -50,7 +50,7 @@ def broken_by_v2(configs: Sequence[Outline], switching: Collection[str]) -> list
 
 def audit_streams(configs: Iterable[Outline], streams: Sequence[LiveStream]) -> list[Finding]:
     """What the sources and mirrors of these streams lack, at every boundary on their way."""
-    return in_order(check_streams(Estate(configs), streams))
+    return in_order(check_streams(Network(configs), streams))
 
 
 def target(text: str | None) -> Version | None:
@@ -69,26 +69,26 @@ def target(text: str | None) -> Version | None:
     return version
 
 
-def _offline(estate: Estate) -> Iterator[Finding]:
+def _offline(network: Network) -> Iterator[Finding]:
     sourced = set()
     # An export that a link misses is reported with the link's symptom, and not again as merely unused.
     explained = set()
-    for crossing in estate.crossings:
-        links = LinkCheck(estate, crossing)
+    for hop in network.hops:
+        links = LinkCheck(network, hop)
         for found in links.findings():
-            if found.code == "export_not_imported" and crossing.near:
-                explained.add((crossing.far, found.subject, crossing.near.name))
+            if found.code == "export_not_imported" and hop.copy_side:
+                explained.add((hop.origin_side, found.subject, hop.copy_side.name))
             yield found
         if links.is_sourced:
-            sourced.add(crossing)
-        if crossing.connection:
-            yield from check_leaf_crossing(estate, crossing, crossing.connection)
-    for side in estate.sides.values():
-        yield from check_imports(estate, side)
+            sourced.add(hop)
+        if hop.connection:
+            yield from check_leaf_hop(network, hop, hop.connection)
+    for side in network.sides.values():
+        yield from check_imports(network, side)
         yield from check_exports(side, sourced, explained)
-        yield from check_users(estate, side)
+        yield from check_users(network, side)
         yield from check_domains(side)
-    for config in estate.configs.values():
+    for config in network.configs.values():
         yield from config.findings
         yield from check_cycles(config)
-        yield from check_leaf_logins(estate, config)
+        yield from check_leaf_logins(network, config)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import units
-from ..errors import Failure
+from ..base import units
+from ..base.errors import Failure
 
 _BARE_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -22,7 +22,7 @@ _BOOLEAN_KEY = re.compile(
 
 
 @dataclass(frozen=True)
-class Noted:
+class Commented:
     """A value with a comment on the line above it. As an item of a list, it is written on one line."""
 
     value: Any
@@ -36,7 +36,7 @@ def emit(tree: Mapping[Any, Any], indent: int = 0) -> str:
 
 def inline(value: Any, path: str = "") -> str:
     """Any value on one line."""
-    if isinstance(value, Noted):
+    if isinstance(value, Commented):
         return inline(value.value, path)
     if isinstance(value, Mapping):
         pairs = (f"{_key(key, path)}: {inline(item, f'{path}.{key}')}" for key, item in value.items())
@@ -53,7 +53,7 @@ def comment(text: str) -> str:
 
 def without_notes(value: Any) -> Any:
     """The same tree as plain data."""
-    if isinstance(value, Noted):
+    if isinstance(value, Commented):
         return without_notes(value.value)
     if isinstance(value, Mapping):
         return {key: without_notes(item) for key, item in value.items()}
@@ -64,7 +64,7 @@ def without_notes(value: Any) -> Any:
 
 def _entries(tree: Mapping[Any, Any], margin: str, path: str) -> Iterator[str]:
     for key, value in tree.items():
-        if isinstance(value, Noted):
+        if isinstance(value, Commented):
             yield margin + comment(value.comment)
             value = value.value
         yield from _block(f"{_key(key, path)}: ", value, margin, f"{path}.{key}")
@@ -75,7 +75,7 @@ def _block(lead: str, value: Any, margin: str, path: str) -> Iterator[str]:
         yield f"{margin}{lead}{{"
         yield from _entries(value, margin + "  ", path)
         yield f"{margin}}}"
-    elif isinstance(value, (list, tuple)) and any(isinstance(item, (Mapping, Noted)) for item in value):
+    elif isinstance(value, (list, tuple)) and any(isinstance(item, (Mapping, Commented)) for item in value):
         yield f"{margin}{lead}["
         yield from _items(value, margin + "  ", path)
         yield f"{margin}]"
@@ -86,11 +86,11 @@ def _block(lead: str, value: Any, margin: str, path: str) -> Iterator[str]:
 def _items(items: Any, margin: str, path: str) -> Iterator[str]:
     said = None
     for item in items:
-        note = item.comment if isinstance(item, Noted) else None
+        note = item.comment if isinstance(item, Commented) else None
         if note and note != said:
             yield margin + comment(note)
         said = note
-        if isinstance(item, Noted):
+        if isinstance(item, Commented):
             yield margin + inline(item, path)
         else:
             yield from _block("", item, margin, path)

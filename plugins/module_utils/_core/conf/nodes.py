@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..errors import Failure
+from ..base.errors import Failure
 from .digest import digest
 
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..collector import collector_paused
+from ..base.gc_pause import collector_paused
 from .nodes import ConfigError, Document, Entry, Include, Node, Source, decode
 from .redact import is_secret_key
 from .scalars import Reference, Unreadable, readable, scalar
 
-__all__ = ["ConfigError", "Document", "Read", "parse_file", "parse_text", "read_file"]
+__all__ = ["ConfigError", "Document", "Read", "parse_files", "parse_text"]
 
 Read = Callable[[str], bytes]
 
@@ -36,14 +35,11 @@ _BARE_PATH = re.compile(r"[^ \t\r\n;}']*")
 
 
 @collector_paused()
-def parse_file(
-    path: str | os.PathLike[str], environment: Mapping[str, str] | None = None, read: Read | None = None
-) -> Document:
-    """Parse a file and its includes. Only `environment` is consulted, never that of this process."""
-    name = os.fspath(path)
-    run = _Run(environment or {}, read or read_file)
+def parse_files(name: str, environment: Mapping[str, str] | None, read: Read) -> Document:
+    """Parse a file and its includes, as `read` gives them. Only `environment` is consulted, never this process's."""
+    run = _Run(environment or {}, read)
     try:
-        content = (read or read_file)(name)
+        content = read(name)
     except (OSError, ValueError) as error:
         raise ConfigError(name, 0, f"cannot read the file: {_reason(error)}.") from None
     return run.document(run.file(name, content, 0))
@@ -54,14 +50,6 @@ def parse_text(text: str, name: str = "<text>", environment: Mapping[str, str] |
     """Parse text that has no directory, and so cannot include."""
     run = _Run(environment or {}, None)
     return run.document(run.file(name, readable(text).encode(), 0))
-
-
-def read_file(path: str) -> bytes:
-    # A pipe or a device might never end.
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OSError("it is not a regular file")
-    with open(path, "rb") as file:
-        return file.read(MAX_BYTES + 1)
 
 
 def _reason(error: Exception) -> str:

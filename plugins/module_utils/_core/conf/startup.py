@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
-from .. import versions
-from ..errors import suggest
-from ..versions import Version
+from ..base.errors import suggest
+from ..nats import versions
+from ..nats.versions import Version
+from .aliases import DEFAULT_SYSTEM_ACCOUNT, GLOBAL_ACCOUNT, Block, account_nodes, is_enabled
 from .nodes import Document, Node
-from .options import DEFAULT_SYSTEM_ACCOUNT, GLOBAL_ACCOUNT, Block, account_nodes, is_enabled
 
 _LISTENERS = ("leafnodes", "cluster", "gateway", "websocket", "mqtt")
 _ANY_HOST = ("", "0.0.0.0", "::")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from .. import subjects, units
-from ..jetstream import marks
-from ..jetstream.marks import Baseline
-from ..objects import filters_of
+from ..base import units
+from ..jetstream import ownership
+from ..jetstream.ownership import Baseline
+from ..nats import subjects
+from ..topology.objects import filters_of
 from .standing import Standing
 
 
@@ -16,10 +17,10 @@ def at_attachment(standing: Standing, copy_group: str, origin_start: int, copy_i
     since, patchy = origin_start if ends.away else 0, False
     if ends.origin:
         since, patchy = ends.origin["state"]["last_seq"] + 1, bool(ends.origin["state"].get("num_deleted") or position)
-        may_have_run = copy_group in marks.metadata(ends.origin).get(marks.FEEDS, "").split()
+        may_have_run = copy_group in ownership.metadata(ends.origin).get(ownership.FEEDS, "").split()
         if not position and (ends.consumer or may_have_run or ends.is_attached):
             # An earlier copy may have had what the origin has dropped since, and then this one is not whole.
-            recorded = marks.metadata(ends.consumer).get(marks.SINCE, "")
+            recorded = ownership.metadata(ends.consumer).get(ownership.SINCE, "")
             since, patchy = int(recorded) if recorded.isdigit() else 0, False
     return Baseline(since, int(patchy), after, position or 0)
 
@@ -46,7 +47,7 @@ def after_repair(standing: Standing, start: int, doubled: int) -> Baseline:
     if standing.ends.holds_back and standing.ends.origin and reached:
         # The origin has rightly dropped what the copy did take from it.
         since = min(reached, standing.ends.origin["state"]["last_seq"]) + 1
-        return baseline._replace(since=max(since, start), patchy=marks.HOLES)
+        return baseline._replace(since=max(since, start), patchy=ownership.HOLES)
     return baseline
 
 
@@ -54,7 +55,7 @@ def after_new_filters(standing: Standing) -> Baseline:
     """A durable's new filters apply from wherever it has got to, which can be anything up to the origin's end."""
     origin = standing.ends.origin
     baseline = closed(standing, standing.position or 0)
-    baseline = baseline._replace(since=origin["state"]["last_seq"] + 1 if origin else 0, patchy=marks.OTHER_FILTERS)
+    baseline = baseline._replace(since=origin["state"]["last_seq"] + 1 if origin else 0, patchy=ownership.OTHER_FILTERS)
     return baseline._replace(after=0) if standing.position is None else baseline
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .. import units
-from ..jetstream import marks, sources
-from ..shapes import JSON
-from ..versions import Version
+from ..base import units
+from ..jetstream import ownership, sources
+from ..nats.schema import JSON
+from ..nats.versions import Version
 from .tracking import Ends
 from .trail import Found, Jump, Lookup, Message, Tracked, Trail, in_force
 
@@ -59,7 +59,7 @@ class Inquiry:
 
     @property
     def first_ever(self) -> int:
-        return marks.first_ever(self.origin)
+        return ownership.first_ever(self.origin)
 
     @property
     def position(self) -> int | None:

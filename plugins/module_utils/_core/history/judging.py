@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from .. import subjects, units
-from ..jetstream import marks, sources
-from ..objects import filters_of
-from ..shapes import JSON
+from ..base import units
+from ..jetstream import ownership, sources
+from ..nats import subjects
+from ..nats.schema import JSON
+from ..topology.objects import filters_of
 from .inquiry import DIFFERENT, SAME, Inquiry
 from .outcome import Gap, History
 from .tracking import own_subjects, stored_subjects
@@ -132,7 +133,7 @@ class _Tally:
 
     def _is_skipped(self, sequence: int, has_id: bool, subject: str = "") -> bool:
         """Whether a message that the origin holds, and that the copy went past, ought to be in the copy."""
-        if self._baseline.patchy == marks.OTHER_FILTERS and sequence < self._baseline.since:
+        if self._baseline.patchy == ownership.OTHER_FILTERS and sequence < self._baseline.since:
             return False
         if has_id and self._copy.get("duplicate_window"):
             return not self._doubt_if(True, _DUPLICATES)

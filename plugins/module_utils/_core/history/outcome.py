@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..errors import listing
+from ..base.errors import listing
 
 WHOLE, SKIPPED, LOSING, GAP, DOUBLED, UNKNOWN = "whole", "skipped", "losing", "gap", "doubled", "unknown"
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..jetstream import respelling, sources
-from ..objects import Address, filters_of
 from ..topology.model import Topology
+from ..topology.objects import Address, filters_of
 from .outcome import History
 from .tracking import Ends, Tracker
 

@@ -6,14 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from .. import names, subjects, units
-from ..jetstream import marks, respelling, sources
-from ..jetstream.live import Live
-from ..jetstream.marks import Baseline, Handover, Resume
-from ..objects import Address, Place, filters_of
-from ..shapes import JSON
-from ..subjects import SubjectIndex
+from ..base import units
+from ..jetstream import ownership, respelling, sources
+from ..jetstream.ownership import Baseline, Handover, Resume
+from ..jetstream.snapshot import AccountSnapshot
+from ..nats import subjects
+from ..nats.schema import JSON
+from ..nats.subjects import SubjectIndex
+from ..topology import derived_names
 from ..topology.model import Link, Topology
+from ..topology.objects import Address, Place, filters_of
 from .trail import Tracked
 
 _CLOCK_NOISE = units.SECOND // 4
@@ -36,8 +38,8 @@ class Ends:
     baseline: Baseline = _NO_BASELINE
     resume: Resume | None = None
     handover: Handover | None = None
-    home: Live | None = None
-    away: Live | None = None
+    home: AccountSnapshot | None = None
+    away: AccountSnapshot | None = None
     # How far the origin's clock may be ahead of the copy's.
     clock_margin: int = 0
 
@@ -87,7 +89,7 @@ class Ends:
 class Tracker:
     """Reads links off the accounts that answered."""
 
-    def __init__(self, topology: Topology, live: Mapping[Place, Live]) -> None:
+    def __init__(self, topology: Topology, live: Mapping[Place, AccountSnapshot]) -> None:
         self._topology, self._live = topology, live
         self._copies: dict[Address, _Copy] = {}
         self._incoming: dict[Address, list[Link]] = defaultdict(list)
@@ -173,7 +175,11 @@ class _Copy:
 
     def __init__(self, info: JSON) -> None:
         self.config: JSON = info.get("config", {})
-        self.marks, self.resumes, self.handovers = marks.links(info), marks.resumes(info), marks.handovers(info)
+        self.marks, self.resumes, self.handovers = (
+            ownership.links(info),
+            ownership.resumes(info),
+            ownership.handovers(info),
+        )
         self.by_fingerprint = {sources.fingerprint(source): source for source in sources.of(self.config)}
         self.feeds: SubjectIndex[Address | None] | None = None
 
@@ -186,7 +192,7 @@ class _Copy:
         return self.by_fingerprint.get(mark.fingerprint) if mark else None
 
 
-def with_origin(ends: Ends, away: Live | None) -> Ends:
+def with_origin(ends: Ends, away: AccountSnapshot | None) -> Ends:
     """The same link, with the origin and its consumer as this answer of their account shows them."""
     link = ends.link
     consumers = away.consumers.get(link.origin.name, {}) if away else {}
@@ -194,13 +200,15 @@ def with_origin(ends: Ends, away: Live | None) -> Ends:
         consumer = consumers.get(name)
     else:
         domain = ends.home.domain if ends.home else ""
-        consumer = next((info for info in consumers.values() if marks.is_managed_for(info, link.copy, domain)), None)
+        consumer = next(
+            (info for info in consumers.values() if ownership.is_managed_for(info, link.copy, domain)), None
+        )
     return replace(ends, away=away, origin=away.streams.get(link.origin.name) if away else None, consumer=consumer)
 
 
 def own_subjects(config: JSON) -> list[str]:
     """The subjects on which a stream takes publishes."""
-    idle = names.idle_subject(config.get("name", ""))
+    idle = derived_names.idle_subject(config.get("name", ""))
     return [subject for subject in config.get("subjects") or () if subject != idle]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..shapes import JSON
+from ..nats.schema import JSON
 
 
 class Message(NamedTuple):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .. import units
-from ..shapes import JSON
+from ..base import units
+from ..nats.schema import JSON
 
 
 def describe_consumer(info: JSON) -> JSON:

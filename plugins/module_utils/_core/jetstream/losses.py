@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from .. import subjects, units
-from ..objects import filters_of
-from ..shapes import JSON
-from ..versions import Version
-from .live import Live
+from ..base import units
+from ..nats import subjects
+from ..nats.schema import JSON
+from ..nats.versions import Version
+from ..topology.objects import filters_of
+from .snapshot import AccountSnapshot
 
 # The oldest release that is known to start a stream with a first_seq without purging it.
 _KEEPS_FIRST_SEQ = Version(2, 11, 11)
@@ -27,7 +28,9 @@ class Loss(NamedTuple):
         return f"{self.bound} {self.messages} message{'' if self.messages == 1 else 's'}".strip()
 
 
-def of_stream(info: JSON, after: JSON, changed: list[str], live: Live, copied_headers: bool) -> dict[str, Loss]:
+def of_stream(
+    info: JSON, after: JSON, changed: list[str], live: AccountSnapshot, copied_headers: bool
+) -> dict[str, Loss]:
     """What each changed key would delete. `copied_headers` says that stored messages may have a TTL or a schedule."""
     state, name = info["state"], after["name"]
     held = state["messages"]
@@ -72,7 +75,7 @@ def lowers_history(info: JSON, most: int) -> bool:
     return 0 < most < info["state"]["messages"] and not 0 < info["config"].get("max_msgs_per_subject", 0) <= most
 
 
-def of_interest(stream: JSON, consumer: JSON, kept: list[str], keepers: list[str], live: Live) -> Loss:
+def of_interest(stream: JSON, consumer: JSON, kept: list[str], keepers: list[str], live: AccountSnapshot) -> Loss:
     """What an interest stream drops once this consumer reads only `kept`. Others still wait for all of `keepers`."""
     old, waiting = filters_of(consumer["config"]), consumer["num_pending"] + consumer["num_ack_pending"]
     if not waiting or all(_covered(subject, kept + keepers) for subject in old):
@@ -84,7 +87,7 @@ def of_interest(stream: JSON, consumer: JSON, kept: list[str], keepers: list[str
     return Loss(min(dropped, waiting), "up to" if len(live.consumers[stream["config"]["name"]]) > 1 else "")
 
 
-def of_workqueue(stream: JSON, consumer: JSON, wanted: list[str], live: Live) -> Loss:
+def of_workqueue(stream: JSON, consumer: JSON, wanted: list[str], live: AccountSnapshot) -> Loss:
     """What a workqueue never delivers once this consumer reads `wanted`: all that lies behind its position."""
     old, state = filters_of(consumer["config"]), stream["state"]
     behind = min(state["messages"], consumer["delivered"]["stream_seq"] - state["first_seq"] + 1)

@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from ..objects import Place
 from ..topology.model import Topology
+from ..topology.objects import Place
 from ..topology.routes import Routes
-from . import marks
-from .live import Live
+from . import ownership
+from .snapshot import AccountSnapshot
 
 
-def known_members(topology: Topology, hubs: Mapping[str, str], live: Mapping[Place, Live]) -> dict[str, set[str]]:
+def known_members(
+    topology: Topology, hubs: Mapping[str, str], live: Mapping[Place, AccountSnapshot]
+) -> dict[str, set[str]]:
     """`hubs` names each fleet's hub. Only it and the hubs above it count: another site could make members up."""
     routes = Routes(topology.sites)
     trusted = {fleet: routes.ancestry(hub) for fleet, hub in hubs.items()}
@@ -24,13 +26,13 @@ def known_members(topology: Topology, hubs: Mapping[str, str], live: Mapping[Pla
     return members
 
 
-def _marked(live: Live, owners: set[str]) -> Iterator[tuple[str, str]]:
+def _marked(live: AccountSnapshot, owners: set[str]) -> Iterator[tuple[str, str]]:
     for info in live.streams.values():
-        if marks.metadata(info).get(marks.OWNER) in owners:
-            links = marks.links(info).items()
+        if ownership.metadata(info).get(ownership.OWNER) in owners:
+            links = ownership.links(info).items()
             yield from ((mark.fleet, origin.site) for origin, mark in links if mark.owner in ("", *owners))
-            yield from ((fleet, name) for fleet, names in marks.members(info).items() for name in names)
+            yield from ((fleet, name) for fleet, names in ownership.members(info).items() for name in names)
     for info in (info for consumers in live.consumers.values() for info in consumers.values()):
-        metadata = marks.metadata(info)
-        if metadata.get(marks.OWNER) in owners and (copy := marks.address(metadata.get(marks.COPY, ""))):
-            yield metadata.get(marks.FLEET, ""), copy.site
+        metadata = ownership.metadata(info)
+        if metadata.get(ownership.OWNER) in owners and (copy := ownership.address(metadata.get(ownership.COPY, ""))):
+            yield metadata.get(ownership.FLEET, ""), copy.site

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import count
 
-from .. import names, subjects
-from ..shapes import JSON
+from ..nats import subjects
+from ..nats.schema import JSON
+from ..topology import derived_names
 from . import sources
-from .marks import Resume
+from .ownership import Resume
 
 
 def resumed(source: JSON, resume: Resume | None) -> JSON:
@@ -34,7 +35,7 @@ def respelled(source: JSON, times: int) -> JSON:
     if sources.durable_of(source) and not source.get("subject_transforms"):
         given = []
     depth = max((transform["src"].count(".") for transform in given), default=0)
-    unused = names.unused_subject(times, depth)
+    unused = derived_names.unused_subject(times, depth)
     wide = next((transform for transform in given if subjects.overlaps(transform["src"], unused)), None)
     if wide:
         transforms = [*(transform for transform in given if transform is not wide), *_split(wide, times)]
@@ -48,7 +49,7 @@ def respelled(source: JSON, times: int) -> JSON:
 
 def plain_filters(filters: Sequence[str]) -> list[str]:
     """The filters as they were before any respelling."""
-    plain = [subject for subject in filters if not names.is_unused_subject(subject)] or [">"]
+    plain = [subject for subject in filters if not derived_names.is_unused_subject(subject)] or [">"]
     while tail := next((one for one in plain if one.endswith("*.>") and one[: -len(".>")] in plain), None):
         plain = [one for one in plain if one not in (tail, tail[: -len(".>")])] + [tail[: -len("*.>")] + ">"]
     return plain

@@ -6,14 +6,15 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import permutations
 
-from .. import subjects, units
-from ..errors import Problems, listing
-from ..fields import CONSUMER_FIELDS, CONSUMER_VALUES_SINCE, COPY_FIELDS, STREAM_FIELDS
-from ..objects import BUCKET_KEYS, Consumer, Stream, filters_of
-from ..shapes import JSON
-from ..versions import SOURCING_DURABLES, Version
-from . import configs, sources
-from .live import Live
+from ..base import units
+from ..base.errors import Problems, listing
+from ..nats import subjects
+from ..nats.fields import CONSUMER_FIELDS, CONSUMER_VALUES_SINCE, COPY_FIELDS, STREAM_FIELDS
+from ..nats.schema import JSON
+from ..nats.versions import SOURCING_DURABLES, Version
+from ..topology.objects import BUCKET_KEYS, Consumer, Stream, filters_of
+from . import compare, sources
+from .snapshot import AccountSnapshot
 
 _STREAM_SINCE = {entry.name: entry.since for entry in STREAM_FIELDS + COPY_FIELDS if entry.since}
 _CONSUMER_SINCE = {entry.name: entry.since for entry in CONSUMER_FIELDS if entry.since}
@@ -210,7 +211,7 @@ def check_versions(declared: Stream | Consumer, version: Version, server: str, p
             since = CONSUMER_VALUES_SINCE.get((key, value), since)
         elif key in ("mirror", "sources") and any(map(sources.durable_of, sources.of({key: value}))):
             since = SOURCING_DURABLES
-        if since and version < since and configs.normal({key: value}):
+        if since and version < since and compare.normal({key: value}):
             problems.add(
                 key_path(declared, key),
                 f"this needs nats-server {since.floor}, but {server} runs {version}. Upgrade it, or remove the key.",
@@ -223,7 +224,7 @@ def sendable(declared: Stream | Consumer, version: Version) -> JSON:
     return {key: value for key, value in declared.config.items() if key not in since or version >= since[key]}
 
 
-def stream_faults(config: JSON, live: Live, config_of: Callable[[str], JSON | None]) -> Iterator[str]:
+def stream_faults(config: JSON, live: AccountSnapshot, config_of: Callable[[str], JSON | None]) -> Iterator[str]:
     """`config_of` finds another stream of the account."""
     yield from (message for broken, message in _STREAM_RULES if broken(config))
     yield from (text for since, (broken, text) in _LATER_STREAM_RULES if live.version >= since and broken(config))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..names import server_hash
-from ..shapes import JSON
+from ..nats.schema import JSON
+from ..topology.derived_names import server_hash
 
 HEADER = "Nats-Stream-Source"
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .. import names
-from ..objects import Stream
-from ..shapes import JSON
+from ..nats.schema import JSON
+from ..topology import derived_names
+from ..topology.objects import Stream
 from . import sources
 
 
@@ -60,7 +60,7 @@ def settled_stream(stream: Stream, config: JSON) -> JSON:
     """Follow the declared keys through to the undeclared ones that could not stay as they are."""
     if 0 < config.get("max_age", 0) < config.get("duplicate_window", 0) and "duplicate_window" not in stream.config:
         config["duplicate_window"] = config["max_age"]
-    idle = names.idle_subject(stream.address.name)
+    idle = derived_names.idle_subject(stream.address.name)
     if config.get("mirror") and not stream.config.get("subjects"):
         config.pop("subjects", None)
     elif sources.of(config) and config.get("subjects") == [idle]:

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .. import subjects
-from ..errors import Problems
-from ..objects import Address, filters_of
-from ..shapes import JSON
+from ..base.errors import Problems
+from ..nats import subjects
+from ..nats.schema import JSON
 from ..topology.model import Link, Wiring
+from ..topology.objects import Address, filters_of
 from .stand_ins import WORD
 
 # Three times what a link copies without flow control.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import subjects
-from ..objects import Stream, filters_of
-from ..shapes import JSON
+from ..nats import subjects
+from ..nats.schema import JSON
 from ..topology.model import Site, Topology
+from ..topology.objects import Stream, filters_of
 
 WORD = "rehearsal"
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .. import names
-from ..errors import Problems
-from ..objects import Place
-from ..subjects import SubjectIndex
+from ..base.errors import Problems
+from ..nats.subjects import SubjectIndex
+from . import derived_names
 from .model import Link, Topology
+from .objects import Place
 from .routes import Routes
 
 _SERVERS_OWN = ("$SYS", "$JS", "$JSC", "$NRG")
@@ -16,7 +16,7 @@ _SERVERS_OWN = ("$SYS", "$JS", "$JSC", "$NRG")
 
 def warn(topology: Topology, routes: Routes, problems: Problems) -> None:
     crossing = [link for link in topology.present_links if link.origin.place != link.copy.place]
-    chosen = [link for link in crossing if _deliver_name(link) != names.deliver_subject(link.origin, link.copy)]
+    chosen = [link for link in crossing if _deliver_name(link) != derived_names.deliver_subject(link.origin, link.copy)]
     for link in chosen:
         if (root := _deliver_name(link).partition(".")[0]) in _SERVERS_OWN:
             problems.warn(
@@ -40,14 +40,14 @@ def _warn_of_shared_delivery(links: list[Link], chosen: list[Link], routes: Rout
     leaving: dict[Place, SubjectIndex[tuple[Place, Link]]] = defaultdict(SubjectIndex)
     for link in links:
         for boundary in routes.between(link.origin.place, link.copy.place) or ():
-            leaving[boundary.near].add(link.wiring.deliver, (boundary.far, link))
+            leaving[boundary.origin_side].add(link.wiring.deliver, (boundary.copy_side, link))
     warned = set()
     for link in chosen:
         for boundary in routes.between(link.origin.place, link.copy.place) or ():
             if link.name in warned:
                 break
-            sharing = leaving[boundary.near].overlapping(link.wiring.deliver)
-            if other := next((other for far, other in sharing if far != boundary.far), None):
+            sharing = leaving[boundary.origin_side].overlapping(link.wiring.deliver)
+            if other := next((other for copy_side, other in sharing if copy_side != boundary.copy_side), None):
                 warned.add(link.name)
                 problems.warn(
                     _deliver_path(link),

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
-from .. import names, subjects
-from ..errors import SHOWN_PROBLEMS, Problems, suggest
-from ..needs import API
-from ..objects import BUCKET_PREFIX, Address, Consumer, Place, Stream, declare_consumer
-from ..shapes import JSON
+from ..base.errors import SHOWN_PROBLEMS, Problems, suggest
+from ..nats import subjects
+from ..nats.schema import JSON
+from ..nats.subject_table import API
+from . import derived_names
 from .model import Link, Route, Wiring
+from .objects import BUCKET_PREFIX, Address, Consumer, Place, Stream, declare_consumer
 from .routes import Routes
-from .sites import MEMBER_PLACEHOLDER, Sites, for_member
+from .sites import MEMBER_PLACEHOLDER, DeclaredSites, for_member
 
 
 def route_or_problem(routes: Routes, origin: Place, target: Place, path: str, problems: Problems) -> Route | None:
@@ -26,7 +27,9 @@ def route_or_problem(routes: Routes, origin: Place, target: Place, path: str, pr
 
 
 class Links:
-    def __init__(self, sites: Sites, routes: Routes, streams: Mapping[Address, Stream], problems: Problems) -> None:
+    def __init__(
+        self, sites: DeclaredSites, routes: Routes, streams: Mapping[Address, Stream], problems: Problems
+    ) -> None:
         self._sites, self._routes, self._streams, self._problems = sites, routes, streams, problems
         # Copies of a fleet that has no members yet.
         self.unfed: list[Stream] = []
@@ -105,7 +108,7 @@ class Links:
             deliver = durable.config["deliver_subject"]
             source["consumer"] = {"name": durable.name, "deliver_subject": deliver}
         else:
-            prefix = given.get("deliver_prefix", names.deliver_subject(*ends)) if route else ""
+            prefix = given.get("deliver_prefix", derived_names.deliver_subject(*ends)) if route else ""
             deliver = f"{prefix}.>" if prefix else "$JS.M.>" if mirror else "$JS.S.>"
             source.update(start)
             if prefix:
@@ -158,8 +161,8 @@ class Links:
                 "Set the site's domain instead.",
             )
         elif chosen and last_import is not None:
-            domains = (self._sites.by_name[boundary.far.site].domain for boundary in route[last_import:])
-            if chosen == API or chosen in map(names.domain_prefix, domains):
+            domains = (self._sites.by_name[boundary.copy_side.site].domain for boundary in route[last_import:])
+            if chosen == API or chosen in map(derived_names.domain_prefix, domains):
                 self._problems.add(f"{path}.api_prefix", f"{chosen} is the importing site's own API. Choose another.")
         return prefixes[-1]
 
@@ -197,14 +200,14 @@ class Links:
     ) -> Consumer:
         consents = {"recopy": "recreate", "message_loss": "message_loss"}
         config = {
-            "deliver_subject": names.deliver_subject(*ends),
+            "deliver_subject": derived_names.deliver_subject(*ends),
             "ack_policy": "flow_control",
             "filter_subjects": filters,
             "allow": [consents[word] for word in given.get("allow", ()) if word in consents],
             **(dict(list(start.items())[:1]) or {"deliver_policy": "all"}),
             **given.get("durable", {}),
         }
-        name = config.get("name") or names.durable_name(*ends)
+        name = config.get("name") or derived_names.durable_name(*ends)
         return declare_consumer(ends[0], name, path, config, self._problems)
 
 

@@ -6,20 +6,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .. import names
-from ..errors import Problems
-from ..fields import KV_FIELDS, OBJECT_STORE_FIELDS
-from ..jetstream import quotas
-from ..objects import Address, Consumer, Stream, declare_bucket, declare_consumer, declare_stream
-from ..shapes import INVALID, JSON, kind_of
-from . import hazards, size, soundness
-from .definition import TOPOLOGY
+from ..base.errors import Problems
+from ..nats import quotas
+from ..nats.fields import KV_FIELDS, OBJECT_STORE_FIELDS
+from ..nats.schema import INVALID, JSON, kind_of
+from . import checks, derived_names, hazards, size
+from .keys import TOPOLOGY
 from .links import Links
 from .model import Topology, Wiring
+from .objects import Address, Consumer, Stream, declare_bucket, declare_consumer, declare_stream
 from .overrides import Overrides
 from .readers import Readers
 from .routes import Routes
-from .sites import HostsOf, SiteNameOf, Sites
+from .sites import DeclaredSites, HostsOf, SiteNameOf
 
 _KV_ONLY = {entry.name for entry in KV_FIELDS} - {entry.name for entry in OBJECT_STORE_FIELDS}
 
@@ -40,7 +39,7 @@ def load(
     given = TOPOLOGY.read(declared, "", problems)
     if given is INVALID:
         problems.raise_any()
-    sites = Sites(given["sites"], hosts_of, remembered, problems, site_name_of)
+    sites = DeclaredSites(given["sites"], hosts_of, remembered, problems, site_name_of)
     size.require_within(written + size.added_by_expansion(given, sites.fleets), "nats_topology")
     routes = Routes(sites.by_name)
     readers = Readers(sites, routes, problems)
@@ -56,7 +55,7 @@ def load(
     ends = Links(sites, routes, streams, problems)
     links = [link for name, link in sorted(given.get("links", {}).items()) for link in ends.expand(name, link)]
     for stream in ends.unfed:
-        idle = {"subjects": [names.idle_subject(stream.address.name)]}
+        idle = {"subjects": [derived_names.idle_subject(stream.address.name)]}
         streams[stream.address] = replace(stream, defaults={**idle, **stream.defaults})
 
     consumers: list[Consumer] = []
@@ -86,12 +85,12 @@ def load(
         tuple(wirings),
         tuple(given.get("former_names", ())),
     )
-    soundness.check(topology, routes, problems)
+    checks.check(topology, routes, problems)
     hazards.warn(topology, routes, problems)
     return topology
 
 
-def _streams(given: JSON, sites: Sites, problems: Problems) -> Iterable[tuple[Stream, JSON]]:
+def _streams(given: JSON, sites: DeclaredSites, problems: Problems) -> Iterable[tuple[Stream, JSON]]:
     for section in ("streams", "buckets"):
         declared = Overrides(section, given, sites, problems)
         for key, _settings in declared.entries:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..objects import Address, Consumer, Place, Stream
-from ..shapes import JSON
-from ..versions import Version
+from ..nats.schema import JSON
+from ..nats.versions import Version
+from .objects import Address, Consumer, Place, Stream
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class Site:
 
 
 class Boundary(NamedTuple):
-    """One step of a route. `near` is on the origin's side. `leaf` is the leaf's end, if this is a leaf connection."""
+    """One step of a route. `leaf` is the leaf's end, if this is a leaf connection."""
 
-    near: Place
-    far: Place
+    origin_side: Place
+    copy_side: Place
     leaf: Place | None = None
 
 
@@ -76,7 +76,7 @@ class Wiring(NamedTuple):
     narrow_reply: bool = False
 
     @property
-    def essence(self) -> tuple[object, ...]:
+    def identity(self) -> tuple[object, ...]:
         """What stays the same when a link is renamed, or its reply grant is narrowed."""
         return self[:6]
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ..errors import Problems, suggest
-from ..shapes import JSON
-from .sites import Sites, for_member, warn_of_placeholder
+from ..base.errors import Problems, suggest
+from ..nats.schema import JSON
+from .sites import DeclaredSites, for_member, warn_of_placeholder
 
 
 class Overrides:
     """One section of the topology. `entries` are its keys and settings, without those that override a fleet's."""
 
-    def __init__(self, section: str, given: JSON, sites: Sites, problems: Problems) -> None:
+    def __init__(self, section: str, given: JSON, sites: DeclaredSites, problems: Problems) -> None:
         self._section, self._sites, self._problems = section, sites, problems
         self._declared: dict[str, JSON] = given.get(section, {})
         self.entries: list[tuple[str, JSON]] = []

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from .. import names
-from ..errors import Problems
-from ..objects import Address, Consumer
+from ..base.errors import Problems
+from . import derived_names
 from .links import route_or_problem
 from .model import Wiring
+from .objects import Address, Consumer
 from .routes import Routes
-from .sites import Sites
+from .sites import DeclaredSites
 
 
 class Readers:
-    def __init__(self, sites: Sites, routes: Routes, problems: Problems) -> None:
+    def __init__(self, sites: DeclaredSites, routes: Routes, problems: Problems) -> None:
         self._sites, self._routes, self._problems = sites, routes, problems
 
     def of_consumer(self, consumer: Consumer, readers: Iterable[str], may_inspect: bool) -> Iterator[Wiring]:
@@ -31,7 +31,9 @@ class Readers:
         """Readers that create their own consumers: on one stream, or on any if the origin has no name."""
         kind, owner = ("stream", str(origin)) if origin.name else ("account", str(origin.place))
         for target, prefix in self._reach(origin, readers, path):
-            yield Wiring(kind, origin, target, prefix, "*", f"{names.push_prefix(origin.place, target.place)}.>", owner)
+            yield Wiring(
+                kind, origin, target, prefix, "*", f"{derived_names.push_prefix(origin.place, target.place)}.>", owner
+            )
 
     def _reach(self, origin: Address, readers: Iterable[str], path: str) -> Iterator[tuple[Address, str]]:
         home = self._sites.by_name[origin.site]

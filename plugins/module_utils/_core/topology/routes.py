@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .. import names
-from ..needs import API
-from ..objects import Place
+from ..nats.subject_table import API
+from . import derived_names
 from .model import Boundary, Route, Site
+from .objects import Place
 
 
 class Routes:
@@ -27,10 +27,10 @@ class Routes:
         imports = [boundary for boundary in route if not boundary.leaf]
         for boundary in route:
             if not boundary.leaf:
-                derived = names.import_prefix(route[0].near, route[-1].far)
+                derived = derived_names.import_prefix(route[0].origin_side, route[-1].copy_side)
                 prefixes.append(final if final and boundary is imports[-1] else derived)
             elif prefixes[-1] == API:
-                prefixes.append(names.domain_prefix(self._sites[boundary.near.site].domain))
+                prefixes.append(derived_names.domain_prefix(self._sites[boundary.origin_side.site].domain))
             else:
                 prefixes.append(prefixes[-1])
         return prefixes
@@ -62,7 +62,7 @@ class Routes:
 
 
 def _cross(best: dict[Place, Route], choices: list[Boundary]) -> dict[Place, Route]:
-    return {choice.far: (*_reach(best, choice.near), choice) for choice in choices if best}
+    return {choice.copy_side: (*_reach(best, choice.origin_side), choice) for choice in choices if best}
 
 
 def _reach(best: dict[Place, Route], place: Place) -> Route:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .. import names
-from ..errors import Problems, suggest
-from ..objects import Place
-from ..shapes import JSON
-from . import size
+from ..base.errors import Problems, suggest
+from ..nats.schema import JSON
+from . import derived_names, size
 from .model import Site
+from .objects import Place
 
 HostsOf = Callable[[Sequence[str]], Sequence[str]]
 # A host's nats_site_name, or an empty text.
@@ -18,7 +17,7 @@ SiteNameOf = Callable[[str], str]
 MEMBER_PLACEHOLDER = "{site}"
 
 
-class Sites:
+class DeclaredSites:
     """`remembered` names fleet members that hubs know, although this inventory does not hold them."""
 
     def __init__(
@@ -60,7 +59,7 @@ class Sites:
 
     def _add_fleet(self, fleet: str, given: JSON, hosts: Sequence[str], remembered: Iterable[str]) -> None:
         member_of = {host: self._member_name(host) for host in hosts}
-        retired = {member_of.get(name) or names.token(name) for name in given.get("retired", ())}
+        retired = {member_of.get(name) or derived_names.token(name) for name in given.get("retired", ())}
         members: dict[str, tuple[str, ...]] = dict.fromkeys([*remembered, *retired], ())
         for host, member in member_of.items():
             if members.get(member):
@@ -84,7 +83,7 @@ class Sites:
         self.fleets[fleet] = tuple(sorted(members))
 
     def _member_name(self, host: str) -> str:
-        return names.token((self._site_name_of(host) if self._site_name_of else "") or host)
+        return derived_names.token((self._site_name_of(host) if self._site_name_of else "") or host)
 
     def _add(self, name: str, declared_as: str, given: JSON, **specific: Any) -> None:
         leaf_of = given.get("leaf_of", {})

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from ..errors import Failure
-from ..shapes import JSON
+from ..base.errors import Failure
+from ..nats.schema import JSON
 
 MOST_VALUES = 2_000_000
 # What is nested deeper is refused by whoever reads it.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..errors import listing
-from ..grants import Grant
-from ..versions import ACK_FC_FLAG
-from .evidence import Crossing, Missing
+from ..base.errors import listing
+from ..grants.expand import Grant
+from ..nats.versions import ACK_FC_FLAG
+from .evidence import MissingGrant, ProbeResult
 from .probes import BLOCKED, CROSSES, DARK, ONE_REPLY, SILENT, UNKNOWN
 
 
-def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Crossing:
+def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> ProbeResult:
     missing, warnings, unproven = [], [], set()
     results = list(outcomes)
     working = {(grant.need.purpose, grant.boundary) for grant, outcome in results if outcome == CROSSES}
@@ -21,7 +21,9 @@ def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Cross
         if outcome in (UNKNOWN, SILENT, DARK) and not spare:
             unproven.add(need.purpose)
         elif outcome == ONE_REPLY:
-            missing.append(Missing(grant, where=f"`response: stream` on the export of {grant.boundary.near.account}"))
+            missing.append(
+                MissingGrant(grant, where=f"`response: stream` on the export of {grant.boundary.origin_side.account}")
+            )
         elif outcome == BLOCKED and spare and (need.purpose, grant.boundary) in working:
             turned = "on, as it is by default from 2.16" if need.form == "v2" else "off"
             warnings.append(
@@ -29,21 +31,21 @@ def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Cross
                 f"{ACK_FC_FLAG} is turned {turned}."
             )
         elif outcome == BLOCKED and not spare:
-            missing.append(Missing(grant, needed=need.purpose != "delete"))
+            missing.append(MissingGrant(grant, needed=need.purpose != "delete"))
             if need.purpose == "delete":
                 warnings.append(f"{grant.subject} does not cross ({grant.where}). {need.symptom}")
     silent = tuple(grant for grant, outcome in results if outcome in (SILENT, DARK))
     dark = next((str(grant.boundary.leaf) for grant, outcome in results if outcome == DARK), "")
-    return Crossing(tuple(missing), tuple(warnings), frozenset(unproven), silent=silent, black_hole=dark)
+    return ProbeResult(tuple(missing), tuple(warnings), frozenset(unproven), silent=silent, black_hole=dark)
 
 
-def describe(missing: Missing) -> str:
+def describe(missing: MissingGrant) -> str:
     entry = missing.as_report()
     return f"the {entry['purpose'].replace('_', ' ')} subject {entry['subject']} does not cross ({entry['where']})"
 
 
-def describe_silence(crossing: Crossing) -> str:
-    if crossing.black_hole:
-        return f"Leaf {crossing.black_hole} counts as connected, but no probe comes through it in either direction."
-    subjects = listing(dict.fromkeys(grant.subject for grant in crossing.silent), 3)
+def describe_silence(probed: ProbeResult) -> str:
+    if probed.black_hole:
+        return f"Leaf {probed.black_hole} counts as connected, but no probe comes through it in either direction."
+    subjects = listing(dict.fromkeys(grant.subject for grant in probed.silent), 3)
     return f"No probe has come through for {subjects}, and nothing shows whether it is held up or not granted."

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 
 from ..jetstream import sources
-from ..objects import Address, Place
-from ..shapes import JSON
+from ..nats.schema import JSON
 from ..topology.model import Link, Site, Topology, Wiring
+from ..topology.objects import Address, Place
 
 # The names that stand for what a login does not tell: its site, and sometimes its account.
 LOCAL = "local"

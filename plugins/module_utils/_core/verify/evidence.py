@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ..base.units import SECOND
 from ..history.outcome import History
 from ..history.tracking import Ends
-from ..shapes import JSON
-from ..units import SECOND
+from ..nats.schema import JSON
 
 if TYPE_CHECKING:
-    from ..grants import Grant
+    from ..grants.expand import Grant
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Peeked:
 
 
 @dataclass(frozen=True)
-class Missing:
+class MissingGrant:
     """A grant that a probe found absent. Copying goes on without one that is not `needed`."""
 
     grant: Grant
@@ -72,14 +72,14 @@ class Missing:
 
 
 @dataclass(frozen=True)
-class Crossing:
+class ProbeResult:
     """What the probes of one link or reader showed. `unproven` are purposes that no probe could decide.
 
     `silent` are grants whose probes never arrived, with nothing to show that they would have by now. `black_hole` names
     a connected leaf through which nothing came at all.
     """
 
-    missing: tuple[Missing, ...] = ()
+    missing: tuple[MissingGrant, ...] = ()
     warnings: tuple[str, ...] = ()
     unproven: frozenset[str] = frozenset()
     disconnected: str = ""
@@ -104,7 +104,7 @@ class Evidence:
     leaf_is_busy: bool = False
     watched_for: int = 0
     history: History = field(default_factory=History)
-    crossing: Crossing = field(default_factory=Crossing)
+    probed: ProbeResult = field(default_factory=ProbeResult)
     delivery: tuple[Grant, ...] = ()
     watched: Watched | None = None
     peeked: Peeked = field(default_factory=Peeked)
@@ -140,7 +140,7 @@ class Judgement:
     cause: str = ""
     fix: str = ""
     behind: int | None = None
-    missing: tuple[Missing, ...] = ()
+    missing: tuple[MissingGrant, ...] = ()
     warnings: tuple[str, ...] = ()
     final: bool = True
     history: History = field(default_factory=History)

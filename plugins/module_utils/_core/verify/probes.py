@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Union
 
-from .. import names, needs, subjects
-from ..objects import Place
+from ..nats import subject_table, subjects
+from ..topology import derived_names
+from ..topology.objects import Place
 
 if TYPE_CHECKING:
-    from ..grants import Grant
+    from ..grants.expand import Grant
 
 CROSSES, BLOCKED, UNKNOWN = "crosses", "blocked", "unknown"
 # An API request that arrives, but whose reply does not come back.
@@ -41,7 +42,7 @@ class Control(NamedTuple):
     subject: str
 
 
-class Question(NamedTuple):
+class RequestProbe(NamedTuple):
     """For a boundary whose other side has no login: a malformed API request, or a trace that delivers nothing.
 
     A trace counts only if one for `control`, an API subject of the same link, is seen to pass an import.
@@ -53,7 +54,7 @@ class Question(NamedTuple):
     control: str = ""
 
 
-Probe = Union[Canary, Question]
+Probe = Union[Canary, RequestProbe]
 
 
 def payload(subject: str) -> bytes:
@@ -74,28 +75,28 @@ class Prober:
 
     def canary(self, grant: Grant) -> Canary | None:
         """None where a listener would start real delivery."""
-        near, far, leaf = grant.boundary
+        origin_side, copy_side, leaf = grant.boundary
         if grant.need.purpose == "delivery" and not grant.subject.endswith(">"):
             return None
-        ours, theirs = self.sample(grant, grant.subject), self.sample(grant, grant.far_subject)
-        if leaf and near == grant.wiring.origin.place and "{api}" in grant.need.template:
+        ours, theirs = self.sample(grant, grant.subject), self.sample(grant, grant.copy_side_subject)
+        if leaf and origin_side == grant.wiring.origin.place and "{api}" in grant.need.template:
             # The origin's server maps its domain's prefix to $JS.API as the request comes in.
-            ours = needs.API + ours[ours.index(".API") + len(".API") :]
+            ours = subject_table.API + ours[ours.index(".API") + len(".API") :]
         if grant.need.toward_origin:
-            return Canary(far, theirs, near, ours, echo=grant.need.many_replies and not leaf)
-        return Canary(near, ours, far, theirs)
+            return Canary(copy_side, theirs, origin_side, ours, echo=grant.need.many_replies and not leaf)
+        return Canary(origin_side, ours, copy_side, theirs)
 
-    def question(self, grant: Grant, request: Grant) -> Question | None:
+    def question(self, grant: Grant, request: Grant) -> RequestProbe | None:
         """`request` is the link's create or reset at the same boundary."""
-        far, purpose = grant.boundary.far, grant.need.purpose
-        asked = self.sample(request, request.far_subject)
+        copy_side, purpose = grant.boundary.copy_side, grant.need.purpose
+        asked = self.sample(request, request.copy_side_subject)
         reply = self._source_reply(grant)
         if purpose in ("create", "reset", "delete"):
-            return Question(far, self.sample(grant, grant.far_subject), reply)
+            return RequestProbe(copy_side, self.sample(grant, grant.copy_side_subject), reply)
         if purpose == "reply":
-            return Question(far, asked, reply)
+            return RequestProbe(copy_side, asked, reply)
         if purpose == "flow_control" and not grant.boundary.leaf:
-            return Question(far, self.sample(grant, grant.far_subject), control=asked)
+            return RequestProbe(copy_side, self.sample(grant, grant.copy_side_subject), control=asked)
         return None
 
     def sample(self, grant: Grant, pattern: str) -> str:
@@ -103,7 +104,7 @@ class Prober:
         need, wiring = grant.need, grant.wiring
         if need.form == "v2":
             tokens = pattern.split(".")
-            account = self.word if self.for_controls else names.server_hash(wiring.origin.account)
+            account = self.word if self.for_controls else derived_names.server_hash(wiring.origin.account)
             tokens[2:4] = [self.domain_of(wiring.origin.site) or "_", account]
             pattern = ".".join(tokens)
         elif pattern.startswith("$JSC.R."):
@@ -120,4 +121,5 @@ class Prober:
             return f"$JSC.R.{self.word}"
         second = [*wiring.api_prefix.split("."), "_"][1]
         consumer = subjects.example(wiring.consumer, self.word)
-        return f"$JSC.R.{second}.{names.server_hash(wiring.target.account)}.{wiring.origin.name}.{consumer}.{self.word}"
+        account = derived_names.server_hash(wiring.target.account)
+        return f"$JSC.R.{second}.{account}.{wiring.origin.name}.{consumer}.{self.word}"

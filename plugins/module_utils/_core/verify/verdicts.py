@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from .. import names, subjects, versions
 from ..history import repair
 from ..history.outcome import LOSING, SKIPPED, UNKNOWN, WHOLE
-from ..jetstream import marks, sources
+from ..jetstream import ownership, sources
+from ..nats import subjects, versions
+from ..topology import derived_names
 from .diagnosis import describe, describe_silence
-from .evidence import Evidence, Judgement, Missing, Thresholds, Watched
+from .evidence import Evidence, Judgement, MissingGrant, Thresholds, Watched
 
 PASSING = ("caught_up", "connected")
 _REDEPLOY = "Run deploy."
@@ -29,11 +30,11 @@ def passes(verdict: str, thresholds: Thresholds) -> bool:
 
 def judge(e: Evidence, thresholds: Thresholds) -> Judgement:
     if _durable_is_unheard(e):
-        e = replace(e, crossing=replace(e.crossing, missing=(*e.crossing.missing, _unheard(e))))
+        e = replace(e, probed=replace(e.probed, missing=(*e.probed.missing, _unheard(e))))
     judgement = _with_history(_decide(e, thresholds), e, thresholds)
-    is_blind = judgement.verdict == "connected" and not e.sees_origin and "flow_control" in e.crossing.unproven
-    warnings = (*e.crossing.warnings, *filter(None, [e.history.warning, _BLIND if is_blind else ""]))
-    return replace(judgement, behind=_behind(e), missing=e.crossing.missing, warnings=warnings, history=e.history)
+    is_blind = judgement.verdict == "connected" and not e.sees_origin and "flow_control" in e.probed.unproven
+    warnings = (*e.probed.warnings, *filter(None, [e.history.warning, _BLIND if is_blind else ""]))
+    return replace(judgement, behind=_behind(e), missing=e.probed.missing, warnings=warnings, history=e.history)
 
 
 def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
@@ -58,15 +59,15 @@ def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
         reason = "The origin has more, but the copy does not move."
         return Judgement("stalled", reason, "no_progress", _READ_LOGS, final=False)
     if complete and sources.durable_of(e.source or {}) and not _is_acknowledged(e):
-        if e.leaf_is_busy or (watched.moved and e.crossing.silent):
+        if e.leaf_is_busy or (watched.moved and e.probed.silent):
             return _QUEUED
         return Judgement("stalled", "The durable gets no acknowledgements.", "unacknowledged", _READ_LOGS, final=False)
     if complete is None or not e.sees_origin:
         why = "the copy no longer shows its position" if e.sees_origin else "there is no login for the origin"
         return Judgement("connected", f"Heartbeats arrive. Completeness is not shown, since {why}.")
-    if e.crossing.silent:
-        return Judgement("connected", f"The copy is up to date. {describe_silence(e.crossing)}", final=False)
-    if "flow_control" in e.crossing.unproven:
+    if e.probed.silent:
+        return Judgement("connected", f"The copy is up to date. {describe_silence(e.probed)}", final=False)
+    if "flow_control" in e.probed.unproven:
         return Judgement(
             "connected", "The copy is up to date, but these logins cannot prove that flow control crosses."
         )
@@ -82,13 +83,13 @@ def _silence(e: Evidence, dead: str) -> Judgement:
     """Neither heartbeats nor messages arrive, and no grant is proved to be missing."""
     if e.leaf_is_busy:
         return _QUEUED
-    if e.crossing.black_hole:
+    if e.probed.black_hole:
         fix = "Check the network between the leaf and its hub for something that drops packets without a word."
-        return Judgement(dead, describe_silence(e.crossing), "black_hole", fix, final=False)
+        return Judgement(dead, describe_silence(e.probed), "black_hole", fix, final=False)
     reason = "Heartbeats from the origin have stopped." if dead == "stalled" else "The origin has never answered."
     fix = "A source that has failed can wait 150 s before it tries again. Verify again, or read the servers' logs."
-    if e.crossing.silent:
-        reason, fix = f"{reason} {describe_silence(e.crossing)}", f"Run deploy, which grants them. {fix}"
+    if e.probed.silent:
+        reason, fix = f"{reason} {describe_silence(e.probed)}", f"Run deploy, which grants them. {fix}"
     return Judgement(dead, reason, "silent", fix, final=False)
 
 
@@ -124,7 +125,7 @@ def _is_complete(e: Evidence, watched: Watched) -> bool | None:
         durable = e.consumer["config"].get("ack_policy") == "flow_control"
         reached = e.consumer["ack_floor" if durable else "delivered"]["stream_seq"] >= e.goal
         return bool(reached or not (e.consumer["num_pending"] or e.consumer["num_ack_pending"]))
-    if watched.lag or "flow_control" in e.crossing.unproven:
+    if watched.lag or "flow_control" in e.probed.unproven:
         return False if watched.lag else None
     return None if watched.position is None else True
 
@@ -170,16 +171,16 @@ def _durable_is_unheard(e: Evidence) -> bool:
         e.delivery
         and e.consumer
         and sources.durable_of(e.source or {})
-        and not (e.was_bound or e.consumer.get("push_bound") or _durable_mismatch(e) or e.crossing.disconnected)
+        and not (e.was_bound or e.consumer.get("push_bound") or _durable_mismatch(e) or e.probed.disconnected)
         and e.watched
         and 0 <= e.watched.idle_for < e.watched_for
-        and not (e.watched.fresh or e.watched.moved or e.crossing.silent or e.leaf_is_busy)
-        and not any(one.grant.need.purpose in ("reset", "reply") for one in e.crossing.missing)
+        and not (e.watched.fresh or e.watched.moved or e.probed.silent or e.leaf_is_busy)
+        and not any(one.grant.need.purpose in ("reset", "reply") for one in e.probed.missing)
     )
 
 
-def _unheard(e: Evidence) -> Missing:
-    return Missing(e.delivery[0], where=", or ".join(grant.where for grant in e.delivery))
+def _unheard(e: Evidence) -> MissingGrant:
+    return MissingGrant(e.delivery[0], where=", or ".join(grant.where for grant in e.delivery))
 
 
 def _durable_mismatch(e: Evidence) -> str:
@@ -202,7 +203,7 @@ def _copy_recreated(e: Evidence) -> bool:
 def _has_own_domain(e: Evidence) -> bool:
     """A server does not answer its own streams' requests under its domain's prefix."""
     is_dead = e.watched and not e.watched.ever_active
-    own = names.domain_prefix(e.ends.home.domain) if e.ends.home and e.ends.home.domain else None
+    own = derived_names.domain_prefix(e.ends.home.domain) if e.ends.home and e.ends.home.domain else None
     return bool(is_dead and sources.api_prefix(e.source or {}) == own)
 
 
@@ -213,8 +214,8 @@ def _filter_never_matches(e: Evidence) -> bool:
     return not subjects.any_overlap(e.ends.filters, config["subjects"])
 
 
-def _needed(e: Evidence) -> list[Missing]:
-    return [one for one in e.crossing.missing if one.needed]
+def _needed(e: Evidence) -> list[MissingGrant]:
+    return [one for one in e.probed.missing if one.needed]
 
 
 class Cause(NamedTuple):
@@ -228,14 +229,14 @@ class Cause(NamedTuple):
 CAUSES: tuple[Cause, ...] = (
     Cause(
         "leaf_disconnected",
-        lambda e: e.crossing.disconnected,
-        lambda e: f"Leaf {e.crossing.disconnected} is not connected to its hub.",
+        lambda e: e.probed.disconnected,
+        lambda e: f"Leaf {e.probed.disconnected} is not connected to its hub.",
         "Check the network to the hub's leaf port, and the leaf's login in the hub's log.",
     ),
     Cause(
         "domain_mismatch",
-        lambda e: e.crossing.wrong_domain,
-        lambda e: e.crossing.wrong_domain,
+        lambda e: e.probed.wrong_domain,
+        lambda e: e.probed.wrong_domain,
         "Set the site's domain to the server's, or deploy with consent to a restart.",
     ),
     Cause(
@@ -298,7 +299,7 @@ CAUSES: tuple[Cause, ...] = (
     ),
     Cause(
         "stopped",
-        lambda e: marks.is_stopped(e.consumer),
+        lambda e: ownership.is_stopped(e.consumer),
         lambda e: "The link was stopped for a repair that has not finished.",
         _REDEPLOY,
     ),

@@ -1,0 +1,161 @@
+"""The JetStream API as raw JSON. The library's dataclasses would drop fields that they do not know."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import Iterable
+
+from .._core.base.errors import Failure, listing
+from .._core.nats.schema import JSON
+from .._core.nats.subject_table import API
+from .._core.topology import derived_names
+from .connection import Connection, NoAnswer, NoResponders, together
+
+STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
+NOT_ENABLED = 10039
+# What a cluster says while it elects a leader, or before its nodes have found each other.
+_NO_PEERS = 10005
+_PASSING = (_NO_PEERS, 10008, 10009, 10118, 10119)
+# Reasons that the nodes gave for not taking a stream. Waiting helps only until all of them have been heard.
+_MISPLACED = "tags not matched|tags excluded|exclude tag set|tag not unique|insufficient storage"
+_ELECTION_SECONDS, _SETTLING_SECONDS, _LOADING_SECONDS, _FIRST_WAIT = 30, 3, 1, 5
+_BY_NAME_UP_TO = 8
+_ADVICE = {
+    NOT_ENABLED: " Enable it for the account, or log in to another.",
+    _NO_PEERS: " Check placement, num_replicas and max_bytes against the nodes that are up.",
+}
+
+
+class ApiError(Failure):
+    def __init__(self, error: JSON) -> None:
+        self.code = int(error.get("err_code", 0))
+        advice = _ADVICE.get(self.code, "")
+        super().__init__(
+            f"the server said: {error.get('description')} (error {self.code}).{advice}", err_code=self.code
+        )
+
+
+class JetStream:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether requests may leave this server's own JetStream, through a leaf or an import."""
+        own_domain = derived_names.domain_prefix(self.connection.greeting.get("domain", ""))
+        return self.connection.endpoint.api_prefix not in (API, own_domain)
+
+    async def call(self, api: str, body: JSON | None = None, absent: Iterable[int] = ()) -> JSON:
+        """The answer, or an empty map for an error in `absent`. Elections are waited out, within a bound."""
+        prefix, timeout = self.connection.endpoint.api_prefix, self.connection.endpoint.timeout
+        payload = b"" if body is None else json.dumps(body).encode()
+        # An election can swallow a request, so the first is given up early. The others get all of the timeout.
+        wait = min(timeout, _FIRST_WAIT) if self.connection.clustered else timeout
+        started = time.monotonic()
+        while True:
+            failure: Failure
+            try:
+                answer: JSON = json.loads(await self.connection.request(f"{prefix}.{api}", payload, wait))
+            except NoResponders as error:
+                failure = NoResponders(f"{error} Check that JetStream is on, and the domain or API prefix.")
+            except NoAnswer as error:
+                failure = error
+            except ValueError:
+                raise Failure(f"the answer to {prefix}.{api} is not JSON. Check the API prefix.") from None
+            else:
+                if "error" in answer:
+                    failure = ApiError(answer["error"])
+                    if failure.code in absent:
+                        return {}
+                elif leaderless := _leaderless(api, answer):
+                    failure = Failure(f"the cluster has no leader for {listing(leaderless)}. Bring its nodes back.")
+                else:
+                    return answer
+            if isinstance(failure, NoAnswer) and wait < timeout:
+                wait = timeout
+            elif time.monotonic() - started >= self._patience(failure):
+                raise failure
+            await asyncio.sleep(0.25)
+
+    async def hint(self, api: str, body: JSON | None = None) -> JSON:
+        """One try at an answer that only sharpens a forecast. It may hold an error, and is empty if none came."""
+        endpoint, payload = self.connection.endpoint, json.dumps(body).encode() if body else b""
+        try:
+            wait = min(endpoint.timeout, _FIRST_WAIT)
+            return dict(json.loads(await self.connection.request(f"{endpoint.api_prefix}.{api}", payload, wait)))
+        except (Failure, ValueError):
+            return {}
+
+    def _patience(self, failure: Failure) -> float:
+        """For how many seconds this failure may be a passing one."""
+        if isinstance(failure, ApiError):
+            if failure.code == _NO_PEERS and re.search(_MISPLACED, str(failure)) and "peer offline" not in str(failure):
+                return _SETTLING_SECONDS
+            return _ELECTION_SECONDS if failure.code in _PASSING else 0
+        if isinstance(failure, NoResponders) and self.is_remote:
+            return _LOADING_SECONDS
+        if self.connection.clustered or not isinstance(failure, (NoResponders, NoAnswer)):
+            return _ELECTION_SECONDS
+        # An account's API is missing for a moment while the server loads the account, or reloads its config.
+        if isinstance(failure, NoResponders) and self.connection.greeting.get("jetstream"):
+            return min(self.connection.endpoint.timeout, _ELECTION_SECONDS)
+        return 0
+
+    async def streams(self, names: Iterable[str] | None = None) -> dict[str, JSON]:
+        """The infos of all streams, or of those among `names` that exist."""
+        wanted = None if names is None else set(names)
+        if wanted is not None and len(wanted) <= _BY_NAME_UP_TO:
+            infos = await together(self.call(f"STREAM.INFO.{name}", absent=[STREAM_NOT_FOUND]) for name in wanted)
+        else:
+            infos = await self._listed("STREAM.{}", "streams")
+        found = {info["config"]["name"]: info for info in infos if info}
+        return found if wanted is None else {name: info for name, info in found.items() if name in wanted}
+
+    async def streams_on(self, subject: str) -> dict[str, JSON]:
+        """The infos of the streams whose subjects overlap this one."""
+        return {
+            info["config"]["name"]: info for info in await self._listed("STREAM.{}", "streams", {"subject": subject})
+        }
+
+    async def consumers(self, stream: str) -> dict[str, JSON]:
+        return {info["name"]: info for info in await self._listed(f"CONSUMER.{{}}.{stream}", "consumers")}
+
+    async def _listed(self, pattern: str, key: str, query: JSON | None = None) -> list[JSON]:
+        """A page of infos can exceed max_payload, for which a leaf connection is closed. So from afar, go by names."""
+
+        def api(verb: str) -> str:
+            return pattern.replace("{}", verb, 1)
+
+        if self.is_remote:
+            try:
+                listed = await self.paged(api("NAMES"), key, query)
+                gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND)
+                infos = await together(self.call(f"{api('INFO')}.{name}", absent=gone) for name in listed)
+                return [info for info in infos if info]
+            except Failure as failure:
+                # A login or an import may allow only the list.
+                if not isinstance(failure, (NoResponders, NoAnswer)) and failure.fields.get("cause") != "permission":
+                    raise
+        return await self.paged(api("LIST"), key, query)
+
+    async def paged(self, api: str, key: str, query: JSON | None = None) -> list[JSON]:
+        first = await self.call(api, query)
+        items = list(first.get(key) or ())
+        offsets = range(len(items), first["total"], len(items)) if items else ()
+        for page in await together(self.call(api, {**(query or {}), "offset": offset}) for offset in offsets):
+            items += page.get(key) or ()
+        return items
+
+
+def _leaderless(api: str, answer: JSON) -> list[str]:
+    """A list leaves out what has no leader, and an info may come from a stale follower. Neither can be planned on."""
+    if (
+        ".INFO." in api
+        and len((cluster := answer.get("cluster") or {}).get("replicas", ()))
+        and not cluster.get("leader")
+    ):
+        return [api.rpartition(".")[2]]
+    return list(answer.get("missing") or ())

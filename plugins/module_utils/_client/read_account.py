@@ -1,0 +1,129 @@
+"""Fetch the live state of one account, and carry out a plan's steps on it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+from .._core.base import units
+from .._core.base.errors import Failure
+from .._core.jetstream import compare, sources
+from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.nats.schema import JSON
+from .._core.planning import trials
+from .._core.planning.plan import Step
+from .._core.topology import derived_names
+from . import closer_look
+from .connection import Connection, together
+from .jetstream_api import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
+
+OVERTAKEN = "overtaken"
+
+
+@dataclass(frozen=True)
+class Steps:
+    steps: tuple[Step, ...]
+
+
+async def survey(connection: Connection, look: AccountQuery) -> AccountSnapshot:
+    api = JetStream(connection)
+    streams = await api.streams(look.streams)
+    if look.subjects and not all(name in streams and _holds(streams[name], look) for name in look.streams or ()):
+        for rivals in await together(_overlapping(api, subject) for subject in look.subjects):
+            streams = {**rivals, **streams}
+    stamp = next((info["ts"] for info in streams.values() if "ts" in info), None)
+    live = AccountSnapshot(
+        version=connection.version,
+        clustered=connection.clustered,
+        domain=connection.greeting.get("domain", ""),
+        now=units.epoch_nanoseconds(stamp) if stamp else time.time_ns(),
+        streams=streams,
+    )
+    read = streams if look.all_consumers else {*look.consumers, *closer_look.with_new_consumer_limits(live, look)}
+    parents = [name for name in sorted(read) if name in streams]
+    # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
+    parents = [
+        n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"
+    ]
+    live = replace(live, consumers=dict(zip(parents, await together(map(api.consumers, parents)))))
+    if look.planning:
+        if look.streams is not None:
+            live = await closer_look.with_origins(api, live, look)
+        live = await closer_look.with_quotas(api, live, look)
+        live = await closer_look.with_counts(api, live, look)
+    return await closer_look.addressed(api, live, look)
+
+
+async def carry_out(connection: Connection, work: Steps) -> list[JSON | None]:
+    """The message and fields of each step that failed. One failure does not stop the others of its wave."""
+    api = JetStream(connection)
+    # Trials stand side by side, as their replacements will. Any that an interrupted run left behind go first.
+    undoing = [Step(step.label, step.undo) for step in work.steps if step.undo]
+    await together(_step(api, step) for step in undoing)
+    outcomes = await together(_trial(api, step) if step.undo else _step(api, step) for step in work.steps)
+    left_over = await together(_step(api, step) for step in undoing)
+    return outcomes + [failure for failure in left_over if failure and failure.get("cause") != "permission"]
+
+
+async def _trial(api: JetStream, step: Step) -> JSON | None:
+    """A trial that cannot be made shows nothing, and the plan's own forecast stands."""
+    failure = await _step(api, step)
+    if not failure or failure.get("err_code") in trials.CROWDED or failure.get("cause") == "permission":
+        return None
+    return {**failure, "msg": f"{failure['msg']} That was a trial of its replacement, and nothing was deleted."}
+
+
+async def _step(api: JetStream, step: Step) -> JSON | None:
+    try:
+        if step.replaces:
+            step = await _make_way(api, step)
+        if step.expects and await _is_overtaken(api, step):
+            return {"msg": f"{step.label}: its sources changed meanwhile. Run this again.", "cause": OVERTAKEN}
+        gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND) if step.api.split(".")[1] == "DELETE" else ()
+        answer = await api.call(step.api, step.body, absent=gone)
+    except Failure as failure:
+        return {"msg": f"{step.label}: {failure}", **failure.fields}
+    if step.body and step.check:
+        sent = step.body["config"] if step.api.startswith("CONSUMER.") else step.body
+        if lost := compare.not_kept(sent, answer["config"], step.check):
+            stored = ", ".join(f"{key} is {answer['config'].get(key)!r}" for key in lost)
+            server = "the server" if api.is_remote else f"the server ({api.connection.version})"
+            said = f"{server} did not keep what was declared: {stored}"
+            return {"msg": f"{step.label}: {said}. Remove or change that, or upgrade the server."}
+    return None
+
+
+async def _is_overtaken(api: JetStream, step: Step) -> bool:
+    """An update sends the whole list of sources, and would drop one that another run has just added."""
+    info = await api.call(f"STREAM.INFO.{(step.body or {})['name']}")
+    return sources.summary(info["config"]) != step.expects
+
+
+async def _make_way(api: JetStream, step: Step) -> Step:
+    """Delete the stream that a create replaces. It is shut first, so that no copy can get ahead of its successor."""
+    config = step.body or {}
+    name = config["name"]
+    info = await api.call(f"STREAM.INFO.{name}", absent=[STREAM_NOT_FOUND])
+    if not info:
+        return step
+    if not info["config"].get("sealed") and not info["config"].get("mirror"):
+        shut = {**info["config"], "subjects": [derived_names.idle_subject(name)], "sources": []}
+        info = await api.call(f"STREAM.UPDATE.{name}", {**shut, "republish": None, "subject_transform": None})
+    await api.call(f"STREAM.DELETE.{name}")
+    if info["state"]["last_seq"] < config.get("first_seq", 1):
+        return step
+    return replace(step, body={**config, "first_seq": info["state"]["last_seq"] + 1})
+
+
+def _holds(info: JSON, look: AccountQuery) -> bool:
+    return set(look.subjects) <= set(info["config"].get("subjects") or ())
+
+
+async def _overlapping(api: JetStream, subject: str) -> dict[str, JSON]:
+    try:
+        return await api.streams_on(subject)
+    except Failure as failure:
+        # A login may be confined to its own streams. The server still refuses an overlap; only the forecast is lost.
+        if failure.fields.get("cause") != "permission":
+            raise
+        return {}

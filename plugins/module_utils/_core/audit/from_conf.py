@@ -1,0 +1,256 @@
+"""Read a parsed config into its outline, and report on the way what only the text shows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from ..accounts.model import MANY_REPLIES, Account, Direction, Export, Import, Location, Rule, User
+from ..base.errors import suggest
+from ..conf import startup
+from ..conf.aliases import DEFAULT_SYSTEM_ACCOUNT, Block, account_nodes, is_enabled, listed
+from ..conf.nodes import Document, Entry, Node
+from ..nats import subjects, versions
+from ..nats.versions import Version
+from .findings import Finding, finding
+from .outline import GLOBAL_ACCOUNT, Flag, LeafLogin, Outline, Remote
+
+# What is assumed where no target version is given.
+NEWEST_RELEASE = Version(2, 15, 1)
+# Each flag, and the first version that heeds it.
+KNOWN_FLAGS = {
+    versions.ACK_FC_FLAG: versions.FEATURE_FLAGS,
+    "js_raft_delete_range": versions.FEATURE_FLAGS,
+    versions.REPLY_FLAG: versions.REPLY_V2,
+    "js_snapshot_sources": Version(2, 15),
+}
+_DEFAULT_CLIENT_PORT, _DEFAULT_LEAF_PORT = 4222, 7422
+_URL = re.compile(
+    r"(?:[\w+-]+://)?(?:(?P<login>.*)@)?(?P<host>[^@/]*?)(?::(?P<port>[0-9]{1,5}))?(?:/[^@]*)?", re.DOTALL
+)
+
+
+def outline_of(document: Document, version: Version | None = None, name: str = "") -> Outline:
+    return _Reading(document, version or NEWEST_RELEASE, name).outline()
+
+
+class _Reading:
+    def __init__(self, document: Document, version: Version, name: str) -> None:
+        self.document, self.version, self.name = document, version, name
+        self.findings: list[Finding] = []
+
+    def outline(self) -> Outline:
+        self._replacements()
+        server = self._block(self.document.root, "server")
+        jetstream = server.node("jetstream")
+        leafnodes = self._block(server.node("leafnodes"), "leafnodes")
+        cluster = Block(server.node("cluster"))
+        accounts = [self._account(name, node, server) for name, node in account_nodes(self.document).items()]
+        top = Location(self.name, self.document.files[0], 1)
+        users = self._users(self._block(server.node("authorization"), "authorization"))
+        if operator := server.node("operator"):
+            message = "This server takes its accounts from JWTs, so their exports, imports and users were not read."
+            self._report("not_audited", operator, message, "Check them with the tool that issues the JWTs.")
+        for node, cause, fix, certain in startup.mistakes(self.document, self.version):
+            outcome = "so the server will not start" if certain else "so the server starts only if a flag sees to that"
+            self._report("cannot_start", node, f"{cause}, {outcome}.", fix, "error" if certain else "warning")
+        remotes = [self._remote(node) for node in leafnodes.items("remotes")]
+        return Outline(
+            name=self.name,
+            version=self.version,
+            location=top,
+            jetstream=is_enabled(server.value("jetstream")),
+            domain=self._block(jetstream, "jetstream").text("domain"),
+            client_port=server.port or _DEFAULT_CLIENT_PORT,
+            leaf_port=leafnodes.port,
+            no_auth_user=server.text("no_auth_user"),
+            system_account=server.text("system_account"),
+            cluster=cluster.text("name") if cluster.port else "",
+            accounts=(*accounts, Account(GLOBAL_ACCOUNT, top, users=users, jetstream=not accounts)),
+            leaf_logins=tuple(self._leaf_logins(leafnodes.node("authorization"))),
+            remotes=tuple(remote for remote in remotes if remote),
+            flags=tuple(self._flags(server.node("feature_flags"))),
+            findings=tuple(self.findings),
+            asks_leaves_for_a_user=self._asks_leaves_for_a_user(server, leafnodes, accounts),
+        )
+
+    def _location(self, at: Node | Entry) -> Location:
+        if isinstance(at, Entry):
+            return Location(self.name, at.node.source.name, at.line)
+        node = at.resolved if at.resolved.source.is_file else at
+        return Location(self.name, node.source.name, node.line)
+
+    def _report(
+        self, code: str, at: Node | Entry, message: str, fix: str, severity: str = "", subject: str = ""
+    ) -> None:
+        self.findings.append(finding(code, self._location(at), subject, message, fix, severity))
+
+    def _replacements(self) -> None:
+        for node in self.document.root.walk():
+            if not node.entries or len(node.entries) == len(node.data):
+                continue
+            last = node.members()
+            for entry in node.entries:
+                winner = last[entry.key]
+                if entry.node.data == winner.node.data or entry.node in self.document.references:
+                    continue
+                is_block = isinstance(entry.node.data, (dict, list)) and bool(entry.node.data)
+                earlier = f"{entry.node.source.name}:{entry.line}"
+                message = f"'{entry.key}' replaces the one at {earlier}, which has no effect. Nothing is merged."
+                fix = f"Move what is still wanted from {earlier} to here, and delete it there."
+                self._report("replaced_block", winner, message, fix, "error" if is_block else "note")
+
+    def _block(self, node: Node | None, kind: str = "") -> Block:
+        block = Block(node, kind)
+        for option, (first, *others) in block.spellings.items():
+            for other in others:
+                if other.node.data != first.node.data:
+                    adds_up = option in ("exports", "imports")
+                    outcome = (
+                        "Both apply, but only by accident" if adds_up else "Which one wins can change at any start"
+                    )
+                    message = f"'{other.key}' and '{first.key}' on line {first.line} are one option. {outcome}."
+                    self._report("ambiguous_key", other, message, f"Merge them under '{option}'.")
+        return block
+
+    def _subject(self, node: Node | None) -> str:
+        if node is None or not isinstance(node.data, str):
+            return ""
+        # A subscribe permission may name a queue group after the subject.
+        subject = node.data.partition(" ")[0]
+        if fault := subjects.fault(subject):
+            self._report("invalid_subject", node, f"This entry matches nothing: {fault}.", "Correct it.", "", subject)
+            return ""
+        return subject
+
+    def _account(self, name: str, node: Node, server: Block) -> Account:
+        block = self._block(node, "account")
+        jetstream = block.node("jetstream")
+        has_jetstream = is_enabled(block.value("jetstream"))
+        if jetstream and has_jetstream and not server.node("jetstream"):
+            message = (
+                f"Account {name} enables JetStream, but the file has no jetstream block of its own. "
+                "If command-line flags enable it, a reload before 2.10.28 drops their settings."
+            )
+            self._report(
+                "jetstream_not_in_file", jetstream, message, 'Add at the top level:\n  jetstream { store_dir: "…" }'
+            )
+        exports = tuple(filter(None, map(self._export, block.items("exports"))))
+        imports = tuple(filter(None, map(self._import, block.items("imports"))))
+        return Account(name, self._location(node), exports, imports, self._users(block), has_jetstream)
+
+    def _export(self, node: Node) -> Export | None:
+        block = self._block(node, "export")
+        kind = "service" if block.node("service") else "stream"
+        subject = self._subject(block.node(kind))
+        if not subject:
+            return None
+        if block.value("accounts") == []:
+            message = f"An empty accounts list makes the export of {subject} public."
+            self._report("empty_list", node, message, "Name the accounts, or delete the export.", "", subject)
+        position = block.value("account_token_position")
+        return Export(
+            kind,
+            subject,
+            tuple(str(item.data) for item in block.items("accounts")),
+            position if isinstance(position, int) else 0,
+            block.text("response").lower() in MANY_REPLIES,
+            self._location(node),
+        )
+
+    def _import(self, node: Node) -> Import | None:
+        block = self._block(node)
+        kind = "service" if block.node("service") else "stream"
+        source = self._block(block.node(kind))
+        subject = self._subject(source.node("subject"))
+        prefix = block.text("prefix").rstrip(".") if kind == "stream" else ""
+        local = f"{prefix}.{subject}" if prefix else block.text("to") or subject
+        return Import(kind, source.text("account"), subject, local, self._location(node)) if subject else None
+
+    def _users(self, owner: Block) -> tuple[User, ...]:
+        users = []
+        for node in owner.items("users"):
+            block = self._block(node, "user")
+            permissions = self._block(block.node("permissions") or owner.node("default_permissions"), "permissions")
+            publish, subscribe = (self._direction(permissions.node(name)) for name in ("publish", "subscribe"))
+            responses = permissions.node("allow_responses")
+            if responses and responses.data and not publish.allow:
+                # The server then lets nothing but responses through.
+                publish = Direction(deny=(Rule(">", self._location(responses)),))
+            types = tuple(str(item.data).upper() for item in block.items("allowed_connection_types"))
+            users.append(
+                User(block.text("user") or block.text("nkey")[:8], self._location(node), publish, subscribe, types)
+            )
+        return tuple(users)
+
+    def _direction(self, node: Node | None) -> Direction:
+        block = self._block(node)
+        allowed = block.node("allow") if node and isinstance(node.data, dict) else node
+        direction = Direction(self._rules(allowed), self._rules(block.node("deny")))
+        if allowed and allowed.data == [] and all(rule.subject != ">" for rule in direction.deny):
+            message = "An empty allow list allows every subject."
+            self._report("empty_list", allowed, message, 'To allow nothing, write instead:\n  deny: [ ">" ]')
+        return direction
+
+    def _rules(self, node: Node | None) -> tuple[Rule, ...]:
+        return tuple(Rule(subject, self._location(item)) for item in listed(node) if (subject := self._subject(item)))
+
+    def _asks_leaves_for_a_user(self, server: Block, leafnodes: Block, accounts: list[Account]) -> bool:
+        clients, leaves = (Block(block.node("authorization"), "authorization") for block in (server, leafnodes))
+        other_ways = (
+            *map(leaves.node, ("user", "users", "nkey")),
+            *map(server.node, ("no_auth_user", "operator")),
+            clients.node("auth_callout"),
+            *(Block(block.node("tls")).value("verify_and_map") for block in (server, leafnodes)),
+        )
+        # Where the system account is the only one, the server lets in whoever gives no login.
+        system = server.text("system_account") or DEFAULT_SYSTEM_ACCOUNT
+        is_open = [account.name for account in accounts] == [system] and not server.node("authorization")
+        has_logins = any(account.users for account in accounts) or any(map(clients.value, ("user", "users", "token")))
+        return has_logins and not is_open and not any(other_ways)
+
+    def _leaf_logins(self, node: Node | None) -> Iterator[LeafLogin]:
+        for login in [node, *Block(node).items("users")] if node else []:
+            block = self._block(login, "user")
+            if block.text("user") or block.text("account"):
+                yield LeafLogin(block.text("user"), block.text("account") or GLOBAL_ACCOUNT, self._location(login))
+
+    def _remote(self, node: Node) -> Remote | None:
+        block = self._block(node, "remote")
+        if block.value("disabled") is True:
+            return None
+        urls = [url for item in block.items("url") if (url := _URL.fullmatch(str(item.data)))]
+        # A login without a colon is a token, which is a secret.
+        users = [unquote(url["login"].partition(":")[0]) for url in urls if ":" in (url["login"] or "")]
+        return Remote(
+            account=block.text("account") or GLOBAL_ACCOUNT,
+            user=users[0] if users else "",
+            hosts=tuple(url["host"] for url in urls),
+            ports=tuple(int(url["port"] or _DEFAULT_LEAF_PORT) for url in urls),
+            deny_imports=self._rules(block.node("deny_imports")),
+            deny_exports=self._rules(block.node("deny_exports")),
+            location=self._location(node),
+            has_login=any(url["login"] for url in urls) or any(map(block.node, ("credentials", "nkey"))),
+        )
+
+    def _flags(self, node: Node | None) -> Iterator[Flag]:
+        if node is None:
+            return
+        if self.version < versions.FEATURE_FLAGS:
+            message = f"Version {self.version} does not know feature_flags, and will not start or reload."
+            fix = f"Delete the block, or upgrade to {versions.FEATURE_FLAGS.floor} first."
+            self._report("refused_flag", node, message, fix)
+            return
+        for name, entry in node.members().items():
+            if not isinstance(entry.node.data, bool):
+                message = f"The flag {name} is not a bare true or false, so the server will not start or reload."
+                self._report("refused_flag", entry, message, f"Write it without quotes:\n  {name}: true")
+                continue
+            if name not in KNOWN_FLAGS:
+                message = f"No server up to {NEWEST_RELEASE} has the flag {name}. An unknown flag is silently ignored."
+                self._report("unknown_flag", entry, message, f"Correct or delete it.{suggest(name, KNOWN_FLAGS)}")
+            elif self.version < KNOWN_FLAGS[name] and entry.node.data:
+                message = f"Version {self.version} ignores the flag {name}."
+                self._report("unknown_flag", entry, message, f"Upgrade to {KNOWN_FLAGS[name].floor}, or delete it.")
+            yield Flag(name, entry.node.data, self._location(entry))

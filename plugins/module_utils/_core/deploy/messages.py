@@ -1,0 +1,85 @@
+"""What the controller and a host say to each other about the host's server. Answers hold no secret."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..conf.emit import Commented
+from ..nats.endpoint import Login
+from ..nats.versions import Version
+from ..targets.splice.additions import Additions
+from ..topology.host_settings import Host
+
+
+@dataclass(frozen=True, repr=False)
+class HostRequest:
+    """The whole config's `text`, or `additions` to a hand-written one. `system` stands in for a monitoring port.
+
+    `files_digest` names the files as this run last saw them. The host changes no others.
+    """
+
+    host: Host
+    system: Login | None = None
+    text: str = ""
+    additions: Additions | None = None
+    files_digest: str = ""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """`version` is None while the binary is yet to be installed. `settled` says that the server runs these files.
+
+    `domain` is the JetStream domain in the config on disk, and `logins` has a digest of each derived password there.
+    """
+
+    version: Version | None
+    running: Version | None = None
+    flags: Mapping[str, bool] = field(default_factory=dict)
+    text_digest: str = ""
+    record: tuple[str, ...] = ()
+    accounts_with_streams: tuple[str, ...] = ()
+    certificates: str = ""
+    settled: bool = False
+    domain: str = ""
+    logins: Mapping[str, str] = field(default_factory=dict)
+    files_digest: str = ""
+
+
+@dataclass(frozen=True)
+class Spliced:
+    """A hand-written config with our additions, as the audit's outline in JSON. `our_flags` are those we write."""
+
+    outline: str
+    our_flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """`action` is none, write, start, reload or restart. A diff is a path with its redacted text before and after.
+
+    `reconnect` has the leaves to close, and `shut_out` those among them that have no login any more. `waiting` says
+    that someone else has yet to reload or restart the server. `memory_bytes` is what its streams hold in memory.
+    """
+
+    action: str
+    reasons: tuple[str, ...] = ()
+    diffs: tuple[tuple[str, str, str], ...] = ()
+    reconnect: tuple[tuple[str, str], ...] = ()
+    new_accounts: tuple[str, ...] = ()
+    server_id: str = ""
+    spliced: Spliced | None = None
+    shut_out: tuple[tuple[str, str], ...] = ()
+    waiting: bool = False
+    memory_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What a host did, and the digest of its files afterwards. Without a `proposal`, another run had changed them."""
+
+    proposal: Proposal | None
+    files_digest: str = ""
+
+
+CLASSES = (HostRequest, Inspection, Proposal, Applied, Spliced, Host, Login, Additions, Commented, Version)

@@ -1,0 +1,38 @@
+"""From a declared topology to its links and grants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..base.errors import Problems
+from ..base.gc_pause import collector_paused
+from ..topology.load import load
+from ..topology.model import Topology, Wiring
+from ..topology.sites import HostsOf, SiteNameOf
+from . import import_checks
+from .blocks import Blocks
+from .expand import Grants
+
+
+def compile_topology(
+    declared: Any,
+    hosts_of: HostsOf = list,
+    remembered: Mapping[str, Iterable[str]] | None = None,
+    site_name_of: SiteNameOf | None = None,
+) -> Topology:
+    """Check all that does not depend on server versions, and raise every mistake together."""
+    problems = Problems()
+    with collector_paused():
+        topology = load(declared, hosts_of, remembered or {}, problems, site_name_of)
+        import_checks.check(topology, blocks_for(topology, (link.wiring for link in topology.present_links)), problems)
+    problems.raise_any()
+    return replace(topology, warnings=problems.warnings)
+
+
+def blocks_for(topology: Topology, links: Iterable[Wiring]) -> Blocks:
+    """The config entries for these links and for the topology's readers."""
+    grants = Grants(topology)
+    with collector_paused():
+        return Blocks(topology, (grant for wiring in (*links, *topology.readers) for grant in grants.of(wiring)))

@@ -1,0 +1,82 @@
+"""Refuse what the servers' versions cannot do safely."""
+
+from __future__ import annotations
+
+from ..base.errors import Problems
+from ..jetstream.rules import check_versions
+from ..nats import versions
+from ..nats.versions import ACK_FC_FLAG, Version
+from ..topology.model import Link, Topology
+from ..topology.routes import Routes
+from . import import_checks
+from .blocks import Blocks
+from .flags import Flags, ServerVersion, ServerVersions, oldest
+
+
+def check(topology: Topology, nodes: ServerVersions, problems: Problems, blocks: Blocks | None = None) -> None:
+    """An unknown version refuses nothing: links to such a site wait until it can be asked."""
+    weakest = {site: oldest(members) for site, members in nodes.items()}
+    flags = Flags(topology, (link.wiring for link in topology.present_links), nodes)
+    for site in topology.sites.values():
+        _need(problems, site.path, "the collection needs {}", versions.OLDEST_SUPPORTED, weakest[site.name])
+        reader = oldest(flags.reading_nodes(site.name))
+        sends_v2 = any(node.running and (node.flags or {}).get(ACK_FC_FLAG) for node in nodes[site.name])
+        if site.subject_format == "v2":
+            what = "v2 needs {} here and on every server that copies from here, since older ones lose messages"
+            _need(problems, f"{site.path}.subject_format", what, versions.READS_V2, reader, ", or use auto")
+        elif sends_v2 and reader and reader.running and reader.running >= versions.READS_V2:
+            what = f"this site runs with {ACK_FC_FLAG}, which needs {{}} on every server that copies from it"
+            _need(problems, site.path, what, versions.READS_V2, reader, ", or first deploy subject_format: v1 here")
+        for path, place, first, second in import_checks.shared_services(site, blocks) if blocks else ():
+            what = f"{place} imports {first.local} from both {first.account} and {second.account}, which needs {{}}"
+            _need(problems, path, what, versions.SHARED_SERVICE_IMPORTS, weakest[site.name], ", or rename an origin")
+    routes = Routes(topology.sites)
+    for link in topology.present_links:
+        _check_link(topology, link, routes, weakest, problems)
+    for stream in topology.streams.values():
+        node = weakest[stream.address.site]
+        if node and node.version and stream.managed and not stream.absent:
+            check_versions(stream, node.version, node.name, problems)
+    for consumer in topology.consumers:
+        node = weakest[consumer.stream.site]
+        if node and node.version and not consumer.absent:
+            check_versions(consumer, node.version, node.name, problems)
+
+
+def _check_link(
+    topology: Topology, link: Link, routes: Routes, weakest: dict[str, ServerVersion | None], problems: Problems
+) -> None:
+    ends = [weakest[link.origin.site], weakest[link.copy.site]]
+    older = oldest(filter(None, ends))
+    retention = topology.streams[link.origin].retention
+    if link.kind == "ephemeral":
+        if retention != "limits" and all(
+            end and end.version and end.version >= versions.SOURCING_DURABLES for end in ends
+        ):
+            problems.add(
+                f"{link.path}.consumer",
+                f"from 2.14 the server reads a {retention} origin through a durable of its own, never an ephemeral. "
+                "Use durable or managed, and drop allow: [message_loss].",
+            )
+        return
+    what = "a durable" if retention == "limits" else f"{'an' if retention == 'interest' else 'a'} {retention} origin"
+    if _need(problems, link.path, what + " needs {} at both ends", versions.SOURCING_DURABLES, older):
+        importers = [
+            step.origin_side.site for step in routes.between(link.origin.place, link.copy.place) or () if not step.leaf
+        ]
+        if link.kind == "durable" and importers:
+            node = oldest(filter(None, [*ends, *(weakest[site] for site in importers)]))
+            _need(problems, link.path, "a durable across accounts needs {}", versions.DURABLE_ACROSS_ACCOUNTS, node)
+
+
+def _need(
+    problems: Problems, path: str, what: str, floor: Version, node: ServerVersion | None, otherwise: str = ""
+) -> bool:
+    if not node or not node.version or node.version >= floor:
+        return True
+    rule = what.replace("{}", floor.floor)
+    if node.running and node.running >= floor:
+        problems.add(path, f"{rule}, but {node.name} would go back to {node.version}. Keep {node.running}{otherwise}.")
+    else:
+        problems.add(path, f"{rule}, but {node.name} runs {node.version}. Upgrade {node.name} first{otherwise}.")
+    return False

@@ -1,0 +1,77 @@
+"""What an account holds right now, and what the planner needs to have looked at."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..nats import quotas
+from ..nats.schema import JSON
+from ..nats.versions import Version
+from ..topology.objects import Consumer, Stream
+
+_FEW = 8
+_CLOSER = (*quotas.CLAIMS, "max_age", "consumer_limits", "mirror", "sources")
+
+
+@dataclass(frozen=True)
+class AccountQuery:
+    """`streams` is None for all. `subjects` also finds the streams that a new one would overlap.
+
+    `consumers` names the streams whose consumers matter; with `all_consumers`, every stream's do.
+    `per_subject` holds wanted values of max_msgs_per_subject.
+    `wanted` holds, by stream, the other declared values that take a closer look if they change.
+    With `planning`, the survey also fetches what shows the cost of a change.
+    """
+
+    streams: tuple[str, ...] | None = None
+    subjects: tuple[str, ...] = ()
+    consumers: tuple[str, ...] = ()
+    all_consumers: bool = False
+    per_subject: Mapping[str, int] = field(default_factory=dict)
+    wanted: Mapping[str, JSON] = field(default_factory=dict)
+    planning: bool = False
+
+
+@dataclass(frozen=True)
+class AccountSnapshot:
+    """Streams and consumers are the server's own info answers.
+
+    `version`, `clustered` and `domain` describe the JetStream that was addressed, which may lie beyond a leaf.
+
+    The rest is there only where a change needs it and the server tells. `surplus` counts a stream's messages beyond its
+    wanted max_msgs_per_subject, and `expiring` the sequences that are older than its wanted max_age. `account` has the
+    account's limits, and comes with all of its streams.
+    """
+
+    version: Version
+    clustered: bool = False
+    domain: str = ""
+    now: int = 0
+    streams: Mapping[str, JSON] = field(default_factory=dict)
+    consumers: Mapping[str, Mapping[str, JSON]] = field(default_factory=dict)
+    surplus: Mapping[str, int] = field(default_factory=dict)
+    expiring: Mapping[str, int] = field(default_factory=dict)
+    subject_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    account: JSON = field(default_factory=dict)
+
+
+def query_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everything: bool) -> AccountQuery:
+    """What to fetch from one account. A few objects are asked for by name, which a big account answers faster."""
+    parents = {consumer.stream.name for consumer in consumers}
+    named = parents | {stream.address.name for stream in streams}
+    few = len(named) <= _FEW and not everything
+    limits = {stream.address.name: stream.config.get("max_msgs_per_subject", 0) for stream in streams}
+    wanted = {
+        stream.address.name: {key: stream.config[key] for key in _CLOSER if key in stream.config}
+        for stream in streams
+        if stream.managed and not stream.absent
+    }
+    return AccountQuery(
+        streams=tuple(sorted(named)) if few else None,
+        subjects=tuple(subject for stream in streams for subject in stream.subjects) if few else (),
+        consumers=tuple(sorted(parents)),
+        per_subject={name: limit for name, limit in limits.items() if limit > 0},
+        wanted=wanted,
+        planning=True,
+    )

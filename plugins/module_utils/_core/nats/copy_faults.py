@@ -1,0 +1,47 @@
+"""Copies that the server accepts, but that stall or give clients wrong answers."""
+
+from __future__ import annotations
+
+from .schema import JSON
+from .versions import Version
+
+# From here on, a copy stores whatever its origin accepted.
+_TAKES_ANY_HEADER = Version(2, 14)
+_KNOWS_SCHEDULES = Version(2, 12)
+# The settings with which an origin stores messages that carry a Nats-Rollup header.
+_ROLLS_UP = ("allow_rollup_hdrs", "allow_msg_schedules", "subject_delete_marker_ttl")
+
+
+def direct_get_fault(mirror: JSON, origin: JSON) -> str:
+    """Inside one account, the server has a mirror answer a share of its origin's direct gets, whatever it holds."""
+    if mirror.get("external") or not origin.get("allow_direct"):
+        return ""
+    transforms = mirror.get("subject_transforms") or [{"src": mirror.get("filter_subject")}]
+    whole = {">", *origin["subjects"]} if len(origin.get("subjects") or ()) == 1 else {">"}
+    if any(one.get("dest") not in (None, "", one.get("src")) for one in transforms):
+        difference = "under other subjects"
+    elif not any((one.get("src") or ">") in whole for one in transforms):
+        difference = "only in part"
+    elif mirror.get("opt_start_seq", 0) > 1 or mirror.get("opt_start_time"):
+        difference = "only from its start position on"
+    else:
+        return ""
+    return (
+        f"in one account, a mirror answers some of the direct gets for {mirror['name']}. This one holds its messages "
+        f"{difference}, so clients of the origin would not find them."
+    )
+
+
+def header_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
+    """An older copy refuses a header that its own settings do not allow, and stays at that message for good."""
+    if version >= _TAKES_ANY_HEADER:
+        return ""
+    stalls = f"which stall a copy on {version}. Upgrade the copy's server to {_TAKES_ANY_HEADER.floor}"
+    if origin.get("allow_msg_schedules") and version >= _KNOWS_SCHEDULES:
+        return f"{name} accepts scheduled messages, {stalls}."
+    if any(map(origin.get, _ROLLS_UP)) and not copy.get("allow_rollup_hdrs"):
+        return (
+            f"{name} accepts rollups, such as the purge of a key, {stalls}, or give the copy allow_rollup_hdrs: true, "
+            "with which a rollup deletes the copy's earlier messages too."
+        )
+    return ""

@@ -1,0 +1,74 @@
+"""What a config remembers in its comments, so that an edge that is out of sight keeps its login and its grants.
+
+This is a stored format. Each line is `# leafwright: <kind> <words>`, and unknown kinds are passed over.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ..nats.subject_table import LINK_KINDS
+from ..topology.model import Site, Topology, Wiring
+from ..topology.objects import Address
+from ..topology.routes import Routes
+
+FORMAT = "format 1"
+
+
+def lines_for(neighbours: Iterable[Site], links: Iterable[Wiring], certificates: str) -> Iterator[str]:
+    """`certificates` is a digest of the TLS files: a renewal changes the config, and so brings a reload."""
+    yield FORMAT
+    if certificates:
+        yield f"certificates {certificates}"
+    for site in neighbours:
+        yield f"member {site.fleet} {site.name}" if site.fleet else f"site {site.name}"
+    for link in links:
+        ends = f"{link.origin} {link.target} {link.api_prefix} {link.consumer} {link.deliver}"
+        yield f"link {link.owner} {link.kind} {ends} {'narrow' if link.narrow_reply else 'wide'}"
+
+
+@dataclass
+class GrantRecord:
+    """The records of one site's hosts."""
+
+    members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    sites: set[str] = field(default_factory=set)
+    links: dict[tuple[object, ...], Wiring] = field(default_factory=dict)
+
+    def read(self, lines: Iterable[str]) -> None:
+        for kind, *words in (line.split(" ") for line in lines):
+            if kind == "member" and len(words) == 2 and re.fullmatch(r"[\w-]+", words[1]):
+                self.members[words[0]].add(words[1])
+            elif kind == "site":
+                self.sites.update(words)
+            elif kind == "link" and len(words) == 8 and words[1] in LINK_KINDS:
+                owner, link_kind, origin, copy, api_prefix, consumer, deliver, reply = words
+                if origin.count("/") == copy.count("/") == 2:
+                    ends = Address(*origin.split("/")), Address(*copy.split("/"))
+                    link = Wiring(link_kind, *ends, api_prefix, consumer, deliver, owner, reply == "narrow")
+                    self.links[link.identity] = link
+
+
+def trusted_members(hubs: Mapping[str, str], records: Mapping[str, GrantRecord]) -> dict[str, set[str]]:
+    """Only a fleet's own hub can vouch for a member. Any other file is in the hands of whoever holds that site."""
+    return {fleet: set(records[hub].members.get(fleet, ())) for fleet, hub in hubs.items() if hub in records}
+
+
+def trusted_links(topology: Topology, records: Mapping[str, GrantRecord]) -> dict[tuple[object, ...], Wiring]:
+    """The links that each inspected site on their route records itself, or has on the word of its hub.
+
+    Otherwise an edge could write itself a grant on its hub.
+    """
+    routes, trusted = Routes(topology.sites), {}
+    # A hub's word on a link comes last, and so stands.
+    for site in sorted(records, key=lambda name: topology.sites[name].is_hub):
+        for identity, link in records[site].links.items():
+            route = routes.between(link.origin.place, link.target.place) or ()
+            inspected = {end.site for boundary in route for end in boundary[:2] if end.site in records}
+            agreeing = {name for name in inspected if identity in records[name].links}
+            if site in inspected and all(agreeing.intersection(routes.ancestry(name)) for name in inspected):
+                trusted[identity] = link
+    return trusted

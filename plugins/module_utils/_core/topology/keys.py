@@ -1,0 +1,176 @@
+"""What a topology may hold. The compiler, the JSON Schema and the reference all come from this."""
+
+from __future__ import annotations
+
+from ..nats import fields
+from ..nats.schema import (
+    ANYTHING,
+    BOOLEAN,
+    DURATION,
+    FREE_MAP,
+    LITERAL_SUBJECT,
+    NAME,
+    NAME_PATTERN,
+    SUBJECT,
+    TEXT,
+    TIME,
+    VERSION,
+    Choice,
+    Field,
+    Integer,
+    ListOf,
+    MapOf,
+    MapOrNames,
+    Record,
+    Subject,
+    Text,
+)
+
+_TOKEN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}"
+SITE_NAME = Text(_TOKEN, "%s is not a valid name. Use letters, digits, '_' and '-'.")
+LABEL = Text(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}", "%s is not a valid name. Use letters, digits, '_', '-' and '.'.")
+# The rule does not quote the text, which may hold a password.
+URL = Text(r"([a-z-]+://)?[^\s@/,]+/?", "expected a URL like nats://host:4222. Logins belong in nats_credentials.")
+
+
+def _address(form: str) -> Text:
+    pattern = _TOKEN + f"/{NAME_PATTERN}" * form.count("/")
+    return Text(pattern, f"%s is not of the form {form}, with names free of spaces, dots, quotes, '*' and '>'.")
+
+
+PLACE = _address("site/ACCOUNT")
+ADDRESS = _address("site/ACCOUNT/NAME")
+
+ACCOUNT = Record(
+    Field("jetstream", ANYTHING, "The account's JetStream limits as the server takes them, or false for none."),
+    Field("limits", FREE_MAP, "Connection limits, as the server takes them."),
+    Field("exports", ListOf(FREE_MAP), "Exports of your own, as the server takes them."),
+    Field("imports", ListOf(FREE_MAP), "Imports of your own, as the server takes them."),
+    Field("mappings", FREE_MAP, "Subject mappings, as the server takes them."),
+    Field("default_permissions", FREE_MAP, "Permissions of application users that have none of their own."),
+    Field("api_readers", ListOf(PLACE), "Accounts whose clients may use this account's whole JetStream API."),
+    hints={"users": "Users have passwords, so they belong in nats_credentials.users."},
+)
+LEAF_OF = Record(
+    Field("site", SITE_NAME, "The hub.", required=True),
+    Field(
+        "accounts",
+        MapOrNames(NAME, NAME, same=True),
+        "Which hub account each local account connects to. A list means the same names.",
+        required=True,
+    ),
+    Field(
+        "allow",
+        Record(
+            Field("publish", ListOf(SUBJECT), "Subjects that may go from the leaf to the hub."),
+            Field("subscribe", ListOf(SUBJECT), "Subjects that may go from the hub to the leaf."),
+        ),
+        "The applications' own subjects. Nothing else crosses but what links and readers need.",
+    ),
+)
+TLS = Record(
+    Field("ca", TEXT, "The file with the CA that signed the servers' certificates."),
+    Field("cert", TEXT, "The client certificate's file."),
+    Field("key", TEXT, "The client key's file."),
+    Field("first", BOOLEAN, "Shake hands before the server's greeting."),
+)
+SITE = Record(
+    Field("hosts", ListOf(TEXT), "Inventory patterns or hosts. Several hosts form a cluster."),
+    Field("each", ListOf(TEXT), "Inventory patterns. Every host becomes a site of its own, named after the host."),
+    Field("servers", ListOf(URL), "Client URLs of a site that someone else configures."),
+    Field("accounts", MapOrNames(NAME, ACCOUNT), "The site's accounts.", required=True),
+    Field("domain", SITE_NAME, "The JetStream domain. The default is the site's name if it has a leaf or a hub."),
+    Field("system_account", NAME, "The system account. The default is SYS."),
+    Field("leaf_of", LEAF_OF, "Makes this site a leaf."),
+    Field("leaf_urls", ListOf(URL), "Where leaves connect to this hub. The default is every host's leaf port."),
+    Field("subject_format", Choice(("auto", "v1", "v2")), "The format of flow control, ack and reply subjects."),
+    Field("version", VERSION, "The oldest version here, for render and for hosts that cannot be asked."),
+    Field("retired", ListOf(TEXT), "Members of a fleet, by host or site name, whose logins and links are revoked."),
+    Field("run_on", Choice(("controller", "host")), "Where the NATS client runs. The default is controller."),
+    Field("tls", TLS, "How the collection's own client connects. Paths are on the machine where it runs."),
+)
+
+_MANAGED = Field("managed", BOOLEAN, "With false, it may be linked but is never written.")
+_CREATORS = Field("readers", ListOf(PLACE), "Accounts whose clients may create their own consumers on it.")
+_FROM_LINKS = dict.fromkeys(("sources", "mirror"), "Declare a link to this stream under links instead.")
+STREAM = Record(*fields.STREAM_FIELDS, fields.STATE, fields.ALLOW, _MANAGED, _CREATORS, hints=_FROM_LINKS)
+BUCKET = Record(
+    Field("kind", Choice(("kv", "object")), "A key-value bucket, which is the default, or an object store."),
+    *fields.KV_FIELDS,
+    fields.STATE,
+    fields.ALLOW,
+    _MANAGED,
+    hints=_FROM_LINKS,
+)
+CONSUMER = Record(
+    *fields.CONSUMER_FIELDS,
+    fields.STATE,
+    fields.ALLOW,
+    Field("readers", ListOf(PLACE), "Accounts whose clients may read and acknowledge this consumer."),
+    Field("readers_may_inspect", BOOLEAN, "Also grant CONSUMER.INFO, which some clients request before they read."),
+)
+
+_DURABLE_KEYS = (
+    "description",
+    "max_ack_pending",
+    "num_replicas",
+    "mem_storage",
+    "rate_limit_bps",
+    "inactive_threshold",
+    "metadata",
+)
+DURABLE = Record(
+    Field("name", NAME, "Overrides the derived name."),
+    Field("deliver_subject", LITERAL_SUBJECT, "Overrides the derived deliver subject."),
+    *(entry for entry in fields.CONSUMER_FIELDS if entry.name in _DURABLE_KEYS),
+)
+ON_GAP = Choice(("warn", "fail"))
+THRESHOLDS = Record(
+    Field("timeout", DURATION, "How long to wait for the copy to catch up."),
+    Field("max_behind", Integer(0), "How many messages a moving copy may be behind and count as caught up."),
+    Field("allow_progressing", BOOLEAN, "Whether a copy that moves, but has not caught up in time, passes."),
+    Field("on_gap", ON_GAP, "Whether a copy that lost or doubled messages fails."),
+    Field("history_since", TIME, "Accept what the copy lost, skipped or doubled before this time."),
+    Field("test_subject", LITERAL_SUBJECT, "Publish 3 MB of test messages to this subject of the origin first."),
+)
+LINK = Record(
+    Field("from", ADDRESS, "The origin stream or bucket.", required=True),
+    Field("to", ListOf(ADDRESS), "The copy, or several.", required=True),
+    Field("mode", Choice(("source", "mirror")), "How the copy reads. The default is source."),
+    Field(
+        "consumer",
+        Choice(("auto", "ephemeral", "managed", "durable")),
+        "The kind of consumer on the origin. auto, the default, is ephemeral for limits and otherwise durable.",
+    ),
+    Field("filter_subjects", ListOf(SUBJECT), "Copy only these subjects, or for a bucket these keys."),
+    Field("subject_transforms", ListOf(fields.TRANSFORM), "Copy only these subjects, and rename them."),
+    Field("start_sequence", Integer(1), "The first sequence to copy."),
+    Field("start_time", TIME, "The time of the first message to copy."),
+    Field(
+        "on_change",
+        Choice(("refuse", "continue")),
+        "With continue, a new filter or prefix applies from the copy's position on. The default is refuse.",
+    ),
+    Field("durable", DURABLE, "Settings of the durable."),
+    Field("api_prefix", LITERAL_SUBJECT, "Overrides the derived API prefix."),
+    Field(
+        "deliver_prefix",
+        Subject(wildcards=False, may_be_empty=True),
+        "Overrides the derived deliver prefix. An empty one describes a link that has none.",
+    ),
+    Field("verify", THRESHOLDS, "Overrides the nats_verify variables for this link."),
+    fields.STATE,
+    fields.ALLOW,
+)
+
+TOPOLOGY = Record(
+    Field("name", LABEL, "Marks the objects that this topology owns. The default is default."),
+    Field("former_names", ListOf(LABEL), "Earlier names of this topology. Objects with such a mark are marked anew."),
+    Field("sites", MapOf(SITE_NAME, SITE), "Each JetStream system: one server, a cluster or a fleet.", required=True),
+    Field("streams", MapOf(ADDRESS, STREAM), "Streams, by site/ACCOUNT/NAME."),
+    Field("buckets", MapOf(ADDRESS, BUCKET), "Buckets, by site/ACCOUNT/NAME."),
+    Field("links", MapOf(LABEL, LINK), "What is copied where, by a name of your choice."),
+    Field(
+        "consumers", MapOf(_address("site/ACCOUNT/STREAM/NAME"), CONSUMER), "Consumers, by site/ACCOUNT/STREAM/NAME."
+    ),
+)

@@ -1,0 +1,187 @@
+"""Who logs in where: logins that the user listed, and the rest derived from one secret."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from ..base.errors import Failure, Problems, suggest
+from ..nats.endpoint import Login
+from ..nats.schema import FREE_MAP, INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Record, Text
+from . import derived_names
+from .keys import PLACE
+from .model import Site, Topology
+from .objects import Place
+from .sites import for_member
+
+_REMEMBERED_ROTATIONS = 20
+# The server's spellings of the key.
+_PERMISSIONS = ("permissions", "permission", "authorization")
+_FILLED = Text(r"[\s\S]+", "this is empty. Check the variable or the credential that it comes from.")
+_USER, _PASSWORD = Field("user", _FILLED, "The user's name."), Field("password", _FILLED, "Its password.")
+CREDENTIALS = Record(
+    Field(
+        "accounts",
+        MapOf(
+            PLACE,
+            Record(
+                _USER,
+                _PASSWORD,
+                Field("token", _FILLED, "A token, for a site that someone else configures."),
+                Field("nkey", _FILLED, "An nkey seed, or the path of a file that holds one."),
+                Field("creds", _FILLED, "A creds file's path or text, for a site in operator mode."),
+                Field("tls_cert", TEXT, "A client certificate's file."),
+                Field("tls_key", TEXT, "Its key's file."),
+            ),
+        ),
+        "How the collection logs in to each account.",
+    ),
+    Field(
+        "leaves",
+        MapOf(PLACE, Record(_USER, _PASSWORD, Field("creds", TEXT, "A creds file on the leaf's hosts."))),
+        "How each account of a leaf logs in to its hub.",
+    ),
+    Field("routes", MapOf(TEXT, Record(_USER, _PASSWORD)), "How the nodes of each site log in to each other."),
+    Field("users", MapOf(PLACE, ListOf(FREE_MAP)), "Applications' users, as the server takes them."),
+    Field("rotations", MapOf(PLACE, Integer(0)), "Raise a leaf account's number to give it a new derived password."),
+)
+
+
+def derive(secret: str, purpose: str) -> str:
+    """HKDF-SHA256 (RFC 5869) with 24 bytes of output, in hex. Servers store these, so it can never change."""
+    key = hmac.new(b"leafwright.nats/1", secret.encode(), hashlib.sha256).digest()
+    return hmac.new(key, purpose.encode() + b"\x01", hashlib.sha256).hexdigest()[:48]
+
+
+class Derivation(NamedTuple):
+    """A derived login's user and purpose, and its purposes before each rotation."""
+
+    user: str
+    purpose: str
+    earlier: tuple[str, ...] = ()
+
+
+class Logins:
+    """A fleet's name in a key stands for each member that has no entry of its own.
+
+    `hand_written` are the sites whose users someone else defines, so that no login can be derived for them.
+    `on_previous` are the purposes that are still derived from the `previous` secret.
+    """
+
+    def __init__(
+        self, topology: Topology, secret: Any, credentials: Any, hand_written: Collection[str], previous: Any = None
+    ) -> None:
+        problems = Problems()
+        self._sites, self._hand_written = topology.sites, hand_written
+        self._secret = "" if secret in (None, "") else TEXT.read(secret, "nats_secret", problems)
+        self._previous = "" if previous in (None, "") else TEXT.read(previous, "nats_secret_previous", problems)
+        self.on_previous: Collection[str] = ()
+        given = CREDENTIALS.read(credentials or None, "nats_credentials", problems)
+        self._given: JSON = {} if given is INVALID else given
+        for section, entries in self._given.items():
+            for key, entry in entries.items():
+                if fault := _key_fault(topology, section, key) or _entry_fault(section, entry):
+                    problems.add(f"nats_credentials.{section}.{key}", fault)
+        problems.raise_any()
+
+    def account(self, place: Place) -> Login | None:
+        """None where someone else configures the site and no login is listed."""
+        listed = self._listed("accounts", place)
+        if listed is not None:
+            return Login(**listed)
+        if place.site in self._hand_written:
+            return None
+        return self._derived(derived_names.account_user(place), f"account/{place}", f"accounts.{place}")
+
+    def previous_account(self, place: Place) -> Login | None:
+        """What a server that has not been deployed since nats_secret changed still takes."""
+        if not self._previous or self._listed("accounts", place) is not None:
+            return None
+        return Login(derived_names.account_user(place), self.password(f"account/{place}", previous=True))
+
+    def password(self, purpose: str, previous: bool = False) -> str:
+        """Empty if that secret is not set."""
+        secret = self._previous if previous else self._secret
+        return derive(secret, purpose) if secret else ""
+
+    def leaf_derivation(self, place: Place) -> Derivation | None:
+        """None for a login that is not derived."""
+        if self._listed("leaves", place) is not None or self._sites[place.site].hub in self._hand_written:
+            return None
+        rotation = self._listed("rotations", place) or 0
+        earlier = (f"leaf/{place}/{number}" for number in range(max(rotation - _REMEMBERED_ROTATIONS, 0), rotation))
+        return Derivation(derived_names.leaf_user(place), f"leaf/{place}/{rotation}", tuple(earlier))
+
+    def route_derivation(self, site: Site) -> Derivation | None:
+        is_listed = self._given.get("routes", {}).get(site.name)
+        return None if is_listed else Derivation(derived_names.ROUTE_USER, f"route/{site.name}")
+
+    def leaf(self, place: Place) -> Login:
+        listed = self._listed("leaves", place)
+        if listed is not None:
+            return Login(**listed)
+        derivation = self.leaf_derivation(place)
+        if not derivation:
+            raise Failure(
+                f"nats_credentials.leaves.{place}: the hub's config is hand-written, so list the leaf's user here. "
+                "If the leaf connects without a login, write {}."
+            )
+        return self._derived(derivation.user, derivation.purpose, f"leaves.{place}")
+
+    def route(self, site: Site) -> Login:
+        if derivation := self.route_derivation(site):
+            return self._derived(derivation.user, derivation.purpose, f"routes.{site.name}")
+        return Login(**self._given.get("routes", {}).get(site.name, {}))
+
+    def users(self, place: Place) -> list[JSON]:
+        users = list(self._listed("users", place) or ())
+        if not self._sites[place.site].fleet:
+            return users
+        return [
+            {key: for_member(value, place.site) if key in _PERMISSIONS else value for key, value in user.items()}
+            for user in users
+        ]
+
+    def _listed(self, section: str, place: Place) -> Any:
+        entries = self._given.get(section, {})
+        return entries.get(str(place), entries.get(f"{self._sites[place.site].fleet}/{place.account}"))
+
+    def _derived(self, user: str, purpose: str, key: str) -> Login:
+        if not self._secret:
+            raise Failure(
+                f"nats_secret is not set, and nats_credentials.{key} lists no login. Set nats_secret to a long random "
+                "text, such as the output of `openssl rand -hex 32`, and keep it in a vault."
+            )
+        return Login(user, self.password(purpose, previous=purpose in self.on_previous))
+
+
+def _key_fault(topology: Topology, section: str, key: str) -> str:
+    name, _slash, account = key.partition("/")
+    site = topology.sites.get(next(iter(topology.fleets.get(name, ())), name))
+    if site is None:
+        # An inventory slice lacks some members of a fleet, and their logins are listed all the same.
+        return "" if topology.fleets else f"there is no site '{name}'.{suggest(name, topology.sites)}"
+    known = site.bindings if section in ("leaves", "rotations") else (*site.accounts, site.system_account)
+    if account and account not in known:
+        return f"site {name} has no such {'leaf ' * (known is site.bindings)}account.{suggest(account, known)}"
+    if section == "leaves" and name in topology.fleets:
+        return "members of a fleet cannot share a leaf login, which carries their permissions. List each member."
+    return ""
+
+
+def _entry_fault(section: str, entry: Any) -> str:
+    if section == "users":
+        return next(filter(None, map(_user_fault, entry)), "")
+    if section == "rotations" or (section != "routes" and "password" not in entry) or "creds" in entry:
+        return ""
+    return "" if "user" in entry and "password" in entry else "give both user and password."
+
+
+def _user_fault(user: Mapping[str, Any]) -> str:
+    if not ({"user", "nkey"} & set(user)):
+        return "each user needs a user or an nkey."
+    if any(not isinstance(user.get(key, "text"), str) or user.get(key) == "" for key in ("user", "password", "nkey")):
+        return "a user's name, password or nkey is empty, or is not text. Put it in quotes."
+    return ""

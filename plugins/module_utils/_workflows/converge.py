@@ -1,0 +1,205 @@
+"""Survey a whole topology, plan it, probe its new links, and carry the plan out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from .._client.dispatch import Dispatcher, JobFailure
+from .._client.read_account import OVERTAKEN
+from .._core.base.errors import Failure, Problems, listing
+from .._core.grants import version_checks
+from .._core.grants.flags import ServerVersion
+from .._core.jetstream.snapshot import AccountSnapshot
+from .._core.nats import versions
+from .._core.planning.plan import Change, Plan
+from .._core.planning.topology_planner import TopologyPlanner, queries_to_plan
+from .._core.topology.model import Link, Topology
+from .._core.topology.objects import Address, Place
+from .._core.verify.diagnosis import describe, describe_silence
+from .._core.verify.evidence import Thresholds
+from .drain import drain
+from .probe import RouteProber
+from .run_plan import carry_out
+from .standings import find_standings
+
+# A repair and a hand-over take two rounds each, and a drain or another run that comes between takes one.
+_MOST_ROUNDS = 12
+
+
+@dataclass
+class Converged:
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    offline: dict[str, str] = field(default_factory=dict)
+    # What the run had to leave broken, each with the way on.
+    unfinished: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What the server role of the same run has found or done.
+
+    `forecast` stands in, in check mode, for accounts that it would have changed. `have_run` are the ends of the links
+    that the configs recorded.
+    """
+
+    forecast: Mapping[Place, AccountSnapshot] = field(default_factory=dict)
+    have_run: Collection[tuple[Address, Address]] = ()
+    has_drained_retired: bool = False
+
+
+def survey_estate(
+    topology: Topology, dispatcher: Dispatcher, sites: Collection[str], prune: bool
+) -> tuple[dict[Place, AccountSnapshot], dict[Place, JobFailure], set[Place]]:
+    """The accounts of these sites that answered, those that did not, and those for which there is no login."""
+    looks = queries_to_plan(topology, prune)
+    foreign = {place for place in looks if place.site in sites and place not in dispatcher.endpoints}
+    asked = {place: look for place, look in looks.items() if place.site in sites and place in dispatcher.endpoints}
+    answers = dispatcher.each(asked)
+    live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
+    return live, {place: answer for place, answer in answers.items() if place not in live}, foreign
+
+
+def converge(
+    topology: Topology,
+    dispatcher: Dispatcher,
+    writable: Collection[str],
+    readable: Collection[str],
+    prune: bool,
+    check_mode: bool,
+    earlier: Earlier | None = None,
+    drain_timeout: int = Thresholds.timeout,
+) -> Converged:
+    result, earlier = Converged(), earlier or Earlier()
+    if not earlier.has_drained_retired:
+        result.warnings += drain_retired(topology, dispatcher, writable, None if check_mode else drain_timeout)
+    for number in range(_MOST_ROUNDS):
+        live, troubles, foreign = survey_estate(topology, dispatcher, readable, prune)
+        answering = dict(live)
+        for place, expected in earlier.forecast.items():
+            live[place] = replace(live.get(place, expected), version=expected.version, clustered=expected.clustered)
+        result.offline = _tolerated(
+            topology, {p: trouble for p, trouble in troubles.items() if p not in live}, writable
+        )
+        _check_sites(topology, live, foreign)
+        unknown = live.keys() - answering.keys()
+        standings = find_standings(topology, live, dispatcher)
+        # In check mode, nothing is known of the streams of a server that has yet to be started.
+        have_run = [ends for ends in earlier.have_run if ends[0].place not in unknown]
+        plan_with = partial(
+            TopologyPlanner, topology, live, writable, foreign, prune, standings=standings, have_run=have_run
+        )
+        planner = plan_with()
+        planner.plan.problems.raise_any()
+        if held := _probe(topology, planner, live, dispatcher, result) if not earlier.forecast else set():
+            planner = plan_with(held=held)
+        if not number:
+            leaving = [link for link in planner.leaving if not _has_retired_end(topology, link)]
+            result.warnings += drain(topology, leaving, dispatcher, None if check_mode else drain_timeout)
+            if leaving and not check_mode:
+                # The wait may have been long, so the plan is made anew.
+                continue
+        result.warnings = list(dict.fromkeys([*result.warnings, *planner.plan.warnings]))
+        result.unfinished = list(planner.continuity.unfinished.values())
+        is_done = check_mode or (_carried_out(planner.plan, dispatcher) and not planner.plan.again)
+        result.changes += planner.plan.changes
+        if is_done:
+            return result
+    raise Failure("the links did not come to rest. Run this again, while no other run changes them.", changed=True)
+
+
+def _carried_out(plan: Plan, dispatcher: Dispatcher) -> bool:
+    """False if another run has changed a copy's sources since the plan was made."""
+    try:
+        carry_out(plan, dispatcher)
+    except Failure as failure:
+        if failure.fields.get("cause") != OVERTAKEN:
+            raise
+        return False
+    return True
+
+
+def drain_retired(
+    topology: Topology, dispatcher: Dispatcher, writable: Collection[str], timeout: int | None
+) -> list[str]:
+    """This has to come before their logins are revoked."""
+    links = [
+        link
+        for link in topology.links
+        if _has_retired_end(topology, link) and any(end.site in writable for end in (link.origin, link.copy))
+    ]
+    return drain(topology, links, dispatcher, timeout)
+
+
+def _has_retired_end(topology: Topology, link: Link) -> bool:
+    return any(end.site in topology.sites and topology.sites[end.site].retired for end in (link.origin, link.copy))
+
+
+def _tolerated(topology: Topology, troubles: Mapping[Place, JobFailure], writable: Collection[str]) -> dict[str, str]:
+    """Offline edges, with the reason. Any other trouble stops the run before it writes."""
+    offline, problems = {}, Problems()
+    for place, trouble in troubles.items():
+        site = topology.sites[place.site]
+        if trouble.offline and site.is_edge:
+            offline[site.name] = trouble.message
+        elif site.name in writable or site.is_hub:
+            problems.add(site.name if trouble.offline else str(place), trouble.message)
+    problems.raise_any()
+    return offline
+
+
+def _check_sites(topology: Topology, live: Mapping[Place, AccountSnapshot], foreign: Collection[Place]) -> None:
+    """Versions are checked here too, since this also runs without the server role, and against other people's sites."""
+    problems, running = Problems(), {place.site: state.version for place, state in live.items()}
+    nodes = {
+        name: (ServerVersion(f"site {name}", running.get(name, site.version)),) for name, site in topology.sites.items()
+    }
+    version_checks.check(topology, nodes, problems)
+    written = [(s.address.place, s.path) for s in topology.streams.values() if s.managed]
+    for place, path in written + [(consumer.stream.place, consumer.path) for consumer in topology.consumers]:
+        if place in foreign:
+            problems.add(
+                path, f"there is no login for {place}. Add one to nats_credentials.accounts, or use managed: false."
+            )
+    problems.raise_any()
+
+
+def _probe(
+    topology: Topology,
+    planner: TopologyPlanner,
+    live: Mapping[Place, AccountSnapshot],
+    dispatcher: Dispatcher,
+    result: Converged,
+) -> set[tuple[Address, Address]]:
+    """Fail on a gap now: a source that starts into one backs off for minutes. Return the links that have to wait."""
+    links = planner.relinking.attached + planner.relinking.paused
+    if not links:
+        return set()
+    problems, held = Problems(), set()
+    probe_results = RouteProber(topology, live, dispatcher)
+    for link, probed in zip(links, probe_results.probe([(link.wiring, link.source) for link in links])):
+        reader = live[link.copy.place].version
+        if reader < versions.READS_V2 and probe_results.sends_v2(link.origin.site):
+            problems.add(
+                link.path,
+                f"site {link.origin.site} runs with {versions.ACK_FC_FLAG}, and site {link.copy.site} runs {reader}, "
+                "which would lose its messages. Turn the flag off, or upgrade the copy's site to 2.14.",
+            )
+        elif probed.disconnected:
+            held.add((link.origin, link.copy))
+            result.warnings.append(
+                f"{link.path} waits, because leaf {probed.disconnected} is not connected to its hub."
+            )
+        elif probed.wrong_domain:
+            advice = "Set the site's domain, or run deploy. If its host was renamed, set nats_site_name."
+            problems.add(link.path, f"{probed.wrong_domain} {advice}")
+        elif needed := [describe(one) for one in probed.missing if one.needed]:
+            problems.add(
+                link.path, f"{listing(needed)}. Run deploy, or add what the render playbook writes and reload."
+            )
+        elif probed.silent:
+            result.warnings.append(f"{link.path} is attached unproved. {describe_silence(probed)}")
+    problems.raise_any()
+    return held

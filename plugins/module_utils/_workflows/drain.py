@@ -1,0 +1,130 @@
+"""Let the links that a run removes work off their backlog first, and count what they leave behind."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .._client.dispatch import Dispatcher, JobFailure
+from .._client.trails import GLANCE, Lookups, Positions
+from .._core.base import units
+from .._core.base.errors import listing
+from .._core.history.outcome import messages
+from .._core.history.tracking import Ends, Tracker
+from .._core.history.trail import Lookup, Message
+from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.topology.model import Link, Topology
+from .._core.topology.objects import Place
+from .histories import in_batches
+
+_PAUSE_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What a link has yet to copy. `count` is None if its ends do not show it, and else exact or an upper bound."""
+
+    ends: Ends
+    count: int | None
+    is_exact: bool = True
+    next_sequence: int | None = None
+
+
+def drain(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, timeout: int | None) -> list[str]:
+    """Wait for what the origins hold now, and return a warning for each link that leaves some. None does not wait."""
+    if not links:
+        return []
+    started, silent = dispatcher.once(time.monotonic), set[Place]()
+    backlogs = _backlogs(topology, links, dispatcher, silent)
+    goals = {one.ends.key: one.ends.origin["state"]["last_seq"] for one in backlogs if one.ends.origin}
+    while timeout is not None:
+        elapsed = dispatcher.once(time.monotonic) - started
+        waiting = [
+            one.ends.link.name
+            for one in backlogs
+            if one.ends.copy and one.next_sequence and one.next_sequence <= goals.get(one.ends.key, 0)
+            if elapsed * units.SECOND < one.ends.link.thresholds.get("timeout", timeout)
+        ]
+        if not waiting:
+            break
+        dispatcher.say(f"After {elapsed:.0f} s, waiting for the backlog of {listing(dict.fromkeys(waiting), 3)}")
+        dispatcher.once(partial(time.sleep, max(_PAUSE_SECONDS, elapsed / 4)))
+        backlogs = _backlogs(topology, [one.ends.link for one in backlogs], dispatcher, silent)
+    return [_warning(one, is_forecast=timeout is None) for one in backlogs if one.count != 0]
+
+
+def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, silent: set[Place]) -> list[Backlog]:
+    """The links that are still set up at an end that answers. An account that does not is asked only once."""
+
+    def ask(work: Mapping[Place, Any]) -> dict[Place, Any]:
+        asked = {place: one for place, one in work.items() if dispatcher.can_ask(place) and place not in silent}
+        answers = dispatcher.each(asked)
+        silent.update(place for place, answer in answers.items() if isinstance(answer, JobFailure))
+        return {place: answer for place, answer in answers.items() if place not in silent}
+
+    names: dict[Place, set[str]] = {}
+    for end in (end for link in links for end in (link.origin, link.copy)):
+        names.setdefault(end.place, set()).add(end.name)
+    live: dict[Place, AccountSnapshot] = ask(
+        {p: AccountQuery(tuple(sorted(n)), consumers=tuple(sorted(n))) for p, n in names.items()}
+    )
+    tracker = Tracker(topology, live)
+    running = [ends for ends in map(tracker.ends, links) if ends.is_attached or (ends.consumer and not ends.home)]
+    attached = [ends for ends in running if ends.is_attached and ends.origin]
+    positions = {
+        ends.key: position
+        for ends, (position, _newest) in in_batches(
+            ask,
+            attached,
+            lambda ends: ends.link.copy.place,
+            lambda some: Positions(tuple((tracker.tracked(ends), GLANCE) for ends in some)),
+        )
+    }
+    reached = {ends.key: _reached(ends, positions.get(ends.key)) for ends in running}
+
+    def lookups(some: list[Ends]) -> Lookups:
+        return Lookups(
+            tuple(Lookup(e.link.origin.name, (), tuple(e.filters), ((reached[e.key] or 0) + 1,)) for e in some)
+        )
+
+    known = [ends for ends in running if ends.origin and reached[ends.key] is not None]
+    found = {ends.key: one for ends, one in in_batches(ask, known, lambda ends: ends.link.origin.place, lookups)}
+    backlogs = []
+    for ends in running:
+        if ends.key in found:
+            backlogs.append(_counted(ends, found[ends.key].filtered_messages[0]))
+        elif not ends.away or (ends.origin and ends.origin["state"]["messages"]):
+            backlogs.append(Backlog(ends, None))
+    return backlogs
+
+
+def _reached(ends: Ends, position: int | None) -> int | None:
+    """A durable's acknowledgements also cover duplicates that the copy has dropped."""
+    if position is None and not ends.consumer:
+        return None
+    return max(position or 0, ends.acknowledged, ends.reading.get("opt_start_seq", 1) - 1)
+
+
+def _counted(ends: Ends, waiting: Message | None) -> Backlog:
+    if not waiting:
+        return Backlog(ends, 0)
+    state = (ends.origin or {})["state"]
+    bound = max(min(state["last_seq"] - waiting.sequence + 1, state["messages"]), 1)
+    if not ends.is_filtered and not state.get("num_deleted"):
+        return Backlog(ends, bound, True, waiting.sequence)
+    counted = ends.consumer["num_pending"] + ends.consumer["num_ack_pending"] if ends.consumer else 0
+    return Backlog(ends, min(bound, counted or bound), bool(counted), waiting.sequence)
+
+
+def _warning(backlog: Backlog, is_forecast: bool) -> str:
+    link = backlog.ends.link
+    if backlog.count is None:
+        why = "cannot be asked" if not backlog.ends.away else "cannot be compared with its copy"
+        return f"{link.path}: {link.origin} {why}, so it may keep messages that {link.copy} never gets."
+    count = f"{'' if backlog.is_exact else 'up to '}{messages(backlog.count)}"
+    if is_forecast and backlog.ends.copy:
+        return f"{link.path}: {link.origin} has {count} that {link.copy} lacks. What does not drain stays uncopied."
+    return f"{link.path}: {link.origin} is left with {count} that {link.copy} never got."

@@ -1,0 +1,205 @@
+"""Probe the grants of many links and readers together."""
+
+from __future__ import annotations
+
+import secrets
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._client.dispatch import Dispatcher
+from .._client.system import Facts, LeafState
+from .._core.grants.expand import Grant, Grants
+from .._core.jetstream import sources
+from .._core.jetstream.snapshot import AccountSnapshot
+from .._core.nats import versions
+from .._core.nats.schema import JSON
+from .._core.nats.subject_table import LINK_KINDS
+from .._core.nats.subjects import SubjectIndex
+from .._core.topology.model import Topology, Wiring
+from .._core.topology.objects import Place
+from .._core.verify.diagnosis import diagnose
+from .._core.verify.evidence import ProbeResult
+from .._core.verify.probes import (
+    BLOCKED,
+    CROSSES,
+    DARK,
+    SILENT,
+    UNANSWERED,
+    UNKNOWN,
+    Canary,
+    Probe,
+    Prober,
+    RequestProbe,
+)
+from .probe_rounds import ProbeRounds
+
+# A leaf tries again every second or two, and may just have been started or told to reconnect.
+_LEAF_PATIENCE = 10
+
+
+class RouteProber:
+    """`live` holds the accounts that answered. With `guessed_routes`, a route may hide boundaries of the other kind."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        live: Mapping[Place, AccountSnapshot],
+        dispatcher: Dispatcher,
+        guessed_routes: bool = False,
+    ) -> None:
+        self._sites, self._live, self._dispatcher, self._guessed = topology.sites, live, dispatcher, guessed_routes
+        self.grants = Grants(topology)
+        self._servers = {place.site: state for place, state in live.items()}
+        self._flags: dict[str, JSON] = {}
+        self._stored: dict[Place, SubjectIndex[str]] = {}
+        self._prober = Prober(dispatcher.once(lambda: f"probe{secrets.token_hex(4)}"), self._domain_of)
+        self._rounds = ProbeRounds(dispatcher, self._prober.word)
+
+    def sends_v2(self, site: str) -> bool:
+        return self._flag(site, versions.ACK_FC_FLAG, versions.FEATURE_FLAGS, versions.V2_BY_DEFAULT)
+
+    def probe(self, wirings: Sequence[tuple[Wiring, JSON]]) -> list[ProbeResult]:
+        """Each wiring comes with its source's config, which decides the form of its create request."""
+        down = self._ask_sites([wiring for wiring, _source in wirings])
+        planned: list[tuple[ProbeResult | None, list[tuple[Grant, Probe | None]]]] = []
+        for wiring, source in wirings:
+            wiring = wiring._replace(
+                narrow_reply=self._flag(wiring.target.site, versions.REPLY_FLAG, versions.REPLY_V2)
+            )
+            unused = "" if wiring.kind not in LINK_KINDS else "bare" if sources.single_filter(source) else "filtered"
+            grants = [grant for grant in self.grants.of(wiring) if grant.need.form != unused or not unused]
+            broken = self._broken_route(wiring, grants, down)
+            planned.append((broken, [] if broken else [(grant, self._probe_for(grant, grants)) for grant in grants]))
+        asked = [(grant, probe) for _broken, probes in planned for grant, probe in probes if probe]
+        outcomes = self._rounds.run([probe for _grant, probe in asked])
+        outcomes.update(self._recheck(asked, outcomes))
+        return [
+            broken or diagnose(_interpreted(probes, outcomes), "v2" if self.sends_v2(wiring.origin.site) else "v1")
+            for (wiring, _source), (broken, probes) in zip(wirings, planned)
+        ]
+
+    def _ask_sites(self, wirings: list[Wiring]) -> set[Place]:
+        """Learn each site's flags, and return the leaves that are not connected."""
+        routes = [self.grants.routes.between(wiring.origin.place, wiring.target.place) or () for wiring in wirings]
+        leaves = {step.leaf for route in routes for step in route if step.leaf in self._live and not self._guessed}
+        ends = {end.site for wiring in wirings for end in (wiring.origin, wiring.target) if end.site in self._servers}
+        systems = {self._sites[site].system for site in ends if self._servers[site].version >= versions.FEATURE_FLAGS}
+        work: dict[Place, Any] = {place: LeafState(_LEAF_PATIENCE) for place in sorted(filter(None, leaves))}
+        work.update((place, Facts()) for place in sorted(systems) if place in self._dispatcher.endpoints)
+        answers = self._dispatcher.each(work)
+        for place, answer in answers.items():
+            if isinstance(answer, dict) and answer["feature_flags"]:
+                self._flags[place.site] = answer["feature_flags"]
+        return {place for place, answer in answers.items() if answer is False}
+
+    def _flag(
+        self, site: str, name: str, since: versions.Version, default_from: versions.Version | None = None
+    ) -> bool:
+        """As the server reports it; without a system login, as the site declares it or its version suggests."""
+        if site in self._flags:
+            return bool(self._flags[site].get(name))
+        version = self._servers[site].version if site in self._servers else self._sites[site].version
+        chosen = self._sites[site].subject_format
+        if version and version < since:
+            return False
+        return chosen == "v2" or bool(chosen == "auto" and version and default_from and version >= default_from)
+
+    def _domain_of(self, site: str) -> str:
+        return self._servers[site].domain if site in self._servers else self._sites[site].domain
+
+    def _broken_route(self, wiring: Wiring, grants: list[Grant], down: set[Place]) -> ProbeResult | None:
+        """Where nothing can cross, naming each subject would only hide the cause."""
+        for grant in grants:
+            if grant.boundary.leaf in down:
+                return ProbeResult(disconnected=str(grant.boundary.leaf))
+        site, real = self._sites[wiring.origin.site], self._domain_of(wiring.origin.site)
+        if grants and grants[0].boundary.leaf and real != site.domain:
+            has = f"the domain {real}" if real else "no domain"
+            return ProbeResult(
+                wrong_domain=f"The server at {site.name} has {has}, but the link addresses {site.domain}."
+            )
+        return None
+
+    def _probe_for(self, grant: Grant, siblings: list[Grant]) -> Probe | None:
+        origin_side, copy_side, _leaf = grant.boundary
+        if copy_side not in self._live:
+            return None
+        by_request = self._guessed and grant.need.purpose not in ("delivery", "flow_control")
+        on_two_hosts = origin_side.site != copy_side.site and all(
+            map(self._dispatcher.runs_on_host, (origin_side.site, copy_side.site))
+        )
+        if origin_side in self._live and not by_request and not on_two_hosts:
+            canary = self._prober.canary(grant)
+            return canary if canary and not self._would_be_stored(grant, canary.sent, canary.heard) else None
+        requests = (
+            one for one in siblings if one.boundary == grant.boundary and one.need.purpose in ("create", "reset")
+        )
+        request = next(requests, None)
+        question = self._prober.question(grant, request) if request and grant.wiring.kind in LINK_KINDS else None
+        return question if question and not self._would_be_stored(grant, question.subject, question.reply) else None
+
+    def _would_be_stored(self, grant: Grant, *subjects: str) -> bool:
+        route = self.grants.routes.between(grant.wiring.origin.place, grant.wiring.target.place) or ()
+        for place in {end for boundary in route for end in boundary[:2] if end in self._live}:
+            if place not in self._stored:
+                configs = (info["config"] for info in self._live[place].streams.values())
+                self._stored[place] = SubjectIndex((one, c["name"]) for c in configs for one in c.get("subjects") or ())
+            if any(self._stored[place].covering(subject) for subject in subjects if subject):
+                return True
+        return False
+
+    def _recheck(self, asked: list[tuple[Grant, Probe]], outcomes: Mapping[Probe, str]) -> dict[Probe, str]:
+        """Send what did not come through a leaf again, with controls behind it."""
+        by_leaf: dict[Place, dict[Canary, Grant]] = defaultdict(dict)
+        for grant, probe in asked:
+            if grant.boundary.leaf and isinstance(probe, Canary) and outcomes[probe] != UNKNOWN:
+                by_leaf[grant.boundary.leaf][probe] = grant
+        by_leaf = {leaf: some for leaf, some in by_leaf.items() if any(outcomes[one] == BLOCKED for one in some)}
+        unheard = {canary: leaf for leaf, some in by_leaf.items() for canary in some if outcomes[canary] == BLOCKED}
+        if not unheard:
+            return {}
+        controls, refusals = {}, {}
+        for leaf, canaries in by_leaf.items():
+            heard = {canary: grant for canary, grant in canaries.items() if canary not in unheard}
+            controls.update(self._controls(leaf, heard) or self._controls(leaf, canaries))
+            refusals.update(self._refusals(canaries) if not heard else {})
+        again, controlled = self._rounds.run_with_controls([*unheard, *controls, *refusals.values()], controls)
+        found: dict[Probe, str] = {}
+        lit = {leaf for leaf, some in by_leaf.items() if any(again.get(one, outcomes[one]) == CROSSES for one in some)}
+        for canary, leaf in unheard.items():
+            is_refused = canary in refusals and again[refusals[canary]] == BLOCKED
+            is_proved = again[canary] != BLOCKED or str(leaf) in controlled or is_refused
+            found[canary] = again[canary] if is_proved else SILENT if leaf in lit else DARK
+        return found
+
+    def _controls(self, leaf: Place, canaries: Mapping[Canary, Grant]) -> dict[Canary, tuple[str, str]]:
+        """One canary of each sort, with its leaf and a second subject of its grant. The API listens at all times."""
+        late, controls = replace(self._prober, word=f"{self._prober.word}late", for_controls=True), {}
+        for canary, grant in canaries.items():
+            twin = late.canary(grant)
+            if twin and twin != canary and "{api}" not in grant.need.template:
+                controls[canary.sender, grant.need.purpose, grant.need.form] = canary, (str(leaf), twin.sent)
+        return dict(controls.values())
+
+    def _refusals(self, canaries: Mapping[Canary, Grant]) -> dict[Canary, RequestProbe]:
+        """The sender's own server says at once that it will not pass a request on, which needs no control."""
+        requests = ((canary, grant) for canary, grant in canaries.items() if grant.need.purpose in ("create", "reset"))
+        questions = ((canary, self._prober.question(grant, grant)) for canary, grant in requests)
+        return {canary: question for canary, question in questions if question}
+
+
+def _interpreted(probes: list[tuple[Grant, Probe | None]], outcomes: Mapping[Probe, str]) -> list[tuple[Grant, str]]:
+    """A request and its reply are tested by one question, whose outcome means something different for each."""
+    results = []
+    for grant, probe in probes:
+        outcome = outcomes[probe] if probe else UNKNOWN
+        if isinstance(probe, RequestProbe) and grant.need.purpose == "reply":
+            # Nobody answers the reset of a durable that does not exist, so that silence proves nothing.
+            lost = SILENT if grant.wiring.kind != "durable" else UNKNOWN
+            outcome = {BLOCKED: UNKNOWN, UNANSWERED: lost}.get(outcome, outcome)
+        elif outcome == UNANSWERED:
+            outcome = UNKNOWN
+        results.append((grant, outcome))
+    return results

@@ -1,0 +1,81 @@
+"""Deal probes out to the accounts that send and hear them, and collect each one's outcome."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from .._client.canaries import Canaries, Heard, RequestProbes
+from .._client.dispatch import Dispatcher, Job, JobFailure
+from .._core.topology.objects import Place
+from .._core.verify.probes import BLOCKED, CROSSES, ONE_REPLY, UNKNOWN, Canary, Control, Probe, RequestProbe
+
+_CONTROL_SECONDS = 8
+
+
+@dataclass
+class _Part:
+    send: list[tuple[str, str, bool]] = field(default_factory=list)
+    listen: list[tuple[str, str, bool]] = field(default_factory=list)
+    controls_sent: list[Control] = field(default_factory=list)
+    controls_awaited: list[Control] = field(default_factory=list)
+
+    def work(self, patience: float) -> Canaries:
+        controls = tuple(self.controls_sent), tuple(self.controls_awaited)
+        return Canaries(tuple(self.send), tuple(self.listen), *controls, patience)
+
+
+class ProbeRounds:
+    def __init__(self, dispatcher: Dispatcher, word: str) -> None:
+        self._dispatcher, self._word = dispatcher, word
+        # A canary keeps its name, so that one which was held up still counts when it arrives in a later round.
+        self._names: dict[Canary, str] = {}
+
+    def run(self, probes: Iterable[Probe]) -> dict[Probe, str]:
+        return self.run_with_controls(probes, {})[0]
+
+    def run_with_controls(
+        self, probes: Iterable[Probe], controls: Mapping[Canary, tuple[str, str]]
+    ) -> tuple[dict[Probe, str], set[str]]:
+        """`controls` gives some canaries a leaf and a control's subject. Also returns the leaves whose control came."""
+        parts: dict[tuple[Place, str], _Part] = defaultdict(_Part)
+        questions: dict[Place, list[RequestProbe]] = defaultdict(list)
+        canaries: dict[Canary, str] = {}
+        for probe in dict.fromkeys(probes):
+            if isinstance(probe, RequestProbe):
+                questions[probe.sender].append(probe)
+                continue
+            beside = next(filter(self._dispatcher.runs_on_host, (probe.sender.site, probe.receiver.site)), "")
+            canaries[probe], name = beside, self._names.setdefault(probe, f"{self._word}-{len(self._names)}")
+            sender, receiver = parts[probe.sender, beside], parts[probe.receiver, beside]
+            sender.send.append((name, probe.sent, probe.echo))
+            receiver.listen.append((name, probe.heard, probe.echo))
+            if probe in controls:
+                leaf, subject = controls[probe]
+                sender.controls_sent.append(Control(leaf, name, subject))
+                receiver.controls_awaited.append(Control(leaf, name, subject))
+        patience = _CONTROL_SECONDS if controls else 0
+        jobs = [Job(place, part.work(patience), beside) for (place, beside), part in parts.items()]
+        jobs += [Job(place, RequestProbes(tuple(asked))) for place, asked in questions.items()]
+        results = self._dispatcher.run(jobs) if jobs else []
+        reports = {key: result for key, result in zip(parts, results) if isinstance(result, Heard)}
+        outcomes = self._outcomes(canaries, reports)
+        for asked, answers in zip(questions.values(), results[len(parts) :]):
+            outcomes.update(zip(asked, [UNKNOWN] * len(asked) if isinstance(answers, JobFailure) else answers))
+        return outcomes, {leaf for report in reports.values() for leaf in report.controlled}
+
+    def _outcomes(self, canaries: Mapping[Canary, str], reports: Mapping[tuple[Place, str], Heard]) -> dict[Probe, str]:
+        heard = {name for report in reports.values() for name in report.heard}
+        echoed = {name for report in reports.values() for name in report.echoed}
+        denied = {name for report in reports.values() for name in report.denied}
+        outcomes: dict[Probe, str] = {}
+        for canary, beside in canaries.items():
+            name = self._names[canary]
+            if (canary.sender, beside) not in reports or (canary.receiver, beside) not in reports or name in denied:
+                outcomes[canary] = UNKNOWN
+            elif name not in heard:
+                outcomes[canary] = BLOCKED
+            else:
+                outcomes[canary] = ONE_REPLY if canary.echo and name not in echoed else CROSSES
+        return outcomes

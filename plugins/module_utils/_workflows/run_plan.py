@@ -1,0 +1,26 @@
+"""Carry out a plan, wave by wave."""
+
+from __future__ import annotations
+
+from .._client.dispatch import Dispatcher, JobFailure
+from .._client.read_account import Steps
+from .._core.base.errors import Failure
+from .._core.planning.plan import Plan
+
+
+def carry_out(plan: Plan, dispatcher: Dispatcher) -> None:
+    """Stop after the first wave with a failure. Whatever was done by then, the next plan starts from."""
+    for number, wave in enumerate(sorted(plan.waves)):
+        answers = dispatcher.each({place: Steps(tuple(steps)) for place, steps in plan.waves[wave].items()})
+        outcomes = [
+            outcome
+            for place, answer in answers.items()
+            for outcome in (
+                [{"msg": str(answer.failure(place)), **answer.fields}] if isinstance(answer, JobFailure) else answer
+            )
+        ]
+        if failures := [outcome for outcome in outcomes if outcome]:
+            more = f"\nand {len(failures) - 20} more" if len(failures) > 20 else ""
+            changed = number > 0 or len(failures) < len(outcomes)
+            fields = {key: value for key, value in failures[0].items() if key != "msg"}
+            raise Failure("\n".join(failure["msg"] for failure in failures[:20]) + more, **fields, changed=changed)

@@ -1,0 +1,272 @@
+"""Gather the evidence on many links in shared windows, until each has a verdict or its time is up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._client.dispatch import Dispatcher, JobFailure
+from .._client.system import HiddenConsumers
+from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch
+from .._core.base import units
+from .._core.base.errors import Failure, listing
+from .._core.history.outcome import History
+from .._core.history.tracking import Tracker
+from .._core.history.trail import Tracked
+from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.nats import subjects
+from .._core.topology.model import Link, Topology, Wiring
+from .._core.topology.objects import Place
+from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
+from .._core.verify.verdicts import judge
+from .histories import Query, find_histories, in_batches
+from .probe import RouteProber
+
+
+@dataclass(eq=False)
+class _Case:
+    link: Link
+    thresholds: Thresholds
+    evidence: Evidence
+    judgement: Judgement | None = None
+    # The first origin sequence that was neither copied nor dropped when verification began.
+    watched_from: int = 0
+
+
+class Verification:
+    """Accounts without an endpoint have no login. `troubles` holds those that have one, and did not answer."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        dispatcher: Dispatcher,
+        looks: Mapping[Place, AccountQuery],
+        guessed_routes: bool = False,
+    ) -> None:
+        self._topology, self._dispatcher = topology, dispatcher
+        self._live: dict[Place, AccountSnapshot] = {}
+        self.troubles: dict[Place, JobFailure] = {}
+        self._live.update(self._ask({place: look for place, look in looks.items() if place in dispatcher.endpoints}))
+        self._route_prober = RouteProber(topology, self._live, dispatcher, guessed_routes)
+        self._tracker = Tracker(topology, self._live)
+        # The leaves through which a copy moved in the last window.
+        self._busy_leaves: set[str] = set()
+
+    def unreachable(self, wiring: Wiring) -> Place | None:
+        route = self._route_prober.grants.routes.between(wiring.origin.place, wiring.target.place) or ()
+        stops = [wiring.origin.place, *(boundary.copy_side for boundary in route)]
+        failed = [place for place in stops if place in self.troubles]
+        # What cannot be excused is named first.
+        return min(
+            failed, key=lambda p: self.troubles[p].offline and self._topology.sites[p.site].is_edge, default=None
+        )
+
+    def reader_fault(self, wiring: Wiring) -> str:
+        """What keeps a reader from reading, apart from its grants."""
+        if place := self.unreachable(wiring):
+            return f"{place}: {self.troubles[place].message}"
+        live, stream = self._live.get(wiring.origin.place), wiring.origin.name
+        exists = not live or not stream or stream in live.streams
+        if not exists or (live and wiring.consumer != "*" and wiring.consumer not in live.consumers.get(stream, {})):
+            return f"{wiring.owner} does not exist."
+        return ""
+
+    def run(
+        self, links: Sequence[tuple[Link, Thresholds]], readers: Sequence[Wiring] = ()
+    ) -> tuple[list[Judgement], list[ProbeResult]]:
+        started = self._dispatcher.once(time.monotonic)
+        cases = [_Case(link, thresholds, self._first_evidence(link)) for link, thresholds in links]
+        open_cases = self._still_reachable(cases)
+        self._publish_tests(open_cases)
+        read = self._probe(open_cases, readers)
+        elapsed, watching_since = 0.0, self._dispatcher.once(time.monotonic)
+        while open_cases:
+            if elapsed:
+                self._probe([case for case in open_cases if case.evidence.probed.silent])
+            self._observe(open_cases, max(WINDOW_SECONDS, min(elapsed / 4, 15)))
+            elapsed = self._dispatcher.once(time.monotonic) - started
+            watched_for = int((started + elapsed - watching_since) * units.SECOND)
+            waiting = []
+            for case in self._still_reachable(open_cases):
+                case.evidence = replace(case.evidence, watched_for=watched_for)
+                case.judgement = judge(case.evidence, case.thresholds)
+                if not case.judgement.final and elapsed * units.SECOND < case.thresholds.timeout:
+                    waiting.append(
+                        (case, f"{case.link.name} ({case.judgement.verdict}, {case.judgement.behind} behind)")
+                    )
+            open_cases = [case for case, _note in waiting]
+            if waiting:
+                notes = listing((note for _case, note in waiting), 3)
+                self._dispatcher.say(
+                    f"After {elapsed:.0f} s, waiting for {len(waiting)} of {len(cases)} links: {notes}"
+                )
+        held_up = [index for index, probed in enumerate(read) if probed.silent]
+        for index, probed in zip(held_up, self._probe([], [readers[index] for index in held_up])):
+            is_busy = self._busy_leaves & self._leaves_of(readers[index])
+            read[index] = replace(probed, black_hole="") if is_busy else probed
+        return [case.judgement for case in cases if case.judgement], read
+
+    def _probe(self, cases: list[_Case], readers: Sequence[Wiring] = ()) -> list[ProbeResult]:
+        """The links' outcomes go into their evidence, and the readers' are returned."""
+        if not cases and not readers:
+            return []
+        wirings = [(self._as_it_is(case), case.evidence.source or case.link.source) for case in cases]
+        probe_results = self._route_prober.probe([*wirings, *((reader, {}) for reader in readers)])
+        for case, (wiring, _source), probed in zip(cases, wirings, probe_results):
+            grants = self._route_prober.grants.of(wiring) if wiring.kind == "durable" else []
+            delivery = tuple(grant for grant in grants if grant.need.purpose == "delivery")
+            sends_v2 = case.evidence.sees_origin and self._route_prober.sends_v2(wiring.origin.site)
+            case.evidence = replace(case.evidence, probed=probed, delivery=delivery, origin_sends_v2=sends_v2)
+        return probe_results[len(wirings) :]
+
+    def _leaves_of(self, wiring: Wiring) -> set[str]:
+        route = self._route_prober.grants.routes.between(wiring.origin.place, wiring.target.place) or ()
+        return {boundary.leaf.site for boundary in route if boundary.leaf}
+
+    def _ask(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
+        answers = self._dispatcher.each({place: one for place, one in work.items() if place not in self.troubles})
+        self.troubles.update((place, answer) for place, answer in answers.items() if isinstance(answer, JobFailure))
+        return {place: answer for place, answer in answers.items() if place not in self.troubles}
+
+    def _still_reachable(self, cases: list[_Case]) -> list[_Case]:
+        reachable = []
+        for case in cases:
+            copy = case.link.copy.place
+            if place := self.unreachable(case.link.wiring):
+                trouble = self.troubles[place]
+                case.judgement = Judgement(
+                    "unreachable", f"{place}: {trouble.message}", "offline" if trouble.offline else "refused"
+                )
+            elif copy not in self._live:
+                fix = f"Add nats_credentials.accounts.{copy}."
+                case.judgement = Judgement("unreachable", f"There is no login for {copy}.", "no_login", fix)
+            else:
+                reachable.append(case)
+        return reachable
+
+    def _first_evidence(self, link: Link) -> Evidence:
+        ends = self._tracker.ends(link)
+        return Evidence(ends, goal=ends.origin["state"]["last_seq"] if ends.origin else 0)
+
+    def _as_it_is(self, case: _Case) -> Wiring:
+        """The subjects that the live source uses, which may not be the declared ones."""
+        e, declared = case.evidence, case.link.wiring
+        if not e.source or not e.copy:
+            return declared
+        if durable := e.source.get("consumer"):
+            return declared._replace(kind="durable", consumer=durable["name"], deliver=durable["deliver_subject"])
+        prefix = (e.source.get("external") or {}).get("deliver") or "$JS"
+        if declared.deliver != f"{prefix}.>":
+            declared = declared._replace(deliver=f"{prefix}.{'M' if e.copy['config'].get('mirror') else 'S'}.>")
+        holds_back = e.origin["config"]["retention"] != "limits" if e.origin else declared.kind == "managed"
+        return declared._replace(
+            kind="managed" if holds_back and declared.kind != "ephemeral" else "ephemeral", consumer="*"
+        )
+
+    def _publish_tests(self, cases: list[_Case]) -> None:
+        tested = [
+            case for case in cases if case.thresholds.test_subject and case.evidence.origin and case.evidence.source
+        ]
+        for case in tested:
+            subject, e = case.thresholds.test_subject, case.evidence
+            stored = (e.origin or {})["config"].get("subjects") or ()
+            if not subjects.any_overlap([subject], stored) or not subjects.any_overlap([subject], e.ends.filters):
+                raise Failure(
+                    f"{case.link.path}.verify.test_subject: {subject} is not among the subjects that "
+                    f"{case.link.origin} stores and this link copies. Choose one that is."
+                )
+        goals: dict[tuple[Place, str], int] = {}
+        for case in tested:
+            key = case.link.origin.place, case.thresholds.test_subject
+            if key not in goals:
+                goals[key] = self._dispatcher.one(key[0], TestTraffic(key[1]))
+            case.evidence = replace(case.evidence, goal=goals[key])
+
+    def _observe(self, cases: list[_Case], seconds: float) -> None:
+        linked = [case for case in cases if case.evidence.source]
+        tracked = {case: self._tracker.tracked(case.evidence.ends) for case in linked}
+        for case, watched in self._batch(
+            linked, lambda c: c.link.copy.place, lambda some: Watch(tuple(tracked[one] for one in some), seconds)
+        ):
+            ends = case.evidence.ends if watched else replace(case.evidence.ends, source=None)
+            case.evidence = replace(case.evidence, watched=watched, ends=ends)
+        moving = [case for case in linked if case.evidence.watched and case.evidence.watched.moved]
+        self._busy_leaves = {leaf for case in moving for leaf in self._leaves_of(case.link.wiring)}
+        queries = {case: self._query(case, tracked[case]) for case in linked if case.evidence.watched}
+        find_histories(self._ask, list(queries.values()))
+        for case, query in queries.items():
+            e, history = case.evidence, query.history or History()
+            is_placed = e.watched and history.position is not None
+            case.evidence = replace(
+                e,
+                ends=query.ends,
+                history=history,
+                watched=_ending_at(e.watched, history) if e.watched and is_placed else e.watched,
+                was_bound=bool(e.consumer and e.consumer.get("push_bound")),
+                leaf_is_busy=bool(self._busy_leaves & self._leaves_of(case.link.wiring)),
+            )
+        present = [case for case in queries if case.evidence.origin]
+        for case, peeked in self._batch(
+            present, lambda c: c.link.origin.place, lambda some: Peeks(tuple(map(_peek, some)))
+        ):
+            case.evidence = replace(case.evidence, peeked=peeked)
+        self._find_ephemerals(
+            [case for case in present if case.evidence.peeked.next_sequence and not case.evidence.consumer]
+        )
+
+    def _query(self, case: _Case, tracked: Tracked) -> Query:
+        e = case.evidence
+        if not case.watched_from and e.origin and e.watched:
+            case.watched_from = max(e.origin["state"]["first_seq"], (e.watched.started_at or 0) + 1)
+        moving = bool(e.watched and e.watched.moved) or bool(self._busy_leaves & self._leaves_of(case.link.wiring))
+        return Query(e.ends, replace(tracked, recent=case.watched_from), case.thresholds.history_since, moving)
+
+    def _find_ephemerals(self, cases: list[_Case]) -> None:
+        """Where the copy's position falls short, the consumer's may explain it. Only the system account sees one."""
+        unclear = [
+            c
+            for c in cases
+            if c.evidence.watched and (c.evidence.watched.position is None or c.evidence.peeked.next_has_id)
+        ]
+        for place in sorted({case.link.origin.place for case in unclear}):
+            site = self._topology.sites[place.site]
+            if site.system not in self._dispatcher.endpoints:
+                continue
+            found = self._dispatcher.each({site.system: HiddenConsumers(place.account, max(len(site.hosts), 1))})[
+                site.system
+            ]
+            for case in unclear if not isinstance(found, JobFailure) else ():
+                deliver = self._as_it_is(case).deliver
+                mine = [
+                    info
+                    for info in found
+                    if (info["stream_name"], place) == (case.link.origin.name, case.link.origin.place)
+                    and info.get("push_bound")
+                    and subjects.covers(deliver, info["config"]["deliver_subject"])
+                ]
+                if len(mine) == 1:
+                    case.evidence = replace(case.evidence, ends=replace(case.evidence.ends, consumer=mine[0]))
+
+    def _batch(
+        self, cases: list[_Case], place_of: Callable[[_Case], Place], work_for: Callable[[list[_Case]], Any]
+    ) -> list[tuple[_Case, Any]]:
+        return in_batches(self._ask, cases, place_of, work_for)
+
+
+def _ending_at(watched: Watched, history: History) -> Watched:
+    """A source that is about to start over has not come anywhere in the origin's present life."""
+    return replace(watched, position=history.position, started_at=0 if history.is_healing else watched.started_at)
+
+
+def _peek(case: _Case) -> Peek:
+    e, reading = case.evidence, case.evidence.ends.reading
+    position = e.watched.position or 0 if e.watched else 0
+    return Peek(
+        stream=case.link.origin.name,
+        filters=tuple(e.ends.filters),
+        after=max(position, reading.get("opt_start_seq", 1) - 1),
+        not_before=reading.get("opt_start_time", ""),
+        last_seq=e.origin["state"]["last_seq"] if e.origin else 0,
+    )

@@ -1,0 +1,125 @@
+"""What `audit` and `adopt` start from: each host's config as the role has read it, and what its server holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..module_utils._client.dispatch import Dispatcher, JobFailure
+from ..module_utils._core.accounts.model import NOWHERE, Location
+from ..module_utils._core.audit.findings import Finding, finding
+from ..module_utils._core.audit.outline import Outline, from_json
+from ..module_utils._core.audit.report import Running
+from ..module_utils._core.base.errors import Failure, Problems, suggest
+from ..module_utils._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from ..module_utils._core.nats.endpoint import Endpoint, Login
+from ..module_utils._core.nats.schema import BOOLEAN, JSON, TEXT, Field, ListOf, MapOf, Record
+from ..module_utils._core.topology import derived_names
+from ..module_utils._core.topology.host_settings import Host
+from ..module_utils._core.topology.keys import URL
+from ..module_utils._core.topology.objects import Place
+from ._inputs import Inputs, VariableReader
+from ._variables import structured
+
+_LOGINS = MapOf(
+    TEXT,
+    Record(
+        *(Field(key, TEXT, "A part of the login.") for key in vars(Login())),
+        Field("servers", ListOf(URL), "Where to connect."),
+        Field("tls_ca", TEXT, "The file with the CA that signed the server's certificate."),
+        Field("tls_first", BOOLEAN, "Shake hands before the server's greeting."),
+    ),
+)
+_ADDRESSES = ("nats_server_address", "ansible_host")
+
+
+class Survey:
+    """`gaps` collects what could not be read. With `use_topology`, its hosts are the estate and its logins count."""
+
+    def __init__(self, reader: VariableReader, task_vars: Mapping[str, Any], use_topology: bool) -> None:
+        self._reader, self._vars = reader, task_vars
+        self.gaps: list[Finding] = []
+        self._inputs: Inputs | None = None
+        try:
+            self._inputs = reader.inputs() if use_topology and reader.has_topology else None
+        except Failure as failure:
+            self._gap(NOWHERE, f"The topology's logins were not used: {failure}", "Correct it.")
+        sites = self._inputs.topology.sites.values() if self._inputs else ()
+        self._site_of = {host: site for site in sites for host in site.hosts}
+
+    def hosts(self, look: AccountQuery) -> list[Running]:
+        """A config is judged for its running server's version, unless nats_audit_target_version names another."""
+        configs, endpoints, targeted = {}, {}, set()
+        for config in self._configs():
+            configs[config.name] = config
+            try:
+                own = self._reader.values_of(
+                    config.name, ("nats_audit_logins", "nats_audit_target_version", *_ADDRESSES)
+                )
+                targeted.update([config.name] if own.get("nats_audit_target_version") else [])
+                found = {**dict(self._from_topology(config)), **dict(_listed(config, own))}
+                endpoints.update({Place(config.name, account): endpoint for account, endpoint in found.items()})
+            except Failure as failure:
+                self._unlisted(config, str(failure))
+        accounts: dict[str, dict[str, AccountSnapshot]] = {name: {} for name in configs}
+        with Dispatcher(endpoints) as dispatcher:
+            for (name, account), live in dispatcher.each(dict.fromkeys(endpoints, look)).items():
+                if isinstance(live, JobFailure):
+                    self._unlisted(configs[name], f"account {account}: {live.message}")
+                else:
+                    accounts[name][account] = live
+                    configs[name] = configs[name] if name in targeted else replace(configs[name], version=live.version)
+        return [Running(config, accounts[name]) for name, config in configs.items()]
+
+    def _configs(self) -> Iterator[Outline]:
+        for name in map(str.__str__, self._vars["ansible_play_hosts_all"]):
+            read = self._vars["hostvars"][name].get("nats_audit_read", {})
+            if "outline" in read:
+                yield from_json(read["outline"])
+            elif not self._inputs or name in self._site_of:
+                cause = read.get("cause") or read.get("msg") or "the host did not get this far in the play."
+                self._gap(
+                    Location(name, read.get("file", ""), read.get("line", 0)),
+                    f"The config was not read: {cause}",
+                    "Correct that or nats_server_config_file, or leave the host out with nats_hosts.",
+                )
+
+    def _from_topology(self, config: Outline) -> Iterator[tuple[str, Endpoint]]:
+        inputs, site = self._inputs, self._site_of.get(config.name)
+        if not inputs or not site or not (inputs.secret or inputs.credentials):
+            return
+        if site.run_on_host:
+            message = f"The topology's logins were not used, since the client of site {site.name} runs on its host."
+            fix = "If the controller can reach this server, list logins in nats_audit_logins."
+            self.gaps.append(finding("not_audited", config.location, "", message, fix))
+            return
+        host, endpoints = inputs.hosts[config.name], inputs.endpoints([site.name])
+        for account in (account for account in config.accounts if account.jetstream):
+            place = Place(site.name, account.name)
+            endpoint = endpoints.get(place)
+            # A derived login only exists once a deploy has written this config.
+            is_derived = endpoint and endpoint.login.user == derived_names.account_user(place)
+            if endpoint and (not is_derived or any(user.name == endpoint.login.user for user in account.users)):
+                yield account.name, replace(endpoint, servers=(f"nats://{host.at(host.port)}",))
+
+    def _unlisted(self, config: Outline, reason: str) -> None:
+        fix = "Correct the login or the server's address, or remove the login."
+        self._gap(config.location, f"Streams were not listed: {reason}", fix)
+
+    def _gap(self, location: Location, message: str, fix: str) -> None:
+        self.gaps.append(finding("unreadable", location, "", message, fix))
+
+
+def _listed(config: Outline, variables: JSON) -> Iterator[tuple[str, Endpoint]]:
+    problems, known = Problems(), [account.name for account in config.accounts]
+    given = structured(variables.get("nats_audit_logins") or {}, "nats_audit_logins")
+    logins = _LOGINS.read(given, "nats_audit_logins", problems)
+    problems.raise_any()
+    host = Host(config.name, str(next(filter(None, map(variables.get, _ADDRESSES)), config.name)))
+    for account, login in logins.items():
+        if account not in known:
+            raise Failure(f"nats_audit_logins.{account}: the config has no such account.{suggest(account, known)}")
+        servers = tuple(login.pop("servers", ())) or (f"nats://{host.at(config.client_port)}",)
+        tls_ca, tls_first = login.pop("tls_ca", ""), login.pop("tls_first", False)
+        yield account, Endpoint(servers, Login(**login), tls_ca=tls_ca, tls_first=tls_first)

@@ -1,0 +1,75 @@
+"""An adopted estate as a vars file. Much of its text comes from servers, and none of that may become a template."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from ...module_utils._core.adopt.run import Adoption
+from ...module_utils._core.audit.outline import Outline
+from ...module_utils._core.nats.schema import JSON
+
+HEADER = "# Written by leafwright.nats.adopt, which replaces this file when it runs again. Edit a copy.\n"
+HOST_VARIABLES = ("nats_server_port", "nats_server_binary", "nats_server_service", "nats_server_pid_file")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        is_template = any(mark in data for mark in ("{{", "{%", "{#", "#jinja2:"))
+        return self.represent_scalar("!unsafe", data, '"') if is_template else super().represent_str(data)
+
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(list, _Dumper.represent_list)
+
+
+def text(adoption: Adoption, remarks: Sequence[str]) -> str:
+    variables: JSON = {"nats_server_config_mode": "splice"}
+    if adoption.has_open_leaves:
+        variables["nats_server_keep_unrestricted"] = True
+    variables["nats_topology"] = adoption.topology
+    body = yaml.dump(variables, Dumper=_Dumper, sort_keys=False, width=118, explicit_start=True)
+    return HEADER + "".join(f"# {line}".rstrip() + "\n" for line in ("", *remarks)) + body
+
+
+def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[str, JSON]) -> list[str]:
+    """What the topology lacks, and what its user has to add. `variables` are those that each host already has."""
+    lines = ["Left out of the topology. A deploy leaves these as they are:"] * bool(adoption.left_out)
+    lines += [f"- {line}" for line in adoption.left_out]
+    for name, link in adoption.topology.get("links", {}).items():
+        if "allow" in link:
+            lines.append(f"Link {name} can lose messages until both ends run 2.14. Its allow key only records that.")
+    lines += ["Before a deploy, supply these logins, from a vault:", "  nats_credentials:", "    accounts:"]
+    lines += [f"      {_quoted(place)}: {{user: ..., password: ...}}" for place in adoption.logins]
+    lines += ["    leaves:"] * bool(adoption.leaf_users)
+    for leaf, user in adoption.leaf_users.items():
+        lines.append(f"      {_quoted(leaf)}: {{{f'user: {_quoted(user)}' if user else ''}}}")
+    for config in configs:
+        if lacking := list(_lacking(config, variables[config.name])):
+            lines += [f"For host {config.name}, set:", *(f"  {line}" for line in lacking)]
+    # A line break in a name would end the comment, and what follows it would be read as YAML.
+    return ["".join(char if char.isprintable() else ascii(char)[1:-1] for char in line) for line in lines]
+
+
+def _lacking(config: Outline, given: JSON) -> Iterator[str]:
+    if str(given.get("nats_server_port") or 4222) != str(config.client_port):
+        yield f"nats_server_port: {config.client_port}"
+    if not given.get("nats_server_binary"):
+        yield "nats_server_binary, unless the server's program is /usr/local/bin/nats-server"
+    if not given.get("nats_server_service"):
+        yield "nats_server_service or nats_server_service_name, unless the systemd unit nats-server runs it"
+    elif given["nats_server_service"] == "process" and not given.get("nats_server_pid_file"):
+        yield "nats_server_pid_file"
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(str(value))

@@ -1,0 +1,67 @@
+"""The upgrade playbook's first check: the audit of every config as it will be, for the version that will run it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from ...module_utils._ansible.results import Result
+from ...module_utils._client.dispatch import Dispatcher, JobFailure
+from ...module_utils._core.audit.findings import Finding, in_order
+from ...module_utils._core.audit.report import Running, estate_findings, lines
+from ...module_utils._core.base.errors import Problems
+from ...module_utils._core.jetstream import ownership, sources
+from ...module_utils._core.jetstream.snapshot import AccountSnapshot
+from ...module_utils._core.nats.versions import LEAF_NEEDS_LOGIN, OLDEST_SUPPORTED, Version
+from ...module_utils._core.topology.objects import Place
+from ...module_utils._workflows.converge import survey_estate
+from .. import _planned_configs
+from .. import _run_state as run_state
+from .._inputs import Inputs
+from .server_plan import PLANNED
+
+
+def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
+    planned = PLANNED.require()
+    problems = Problems()
+    for name in planned.hosts:
+        if isinstance(outcome := run_state.OUTCOME.of(name).get(), JobFailure):
+            problems.add(name, outcome.message)
+    problems.raise_any()
+    topology, configs = inputs.topology, _planned_configs.outlines(without_fallback=True)
+    live, _troubles, _foreign = survey_estate(
+        topology, dispatcher, inputs.readable_sites - planned.offline.keys(), False
+    )
+    declared = {(link.copy.place, link.copy.name, sources.fingerprint(link.source)) for link in topology.links}
+    by_site: dict[str, dict[str, AccountSnapshot]] = defaultdict(dict)
+    for place, state in live.items():
+        by_site[place.site][place.account] = _others_links(place, state, declared)
+    site_of = {host: site.name for site in topology.sites.values() for host in site.hosts}
+    findings = estate_findings([Running(config, by_site[site_of[config.name]]) for config in configs])
+    running = {host: state.version for host, site in site_of.items() for state in by_site[site].values()}
+    findings = in_order(_as_caused_by_the_upgrade(found, running) for found in findings)
+    errors = sum(found.severity == "error" for found in findings)
+    result = {"lines": lines(findings)}
+    return {**result, "verdict": f"The preflight's errors above ({errors}) stop the upgrade."} if errors else result
+
+
+def _as_caused_by_the_upgrade(found: Finding, running: Mapping[str, Version]) -> Finding:
+    """A hub that already refuses leaves without a login loses none by an upgrade."""
+    if found.code == "leaf_without_login" and running.get(found.config, OLDEST_SUPPORTED) >= LEAF_NEEDS_LOGIN:
+        return replace(found, severity="warning")
+    return found
+
+
+def _others_links(place: Place, live: AccountSnapshot, declared: Collection[tuple[Place, str, str]]) -> AccountSnapshot:
+    """The topology's own links get their grants in this run, or lose them together with their sources."""
+    streams = {}
+    for name, info in live.streams.items():
+        marked = {mark.fingerprint for mark in ownership.links(info).values()}
+        kept = [
+            source
+            for source in sources.of(info["config"])
+            if (found := sources.fingerprint(source)) not in marked and (place, name, found) not in declared
+        ]
+        streams[name] = {"config": {**info["config"], "sources": kept, **({} if kept else {"mirror": None})}}
+    return replace(live, streams=streams)

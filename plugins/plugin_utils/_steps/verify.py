@@ -1,0 +1,147 @@
+"""The nats_verify role's work."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+
+from ...module_utils._ansible.results import Result
+from ...module_utils._client.dispatch import Dispatcher, JobFailure
+from ...module_utils._core.base.errors import listing
+from ...module_utils._core.nats.schema import JSON
+from ...module_utils._core.planning.topology_planner import queries_to_read
+from ...module_utils._core.reports import verify_report as reports
+from ...module_utils._core.reports.as_html import html_report
+from ...module_utils._core.topology.keys import THRESHOLDS
+from ...module_utils._core.topology.model import Link, Topology, Wiring
+from ...module_utils._core.topology.objects import Place
+from ...module_utils._core.verify.evidence import Judgement, ProbeResult, Thresholds
+from ...module_utils._core.verify.verdicts import passes
+from ...module_utils._host import files
+from ...module_utils._workflows.verify import Verification
+from .. import _run_state as run_state
+from .._inputs import Inputs
+from .server_plan import PLANNED
+
+
+def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
+    if check_mode and run_state.HAS_UNAPPLIED_CHANGES.get():
+        return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
+    topology, options = inputs.topology, inputs.options
+    looks = queries_to_read(topology)
+    verification = Verification(
+        topology, dispatcher, {p: look for p, look in looks.items() if p.site in inputs.readable_sites}
+    )
+    planned = PLANNED.get()
+    # The server role accepts a site that the inventory lacks only if its neighbours remember it. Else it may be a typo.
+    unknown_patterns = {} if planned else inputs.unknown_patterns
+    lost = {name for name in unknown_patterns if name in topology.sites and not topology.sites[name].hosts}
+    for name in lost:
+        accounts = topology.sites[name].accounts
+        verification.troubles.update({Place(name, account): JobFailure(unknown_patterns[name]) for account in accounts})
+
+    def in_scope(wiring: Wiring) -> bool:
+        ends = {wiring.origin.site, wiring.target.site}
+        return ends <= inputs.readable_sites | lost and bool(ends & (inputs.writable_sites | lost))
+
+    overall = {name: options[f"nats_verify_{name}"] for name in THRESHOLDS.fields if f"nats_verify_{name}" in options}
+    links = [
+        (link, Thresholds(**{**overall, **link.thresholds, **({"test_subject": ""} if check_mode else {})}))
+        for link in topology.present_links
+        if in_scope(link.wiring)
+    ]
+    readers = list(filter(in_scope, topology.readers))
+    judgements, probe_results = verification.run(links, readers)
+
+    def excused(place: Place | None) -> bool:
+        site = topology.sites[place.site] if place else None
+        is_offline_edge = place and site and verification.troubles[place].offline and site.is_edge
+        return bool(is_offline_edge and options.get("nats_verify_allow_unreachable"))
+
+    sites = {
+        name: {"site": name, "reason": reason, "ok": bool(options.get("nats_verify_allow_unreachable"))}
+        for name, reason in (planned.offline if planned else {}).items()
+    }
+    for name in unknown_patterns.keys() & topology.fleets.keys():
+        sites[name] = {"site": name, "reason": inputs.unknown_patterns[name], "ok": False}
+    for place, trouble in verification.troubles.items():
+        sites[place.site] = {"site": place.site, "reason": trouble.message, "ok": excused(place)}
+    report: JSON = {
+        "topology": topology.name,
+        "links": [
+            reports.link_entry(
+                link, judgement, passes(judgement.verdict, limits) or excused(verification.unreachable(link.wiring))
+            )
+            for (link, limits), judgement in zip(links, judgements)
+        ],
+        "readers": [
+            reports.reader_entry(wirings, found, fault, excused(verification.unreachable(wirings[0])))
+            for wirings, found, fault in _readers(verification, readers, probe_results)
+        ],
+        "unreachable": [sites[name] for name in sorted(sites)],
+        "skipped": [
+            {
+                "name": link.name,
+                "from": str(link.origin),
+                "to": str(link.copy),
+                "reason": "An end is outside this run.",
+            }
+            for link in topology.present_links
+            if not in_scope(link.wiring)
+        ],
+    }
+    failed = [
+        entry.get("name") or entry.get("site") or f"reader {entry['reader']}"
+        for section in ("links", "readers", "unreachable")
+        for entry in report[section]
+        if not entry["ok"]
+    ]
+    report = {"format": reports.FORMAT, "ok": not failed, **report}
+    if not check_mode:
+        write(report, topology, options)
+    result = {
+        "lines": reports.lines(_for_people(report, topology)) or ["There are no links to verify."],
+        "warnings": [
+            f"{e.get('name') or e['reader']}: {text}"
+            for e in report["links"] + report["readers"]
+            for text in e["warnings"]
+        ],
+        "ansible_stats": {"data": {"nats_verify": report}, "per_host": False, "aggregate": False},
+    }
+    return {**result, "verdict": f"Verification failed for {listing(dict.fromkeys(failed))}."} if failed else result
+
+
+def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> None:
+    """Replace the last run's report, so that a run that ends early never leaves a passing one behind."""
+    judgement = Judgement("unreachable", reason, "not_verified")
+    links: Collection[Link] = topology.present_links if topology else ()
+    entries = [reports.link_entry(link, judgement, ok=False) for link in links]
+    write({"format": reports.FORMAT, "ok": False, "error": reason, "links": entries}, topology, options)
+
+
+def _for_people(report: JSON, topology: Topology | None) -> JSON:
+    return reports.as_declared(report, [one for one in topology.streams.values() if one.bucket] if topology else [])
+
+
+def write(report: JSON, topology: Topology | None, options: Mapping[str, str]) -> None:
+    if "nats_verify_report" in options:
+        files.write(
+            os.path.expanduser(options["nats_verify_report"]), json.dumps(report, indent=2).encode() + b"\n", 0o644
+        )
+    if "nats_verify_html" in options:
+        files.write(
+            os.path.expanduser(options["nats_verify_html"]), html_report(_for_people(report, topology)).encode(), 0o644
+        )
+
+
+def _readers(
+    verification: Verification, readers: list[Wiring], probe_results: list[ProbeResult]
+) -> Iterator[tuple[list[Wiring], list[ProbeResult], str]]:
+    together: dict[tuple[str, Place], list[tuple[Wiring, ProbeResult]]] = defaultdict(list)
+    for wiring, probed in zip(readers, probe_results):
+        together[wiring.owner, wiring.target.place].append((wiring, probed))
+    for group in together.values():
+        wirings = [wiring for wiring, _crossing in group]
+        yield wirings, [probed for _wiring, probed in group], verification.reader_fault(wirings[0])

@@ -1,5 +1,6 @@
 PYTHON ?= python3
-WORKERS ?= 4
+# Most tests spend their time waiting for servers, so there are more workers than cores.
+WORKERS ?= 6
 BIN := $(CURDIR)/.venv/bin
 LINK := .dev/ansible_collections/leafwright/nats
 COMPAT := $(CURDIR)/.dev/compat
@@ -17,7 +18,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 find-python = $(or $(shell for p in python$(1) $(HOME)/.pyenv/versions/$(1).*/bin/python; do \
 	$$p -c '' 2>/dev/null && echo $$p && break; done),$(error make compat needs python$(1) on the PATH or in pyenv))
 
-.PHONY: setup servers demo test lint lint-python lint-ansible lint-docs pytest molecule matrix bench generate dist \
+.PHONY: setup servers demo check test lint lint-python lint-ansible lint-docs pytest molecule matrix bench generate dist \
 	sanity compat compat-oldest compat-newest
 .NOTPARALLEL:
 
@@ -41,6 +42,9 @@ servers: setup
 
 demo: setup
 	@$(BIN)/python -m tools.demo
+
+check: lint-python
+	$(BIN)/pytest -n 2 tests/unit
 
 test: lint pytest molecule
 

@@ -17,7 +17,7 @@ from ..plugin_utils._action import Action
 from ..plugin_utils._inputs import Inputs, VariableReader
 from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
 from ..plugin_utils._roster import with_absent_members
-from ..plugin_utils._steps import cleanup, jetstream, render, server_plan, server_review, upgrade, verify
+from ..plugin_utils._steps import cleanup, jetstream, render, server_plan, server_review, upgrade, validate, verify
 
 # These follow `prepare`, and go on with what it read.
 _CONTINUING = ("plan", "review", "preflight")
@@ -32,7 +32,7 @@ class ActionModule(Action):
 
     def work(self, task_vars: dict[str, Any]) -> Result:
         work, resuming = str(self._task.args["work"]), bool(self._task.args.get("resume"))
-        reader = VariableReader(self._task, self._templar, task_vars)
+        reader = VariableReader(self._task, self._templar, task_vars, with_secrets=work != "validate")
         reports = work in ("begin", "verify") and not self._task.check_mode
         inputs = None
         try:
@@ -41,6 +41,8 @@ class ActionModule(Action):
             else:
                 inputs = reader.inputs()
                 run_state.enter(inputs.declared, afresh=work == "begin")
+            if work == "validate":
+                return validate.validate(inputs)
             if work == "prepare":
                 run_state.INPUTS.put(inputs)
                 return server_plan.prepare(inputs, list(task_vars["ansible_play_batch"]))

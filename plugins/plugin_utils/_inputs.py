@@ -36,6 +36,13 @@ OPTIONS = Record(
         if name not in ("test_subject", "history_since")
     ),
 )
+_MAY_HOLD_SECRETS = (
+    "nats_secret",
+    "nats_secret_previous",
+    "nats_credentials",
+    "nats_server_settings",
+    "nats_server_environment",
+)
 _STRUCTURED = ("nats_topology", "nats_credentials", "nats_server_settings", "nats_server_environment")
 
 
@@ -158,7 +165,8 @@ def is_plain_name(pattern: str) -> bool:
 class VariableReader:
     """Reads variables for any host as that host's own task would see them, play variables included."""
 
-    def __init__(self, task: Any, templar: Any, task_vars: Mapping[str, Any]) -> None:
+    def __init__(self, task: Any, templar: Any, task_vars: Mapping[str, Any], with_secrets: bool = True) -> None:
+        self._left_out = () if with_secrets else _MAY_HOLD_SECRETS
         self._task, self._templar, self._vars = task, templar, task_vars
         self._manager = task.get_variable_manager()
         self._inventory = self._manager._inventory
@@ -260,7 +268,8 @@ class VariableReader:
         def template(text: Any) -> Any:
             return self._templar.copy_with_new_env(available_variables=variables).template(text)
 
-        values = {name: plain(variables[name], name, template) for name in names if name in variables}
+        present = [name for name in names if name in variables and name not in self._left_out]
+        values = {name: plain(variables[name], name, template) for name in present}
         return {name: structured(value, name) if name in _STRUCTURED else value for name, value in values.items()}
 
 

@@ -20,6 +20,7 @@ from ...module_utils._core.grants.rendering import Rendering
 from ...module_utils._core.grants.retained import retained_links
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
 from ...module_utils._core.nats.versions import OLDEST_SUPPORTED
+from ...module_utils._core.planning.offline import check_replicas
 from ...module_utils._core.planning.topology_planner import TopologyPlanner
 from ...module_utils._core.targets import record
 from ...module_utils._core.targets.whole_config import WholeConfigs
@@ -199,12 +200,7 @@ def _check_sites(inputs: Inputs, inspections: Mapping[str, Inspection], problems
                     f"this server was deployed as the member {deployed_as}, and would now be {site.name}. Its copies "
                     f"would take it for a new origin. Set nats_site_name: {deployed_as} for this host.",
                 )
-    for stream in topology.streams.values():
-        site, replicas = topology.sites[stream.address.site], stream.config.get("num_replicas", 1)
-        if 0 < len(site.hosts) < replicas and not inputs.is_spliced(site) and not stream.absent:
-            problems.add(
-                f"{stream.path}.num_replicas", f"site {site.name} has too few hosts. Use at most {len(site.hosts)}."
-            )
+    check_replicas(topology, [site for site in topology.sites.values() if not inputs.is_spliced(site)], problems)
 
 
 def _orders(

@@ -12,12 +12,10 @@ from ..conf import startup
 from ..conf.aliases import DEFAULT_SYSTEM_ACCOUNT, Block, account_nodes, is_enabled, listed
 from ..conf.nodes import Document, Entry, Node
 from ..nats import subjects, versions
-from ..nats.versions import Version
+from ..nats.versions import NEWEST_RELEASE, Version
 from .findings import Finding, finding
 from .outline import GLOBAL_ACCOUNT, Flag, LeafLogin, Outline, Remote
 
-# What is assumed where no target version is given.
-NEWEST_RELEASE = Version(2, 15, 1)
 # Each flag, and the first version that heeds it.
 KNOWN_FLAGS = {
     versions.ACK_FC_FLAG: versions.FEATURE_FLAGS,

@@ -29,6 +29,8 @@ class Version(NamedTuple):
 
 
 OLDEST_SUPPORTED = Version(2, 10)
+# What is assumed where no version is given.
+NEWEST_RELEASE = Version(2, 15, 1)
 # Before this, KICK finds no leaf connection, so only a restart makes a leaf log in again.
 KICKS_LEAVES = Version(2, 10, 17)
 # One account may import the same service subject from several accounts.

@@ -1,0 +1,40 @@
+"""What can be said against a topology's streams and consumers without asking a server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..base.errors import Problems
+from ..jetstream.snapshot import AccountSnapshot
+from ..nats.versions import NEWEST_RELEASE
+from ..topology.model import Site, Topology
+from ..topology.objects import Place, Stream
+from .plan import Plan
+from .topology_planner import TopologyPlanner
+
+
+def check_replicas(topology: Topology, sites: Iterable[Site], problems: Problems) -> None:
+    """`sites` are those whose `hosts` are all of their servers."""
+    sizes = {site.name: len(site.hosts) for site in sites if site.hosts}
+    for stream in topology.streams.values():
+        site = stream.address.site
+        if site in sizes and sizes[site] < stream.config.get("num_replicas", 1) and not stream.absent:
+            problems.add(f"{stream.path}.num_replicas", f"site {site} has too few hosts. Use at most {sizes[site]}.")
+
+
+def plan_for_empty_servers(topology: Topology) -> Plan:
+    """Each site is taken to be a cluster that runs its declared version, or else the newest release."""
+    empty = {
+        Place(site.name, account): AccountSnapshot(site.version or NEWEST_RELEASE, clustered=True, domain=site.domain)
+        for site in topology.sites.values()
+        if not site.retired
+        for account in site.accounts
+    }
+    streams = {address: _as_first_created(stream) for address, stream in topology.streams.items()}
+    return TopologyPlanner(replace(topology, streams=streams), empty, topology.sites).plan
+
+
+def _as_first_created(stream: Stream) -> Stream:
+    """Someone else has created an unmanaged stream, and a stream is sealed only later."""
+    return replace(stream, managed=True, config={key: one for key, one in stream.config.items() if key != "sealed"})

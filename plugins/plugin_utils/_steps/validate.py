@@ -1,0 +1,26 @@
+"""The validate playbook's work: every check that takes no server and no secret."""
+
+from __future__ import annotations
+
+from ...module_utils._ansible.results import Result
+from ...module_utils._core.grants.rendering import Rendering
+from ...module_utils._core.planning.offline import check_replicas, plan_for_empty_servers
+from .._inputs import Inputs
+
+
+def validate(inputs: Inputs) -> Result:
+    topology = inputs.topology
+    sites = topology.sites.values()
+    # Rendering checks each link against the declared versions.
+    Rendering(topology)
+    plan = plan_for_empty_servers(topology)
+    check_replicas(topology, [site for site in sites if not inputs.is_spliced(site)], plan.problems)
+    plan.problems.raise_any()
+    unversioned = sorted({site.path for site in sites if not site.version})
+    warnings = [f"{path} has no version, so nothing is checked against one." for path in unversioned]
+    counts = {"sites": sites, "streams and buckets": topology.streams, "links": topology.present_links}
+    listed = ", ".join(f"{kind}: {len(found)}" for kind, found in counts.items())
+    return {
+        "lines": [f"The topology is valid ({listed})."],
+        "warnings": [*inputs.unknown_patterns.values(), *topology.warnings, *plan.warnings, *warnings],
+    }

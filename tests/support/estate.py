@@ -6,6 +6,7 @@ import hmac
 import json
 import os
 import signal
+import socket
 import subprocess
 
 import yaml
@@ -23,6 +24,11 @@ def derived_password(purpose, secret=SECRET):
     """The documented derivation, written again so that a change to the collection's fails the tests."""
     key = hmac.new(b"leafwright.nats/1", secret.encode(), hashlib.sha256).digest()
     return hmac.new(key, purpose.encode() + b"\x01", hashlib.sha256).hexdigest()[:48]
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Estate:
@@ -135,7 +141,9 @@ class Estate:
     def kill(self, host):
         if self.pid(host):
             self.signal(host, signal.SIGKILL)
-            wait_for(lambda: not self.pid(host), f"{host} to end")
+            # A killed process loses its command line before it has closed its sockets.
+            ports = [int(self.hosts[host][f"nats_server_{kind}port"]) for kind in ("", "monitor_")]
+            wait_for(lambda: not self.pid(host) and not any(map(_is_listening, ports)), f"{host} to end")
 
     def take_offline(self, host):
         """End its server, and point its SSH at a port where nothing listens. Returns the variables that it had."""

@@ -125,7 +125,7 @@ def _unfaithful_links(topology: Topology, links: Mapping[str, Found]) -> Iterato
     routes = Routes(topology.sites)
     for link in topology.links:
         found, route = links[link.name], routes.between(link.origin.place, link.copy.place) or ()
-        way = zip((boundary.origin_side for boundary in route), routes.api_prefixes(route, link.wiring.api_prefix)[1:])
+        way = zip((boundary.copy_side for boundary in route), routes.api_prefixes(route, link.wiring.api_prefix)[1:])
         keys = compare.differences(found.source, link.source)
         if tuple(way) != found.way:
             yield Problem(link.path, "it passes through other accounts or prefixes than the route that we would grant.")

@@ -162,7 +162,7 @@ def test_a_run_killed_between_the_reload_and_the_reconnect_is_completed_by_the_n
         "        if 'Reconnect leaves' in task.get_name():\n"
         "            os._exit(9)\n"
     )
-    connection = estate.leaf_ids("hub")
+    connection = wait_for(lambda: estate.leaf_ids("hub"), "the leaf")
     assert estate.deploy(ok=False, env={"ANSIBLE_CALLBACK_PLUGINS": str(plugins)}).code == 9
     assert "O-down" in estate.config("hub").read_text()
     assert estate.leaf_ids("hub") == connection

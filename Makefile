@@ -18,8 +18,8 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 find-python = $(or $(shell for p in python$(1) $(HOME)/.pyenv/versions/$(1).*/bin/python; do \
 	$$p -c '' 2>/dev/null && echo $$p && break; done),$(error make compat needs python$(1) on the PATH or in pyenv))
 
-.PHONY: setup servers demo check test lint lint-python lint-ansible lint-docs pytest molecule matrix bench generate dist \
-	sanity compat compat-oldest compat-newest
+.PHONY: setup servers demo check test lint lint-python lint-ansible lint-docs pytest molecule matrix plans bench generate \
+	dist sanity compat compat-oldest compat-newest
 .NOTPARALLEL:
 
 setup: .venv/installed | $(LINK)
@@ -74,6 +74,10 @@ matrix: servers
 	$(BIN)/pytest -n $(WORKERS) -m matrix
 	$(BIN)/molecule test -s cluster
 	@if $(BIN)/python -m tools.sshd check; then $(BIN)/molecule test -s fleet; fi
+
+# Every deploy of the tests is planned first, held to its plan, and compared with it.
+plans: servers
+	TEST_PLANS_FIRST=1 $(BIN)/pytest -n $(WORKERS) -m '' tests/integration
 
 bench: servers
 	$(BIN)/python -m benchmarks

@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
@@ -33,8 +34,8 @@ def topology(links: int) -> dict[str, Any]:
 def configs(declared: dict[str, Any]) -> list[str]:
     compiled = compile_topology(declared)
     hosts = {name: Host(name, "127.0.0.1") for name in compiled.sites}
-    writer = WholeConfigs(Rendering(compiled), hosts, Logins(compiled, "secret", None, ()), str)
-    return [writer.text(site, hosts[name], {}, []) for name, site in compiled.sites.items()]
+    writer = WholeConfigs(Rendering(compiled), HostFacts(hosts, Logins(compiled, "secret", None, ()), str, {}))
+    return [writer.config(site, hosts[name], {}, []).text for name, site in compiled.sites.items()]
 
 
 def main() -> None:

@@ -6,6 +6,4 @@
     - name: Clean up
       ansible.builtin.import_role:
         name: leafwright.nats.nats_estate
-      vars:
-        nats_estate_work: cleanup
-        nats_estate_title: List orphans, and delete them on request
+        tasks_from: cleanup

@@ -1,6 +1,4 @@
 ---
-# The roles check their variables themselves. Ansible's own check would also evaluate them for localhost and for
-# hosts of no site, which may lack what they refer to.
 - name: Deploy the NATS topology
   hosts: "{{ nats_hosts | default('all:localhost') }}"
   gather_facts: false
@@ -8,34 +6,37 @@
     - name: Read the topology
       leafwright.nats.estate:
         work: begin
+        of: deploy
       run_once: true # noqa: run-once[task]
-      register: nats_deploy_start
+      register: nats_estate_result
+      tags: [always]
 
-    - name: Install nats-server
+    # The check of an approved plan and the installation come first, where they apply.
+    - name: Prepare the servers
       ansible.builtin.include_role:
-        name: leafwright.nats.nats_install
-      vars:
-        nats_install_skip_unreachable: true
-      when: inventory_hostname in nats_deploy_start.installs
+        name: leafwright.nats.nats_estate
+        tasks_from: "{{ nats_estate_result.next }}"
+      tags: [always]
 
-    - name: Configure the servers
-      ansible.builtin.import_role:
-        name: leafwright.nats.nats_server
-        rolespec_validate: false
-
-    # Without its closing check: an offline edge is for the verification to report.
     - name: Build streams and links
       ansible.builtin.import_role:
-        name: leafwright.nats.nats_jetstream
-        tasks_from: apply
+        name: leafwright.nats.nats_estate
+        tasks_from: jetstream
 
-    - name: Withdraw the grants of removed links, and restore those of absent members
-      ansible.builtin.include_role:
-        name: leafwright.nats.nats_server
-        rolespec_validate: false
-      when: nats_estate_result.again
+    - name: Sum up the changes
+      leafwright.nats.estate:
+        work: report
+      run_once: true # noqa: run-once[task]
+      register: nats_estate_result
+      tags: [nats_server, nats_jetstream]
+
+    - name: Show the changes
+      ansible.builtin.import_role:
+        name: leafwright.nats.nats_estate
+        tasks_from: show
+      tags: [nats_server, nats_jetstream]
 
     - name: Prove that messages move
       ansible.builtin.import_role:
-        name: leafwright.nats.nats_verify
-        rolespec_validate: false
+        name: leafwright.nats.nats_estate
+        tasks_from: verify

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.client import Client
 from tests.support.direct import DirectEstate
-from tests.support.estate import Estate
+from tests.support.estate import PLANS_FIRST, Estate
 from tests.support.server import Server
 
 
@@ -48,3 +48,9 @@ def direct(tmp_path):
     inventory = DirectEstate(tmp_path)
     yield inventory
     inventory.close()
+
+
+def pytest_collection_modifyitems(items):
+    """Only the tests with an estate have deploys to plan."""
+    if PLANS_FIRST:
+        items[:] = [item for item in items if "estate" in item.fixturenames]

@@ -24,14 +24,11 @@ from ..module_utils._core.base import codec
 from ..module_utils._core.base.errors import Failure, listing
 from ..module_utils._core.base.units import SECOND
 from ..module_utils._core.deploy.messages import CLASSES, Applied, Inspection, Proposal
-from ..plugin_utils import _planned_configs
 from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
+from ..plugin_utils._ledger import LEDGER
 from ..plugin_utils._relay import HOST_BATCH, HOST_BATCH_RESULTS, HostBatch
-from ..plugin_utils._steps.server_review import APPROVED_CHANGE, ApprovedChange
-
-# Each plan that is overtaken means that another run got through, so this many runs may meet at one host.
-_MOST_PLANS = 10
+from ..plugin_utils._steps.server_rollout import APPROVED_CHANGE, ApprovedChange
 
 
 class ActionModule(Action):
@@ -41,57 +38,44 @@ class ActionModule(Action):
         self._vars = task_vars
         self._name, step = str(self._task.args.get("host") or task_vars["inventory_hostname"]), self._task.args["step"]
         if step == "relay":
-            HOST_BATCH_RESULTS.of(self._name).put(self._run_batch(HOST_BATCH.of(self._name).require()))
+            if batch := HOST_BATCH.of(self._name).get():
+                HOST_BATCH.of(self._name).drop()
+                HOST_BATCH_RESULTS.of(self._name).put(self._run_batch(batch))
             return {}
-        if step == "conclude":
-            return _conclude()
-        if step == "advise":
-            return {"warnings": _planned_configs.stored_twice(run_state.INPUTS.require().topology)}
         if self._name not in run_state.HOSTS_AT_WORK.require():
-            return {"skipped": True, "msg": "There is nothing to do on this host."}
-        self._order = run_state.HOST_REQUEST.of(self._name).require()
+            return {}
+        self._request = run_state.HOST_REQUEST.of(self._name).require()
         if step in ("inspect", "stage"):
             outcome = self._ask(str(step))
-            run_state.OUTCOME.of(self._name).put(outcome)
-            if isinstance(outcome, Inspection):
-                run_state.FILES_DIGEST.of(self._name).put(outcome.files_digest)
+            run_state.OUTCOME.of(self._name).put(self._noted(outcome) if isinstance(outcome, Inspection) else outcome)
             return {}
         approved = APPROVED_CHANGE.of(self._name).require()
+        if step not in approved.steps or (step in ("restart", "roll") and run_state.OVERTAKEN_HOST.get()):
+            return {}
         if step == "reconnect":
             return self._reconnect(approved)
-        turn = "reload" if approved.proposal.action != "restart" else "roll" if approved.cluster else "restart"
-        if step != turn:
-            return {"skipped": True, "msg": f"This host's turn is the {turn}."}
-        if step != "reload" and (other := run_state.OVERTAKEN_HOST.get()):
-            return {"skipped": True, "msg": f"Restarts wait for the next plan, since {other} lacks its grants."}
-        proposal = (
-            approved.proposal
-            if self._task.check_mode
-            else self._roll(approved)
-            if step == "roll"
-            else self._apply(approved)
-        )
-        if proposal is None:
+        if self._task.check_mode:
+            return _result(approved.proposal)
+        done = self._roll(approved) if step == "roll" else self._apply(approved)
+        if done is None:
             run_state.OVERTAKEN_HOST.put(self._name)
             APPROVED_CHANGE.of(self._name).put(replace(approved, proposal=Proposal("none")))
-            return {"skipped": True, "msg": "The config has changed since it was inspected, so it is planned again."}
-        if step == "reload" and proposal.action == "restart":
-            return {}
-        diffs = [
-            {"before_header": path, "after_header": path, "before": old, "after": new}
-            for path, old, new in proposal.diffs
-        ]
-        return {
-            "changed": proposal.action != "none",
-            "action": proposal.action,
-            "reasons": list(proposal.reasons),
-            "diff": diffs,
-        }
+            return {"msg": "The config has changed since it was inspected, so it is planned again."}
+        is_put_off = step == "reload" and done.action == "restart"
+        APPROVED_CHANGE.of(self._name).put(replace(approved, proposal=done, is_done=not is_put_off))
+        return {} if is_put_off else _result(done)
+
+    def _noted(self, inspection: Inspection) -> Inspection | JobFailure:
+        last_seen = run_state.FILES_DIGEST.of(self._name)
+        if last_seen.get() not in (None, inspection.files_digest) and LEDGER.require().approved:
+            return JobFailure("its config has changed since the approved plan was checked. Make a new plan.")
+        last_seen.put(inspection.files_digest)
+        return inspection
 
     def _ask(self, step: str) -> Any:
-        module = "estate_host" if self._order.additions is None else "estate_splice"
-        order = replace(self._order, files_digest=run_state.FILES_DIGEST.of(self._name).get() or "")
-        answer = self.on_host(module, self._vars, step=step, order=codec.dumps(order))
+        module = "estate_host" if self._request.additions is None else "estate_splice"
+        request = replace(self._request, files_digest=run_state.FILES_DIGEST.of(self._name).get() or "")
+        answer = self.on_host(module, self._vars, step=step, order=codec.dumps(request))
         return answer if isinstance(answer, JobFailure) else codec.loads(answer, CLASSES)
 
     def _do(self, step: str) -> Any:
@@ -110,14 +94,16 @@ class ActionModule(Action):
 
     def _apply(self, approved: ApprovedChange) -> Proposal | None:
         done = self._change("restart" if approved.proposal.action == "restart" else "apply")
-        if done is None:
-            return None
-        if done.action == "restart" and approved.proposal.action != "restart" and not self._order.host.allow_restart:
+        if done and done.action == "restart" and approved.proposal.action != "restart" and not approved.may_restart:
+            way = (
+                "deploy without nats_approved_plan"
+                if self._request.host.allow_restart
+                else "set nats_server_allow_restart"
+            )
             raise Failure(
                 f"{self._name}: {'; '.join(done.reasons)}. Its old config is back. If the change is right, it needs a "
-                "restart: set nats_server_allow_restart to consent."
+                f"restart: {way} to consent."
             )
-        APPROVED_CHANGE.of(self._name).put(replace(approved, proposal=done))
         return done
 
     def _roll(self, approved: ApprovedChange) -> Proposal | None:
@@ -135,7 +121,7 @@ class ActionModule(Action):
         return done
 
     def _faults(self, approved: ApprovedChange) -> str:
-        deadline = time.monotonic() + self._order.host.timeout / SECOND
+        deadline = time.monotonic() + self._request.host.timeout / SECOND
         while True:
             found = self._as_system(approved, Health(approved.cluster, max(deadline - time.monotonic(), 0)))
             if not isinstance(found, JobFailure):
@@ -146,8 +132,6 @@ class ActionModule(Action):
 
     def _reconnect(self, approved: ApprovedChange) -> Result:
         proposal = approved.proposal
-        if not proposal.reconnect or proposal.action == "restart":
-            return {"skipped": True, "msg": "No leaf's permissions changed here."}
         if self._task.check_mode:
             return {"changed": True, "reconnected": [user for _account, user in proposal.reconnect]}
         closed = self._as_system(approved, Reconnect(proposal.server_id, proposal.reconnect))
@@ -186,15 +170,12 @@ class ActionModule(Action):
         return [next(remote if job.place.site == batch.site else results) for job in batch.jobs]
 
 
-def _conclude() -> Result:
-    """Whether the configs have to be planned again, because a host's files changed under the plan."""
-    host = run_state.OVERTAKEN_HOST.get()
-    plans = (run_state.OVERTAKEN_PLANS.get() or 0) + 1 if host else 0
-    run_state.OVERTAKEN_HOST.drop()
-    run_state.OVERTAKEN_PLANS.put(plans)
-    if plans >= _MOST_PLANS:
-        raise Failure(f"{host}: its config changed under {plans} plans in a row. Stop what writes it, and run again.")
-    return {"again": bool(host)}
+def _result(proposal: Proposal) -> Result:
+    diffs = [
+        {"before_header": path, "after_header": path, "before": old, "after": new} for path, old, new in proposal.diffs
+    ]
+    changed = proposal.action != "none"
+    return {"changed": changed, "action": proposal.action, "reasons": list(proposal.reasons), "diff": diffs}
 
 
 def _client_archive() -> str:

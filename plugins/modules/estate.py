@@ -19,9 +19,9 @@ options:
     description: What to do.
     type: str
     required: true
-  resume:
-    description: Go on with work that waited for hosts.
-    type: bool
+  of:
+    description: The playbook that begins, or the step that is concluded.
+    type: str
 """
 
 EXAMPLES = r"""

@@ -108,7 +108,8 @@ from ..module_utils._ansible.results import Result
 from ..module_utils._client.dispatch import Dispatcher
 from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.base.units import SECOND
-from ..module_utils._core.reports import verify_report
+from ..module_utils._core.reports import as_text
+from ..module_utils._core.reports.model import VerifyReport
 from ..module_utils._core.topology.keys import ON_GAP
 from ..module_utils._core.topology.objects import HERE
 from ..module_utils._core.verify.evidence import Thresholds
@@ -122,8 +123,8 @@ def check(module: Any, dispatcher: Dispatcher) -> Result:
     thresholds = Thresholds(wait, given["max_behind"], given["allow_progressing"], ON_GAP.of_option(given, "on_gap"))
     links = progress(dispatcher, given["streams"], origins, thresholds)
     if dead := [link for link in links if not link["ok"]]:
-        raise Failure("\n".join(verify_report.lines({"links": dead})), links=links, ok=False)
-    gaps = verify_report.lines({"links": [link for link in links if link["lost"] or link["doubled"]]})
+        raise Failure("\n".join(as_text.lines(VerifyReport(dead))), links=links, ok=False)
+    gaps = as_text.lines(VerifyReport([link for link in links if link["lost"] or link["doubled"]]))
     return {"links": links, "ok": True, "warnings": [*(text for link in links for text in link["warnings"]), *gaps]}
 
 

@@ -4,12 +4,27 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.results import Result, outcome
 from ..module_utils._client.dispatch import JobFailure
+
+
+class _Refused(AnsibleActionFail):  # type: ignore[misc]
+    """From 2.19, ansible-core prints a failure's message twice. This gives it a short headline for the first time."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__("See below.", result=result)
+        self._whole = result
+        # Older versions read this instead.
+        self.result.update(result)
+        self.result.pop("exception", None)
+
+    @property
+    def result_contribution(self) -> Result:
+        return self._whole
 
 
 class Action(ActionBase):  # type: ignore[misc]
@@ -29,6 +44,10 @@ class Action(ActionBase):  # type: ignore[misc]
             Display().warning(warning)
         if not self._task.diff:
             result.pop("diff", None)
+        if result.get("failed"):
+            # Ansible would quote our task file as the place of the mistake, which is in the user's variables.
+            self._task._ds = None
+            raise _Refused(_said_once(result))
         return {**result, "ansible_facts": self._facts} if self._facts and not self._task.delegate_to else result
 
     def on_host(self, module: str, task_vars: dict[str, Any], **arguments: str) -> str | JobFailure:
@@ -43,3 +62,14 @@ class Action(ActionBase):  # type: ignore[misc]
             detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
             return JobFailure(" ".join([str(result.get("msg")), *detail]))
         return str(result["answer"])
+
+
+def _said_once(result: Result) -> Result:
+    """Several problems are printed as a list, one to a line, and so are left out of the message."""
+    problems = result.pop("problems", ())
+    if len(problems) > 1:
+        lines = str(result["msg"]).splitlines()
+        result.update(
+            msg=f"There are {len(problems)} problems.", problems=[line.removeprefix("- ") for line in lines[1:]]
+        )
+    return {**result, "_ansible_verbose_always": True}

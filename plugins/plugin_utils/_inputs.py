@@ -12,7 +12,8 @@ from ..module_utils._core.base import units
 from ..module_utils._core.base.errors import Failure, Problems, suggest
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.nats.endpoint import Endpoint, Login
-from ..module_utils._core.nats.schema import BOOLEAN, DURATION, JSON, TEXT, Field, Record
+from ..module_utils._core.nats.schema import ANYTHING, BOOLEAN, DURATION, JSON, TEXT, Field, Record
+from ..module_utils._core.targets.choice import is_hand_written
 from ..module_utils._core.topology.host_settings import VARIABLES, Host, read_host
 from ..module_utils._core.topology.keys import THRESHOLDS
 from ..module_utils._core.topology.logins import Logins
@@ -27,6 +28,11 @@ OPTIONS = Record(
     Field("nats_verify_allow_unreachable", BOOLEAN, "Let the play pass although an edge is offline."),
     Field("nats_verify_report", TEXT, "Where to write the JSON report."),
     Field("nats_verify_html", TEXT, "Where to write the HTML report."),
+    Field("nats_plan_file", TEXT, "Where to write the plan as JSON."),
+    Field("nats_plan_markdown", TEXT, "Where to write the plan as Markdown."),
+    Field("nats_approved_plan", ANYTHING, "The plan to hold a deploy to: its file, its digest or its content."),
+    Field("nats_upgrade_allow_errors", BOOLEAN, "Upgrade although the audit finds errors."),
+    Field("nats_upgrade_allow_dead_links", BOOLEAN, "Upgrade although a link is dead."),
     Field("nats_render_dir", TEXT, "Where to write the rendered blocks."),
     Field("nats_adopt_file", TEXT, "Where to write the adopted topology."),
     Field("nats_cleanup_delete", BOOLEAN, "Delete the orphans, instead of only listing them."),
@@ -81,13 +87,13 @@ class Inputs:
         leaves = {fleet: self.declared["sites"][fleet].get("leaf_of") for fleet in self.topology.fleets}
         return {fleet: leaf_of["site"] for fleet, leaf_of in leaves.items() if leaf_of}
 
-    def is_spliced(self, site: Site) -> bool:
-        return any(self.hosts[name].config_mode == "splice" for name in site.hosts)
+    @cached_property
+    def hand_written_sites(self) -> set[str]:
+        return {site.name for site in self.topology.sites.values() if is_hand_written(site, self.hosts)}
 
     @cached_property
     def logins(self) -> Logins:
-        hand_written = {site.name for site in self.topology.sites.values() if site.servers or self.is_spliced(site)}
-        return Logins(self.topology, self.secret, self.credentials, hand_written, self.previous_secret)
+        return Logins(self.topology, self.secret, self.credentials, self.hand_written_sites, self.previous_secret)
 
     @cached_property
     def writable_sites(self) -> set[str]:

@@ -54,8 +54,8 @@ class _HalfRound:
     local: list[Any]
 
 
-HOST_BATCH: Slot[HostBatch] = Slot("errand")
-HOST_BATCH_RESULTS: Slot[list[Any]] = Slot("errand answers")
+HOST_BATCH: Slot[HostBatch] = Slot("host batch")
+HOST_BATCH_RESULTS: Slot[list[Any]] = Slot("host batch results")
 _JOURNAL: Slot[list[_Entry]] = Slot("journal")
 
 

@@ -79,7 +79,7 @@ INPUTS: Slot[Inputs] = Slot("inputs")
 # The hosts that have a part in the server role's next step.
 HOSTS_AT_WORK: Slot[frozenset[str]] = Slot("hosts at work")
 # For each host: what it is asked, its latest answer, and the digest of its files as this run last saw them.
-HOST_REQUEST: Slot[HostRequest] = Slot("order")
+HOST_REQUEST: Slot[HostRequest] = Slot("host request")
 OUTCOME: Slot[Inspection | Proposal | JobFailure] = Slot("outcome")
 FILES_DIGEST: Slot[str] = Slot("files digest")
 # The host at which a roll has stopped.

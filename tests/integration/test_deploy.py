@@ -195,7 +195,7 @@ def test_a_renamed_link_and_a_retired_edge_get_their_true_reasons(estate):
     estate.deploy()
     loaded, connections = estate.monitor("hub")["config_load_time"], estate.leaf_ids("hub")
     estate.topology["links"]["sales"] = estate.topology["links"].pop("up")
-    assert "hub: write (only comments changed)" in estate.deploy().output
+    assert "~ write hub only comments changed" in estate.deploy().changes
     assert "link sales" in estate.config("hub").read_text()
     assert (estate.monitor("hub")["config_load_time"], estate.leaf_ids("hub")) == (loaded, connections)
 

@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
@@ -53,9 +54,9 @@ def grown(rng, version):
 def configs(declared):
     topology = compile_topology(declared)
     rendering, hosts = Rendering(topology), {name: Host(name, "127.0.0.1") for name in topology.sites}
-    writer = WholeConfigs(rendering, hosts, Logins(topology, "secret", None, ()), str)
+    writer = WholeConfigs(rendering, HostFacts(hosts, Logins(topology, "secret", None, ()), str, {}))
     return {
-        name: writer.text(site, hosts[name], rendering.declared_flags(site), [])
+        name: writer.config(site, hosts[name], rendering.declared_flags(site), []).text
         for name, site in topology.sites.items()
     }
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
-from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.additions import Additions
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.splice import splice
 from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file, read_file, stage
+from tests.support.additions import additions_of
 from tests.support.client import LOAD
 from tests.support.handwritten import DELIVER, LINK, REPLIES, hub, leaf, requests, without
 from tests.support.server import check_config
@@ -39,7 +39,7 @@ BETWEEN_ACCOUNTS = {
 
 def apply(main, additions, scratch, version="2.15.1"):
     """Splice, check a staged copy with the real server while the files are still untouched, and then write."""
-    changed = splice(str(main), read_file, None, Additions.from_json(additions), Version.parse(version))
+    changed = splice(str(main), read_file, None, additions_of(additions), Version.parse(version))
     staged = stage(str(main), changed, str(scratch))
     check = check_config(staged, version)
     assert check.returncode == 0, check.stderr

@@ -145,7 +145,7 @@ authorization {{ users: [ {user("main")}, {EDGE_USER} ] }}"""
         return [leaf["id"] for leaf in estate.monitor("hub", "leafz")["leafs"]]
 
     before = connection()
-    assert "edge will reconnect" in estate.deploy().output
+    assert "~ leaf hub edge reconnect" in estate.deploy().changes
     assert connection() not in ([], before)
     by_hand.client("edge", "SHOP").publish("out.x")
     by_hand.client("hub", "main").wait_for_count("ALL", LOAD)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -35,6 +36,14 @@ def environment(directory, **extra):
 class Run:
     code: int
     output: str
+
+    @property
+    def changes(self):
+        """The lines of a plan or a deploy that each tell one change, without their padding."""
+        lines = (
+            json.loads(line.strip(" ,")) for line in self.output.splitlines() if re.match(r' {8}"[-+~!?] \w', line)
+        )
+        return [" ".join(line.split()) for line in lines]
 
     @property
     def changed(self):

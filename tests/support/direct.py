@@ -10,7 +10,8 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compi
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import queries_to_read
-from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.verify_report import link_entry
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import link_entry
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
@@ -42,9 +43,9 @@ class DirectEstate(Estate):
         hosts = {
             name: read_host(name, "127.0.0.1", {**self.host(name), **local}, Problems()) for name in topology.sites
         }
-        configs = WholeConfigs(Rendering(topology), hosts, Logins(topology, SECRET, None, ()), str)
+        configs = WholeConfigs(Rendering(topology), HostFacts(hosts, Logins(topology, SECRET, None, ()), str, {}))
         for name, site in topology.sites.items():
-            text = configs.text(site, hosts[name], {}, [])
+            text = configs.config(site, hosts[name], {}, []).text
             if site.hub:
                 port = hosts[site.hub].leaf_port
                 relay = self.relays.get(name) or self.relays.setdefault(name, Relay(port))

@@ -18,6 +18,8 @@ from tools.loopback import free_port, wait_for
 from tools.servers import NEWEST, binary
 
 SECRET = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
+# `make plans` sets this.
+PLANS_FIRST = bool(os.environ.get("TEST_PLANS_FIRST"))
 
 
 def derived_password(purpose, secret=SECRET):
@@ -89,7 +91,22 @@ class Estate:
         return ansible.playbook(self.directory, "-i", "hosts.yml", playbook, *extras, *arguments, ok=ok, env=env)
 
     def deploy(self, *arguments, **options):
+        if PLANS_FIRST and options.get("ok", True) and "--check" not in arguments:
+            return self.deploy_as_planned(*arguments, **options)
         return self.play("deploy", *arguments, **options)
+
+    def deploy_as_planned(self, *arguments, **options):
+        """Make a plan, hold a deploy to it, and require that both print the same changes."""
+        path = str(self.directory / "plan.json")
+        planned = self.play("plan", *arguments, **options, nats_plan_file=path).changes
+        known = [line for line in planned if not line.startswith("?")]
+        if known == planned:
+            run = self.play("deploy", *arguments, **options, nats_approved_plan=path)
+            assert run.changes == planned, (run.changes, planned)
+        else:
+            run = self.play("deploy", *arguments, **options)
+            assert set(known) <= set(run.changes), (run.changes, planned)
+        return run
 
     @property
     def report(self):

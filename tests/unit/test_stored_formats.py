@@ -4,6 +4,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import ownership
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.ownership import (
     Baseline,
@@ -43,7 +44,7 @@ RECORD = [
 
 def test_derived_names_and_the_record_in_a_config():
     wirings = [link.wiring for link in TOPOLOGY.links]
-    assert list(record.lines_for([TOPOLOGY.sites["s1_example"]], wirings, "")) == RECORD
+    assert list(record.lines_for(Rendering(TOPOLOGY), TOPOLOGY.sites["hub"], "")) == RECORD
     memory = record.GrantRecord()
     memory.read(stamps.record_in("".join(f"# leafwright: {line}\r\n" for line in [*RECORD, "later kinds are skipped"])))
     assert (list(memory.links.values()), memory.members) == (wirings, {"stores": {"s1_example"}})

@@ -58,7 +58,8 @@ def run(spec: JSON, work: Callable[[Any, Dispatcher], Result], **checks: Any) ->
 
 def manage(kind: str) -> None:
     record = RESOURCES[kind]
-    spec = options.argument_spec([*record.fields.values(), *[_RESET] * (kind == "consumer")])
+    extra = [_RESET] if kind == "consumer" else []
+    spec = options.argument_spec([*record.fields.values(), *extra])
     for name in ("name", "stream"):
         spec.get(name, {}).update(required=True)
 

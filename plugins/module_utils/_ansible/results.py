@@ -20,6 +20,11 @@ def outcome(work: Callable[[], Result]) -> Result:
         return {"changed": False, "failed": True, "msg": f"{place}{error.strerror or error}."}
 
 
+def published(name: str, value: Any) -> Result:
+    """The part of a result that puts a value into the run's stats, which AWX hands on as an artifact."""
+    return {"ansible_stats": {"data": {name: value}, "per_host": False, "aggregate": False}}
+
+
 def finish(module: Any, work: Callable[[], Result]) -> None:
     """Do a module's work and exit with its result. Entries of `warnings` become Ansible warnings."""
     result = outcome(work)

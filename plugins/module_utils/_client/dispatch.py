@@ -46,7 +46,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
 
 @dataclass(frozen=True)
 class Job:
-    """`beside` names a site that runs its jobs on a host, where this job has to run at the same time as those."""
+    """One piece of work for one account. Set `beside` to a host-run site to run it together with that site's jobs."""
 
     place: Place
     work: Any
@@ -70,7 +70,7 @@ class JobFailure:
 
 
 class Dispatcher:
-    """The code that drives it must decide from results alone, and take clocks and chance through `once`.
+    """Runs rounds of jobs. Callers are replayed, so they must get the time and random values from `once`.
 
     That lets a subclass stop at a round that needs a host, and later replay the earlier rounds from a journal.
     """
@@ -126,20 +126,23 @@ class Dispatcher:
         for place, opening in list(self._connections.items()):
             if opening.exception() or not opening.result().is_open:
                 del self._connections[place]
-        board = canaries.CanaryTracker(sum(isinstance(job.work, canaries.Canaries) for job in jobs), hold)
-        return list(await asyncio.gather(*(self._do(job, board) for job in jobs)))
+        tracker = canaries.CanaryTracker(sum(isinstance(job.work, canaries.Canaries) for job in jobs), hold)
+        return list(await asyncio.gather(*(self._do(job, tracker) for job in jobs)))
 
-    async def _do(self, job: Job, board: canaries.CanaryTracker) -> Any:
-        plays = isinstance(job.work, canaries.Canaries)
+    async def _do(self, job: Job, tracker: canaries.CanaryTracker) -> Any:
+        is_canary = isinstance(job.work, canaries.Canaries)
         if job.place not in self._connections:
             self._connections[job.place] = asyncio.ensure_future(self._open(job.place))
         try:
             connection = await self._connections[job.place]
         except Failure as failure:
-            board.ready += plays
+            if is_canary:
+                tracker.ready += 1
             return JobFailure.of(failure)
         try:
-            return await HANDLERS[type(job.work)](connection, job.work, *[board] * plays)
+            if is_canary:
+                return await canaries.exchange(connection, job.work, tracker)
+            return await HANDLERS[type(job.work)](connection, job.work)
         except Failure as failure:
             return JobFailure.of(failure)
 

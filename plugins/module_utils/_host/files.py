@@ -62,6 +62,11 @@ def write(path: str, content: bytes, mode: int = 0o600, access: Access | None = 
         remove(scratch)
 
 
+def write_report(path: str, text: str) -> None:
+    """Write a file that holds no secret, at a path that a user gave."""
+    write(os.path.expanduser(path), text.encode(), 0o644)
+
+
 def write_for(user: str, path: str, content: bytes) -> None:
     """The service's group may read it, but not change it. Without root, or without that user, it is ours alone."""
     try:

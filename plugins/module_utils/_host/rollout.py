@@ -120,15 +120,9 @@ class Rollout:
         keeps_time = only_comments and server.varz and not server.varz.get("config_digest")
         for path, content in changed.items():
             status = os.stat(path) if keeps_time else None
-            self._put(path, content)
+            server.write(path, content)
             if status:
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-    def _put(self, path: str, content: bytes) -> None:
-        if self._host.config_mode == "splice":
-            files.write(path, content, access=files.access_of(path))
-        else:
-            files.write_for(self._host.user if self._host.service != "process" else "", path, content)
 
     def _restore_files(self) -> None:
         pending = self._server.pending
@@ -140,7 +134,7 @@ class Rollout:
             elif access := pending.get("access", {}).get(path):
                 files.write(path, text.encode("latin-1"), access=files.Access(*access))
             else:
-                self._put(path, text.encode("latin-1"))
+                self._server.write(path, text.encode("latin-1"))
         self._save({"reconnect": self._earlier_reconnects} if self._earlier_reconnects else {})
 
     def _save(self, pending: dict[str, object]) -> None:

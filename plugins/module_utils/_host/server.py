@@ -20,8 +20,9 @@ from .._core.base.errors import Failure, listing
 from .._core.conf import startup
 from .._core.conf.aliases import is_enabled, lowered
 from .._core.conf.nodes import ConfigError, Document, decode
-from .._core.conf.redact import REDACTED, redact_text, secrets_in
+from .._core.conf.redact import REDACTED, REDACTED_NEW, redact_text, secrets_in
 from .._core.deploy import restart_rules
+from .._core.deploy.config_changes import config_changes
 from .._core.deploy.deployed_logins import deployed_logins
 from .._core.deploy.messages import HostRequest, Inspection, Proposal
 from .._core.nats import versions
@@ -46,10 +47,13 @@ class _AnyVariable(dict[str, str]):
 
 
 class Server:
-    """While a change is under way, `<config>.pending` holds the files from before it and the leaves to reconnect.
+    """A server whose whole config the collection writes.
 
-    A run that was killed therefore leaves all that the next one needs to finish the change.
+    While a change is under way, `<config>.pending` holds the files from before it and the leaves to reconnect. A run
+    that was killed therefore leaves all that the next one needs to finish the change.
     """
+
+    owns_config = True
 
     def __init__(self, order: HostRequest) -> None:
         directory, name = os.path.split(order.host.config_file)
@@ -108,7 +112,7 @@ class Server:
         try:
             document = parse_file(self.path, self.environment, lambda n: replaced[n] if n in replaced else read_file(n))
         except ConfigError:
-            if self.host.config_mode == "splice":
+            if not self.owns_config:
                 raise
             return None
         self.secrets |= secrets_in(document)
@@ -163,9 +167,9 @@ class Server:
         document = self.parse(changed)
         if document is None:
             raise Failure("nats_server_settings holds something that the config format cannot express.")
-        loaded = self.current if self.runs(self.current) else self.previous
-        old, new = loaded.data if loaded else {}, document.data
-        proposal = Proposal("none", (), tuple(self._diff(path, content) for path, content in changed.items()))
+        old, new = self._loaded(), document.data
+        diffs = tuple(self._diff(path, content) for path, content in changed.items())
+        proposal = Proposal("none", diffs=diffs)
         if not self.varz:
             self._refuse_losing_streams(old, new)
             action = "start" if self.host.service != "none" else "write" if changed else "none"
@@ -191,12 +195,17 @@ class Server:
             return replace(proposal, action="reload", reasons=tuple(reasons))
         return replace(proposal, action="write", reasons=("only comments changed",)) if changed else proposal
 
+    def _loaded(self) -> JSON:
+        """The config that a change starts from."""
+        document = self.current if self.runs(self.current) else self.previous
+        return document.data if document else {}
+
     def _stale_leaves(self, varz: JSON, old: JSON, new: JSON) -> list[tuple[str, str]]:
         if not (varz.get("leaf") or {}).get("port"):
             return []
         stale = {*restart_rules.stale_leaves(old, new), *map(tuple, self.pending.get("reconnect", ()))}
         # Someone else may have reloaded what an earlier run wrote. Only a start since then has closed the leaves.
-        can_close = self.order.additions is None or self.order.system
+        can_close = self.owns_config or self.order.system
         if can_close and self.previous and self.pending and not _loaded_after(varz, [self.path], "start"):
             stale.update(restart_rules.stale_leaves(self.previous.data, new))
         return sorted(stale)
@@ -219,10 +228,9 @@ class Server:
     def _reload_causes(self, varz: JSON, old: JSON, document: Document) -> list[str]:
         causes = []
         if old != document.data:
-            causes.append(
-                f"{listing(restart_rules.changed_settings(old, document.data)) or 'the spelling of keys'} changed"
-            )
-        elif not self.runs(self.current) and (self.order.additions is None or "previous" in self.pending):
+            settings = list(restart_rules.changed_settings(old, document.data)) or ["the spelling of keys"]
+            causes += [f"{setting} changed" for setting in settings]
+        elif not self.runs(self.current) and (self.owns_config or "previous" in self.pending):
             causes.append("its files are newer than what it has loaded")
         loaded = self.current if _loaded_after(varz, [self.path]) else self.previous
         if loaded and certificates_in(loaded.root.source.text) != certificates_in(document.root.source.text):
@@ -233,14 +241,18 @@ class Server:
         """The proposal, once the host's own binary has read a staged copy of the whole tree."""
         changed = self.wanted_files()
         proposal = self.propose(changed)
-        if not self.version or proposal.action == "none":
+        if proposal.action == "none":
+            return proposal
+        document = self.parse(changed)
+        changes = config_changes(self._loaded(), document.data if document else {}, self.secrets)
+        proposal = replace(proposal, changes=tuple(changes))
+        if not self.version:
             return proposal
         with tempfile.TemporaryDirectory() as scratch:
             passed, said = self._test(self._staged(changed, scratch))
         if not passed:
             said = self.clean(said.replace(scratch, "")).strip()
             raise Failure(f"nats-server {self.version} refuses the new config, so nothing was written: {said}")
-        document = self.parse(changed)
         for node, cause, fix, certain in startup.mistakes(document, self.version) if document else ():
             if certain:
                 place = f"{node.source.name}:{node.line}"
@@ -249,6 +261,9 @@ class Server:
 
     def clean(self, text: str) -> str:
         return restart_rules.server_error(text, self.secrets)
+
+    def write(self, path: str, content: bytes) -> None:
+        files.write_for(self.host.user if self.host.service != "process" else "", path, content)
 
     def backup_path(self, path: str) -> str:
         """Where to keep a file before it is replaced, without replacing another. Empty if the file is our own."""
@@ -287,7 +302,7 @@ class Server:
         shown_before = set(before.splitlines())
         # Both sides of a changed password look alike once redacted, and the diff would come out empty.
         marked = [
-            shown.replace(REDACTED, "[REDACTED, new]") if line not in lines_before and shown in shown_before else shown
+            shown.replace(REDACTED, REDACTED_NEW) if line not in lines_before and shown in shown_before else shown
             for line, shown in zip(new.splitlines(), after.splitlines())
         ]
         return path, before, "\n".join(marked) + "\n" if len(marked) == len(new.splitlines()) else after

@@ -20,6 +20,8 @@ from .server import Server
 
 
 class SplicedServer(Server):
+    owns_config = False
+
     def wanted_files(self) -> dict[str, bytes]:
         if not self.version:
             raise Failure(f"there is no nats-server at {self.program}. Set nats_server_binary.")
@@ -30,6 +32,9 @@ class SplicedServer(Server):
         if not document or not self.current:
             return proposal
         return replace(proposal, spliced=outlined(document, self.current, self.version, self.host.name))
+
+    def write(self, path: str, content: bytes) -> None:
+        files.write(path, content, access=files.access_of(path))
 
     def backup_path(self, path: str) -> str:
         """`<file>.bak`, unless that may be the owner's. From then on, it is a name that only we use."""

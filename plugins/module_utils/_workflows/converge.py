@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from .._client.dispatch import Dispatcher, JobFailure
 from .._client.read_account import OVERTAKEN
 from .._core.base.errors import Failure, Problems, listing
+from .._core.deploy.plan import PlannedChange, net_changes
 from .._core.grants import version_checks
 from .._core.grants.flags import ServerVersion
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats import versions
+from .._core.planning.described import describe as describe_round
 from .._core.planning.plan import Change, Plan
 from .._core.planning.topology_planner import TopologyPlanner, queries_to_plan
 from .._core.topology.model import Link, Topology
@@ -30,7 +32,9 @@ _MOST_ROUNDS = 12
 
 @dataclass
 class Converged:
+    # Each round's changes to streams and consumers, and what they come to in the user's words.
     changes: list[Change] = field(default_factory=list)
+    described: list[PlannedChange] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     offline: dict[str, str] = field(default_factory=dict)
     # What the run had to leave broken, each with the way on.
@@ -50,16 +54,16 @@ class Earlier:
     has_drained_retired: bool = False
 
 
-def survey_estate(
+def read_accounts(
     topology: Topology, dispatcher: Dispatcher, sites: Collection[str], prune: bool
 ) -> tuple[dict[Place, AccountSnapshot], dict[Place, JobFailure], set[Place]]:
     """The accounts of these sites that answered, those that did not, and those for which there is no login."""
-    looks = queries_to_plan(topology, prune)
-    foreign = {place for place in looks if place.site in sites and place not in dispatcher.endpoints}
-    asked = {place: look for place, look in looks.items() if place.site in sites and place in dispatcher.endpoints}
+    queries = queries_to_plan(topology, prune)
+    without_login = {place for place in queries if place.site in sites and place not in dispatcher.endpoints}
+    asked = {place: query for place, query in queries.items() if place.site in sites and place in dispatcher.endpoints}
     answers = dispatcher.each(asked)
     live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
-    return live, {place: answer for place, answer in answers.items() if place not in live}, foreign
+    return live, {place: answer for place, answer in answers.items() if place not in live}, without_login
 
 
 def converge(
@@ -71,30 +75,36 @@ def converge(
     check_mode: bool,
     earlier: Earlier | None = None,
     drain_timeout: int = Thresholds.timeout,
+    review: Callable[[list[PlannedChange]], None] | None = None,
 ) -> Converged:
+    """`review` sees what the run comes to with each round, before that round is refused or carried out."""
     result, earlier = Converged(), earlier or Earlier()
     if not earlier.has_drained_retired:
         result.warnings += drain_retired(topology, dispatcher, writable, None if check_mode else drain_timeout)
     for number in range(_MOST_ROUNDS):
-        live, troubles, foreign = survey_estate(topology, dispatcher, readable, prune)
+        live, failures, without_login = read_accounts(topology, dispatcher, readable, prune)
         answering = dict(live)
         for place, expected in earlier.forecast.items():
             live[place] = replace(live.get(place, expected), version=expected.version, clustered=expected.clustered)
         result.offline = _tolerated(
-            topology, {p: trouble for p, trouble in troubles.items() if p not in live}, writable
+            topology, {p: failure for p, failure in failures.items() if p not in live}, writable
         )
-        _check_sites(topology, live, foreign)
+        _check_sites(topology, live, without_login)
         unknown = live.keys() - answering.keys()
         standings = find_standings(topology, live, dispatcher)
         # In check mode, nothing is known of the streams of a server that has yet to be started.
         have_run = [ends for ends in earlier.have_run if ends[0].place not in unknown]
         plan_with = partial(
-            TopologyPlanner, topology, live, writable, foreign, prune, standings=standings, have_run=have_run
+            TopologyPlanner, topology, live, writable, without_login, prune, standings=standings, have_run=have_run
         )
         planner = plan_with()
+        described = _described(topology, live, planner, result)
+        if review:
+            review(described)
         planner.plan.problems.raise_any()
         if held := _probe(topology, planner, live, dispatcher, result) if not earlier.forecast else set():
             planner = plan_with(held=held)
+            described = _described(topology, live, planner, result)
         if not number:
             leaving = [link for link in planner.leaving if not _has_retired_end(topology, link)]
             result.warnings += drain(topology, leaving, dispatcher, None if check_mode else drain_timeout)
@@ -103,11 +113,18 @@ def converge(
                 continue
         result.warnings = list(dict.fromkeys([*result.warnings, *planner.plan.warnings]))
         result.unfinished = list(planner.continuity.unfinished.values())
-        is_done = check_mode or (_carried_out(planner.plan, dispatcher) and not planner.plan.again)
+        is_done = check_mode or (_carried_out(planner.plan, dispatcher) and not planner.plan.needs_another_round)
         result.changes += planner.plan.changes
+        result.described = described
         if is_done:
             return result
     raise Failure("the links did not come to rest. Run this again, while no other run changes them.", changed=True)
+
+
+def _described(
+    topology: Topology, live: Mapping[Place, AccountSnapshot], planner: TopologyPlanner, so_far: Converged
+) -> list[PlannedChange]:
+    return net_changes([*so_far.described, *describe_round(topology, live, planner.plan, planner.relinking.recopied)])
 
 
 def _carried_out(plan: Plan, dispatcher: Dispatcher) -> bool:
@@ -137,20 +154,20 @@ def _has_retired_end(topology: Topology, link: Link) -> bool:
     return any(end.site in topology.sites and topology.sites[end.site].retired for end in (link.origin, link.copy))
 
 
-def _tolerated(topology: Topology, troubles: Mapping[Place, JobFailure], writable: Collection[str]) -> dict[str, str]:
-    """Offline edges, with the reason. Any other trouble stops the run before it writes."""
+def _tolerated(topology: Topology, failures: Mapping[Place, JobFailure], writable: Collection[str]) -> dict[str, str]:
+    """Offline edges, with the reason. Any other failure stops the run before it writes."""
     offline, problems = {}, Problems()
-    for place, trouble in troubles.items():
+    for place, failure in failures.items():
         site = topology.sites[place.site]
-        if trouble.offline and site.is_edge:
-            offline[site.name] = trouble.message
+        if failure.offline and site.is_edge:
+            offline[site.name] = failure.message
         elif site.name in writable or site.is_hub:
-            problems.add(site.name if trouble.offline else str(place), trouble.message)
+            problems.add(site.name if failure.offline else str(place), failure.message)
     problems.raise_any()
     return offline
 
 
-def _check_sites(topology: Topology, live: Mapping[Place, AccountSnapshot], foreign: Collection[Place]) -> None:
+def _check_sites(topology: Topology, live: Mapping[Place, AccountSnapshot], without_login: Collection[Place]) -> None:
     """Versions are checked here too, since this also runs without the server role, and against other people's sites."""
     problems, running = Problems(), {place.site: state.version for place, state in live.items()}
     nodes = {
@@ -159,7 +176,7 @@ def _check_sites(topology: Topology, live: Mapping[Place, AccountSnapshot], fore
     version_checks.check(topology, nodes, problems)
     written = [(s.address.place, s.path) for s in topology.streams.values() if s.managed]
     for place, path in written + [(consumer.stream.place, consumer.path) for consumer in topology.consumers]:
-        if place in foreign:
+        if place in without_login:
             problems.add(
                 path, f"there is no login for {place}. Add one to nats_credentials.accounts, or use managed: false."
             )

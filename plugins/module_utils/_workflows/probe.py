@@ -50,7 +50,7 @@ class RouteProber:
         guessed_routes: bool = False,
     ) -> None:
         self._sites, self._live, self._dispatcher, self._guessed = topology.sites, live, dispatcher, guessed_routes
-        self.grants = Grants(topology)
+        self._topology, self.grants = topology, Grants(topology)
         self._servers = {place.site: state for place, state in live.items()}
         self._flags: dict[str, JSON] = {}
         self._stored: dict[Place, SubjectIndex[str]] = {}
@@ -82,7 +82,7 @@ class RouteProber:
 
     def _ask_sites(self, wirings: list[Wiring]) -> set[Place]:
         """Learn each site's flags, and return the leaves that are not connected."""
-        routes = [self.grants.routes.between(wiring.origin.place, wiring.target.place) or () for wiring in wirings]
+        routes = [self._topology.routes.of(wiring) for wiring in wirings]
         leaves = {step.leaf for route in routes for step in route if step.leaf in self._live and not self._guessed}
         ends = {end.site for wiring in wirings for end in (wiring.origin, wiring.target) if end.site in self._servers}
         systems = {self._sites[site].system for site in ends if self._servers[site].version >= versions.FEATURE_FLAGS}
@@ -141,8 +141,8 @@ class RouteProber:
         return question if question and not self._would_be_stored(grant, question.subject, question.reply) else None
 
     def _would_be_stored(self, grant: Grant, *subjects: str) -> bool:
-        route = self.grants.routes.between(grant.wiring.origin.place, grant.wiring.target.place) or ()
-        for place in {end for boundary in route for end in boundary[:2] if end in self._live}:
+        route = self._topology.routes.of(grant.wiring)
+        for place in {end for boundary in route for end in boundary.sides if end in self._live}:
             if place not in self._stored:
                 configs = (info["config"] for info in self._live[place].streams.values())
                 self._stored[place] = SubjectIndex((one, c["name"]) for c in configs for one in c.get("subjects") or ())

@@ -13,7 +13,7 @@ from .._core.jetstream import sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.nats.endpoint import Endpoint
 from .._core.nats.schema import JSON
-from .._core.reports import verify_report
+from .._core.reports.model import link_entry
 from .._core.topology.objects import HERE, Place
 from .._core.verify.discovery import LOCAL, discovered, origin_of
 from .._core.verify.evidence import Thresholds
@@ -68,7 +68,7 @@ def progress(
             judgement = replace(
                 judgement, missing=tuple(one for one in judgement.missing if one.needed), warnings=warnings
             )
-        entry = verify_report.link_entry(link, judgement, passes(judgement.verdict, thresholds))
+        entry = link_entry(link, judgement, passes(judgement.verdict, thresholds))
         del entry["consumer"]
         entries.append({**entry, "from": link.origin.name, "to": link.copy.name, "api_prefix": link.wiring.api_prefix})
     return entries

@@ -55,7 +55,7 @@ class Verification:
         self._busy_leaves: set[str] = set()
 
     def unreachable(self, wiring: Wiring) -> Place | None:
-        route = self._route_prober.grants.routes.between(wiring.origin.place, wiring.target.place) or ()
+        route = self._topology.routes.of(wiring)
         stops = [wiring.origin.place, *(boundary.copy_side for boundary in route)]
         failed = [place for place in stops if place in self.troubles]
         # What cannot be excused is named first.
@@ -122,7 +122,7 @@ class Verification:
         return probe_results[len(wirings) :]
 
     def _leaves_of(self, wiring: Wiring) -> set[str]:
-        route = self._route_prober.grants.routes.between(wiring.origin.place, wiring.target.place) or ()
+        route = self._topology.routes.of(wiring)
         return {boundary.leaf.site for boundary in route if boundary.leaf}
 
     def _ask(self, work: Mapping[Place, Any]) -> dict[Place, Any]:

@@ -43,14 +43,15 @@ def text(adoption: Adoption, remarks: Sequence[str]) -> str:
 
 def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[str, JSON]) -> list[str]:
     """What the topology lacks, and what its user has to add. `variables` are those that each host already has."""
-    lines = ["Left out of the topology. A deploy leaves these as they are:"] * bool(adoption.left_out)
+    lines = ["Left out of the topology. A deploy leaves these as they are:"] if adoption.left_out else []
     lines += [f"- {line}" for line in adoption.left_out]
     for name, link in adoption.topology.get("links", {}).items():
         if "allow" in link:
             lines.append(f"Link {name} can lose messages until both ends run 2.14. Its allow key only records that.")
     lines += ["Before a deploy, supply these logins, from a vault:", "  nats_credentials:", "    accounts:"]
     lines += [f"      {_quoted(place)}: {{user: ..., password: ...}}" for place in adoption.logins]
-    lines += ["    leaves:"] * bool(adoption.leaf_users)
+    if adoption.leaf_users:
+        lines.append("    leaves:")
     for leaf, user in adoption.leaf_users.items():
         lines.append(f"      {_quoted(leaf)}: {{{f'user: {_quoted(user)}' if user else ''}}}")
     for config in configs:

@@ -5,24 +5,24 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...module_utils._ansible.changes import summary
-from ...module_utils._ansible.results import Result
+from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher
 from ...module_utils._core.base.errors import Problems
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
 from ...module_utils._core.planning.orphans import Claim, removal, suspects
 from ...module_utils._core.topology.objects import Place
-from ...module_utils._workflows.converge import survey_estate
+from ...module_utils._workflows.converge import read_accounts
 from ...module_utils._workflows.run_plan import carry_out
 from .._inputs import Inputs
 
 
 def cleanup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     topology = inputs.topology
-    live, troubles, _foreign = survey_estate(topology, dispatcher, inputs.readable_sites, prune=True)
+    live, failures, _without_login = read_accounts(topology, dispatcher, inputs.readable_sites, prune=True)
     problems = Problems()
-    for place, trouble in troubles.items():
-        if not trouble.offline or topology.sites[place.site].is_hub:
-            problems.add(str(place), trouble.message)
+    for place, failure in failures.items():
+        if not failure.offline or not topology.sites[place.site].is_edge:
+            problems.add(str(place), failure.message)
     problems.raise_any()
     by_domain = {state.domain: place.site for place, state in live.items() if state.domain}
     wanted = {(link.origin, link.wiring.consumer) for link in topology.present_links}
@@ -51,10 +51,10 @@ def cleanup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         for s in found
     ]
     advice = ["Pass -e nats_cleanup_delete=true to delete the orphans."] if orphans and not deletes else []
-    stats = {"nats_cleanup": {"orphans": [orphan.as_report() for orphan in orphans], "deleted": fate == "deleted"}}
+    stats = {"orphans": [orphan.as_report() for orphan in orphans], "deleted": fate == "deleted"}
     return {
         **summary(plan.changes),
         "lines": lines + advice or ["Every sourcing durable is in use."],
-        "warnings": [f"{place} was not asked: {trouble.message}" for place, trouble in troubles.items()],
-        "ansible_stats": {"data": stats, "per_host": False, "aggregate": False},
+        "warnings": [f"{place} was not asked: {failure.message}" for place, failure in failures.items()],
+        **published("nats_cleanup", stats),
     }

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
+
 from ...module_utils._ansible.changes import summary
 from ...module_utils._ansible.results import Result
 from ...module_utils._client.dispatch import Dispatcher
-from ...module_utils._core.base.errors import Failure, listing
-from ...module_utils._workflows.converge import Earlier, converge
+from ...module_utils._core.base.errors import Failure, Problems, listing
+from ...module_utils._core.deploy import approval
+from ...module_utils._core.deploy.plan import PlannedChange
+from ...module_utils._core.reports.plan_lines import change_lines
+from ...module_utils._core.topology.objects import Place
+from ...module_utils._workflows.converge import Converged, Earlier, converge
 from .. import _run_state as run_state
 from .._inputs import Inputs
+from .._ledger import JETSTREAM, Ledger
 from .server_plan import PLANNED
 
 
-def apply(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
-    planned = PLANNED.get()
+def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
+    planned, topology = PLANNED.get(), inputs.topology
     if inputs.unknown_patterns and not inputs.writable_sites:
         raise Failure("\n".join(inputs.unknown_patterns.values()))
     unseen = set(planned.offline) if planned else set()
@@ -21,25 +28,62 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     forecast = planned.forecast if planned and check_mode else {}
     earlier = Earlier(forecast, planned.have_run if planned else (), has_drained_retired=bool(planned))
     writable, readable = inputs.writable_sites - unseen, inputs.readable_sites - unseen
-    done = converge(inputs.topology, dispatcher, writable, readable, prune, check_mode, earlier, inputs.verify_timeout)
+    proposed: list[PlannedChange] = []
+
+    def review(changes: list[PlannedChange]) -> None:
+        proposed[:] = changes
+        _hold_to_approval(changes, ledger)
+
+    try:
+        done = converge(
+            topology, dispatcher, writable, readable, prune, check_mode, earlier, inputs.verify_timeout, review
+        )
+    except Failure as failure:
+        if not ledger.is_planning:
+            raise
+        ledger.note_failure(failure)
+        ledger.is_complete = bool(proposed)
+        done = Converged(described=proposed)
+    unread = sorted(place for place in forecast if planned and place in planned.unread)
+    ledger.note(JETSTREAM, _as_far_as_known(done.described, unread))
+    ledger.fleets = topology.fleets
     run_state.HAS_UNAPPLIED_CHANGES.put(check_mode and bool(done.changes or forecast))
+
+    failures = list(done.unfinished)
+    if done.offline and not inputs.options.get("nats_verify_allow_unreachable"):
+        sites = f"site{'s' if len(done.offline) > 1 else ''} {listing(done.offline)}"
+        failures.append(f"Offline: {sites}. Set nats_verify_allow_unreachable to accept that.")
     offline = [f"{site} is offline, and its links stay as they are: {reason}" for site, reason in done.offline.items()]
+    warnings = [*inputs.unknown_patterns.values(), *topology.warnings, *done.warnings, *offline]
+    if ledger.playbook:
+        # The verification that follows decides whether a deploy fails.
+        warnings += done.unfinished
+    else:
+        ledger.failure = "\n".join(failures)
+
     # A hub that was down could not tell the server role of the members that only its streams remember.
     known = planned.fleet_members if planned else {}
-    has_found_members = any(set(members) - known.get(fleet, set()) for fleet, members in inputs.topology.fleets.items())
-    result = {
-        **summary(done.changes),
-        "warnings": [
-            *inputs.unknown_patterns.values(),
-            *inputs.topology.warnings,
-            *done.warnings,
-            *offline,
-            *done.unfinished,
-        ],
-        "again": bool(planned and (planned.grants_to_withdraw or has_found_members) and not check_mode),
-    }
-    if done.offline and not inputs.options.get("nats_verify_allow_unreachable"):
-        result["verdict"] = f"Offline: {listing(done.offline)}. Set nats_verify_allow_unreachable to accept that."
-    if done.unfinished:
-        result["verdict"] = "\n".join([*done.unfinished, result.get("verdict", "")]).strip()
-    return result
+    has_found_members = any(set(members) - known.get(fleet, set()) for fleet, members in topology.fleets.items())
+    regrants = ledger.playbook and planned and (planned.grants_to_withdraw or has_found_members) and not check_mode
+    shown = summary(done.changes) if not ledger.is_planning or ledger.shows_diffs else {}
+    return {**shown, "warnings": warnings, "next": "servers" if regrants else ledger.end_of_role}
+
+
+def _hold_to_approval(changes: list[PlannedChange], ledger: Ledger) -> None:
+    """The streams may have changed since the plan was checked, or could not be read then."""
+    if ledger.approved:
+        problems = Problems()
+        beyond = approval.not_among((change for change in changes if change.action != "mark"), ledger.approved)
+        for line in change_lines(beyond, ledger.fleets):
+            problems.add("nats_approved_plan", f"this is not in the plan, so make a new one: {line}")
+        problems.raise_any()
+
+
+def _as_far_as_known(changes: list[PlannedChange], unread: Collection[Place]) -> Iterator[PlannedChange]:
+    """Check mode takes an account that cannot be read for an empty one, which is known to be wrong for these."""
+    prefixes = tuple(f"{place}/" for place in unread)
+    for change in changes:
+        if not any(address.startswith(prefixes) for address in (change.address, change.origin, change.copy)):
+            yield change
+    for place in unread:
+        yield PlannedChange("unknown", "account", str(place))

@@ -11,15 +11,15 @@ from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.audit.findings import Finding, in_order
 from ...module_utils._core.audit.report import Running, estate_findings, lines
 from ...module_utils._core.base.errors import Problems
+from ...module_utils._core.deploy.planned_configs import outlines
 from ...module_utils._core.jetstream import ownership, sources
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
 from ...module_utils._core.nats.versions import LEAF_NEEDS_LOGIN, OLDEST_SUPPORTED, Version
 from ...module_utils._core.topology.objects import Place
-from ...module_utils._workflows.converge import survey_estate
-from .. import _planned_configs
+from ...module_utils._workflows.converge import read_accounts
 from .. import _run_state as run_state
 from .._inputs import Inputs
-from .server_plan import PLANNED
+from .server_plan import PLANNED, staged_configs
 
 
 def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
@@ -29,8 +29,8 @@ def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
         if isinstance(outcome := run_state.OUTCOME.of(name).get(), JobFailure):
             problems.add(name, outcome.message)
     problems.raise_any()
-    topology, configs = inputs.topology, _planned_configs.outlines(without_fallback=True)
-    live, _troubles, _foreign = survey_estate(
+    topology, configs = inputs.topology, outlines(staged_configs(), without_fallback=True)
+    live, _failures, _without_login = read_accounts(
         topology, dispatcher, inputs.readable_sites - planned.offline.keys(), False
     )
     declared = {(link.copy.place, link.copy.name, sources.fingerprint(link.source)) for link in topology.links}
@@ -42,8 +42,15 @@ def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
     running = {host: state.version for host, site in site_of.items() for state in by_site[site].values()}
     findings = in_order(_as_caused_by_the_upgrade(found, running) for found in findings)
     errors = sum(found.severity == "error" for found in findings)
-    result = {"lines": lines(findings)}
-    return {**result, "verdict": f"The preflight's errors above ({errors}) stop the upgrade."} if errors else result
+    failure = f"The preflight's errors above ({errors}) stop the upgrade." if errors else ""
+    return stopping({"lines": lines(findings), "failure": failure}, inputs, "nats_upgrade_allow_errors")
+
+
+def stopping(result: Result, inputs: Inputs, consent: str) -> Result:
+    """A check that fails stops the upgrade, unless this variable is set."""
+    if not result.get("failure") or inputs.options.get(consent):
+        return {**result, "failure": ""}
+    return {**result, "failure": f"{result['failure']} Nothing has changed. Set {consent} to go on regardless."}
 
 
 def _as_caused_by_the_upgrade(found: Finding, running: Mapping[str, Version]) -> Finding:

@@ -14,7 +14,7 @@ def validate(inputs: Inputs) -> Result:
     # Rendering checks each link against the declared versions.
     Rendering(topology)
     plan = plan_for_empty_servers(topology)
-    check_replicas(topology, [site for site in sites if not inputs.is_spliced(site)], plan.problems)
+    check_replicas(topology, inputs.hand_written_sites, plan.problems)
     plan.problems.raise_any()
     unversioned = sorted({site.path for site in sites if not site.version})
     warnings = [f"{path} has no version, so nothing is checked against one." for path in unversioned]

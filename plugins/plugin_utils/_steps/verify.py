@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
-from ...module_utils._ansible.results import Result
+from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
-from ...module_utils._core.base.errors import listing
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.planning.topology_planner import queries_to_read
-from ...module_utils._core.reports import verify_report as reports
-from ...module_utils._core.reports.as_html import html_report
+from ...module_utils._core.reports import as_text
+from ...module_utils._core.reports.model import VerifyReport, link_entry, reader_entry, skipped_entry
 from ...module_utils._core.topology.keys import THRESHOLDS
 from ...module_utils._core.topology.model import Link, Topology, Wiring
 from ...module_utils._core.topology.objects import Place
@@ -22,6 +20,7 @@ from ...module_utils._core.verify.verdicts import passes
 from ...module_utils._host import files
 from ...module_utils._workflows.verify import Verification
 from .. import _run_state as run_state
+from .._html_report import html_report
 from .._inputs import Inputs
 from .server_plan import PLANNED
 
@@ -68,72 +67,44 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         sites[name] = {"site": name, "reason": inputs.unknown_patterns[name], "ok": False}
     for place, trouble in verification.troubles.items():
         sites[place.site] = {"site": place.site, "reason": trouble.message, "ok": excused(place)}
-    report: JSON = {
-        "topology": topology.name,
-        "links": [
-            reports.link_entry(
+    report = VerifyReport(
+        topology=topology.name,
+        links=[
+            link_entry(
                 link, judgement, passes(judgement.verdict, limits) or excused(verification.unreachable(link.wiring))
             )
             for (link, limits), judgement in zip(links, judgements)
         ],
-        "readers": [
-            reports.reader_entry(wirings, found, fault, excused(verification.unreachable(wirings[0])))
+        readers=[
+            reader_entry(wirings, found, fault, excused(verification.unreachable(wirings[0])))
             for wirings, found, fault in _readers(verification, readers, probe_results)
         ],
-        "unreachable": [sites[name] for name in sorted(sites)],
-        "skipped": [
-            {
-                "name": link.name,
-                "from": str(link.origin),
-                "to": str(link.copy),
-                "reason": "An end is outside this run.",
-            }
-            for link in topology.present_links
-            if not in_scope(link.wiring)
-        ],
-    }
-    failed = [
-        entry.get("name") or entry.get("site") or f"reader {entry['reader']}"
-        for section in ("links", "readers", "unreachable")
-        for entry in report[section]
-        if not entry["ok"]
-    ]
-    report = {"format": reports.FORMAT, "ok": not failed, **report}
+        unreachable=[sites[name] for name in sorted(sites)],
+        skipped=[skipped_entry(link) for link in topology.present_links if not in_scope(link.wiring)],
+    )
     if not check_mode:
-        write(report, topology, options)
-    result = {
-        "lines": reports.lines(_for_people(report, topology)) or ["There are no links to verify."],
-        "warnings": [
-            f"{e.get('name') or e['reader']}: {text}"
-            for e in report["links"] + report["readers"]
-            for text in e["warnings"]
-        ],
-        "ansible_stats": {"data": {"nats_verify": report}, "per_host": False, "aggregate": False},
+        _write(report, topology, options)
+    return {
+        "lines": as_text.lines(report.for_people(topology.streams.values())) or ["There are no links to verify."],
+        "warnings": [f"{name}: {text}" for name, text in report.warnings],
+        "failure": report.failure,
+        **published("nats_verify", report.as_json()),
     }
-    return {**result, "verdict": f"Verification failed for {listing(dict.fromkeys(failed))}."} if failed else result
 
 
 def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> None:
     """Replace the last run's report, so that a run that ends early never leaves a passing one behind."""
     judgement = Judgement("unreachable", reason, "not_verified")
     links: Collection[Link] = topology.present_links if topology else ()
-    entries = [reports.link_entry(link, judgement, ok=False) for link in links]
-    write({"format": reports.FORMAT, "ok": False, "error": reason, "links": entries}, topology, options)
+    _write(VerifyReport([link_entry(link, judgement, ok=False) for link in links], error=reason), topology, options)
 
 
-def _for_people(report: JSON, topology: Topology | None) -> JSON:
-    return reports.as_declared(report, [one for one in topology.streams.values() if one.bucket] if topology else [])
-
-
-def write(report: JSON, topology: Topology | None, options: Mapping[str, str]) -> None:
+def _write(report: VerifyReport, topology: Topology | None, options: Mapping[str, str]) -> None:
     if "nats_verify_report" in options:
-        files.write(
-            os.path.expanduser(options["nats_verify_report"]), json.dumps(report, indent=2).encode() + b"\n", 0o644
-        )
+        files.write_report(options["nats_verify_report"], json.dumps(report.as_json(), indent=2) + "\n")
     if "nats_verify_html" in options:
-        files.write(
-            os.path.expanduser(options["nats_verify_html"]), html_report(_for_people(report, topology)).encode(), 0o644
-        )
+        page = html_report(report.for_people(topology.streams.values() if topology else ()))
+        files.write_report(options["nats_verify_html"], page)
 
 
 def _readers(

@@ -11,6 +11,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse i
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
@@ -61,10 +62,12 @@ def rendered(declared):
     topology = compile_topology(declared)
     rendering = Rendering(topology)
     hosts = {name: Host(name, name) for site in topology.sites.values() for name in site.hosts}
-    configs = WholeConfigs(rendering, hosts, Logins(topology, "a secret for the tests alone", {}, ()), str)
+    configs = WholeConfigs(
+        rendering, HostFacts(hosts, Logins(topology, "a secret for the tests alone", {}, ()), str, {})
+    )
     return [
         outline_of(
-            parse_text(configs.text(site, hosts[name], rendering.declared_flags(site), []), name),
+            parse_text(configs.config(site, hosts[name], rendering.declared_flags(site), []).text, name),
             Version.parse(declared["sites"][site.name]["version"]),
             name,
         )

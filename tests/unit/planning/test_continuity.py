@@ -177,7 +177,7 @@ def test_a_workqueue_that_is_behind_is_stopped_first_and_then_copied_exactly():
     estate = Running("workqueue")
     behind(estate)
     estate.origin.drop([*range(1, 31), *range(101, 119)])
-    assert estate.planner().plan.again
+    assert estate.planner().plan.needs_another_round
     assert estate.deploy() == [
         ("CONSUMER.PAUSE", {"pause_until": ownership.STOPPED_UNTIL}),
         ("CONSUMER.RESET", {"seq": 1}),
@@ -204,7 +204,7 @@ def test_a_mirror_that_is_ahead_of_its_workqueue_stays_stopped():
     behind(estate)
     assert requests(estate.deploy()) == ["CONSUMER.PAUSE", "CONSUMER.RESET"]
     planner = estate.planner()
-    assert (planner.plan.changes, planner.plan.again) == ([], False)
+    assert (planner.plan.changes, planner.plan.needs_another_round) == ([], False)
     assert "It is stopped" in planner.continuity.unfinished[ORIGIN, COPY]
 
 

@@ -2,9 +2,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.as_html import html_report
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.bundles import bundled, lines_of
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import VerifyReport
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.styles import MARKS
+from ansible_collections.leafwright.nats.plugins.plugin_utils._html_report import html_report
 
 MISSING = {"purpose": "flow_control", "subject": "$JS.FC.A.*.*", "where": "export of A", "symptom": "It stops."}
 
@@ -15,7 +16,7 @@ class Page(HTMLParser):
     def __init__(self, report):
         super().__init__()
         self.tags, self.attributes, self.text, self.shown, self.drawn, self._open = set(), [], "", "", [], []
-        self.feed(html_report(report))
+        self.feed(html_report(VerifyReport.from_json(report)))
         assert not self._open
 
     def handle_starttag(self, tag, attributes):
@@ -79,7 +80,7 @@ def test_failures_and_their_fixes_come_before_the_rest():
 @pytest.mark.parametrize("shape", SHAPES)
 def test_two_failures_stand_out_among_200_links(shape):
     given = many(shape)
-    page, bundles = Page(given), bundled(lines_of(given))
+    page, bundles = Page(given), bundled(lines_of(VerifyReport.from_json(given)))
     assert len(bundles) <= 16
     assert sorted(line.number for bundle in bundles for line in bundle.lines) == list(range(200))
     assert page.drawn.count("\u2715 stalled") == 2
@@ -93,7 +94,7 @@ def test_200_failures_of_one_kind_do_not_bury_another(shape):
     given = many(shape, broken=range(200))
     given["links"].append(link("other", "x/X/X", "y/Y/Y", "never_connected"))
     page = Page(given)
-    assert len(bundled(lines_of(given))) <= 10
+    assert len(bundled(lines_of(VerifyReport.from_json(given)))) <= 10
     assert page.shown.count("Fix:") == 6
     assert "Mend x/X/X." in page.shown
     assert all(one["fix"] in page.text for one in given["links"])

@@ -5,8 +5,8 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run im
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import parse_text
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.splicing import outlined
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
-from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.additions import Additions
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.splice import splice
+from tests.support.additions import additions_of
 
 VERSION = Version(2, 15, 1)
 TEXT = """feature_flags { js_api_reply_v2: true }
@@ -23,7 +23,7 @@ accounts {
 def with_exports(count):
     exports = {"exports": [{"value": {"stream": f"new.{n}"}} for n in range(count)]}
     flags = {"js_ack_fc_v2": False} if count else {}
-    additions = Additions.from_json({"accounts": {"A": exports, "B": exports}, "flags": flags})
+    additions = additions_of({"accounts": {"A": exports, "B": exports}, "flags": flags})
     changed = splice("main", lambda _name: TEXT.encode(), None, additions, VERSION)
     return parse_text(changed["main"].decode() if changed else TEXT, "main")
 

@@ -6,9 +6,9 @@ import pytest
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import ConfigError
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
-from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.additions import Additions
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.splice import splice
 from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
+from tests.support.additions import additions_of
 
 FLAG = "js_ack_fc_v2"
 EXPORT = {"service": "api.orders", "accounts": ["B"]}
@@ -33,7 +33,7 @@ EVERYTHING = {**pair(), **leaf("up.>"), "flags": {FLAG: True}, "record": ["link 
 def spliced(files, additions, version="2.15.1", environment=None):
     """All files after the splice."""
     files = {"main": files.encode()} if isinstance(files, str) else files
-    changed = splice("main", files.__getitem__, environment, Additions.from_json(additions), Version.parse(version))
+    changed = splice("main", files.__getitem__, environment, additions_of(additions), Version.parse(version))
     assert all(content != files[name] for name, content in changed.items())
     return {**files, **changed}
 

@@ -11,7 +11,12 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.history.trac
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import ownership
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountSnapshot
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
-from ansible_collections.leafwright.nats.plugins.module_utils._core.reports import verify_report
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports import as_text
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import (
+    VerifyReport,
+    link_entry,
+    reader_entry,
+)
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.diagnosis import diagnose
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import (
     Evidence,
@@ -108,7 +113,7 @@ def test_the_verdict_and_its_cause(verdict, cause, changes):
     judgement = judge(evidence(**changes), Thresholds())
     assert (judgement.verdict, judgement.cause) == (verdict, cause)
     assert passes(verdict, Thresholds()) is (not cause)
-    (line,) = verify_report.lines({"links": [verify_report.link_entry(LINK, judgement, ok=not cause)]})
+    (line,) = as_text.lines(VerifyReport([link_entry(LINK, judgement, ok=not cause)]))
     assert (f"Fix: {judgement.fix}" in line and bool(judgement.fix)) is bool(cause)
     assert not any(word in judgement.fix for word in ("Recreate", "Delete", "Purge", "consume"))
 
@@ -121,8 +126,8 @@ def test_every_cause_has_a_row():
     ("history", "kind"), [({"lost": 3, "gaps": (Gap(4, 6, False),)}, "gap"), ({"doubled": 3}, "doubled")]
 )
 def test_a_gap_is_on_the_links_line_and_fails_on_request(history, kind):
-    shown = verify_report.link_entry(LINK, judge(evidence(history=history), Thresholds()), ok=True)
-    assert (shown["history"], "3 messages" in verify_report.lines({"links": [shown]})[0]) == (kind, True)
+    shown = link_entry(LINK, judge(evidence(history=history), Thresholds()), ok=True)
+    assert (shown["history"], "3 messages" in as_text.lines(VerifyReport([shown]))[0]) == (kind, True)
     assert "holds all" not in shown["reason"]
     strict = judge(evidence(history=history), Thresholds(on_gap="fail"))
     assert (strict.verdict, strict.cause) == ("incomplete", kind)
@@ -149,7 +154,7 @@ def test_people_see_a_bucket_under_its_own_name():
     declared = {"sites": hub_and_leaves(()), "buckets": {"hub/A/prices": {}}, "streams": {"hub/B/KV_other": {}}}
     buckets = [stream for stream in compile_topology(declared).streams.values() if stream.bucket]
     entry = {"from": "hub/A/KV_prices", "to": "hub/B/KV_other", "reason": "The origin hub/A/KV_prices does not exist."}
-    assert verify_report.as_declared({"links": [entry]}, buckets)["links"] == [
+    assert VerifyReport([entry]).for_people(buckets).links == [
         {"from": "hub/A/prices", "to": "hub/B/KV_other", "reason": "The origin hub/A/prices does not exist."}
     ]
 
@@ -158,9 +163,14 @@ def test_a_reader_that_may_not_inspect_is_told_the_key():
     def line(**settings):
         consumers = {"one/L/O-up/worker": {"readers": "hub/A", **settings}}
         readers = compile_topology({**DECLARED, "consumers": consumers}).readers
-        return verify_report.lines(
-            {"links": [], "readers": [verify_report.reader_entry(readers, [ProbeResult()], "", False)]}
-        )[0]
+        return as_text.lines(VerifyReport(readers=[reader_entry(readers, [ProbeResult()], "", False)]))[0]
 
     assert "readers_may_inspect" in line()
     assert "readers_may_inspect" not in line(readers_may_inspect=True)
+
+
+def test_the_last_line_tells_links_from_sites():
+    links = [{"name": name, "ok": name == "fine"} for name in ("up", "fine", "down", "up")]
+    report = VerifyReport(links, unreachable=[{"site": "one", "ok": False}, {"site": "two", "ok": True}])
+    assert report.failure == "Verification failed for links up, down and for site one."
+    assert (report.ok, VerifyReport(links[1:2]).ok) == (False, True)

@@ -16,7 +16,6 @@ from ..nats.schema import JSON
 from ..planning.topology_planner import TopologyPlanner
 from ..topology.model import Topology
 from ..topology.objects import Address, Place
-from ..topology.routes import Routes
 from . import settings
 from .links import Found, found_links
 from .sites import RunningSites
@@ -122,9 +121,9 @@ def _objections(declared: JSON, sites: RunningSites, links: Mapping[str, Found])
 
 
 def _unfaithful_links(topology: Topology, links: Mapping[str, Found]) -> Iterator[Problem]:
-    routes = Routes(topology.sites)
+    routes = topology.routes
     for link in topology.links:
-        found, route = links[link.name], routes.between(link.origin.place, link.copy.place) or ()
+        found, route = links[link.name], routes.of(link.wiring)
         way = zip((boundary.copy_side for boundary in route), routes.api_prefixes(route, link.wiring.api_prefix)[1:])
         keys = compare.differences(found.source, link.source)
         if tuple(way) != found.way:

@@ -178,7 +178,7 @@ class LinkCheck:
         copy_side, back = self.hop.copy_side, self.hop.back
         direct = [
             subject_table.SOURCE_REPLIES.replace(">", PICKED),
-            narrow_reply(use.scope).replace(">", f"{PICKED}.{PICKED}"),
+            subject_table.narrow_reply(use.scope.api, use.scope.stream).replace(">", f"{PICKED}.{PICKED}"),
         ]
         imported = [subject_table.IMPORTED_REPLIES.replace(">", f"{PICKED}.{PICKED}")]
         if copy_side and copy_side.imported_services.overlapping(use.scope.sample(use.need)):
@@ -206,8 +206,3 @@ class LinkCheck:
         is_durable_across_accounts = use.need is _RESET and not self.hop.connection
         if copy_side and is_durable_across_accounts and copy_side.config.version < versions.DURABLE_ACROSS_ACCOUNTS:
             yield too_old_for_a_durable(rule, copy_side.config, "warning")
-
-
-def narrow_reply(scope: Scope) -> str:
-    second_token = [*scope.api.split("."), "_"][1]
-    return subject_table.SOURCE_REPLIES_V2.format(second_token_of_api_prefix=second_token, stream=scope.stream)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..accounts.model import Rule
 from ..base.errors import listing
 from ..nats import subject_table, subjects, versions
 from ..nats.subject_table import API, NEEDS_OF, SubjectRule
-from .check_inferred_links import narrow_reply
 from .doubles import stored_twice
 from .findings import Finding, finding
 from .gaps import Gap, too_old_for_a_durable, too_old_for_v2
@@ -221,7 +220,7 @@ class _Link:
         if need.purpose == "reply":
             if after_import:
                 return subject_table.IMPORTED_REPLIES, subject_table.IMPORTED_REPLIES.replace(">", f"{PICKED}.{PICKED}")
-            narrow = narrow_reply(replace(scope, api=self.api)).replace(">", f"{PICKED}.{PICKED}")
+            narrow = subject_table.narrow_reply(self.api, scope.stream).replace(">", f"{PICKED}.{PICKED}")
             is_v2 = self.side.config.asks_for_v2_replies
             return subject_table.SOURCE_REPLIES, narrow if is_v2 else subject_table.SOURCE_REPLIES.replace(">", PICKED)
         if need.form == "filtered":

@@ -53,7 +53,7 @@ class Gap:
 
 def v1_only(rule: Rule, need: SubjectRule, origin: Origin, config: Outline, fix: str) -> Finding:
     """`config` holds the entry. Its version stands in for the origin's where that is unknown."""
-    if origin.config.sends_v2 if origin.config else config.version >= versions.V2_BY_DEFAULT:
+    if origin.config.sends_v2 if origin.config else versions.sends_v2(config.version, None):
         severity, when = "error", "The server that holds the consumer sends v2"
     else:
         severity = "warning"

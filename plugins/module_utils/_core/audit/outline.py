@@ -80,8 +80,7 @@ class Outline:
     @property
     def sends_v2(self) -> bool:
         """Whether its consumers use the v2 format for flow control and acknowledgements."""
-        written = self.flag(versions.ACK_FC_FLAG)
-        return self.version >= (versions.FEATURE_FLAGS if written else versions.V2_BY_DEFAULT) and written is not False
+        return versions.sends_v2(self.version, self.flag(versions.ACK_FC_FLAG))
 
     @property
     def asks_for_v2_replies(self) -> bool:

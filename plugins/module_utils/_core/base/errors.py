@@ -17,6 +17,11 @@ class Failure(Exception):
         super().__init__(message)
         self.fields = fields
 
+    @property
+    def problems(self) -> list[str]:
+        """Each mistake with its place, if this failure is a list of them."""
+        return [str(Problem(**problem)) for problem in self.fields.get("problems", ())]
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -47,10 +52,14 @@ class Problems:
     def warnings(self) -> tuple[str, ...]:
         return tuple(map(str, self._warnings))
 
+    @property
+    def errors(self) -> tuple[str, ...]:
+        return tuple(map(str, self._found))
+
     def raise_any(self) -> None:
         if not self._found:
             return
-        lines = [str(problem) for problem in self._found]
+        lines = list(self.errors)
         if len(lines) > 1:
             hidden = [f"and {len(lines) - SHOWN_PROBLEMS} more"] if len(lines) > SHOWN_PROBLEMS else []
             lines = [f"{len(lines)} problems:", *(f"- {line}" for line in lines[:SHOWN_PROBLEMS] + hidden)]

@@ -63,6 +63,15 @@ def size(value: object) -> int:
     return _bounded(int(number), text)
 
 
+def size_text(count: int) -> str:
+    """A size in the largest unit that spells it exactly."""
+    for power in range(5, 0, -1):
+        for base, suffix in ((1024, "iB"), (1000, "")):
+            if count > 0 and count % base**power == 0:
+                return f"{count // base**power}{'KMGTP'[power - 1]}{suffix}"
+    return str(count)
+
+
 def _bounded(number: int, text: str) -> int:
     if number > _LARGEST:
         raise ValueError(f"{text} is more than the server can hold in 64 bits. Use a smaller value.")

@@ -11,6 +11,8 @@ from urllib.parse import quote, quote_plus, unquote
 from .nodes import Document
 
 REDACTED = "[REDACTED]"
+# What stands for the new value of a secret that changes.
+REDACTED_NEW = "[REDACTED, new]"
 # A shorter secret may well be a word or a name too, so it is replaced only where it stands alone.
 DISTINCTIVE_LENGTH = 12
 

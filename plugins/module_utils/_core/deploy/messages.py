@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..conf.emit import Commented
 from ..nats.endpoint import Login
@@ -55,6 +56,20 @@ class Spliced:
 
 
 @dataclass(frozen=True)
+class ConfigChange:
+    """One account, user or grant that a config gains, loses or changes, or the change of its other settings."""
+
+    action: str
+    kind: str
+    account: str
+    name: str
+    # A grant's subject.
+    subject: str
+    # Each value before and after.
+    fields: Mapping[str, tuple[Any, Any]]
+
+
+@dataclass(frozen=True)
 class Proposal:
     """`action` is none, write, start, reload or restart. A diff is a path with its redacted text before and after.
 
@@ -72,6 +87,7 @@ class Proposal:
     shut_out: tuple[tuple[str, str], ...] = ()
     waiting: bool = False
     memory_bytes: int = 0
+    changes: tuple[ConfigChange, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -82,4 +98,16 @@ class Applied:
     files_digest: str = ""
 
 
-CLASSES = (HostRequest, Inspection, Proposal, Applied, Spliced, Host, Login, Additions, Commented, Version)
+CLASSES = (
+    HostRequest,
+    Inspection,
+    Proposal,
+    ConfigChange,
+    Applied,
+    Spliced,
+    Host,
+    Login,
+    Additions,
+    Commented,
+    Version,
+)

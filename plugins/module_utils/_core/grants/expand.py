@@ -8,7 +8,6 @@ from ..nats import subject_table
 from ..nats.subject_table import LINK_KINDS, NEEDS_OF, SubjectRule
 from ..topology import derived_names
 from ..topology.model import Boundary, Topology, Wiring
-from ..topology.routes import Routes
 
 
 class Grant(NamedTuple):
@@ -40,15 +39,14 @@ class Grant(NamedTuple):
 
 class Grants:
     def __init__(self, topology: Topology) -> None:
-        self._sites = topology.sites
-        self.routes = Routes(topology.sites)
+        self._sites, self._routes = topology.sites, topology.routes
 
     def of(self, wiring: Wiring) -> list[Grant]:
         """In the table's order, and for each subject from the origin's side to the far end."""
-        route = self.routes.between(wiring.origin.place, wiring.target.place)
+        route = self._routes.of(wiring)
         if not route:
             return []
-        prefixes = self.routes.api_prefixes(route, wiring.api_prefix)
+        prefixes = self._routes.api_prefixes(route, wiring.api_prefix)
         # Naming the domain keeps one leaf from seeing the flow control of another's stream of the same name.
         domain = self._sites[wiring.origin.site].domain if any(boundary.leaf for boundary in route) else "*"
         values = {
@@ -76,5 +74,4 @@ def _own_replies(wiring: Wiring) -> str:
         return f"{derived_names.inbox_prefix(wiring.target.place)}.>"
     if not wiring.narrow_reply:
         return subject_table.SOURCE_REPLIES
-    second = [*wiring.api_prefix.split("."), "_"][1]
-    return subject_table.SOURCE_REPLIES_V2.format(second_token_of_api_prefix=second, stream=wiring.origin.name)
+    return subject_table.narrow_reply(wiring.api_prefix, wiring.origin.name)

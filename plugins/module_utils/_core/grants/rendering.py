@@ -10,7 +10,6 @@ from ..base.gc_pause import collector_paused
 from ..nats.schema import JSON
 from ..topology.model import Site, Topology, Wiring
 from ..topology.objects import Place
-from ..topology.routes import Routes
 from . import import_checks, version_checks
 from .compiler import blocks_for
 from .flags import Flags, ServerVersions, declared_nodes
@@ -29,7 +28,8 @@ class Rendering:
     ) -> None:
         self.topology, self.nodes = topology, nodes or declared_nodes(topology)
         kept = list(retained_links)
-        links = sorted([*(link.wiring for link in topology.present_links), *kept], key=lambda w: (w.owner, w[1:3]))
+        links = [*(link.wiring for link in topology.present_links), *kept]
+        links.sort(key=lambda link: (link.owner, link.origin, link.target))
         self.flags = Flags(topology, links, self.nodes)
         narrowed = {link.target.site for link in (recorded or {}).values() if link.narrow_reply}
         narrow = {site: self.flags.narrows_replies(site, site in narrowed) for site in {w.target.site for w in links}}
@@ -46,10 +46,8 @@ class Rendering:
             if site.hub and not site.retired:
                 self.leaves[site.hub].append(site)
         self.links_through: dict[str, list[Wiring]] = defaultdict(list)
-        routes = Routes(topology.sites)
         for link in self.links:
-            route = routes.between(link.origin.place, link.target.place) or ()
-            for name in {end.site for boundary in route for end in boundary[:2]}:
+            for name in topology.routes.sites_on(link):
                 self.links_through[name].append(link)
 
     def site(self, name: str) -> Site:

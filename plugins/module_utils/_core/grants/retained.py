@@ -11,27 +11,25 @@ from ..jetstream import ownership, sources
 from ..jetstream.snapshot import AccountSnapshot
 from ..topology.model import Topology, Wiring
 from ..topology.objects import Place
-from ..topology.routes import Routes
 
 
 def retained_links(
     topology: Topology,
     recorded: Iterable[Wiring],
     live: Mapping[Place, AccountSnapshot],
-    foreign: Collection[Place],
+    without_login: Collection[Place],
     as_if_removed: bool,
 ) -> list[Wiring]:
     """With `as_if_removed`, what this run could remove counts as gone, which is how check mode sees the end state."""
     wanted = {link.wiring.identity for link in topology.present_links}
-    routes = Routes(topology.sites)
     kept = []
     for link in recorded:
         ends = link.origin, link.target
-        if link.identity in wanted or not routes.between(ends[0].place, ends[1].place):
+        if link.identity in wanted or not topology.routes.of(link):
             continue
         if any(topology.sites[end.site].retired for end in ends):
             continue
-        unseen = any(end.place not in live and end.place not in foreign for end in ends)
+        unseen = any(end.place not in live and end.place not in without_login for end in ends)
         if unseen or (not as_if_removed and _is_live(link, live, topology.sites[link.target.site].domain)):
             kept.append(link)
     return kept

@@ -7,7 +7,6 @@ from ..jetstream.rules import check_versions
 from ..nats import versions
 from ..nats.versions import ACK_FC_FLAG, Version
 from ..topology.model import Link, Topology
-from ..topology.routes import Routes
 from . import import_checks
 from .blocks import Blocks
 from .flags import Flags, ServerVersion, ServerVersions, oldest
@@ -30,9 +29,8 @@ def check(topology: Topology, nodes: ServerVersions, problems: Problems, blocks:
         for path, place, first, second in import_checks.shared_services(site, blocks) if blocks else ():
             what = f"{place} imports {first.local} from both {first.account} and {second.account}, which needs {{}}"
             _need(problems, path, what, versions.SHARED_SERVICE_IMPORTS, weakest[site.name], ", or rename an origin")
-    routes = Routes(topology.sites)
     for link in topology.present_links:
-        _check_link(topology, link, routes, weakest, problems)
+        _check_link(topology, link, weakest, problems)
     for stream in topology.streams.values():
         node = weakest[stream.address.site]
         if node and node.version and stream.managed and not stream.absent:
@@ -43,9 +41,7 @@ def check(topology: Topology, nodes: ServerVersions, problems: Problems, blocks:
             check_versions(consumer, node.version, node.name, problems)
 
 
-def _check_link(
-    topology: Topology, link: Link, routes: Routes, weakest: dict[str, ServerVersion | None], problems: Problems
-) -> None:
+def _check_link(topology: Topology, link: Link, weakest: dict[str, ServerVersion | None], problems: Problems) -> None:
     ends = [weakest[link.origin.site], weakest[link.copy.site]]
     older = oldest(filter(None, ends))
     retention = topology.streams[link.origin].retention
@@ -61,9 +57,7 @@ def _check_link(
         return
     what = "a durable" if retention == "limits" else f"{'an' if retention == 'interest' else 'a'} {retention} origin"
     if _need(problems, link.path, what + " needs {} at both ends", versions.SOURCING_DURABLES, older):
-        importers = [
-            step.origin_side.site for step in routes.between(link.origin.place, link.copy.place) or () if not step.leaf
-        ]
+        importers = [step.origin_side.site for step in topology.routes.of(link.wiring) if not step.leaf]
         if link.kind == "durable" and importers:
             node = oldest(filter(None, [*ends, *(weakest[site] for site in importers)]))
             _need(problems, link.path, "a durable across accounts needs {}", versions.DURABLE_ACROSS_ACCOUNTS, node)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 
 from ..topology.model import Topology
 from ..topology.objects import Place
-from ..topology.routes import Routes
 from . import ownership
 from .snapshot import AccountSnapshot
 
@@ -16,8 +15,7 @@ def known_members(
     topology: Topology, hubs: Mapping[str, str], live: Mapping[Place, AccountSnapshot]
 ) -> dict[str, set[str]]:
     """`hubs` names each fleet's hub. Only it and the hubs above it count: another site could make members up."""
-    routes = Routes(topology.sites)
-    trusted = {fleet: routes.ancestry(hub) for fleet, hub in hubs.items()}
+    trusted = {fleet: topology.routes.ancestry(hub) for fleet, hub in hubs.items()}
     members: dict[str, set[str]] = {fleet: set() for fleet in hubs}
     for place, state in live.items():
         for fleet, member in _marked(state, {topology.name, *topology.former_names}):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..nats.schema import JSON
 from ..topology.objects import Address
 
+PREFIX = "leafwright."
 OWNER = "leafwright.topology"
 # On an origin: the other sites and fleets that copy it, so that it is not pruned while one of them is out of reach.
 FEEDS = "leafwright.feeds"

@@ -16,20 +16,19 @@ _CLOSER = (*quotas.CLAIMS, "max_age", "consumer_limits", "mirror", "sources")
 
 @dataclass(frozen=True)
 class AccountQuery:
-    """`streams` is None for all. `subjects` also finds the streams that a new one would overlap.
+    """What to fetch from one account."""
 
-    `consumers` names the streams whose consumers matter; with `all_consumers`, every stream's do.
-    `per_subject` holds wanted values of max_msgs_per_subject.
-    `wanted` holds, by stream, the other declared values that take a closer look if they change.
-    With `planning`, the survey also fetches what shows the cost of a change.
-    """
-
+    # The streams' names, or None for all streams.
     streams: tuple[str, ...] | None = None
+    # Also fetch the streams that overlap these subjects.
     subjects: tuple[str, ...] = ()
+    # The streams whose consumers to fetch.
     consumers: tuple[str, ...] = ()
     all_consumers: bool = False
+    # By stream: its declared max_msgs_per_subject, and the other declared values whose change needs more facts.
     per_subject: Mapping[str, int] = field(default_factory=dict)
     wanted: Mapping[str, JSON] = field(default_factory=dict)
+    # Also fetch what shows the cost of a change.
     planning: bool = False
 
 

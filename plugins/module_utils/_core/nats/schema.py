@@ -107,14 +107,18 @@ class Choice(Shape):
         return {"anyOf": [{"enum": list(self.choices)}, {"type": "string", "pattern": f"^(?:{any_case})$"}]}
 
 
+# The words that Ansible's own boolean options take.
+_TRUE, _FALSE = ("true", "yes", "on", "1", "y", "t"), ("false", "no", "off", "0", "n", "f")
+
+
 class Boolean(Shape):
     option_type = label = "bool"
 
     def convert(self, value: Any) -> bool:
         text = str(value).strip().lower()
-        if text not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        if text not in (*_TRUE, *_FALSE):
             raise ValueError(f"expected true or false, but found {value!r}.")
-        return text in ("true", "yes", "on", "1")
+        return text in _TRUE
 
     def schema(self) -> JSON:
         return {"type": "boolean"}

@@ -81,6 +81,11 @@ NEEDS_OF = {kind: tuple(need for need in NEEDS if kind in need.kinds) for kind i
 
 # What `{reply}` stands for on a leaf connection.
 SOURCE_REPLIES = "$JSC.R.>"
-SOURCE_REPLIES_V2 = "$JSC.R.{second_token_of_api_prefix}.*.{stream}.>"
 # A service import between the requester and the leaf has already replaced the reply subject with one of these.
 IMPORTED_REPLIES = "_R_.>"
+
+
+def narrow_reply(api_prefix: str, stream: str) -> str:
+    """The replies to one source, on a server with js_api_reply_v2."""
+    second_token = [*api_prefix.split("."), "_"][1]
+    return f"$JSC.R.{second_token}.*.{stream}.>"

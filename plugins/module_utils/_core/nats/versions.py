@@ -53,3 +53,10 @@ V2_BY_DEFAULT = Version(2, 16)
 
 ACK_FC_FLAG = "js_ack_fc_v2"
 REPLY_FLAG = "js_api_reply_v2"
+
+
+def sends_v2(version: Version, flag: bool | None) -> bool:
+    """Whether a server uses the v2 format for flow control and acknowledgements. `flag` is its js_ack_fc_v2, if set."""
+    if flag is None:
+        return version >= V2_BY_DEFAULT
+    return flag and version >= FEATURE_FLAGS

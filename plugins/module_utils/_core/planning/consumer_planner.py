@@ -15,7 +15,7 @@ from ..nats.schema import JSON
 from ..nats.subjects import SubjectIndex
 from ..topology.objects import Address, Consumer, Place, filters_of
 from . import trials
-from .plan import MAKE_ROOM, TIDY, TRIAL, Change, Plan, Step
+from .plan import Change, Phase, Plan, Step, Turn, Wave
 from .stream_planner import StreamPlanner
 
 _LONG_AGO = "2000-01-01T00:00:00Z"
@@ -60,7 +60,7 @@ class ConsumerPlanner:
         step = Step(
             f"consumer {stream}/{name}", f"CONSUMER.RESET.{stream.name}.{name}", {"seq": sequence} if sequence else {}
         )
-        self._plan.add(self._streams.wave_of(stream) + 2, stream.place, step)
+        self._plan.add(self._streams.wave_of(stream, Turn.POSITIONS), stream.place, step)
         self._plan.changes.append(Change("consumer", f"{stream}/{name}", "reset", {}, {"next_sequence": sequence}))
 
     def move(self, consumer: Consumer, sequence: int) -> None:
@@ -88,7 +88,7 @@ class ConsumerPlanner:
             if info and stream:
                 # A successor cannot overlap it on a workqueue. Anywhere else it stays until the successor has interest.
                 makes_room = stream.get("retention") == "workqueue" and info["config"]["ack_policy"] != "flow_control"
-                self._plan.add(MAKE_ROOM if makes_room else TIDY, address.place, deletion)
+                self._plan.add(Wave(Phase.MAKE_ROOM if makes_room else Phase.TIDY), address.place, deletion)
                 self._plan.note(consumer, "delete", info["config"], {})
                 self._retreat(consumer, "state", [], "deletes the consumer")
             return
@@ -115,8 +115,8 @@ class ConsumerPlanner:
                 consumer, "recreate", fixed, "cannot change in place. A new consumer loses this one's position"
             )
             self._retreat(consumer, fixed[0], [], "needs a new consumer")
-            self._plan.add(TRIAL, address.place, trials.of_consumer(deletion.label, stream, after, check))
-            self._plan.add(MAKE_ROOM, address.place, deletion)
+            self._plan.add(Wave(Phase.TRIAL), address.place, trials.of_consumer(deletion.label, stream, after, check))
+            self._plan.add(Wave(Phase.MAKE_ROOM), address.place, deletion)
             action = "recreate"
         elif info:
             self._check_update(consumer, info, after, changed)
@@ -130,13 +130,14 @@ class ConsumerPlanner:
                 f"{consumer.path}: with mem_storage, a restart of all its servers forgets this consumer, and the "
                 "interest stream then drops what it waited for. Remove mem_storage to keep those messages."
             )
-        wave = self._streams.wave_of(address) + 1
+        wave = self._streams.wave_of(address, Turn.CONSUMERS)
         pauses = action == "update" and "pause_until" in changed
         body = {"stream_name": address.name, "config": after, "action": "update" if action == "update" else "create"}
         self._plan.add(wave, address.place, Step(deletion.label, f"CONSUMER.CREATE.{target}", body, check))
         if pauses:
             pause = {"pause_until": after["pause_until"]}
-            self._plan.add(wave + 1, address.place, Step(deletion.label, f"CONSUMER.PAUSE.{target}", pause))
+            step = Step(deletion.label, f"CONSUMER.PAUSE.{target}", pause)
+            self._plan.add(self._streams.wave_of(address, Turn.POSITIONS), address.place, step)
         self._plan.note(consumer, action, before if info else {}, after)
 
     def _check_update(self, consumer: Consumer, info: JSON, after: JSON, changed: list[str]) -> None:
@@ -150,7 +151,7 @@ class ConsumerPlanner:
             key = "filter_subject" if consumer.config.get("filter_subject") else "filter_subjects"
             self._retreat(consumer, key, filters_of(after), "narrows the filter")
             if stream["config"]["retention"] == "workqueue":
-                loss = losses.of_workqueue(stream, info, filters_of(after), live)
+                loss = self._plan.losses[str(consumer)] = losses.of_workqueue(stream, info, filters_of(after), live)
                 cost = f"adds subjects behind the consumer's position, so {loss} of the workqueue are never delivered"
                 self._plan.require(consumer, "message_loss", [key] if loss.messages else [], cost)
         lifetime, old_lifetime = (config.get("inactive_threshold", 0) for config in (after, info["config"]))
@@ -176,6 +177,7 @@ class ConsumerPlanner:
         loss = losses.of_interest(stream, others[consumer.name], retreat.kept, keepers, live)
         if not loss.messages:
             return
+        self._plan.losses[str(consumer)] = loss
         cost = f"{retreat.effect}, so the interest stream drops {loss} that only this consumer waits for"
         if consumer.is_declared:
             self._plan.require(consumer, "message_loss", [retreat.key], cost)

@@ -16,7 +16,7 @@ from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.model import Link, Topology
 from ..topology.objects import Address, Place
-from .plan import ATTACH, MAKE_ROOM, TIDY, Change, Plan, Step
+from .plan import Change, Phase, Plan, Step, Wave
 
 # Should a run end before it deletes a placeholder, the server does.
 _PLACEHOLDER_LIFE = 3600 * units.SECOND
@@ -80,7 +80,7 @@ class Continuity:
         """Resume a consumer that was stopped for a repair, once its source has been moved."""
         consumer = self._standings[link.origin, link.copy].ends.consumer
         if consumer and ownership.is_stopped(consumer) and (link.origin, link.copy) not in self.stopped:
-            self._consumer_step(TIDY, link, "PAUSE", {}, "resume")
+            self._consumer_step(Wave(Phase.TIDY), link, "PAUSE", {}, "resume")
 
     def _place_origin(
         self, origin: Address, links: list[Standing], have_run: Collection[tuple[Address, Address]]
@@ -124,7 +124,7 @@ class Continuity:
         if has_consumer and self._can_write(link.origin.place) and (can_repair or ends.holds_back):
             if not is_stopped:
                 self._stop(standing)
-                self._plan.again |= can_repair
+                self._plan.needs_another_round |= can_repair
             if not (is_stopped and can_repair):
                 self.stopped.add(ends.key)
         if not can_repair:
@@ -148,8 +148,8 @@ class Continuity:
         if consumer and not link.durable and consumer["config"].get("opt_start_seq", 1) > standing.first_owed:
             self._replace_managed(standing, consumer["config"])
         elif consumer:
-            self._consumer_step(MAKE_ROOM - 2, link, "PAUSE", {"pause_until": ownership.STOPPED_UNTIL}, "pause")
-            self._consumer_step(MAKE_ROOM - 1, link, "RESET", {"seq": standing.first_owed}, "reset")
+            self._consumer_step(Wave(Phase.STOP), link, "PAUSE", {"pause_until": ownership.STOPPED_UNTIL}, "pause")
+            self._consumer_step(Wave(Phase.STOP, turn=1), link, "RESET", {"seq": standing.first_owed}, "reset")
 
     def _replace_managed(self, standing: Standing, config: JSON) -> None:
         """The server started its consumer at the copy's position, and no consumer can be set below its start.
@@ -164,10 +164,10 @@ class Continuity:
         if (standing.ends.origin or {})["config"]["retention"] == "interest":
             held = derived_names.placeholder_for(name)
             requests = [("CREATE", held, {**placeholder, "durable_name": held}), *requests, ("DELETE", held, None)]
-        for wave, (verb, target, made) in enumerate(requests, MAKE_ROOM - len(requests)):
+        for turn, (verb, target, made) in enumerate(requests):
             body = {"stream_name": origin.name, "config": made} if made else None
             step = Step(f"consumer {origin}/{target}", f"CONSUMER.{verb}.{origin.name}.{target}", body)
-            self._plan.add(wave, origin.place, step)
+            self._plan.add(Wave(Phase.STOP, turn=turn), origin.place, step)
         self._plan.changes.append(Change("consumer", f"{origin}/{name}", "recreate", config, stopped))
 
     def _restart(self, standing: Standing, history: History, start: int) -> None:
@@ -179,13 +179,15 @@ class Continuity:
             for sequence in history.copied_too if may_delete else ():
                 body = {"seq": sequence, "no_erase": True}
                 self._plan.add(
-                    ATTACH - 1, link.origin.place, Step(link.path, f"STREAM.MSG.DELETE.{link.origin.name}", body)
+                    Wave(Phase.RELEASE),
+                    link.origin.place,
+                    Step(link.path, f"STREAM.MSG.DELETE.{link.origin.name}", body),
                 )
         self.restarts[standing.ends.key] = start, baselines.after_repair(standing, start, doubles)
         if doubles:
             self._plan.warnings.append(f"{link.path} copies {messages(doubles)} a second time.")
 
-    def _consumer_step(self, wave: int, link: Link, verb: str, body: dict[str, object], action: str) -> None:
+    def _consumer_step(self, wave: Wave, link: Link, verb: str, body: dict[str, object], action: str) -> None:
         name = (self._standings[link.origin, link.copy].ends.consumer or {})["name"]
         step = Step(f"consumer {link.origin}/{name}", f"CONSUMER.{verb}.{link.origin.name}.{name}", body)
         self._plan.add(wave, link.origin.place, step)

@@ -14,7 +14,7 @@ from ..topology.objects import Consumer, filters_of
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .linking import Relinking
-from .plan import ATTACH, Plan, Step
+from .plan import Phase, Plan, Step, Wave
 from .stream_planner import StreamPlanner
 
 
@@ -100,7 +100,7 @@ class DurablePlanner:
             for subject in filter(None, shared):
                 purge = {"seq": position + 1, "filter": subject}
                 self._plan.add(
-                    ATTACH - 1, link.origin.place, Step(link.path, f"STREAM.PURGE.{link.origin.name}", purge)
+                    Wave(Phase.RELEASE), link.origin.place, Step(link.path, f"STREAM.PURGE.{link.origin.name}", purge)
                 )
         else:
             self._plan.warnings.append(

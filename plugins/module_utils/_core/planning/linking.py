@@ -28,6 +28,8 @@ class Relinking:
     paused: list[Link] = field(default_factory=list)
     # Durables that take over, with the last sequence that their copy holds and the filters under which it got it.
     resumed: list[tuple[Link, int, list[str]]] = field(default_factory=list)
+    # Links that copy their origin's history again.
+    recopied: list[Link] = field(default_factory=list)
     # By each link's ends: the sequence to which its consumer has to be set, and its baseline.
     moved: dict[tuple[Address, Address], int] = field(default_factory=dict)
     baselines: dict[tuple[Address, Address], Baseline] = field(default_factory=dict)
@@ -97,7 +99,7 @@ class CopyEdit:
             del self._sources[sources.fingerprint(old)]
         if not attaches:
             self._relinking.paused.append(link)
-            self._plan.again = True
+            self._plan.needs_another_round = True
             return
         if link.mirror and self._sources:
             self._plan.problems.add(link.path, f"{link.copy} has other sources, so it cannot be a mirror. Remove them.")
@@ -237,7 +239,10 @@ class CopyEdit:
         return subjects.any_overlap(filters_of(other), filters_of(link.reading))
 
     def _require_recopy(self, link: Link, what: str, otherwise: str) -> None:
-        if "recopy" not in link.allow and self._info and self._info["state"]["last_seq"]:
+        if not self._info or not self._info["state"]["last_seq"]:
+            return
+        self._relinking.recopied.append(link)
+        if "recopy" not in link.allow:
             self._plan.problems.add(
                 link.path,
                 f"{what}, so the server would copy the history of {link.origin} again. "

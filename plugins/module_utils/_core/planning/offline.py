@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from ..base.errors import Problems
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.versions import NEWEST_RELEASE
-from ..topology.model import Site, Topology
+from ..topology.model import Topology
 from ..topology.objects import Place, Stream
 from .plan import Plan
 from .topology_planner import TopologyPlanner
 
 
-def check_replicas(topology: Topology, sites: Iterable[Site], problems: Problems) -> None:
-    """`sites` are those whose `hosts` are all of their servers."""
-    sizes = {site.name: len(site.hosts) for site in sites if site.hosts}
+def check_replicas(topology: Topology, hand_written: Collection[str], problems: Problems) -> None:
+    """A hand-written site may have more servers than its `hosts`, so it is not checked."""
+    sizes = {site.name: len(site.hosts) for site in topology.sites.values() if site.hosts}
     for stream in topology.streams.values():
         site = stream.address.site
-        if site in sizes and sizes[site] < stream.config.get("num_replicas", 1) and not stream.absent:
+        if site in hand_written or site not in sizes or stream.absent:
+            continue
+        if sizes[site] < stream.config.get("num_replicas", 1):
             problems.add(f"{stream.path}.num_replicas", f"site {site} has too few hosts. Use at most {sizes[site]}.")
 
 

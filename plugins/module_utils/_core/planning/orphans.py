@@ -9,7 +9,7 @@ from ..jetstream import ownership, sources
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.schema import JSON
 from ..topology.objects import Address, Place
-from .plan import MAKE_ROOM, Change, Plan, Step
+from .plan import Change, Phase, Plan, Step, Wave
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def suspects(
             # A limits stream keeps its messages whatever its consumers do.
             holds = live.streams[stream]["config"]["retention"] != "limits"
             copy = "/".join(filter(None, (claim.site or claim.domain, claim.account, claim.stream))) if claim else ""
-            held = (info["num_pending"] + info["num_ack_pending"]) * holds
+            held = info["num_pending"] + info["num_ack_pending"] if holds else 0
             yield Suspect(Address(*place, stream), name, copy, held, is_orphan, reason)
 
 
@@ -58,7 +58,7 @@ def removal(orphans: list[Suspect]) -> Plan:
     for orphan in orphans:
         name = f"{orphan.stream}/{orphan.name}"
         plan.add(
-            MAKE_ROOM,
+            Wave(Phase.MAKE_ROOM),
             orphan.stream.place,
             Step(f"consumer {name}", f"CONSUMER.DELETE.{orphan.stream.name}.{orphan.name}"),
         )

@@ -2,18 +2,49 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import NamedTuple
 
 from ..base.errors import Problems, listing
 from ..jetstream import compare, ownership, rules
+from ..jetstream.losses import Loss
 from ..nats.schema import JSON
 from ..topology.objects import Consumer, Place, Stream
 
-# Steps of one wave run together. A new stream's wave follows those of its origins, and its consumers follow it.
-TRIAL, MAKE_ROOM, UPDATE, FIRST_CREATE = -1, 0, 1, 2
-WAVES_PER_DEPTH = 3
-ATTACH, TIDY = 10**6, 10**6 + 1
+
+class Phase(IntEnum):
+    """The order of a plan's work."""
+
+    # Halt the consumers of links that destroy messages while they run.
+    STOP = auto()
+    # Try replacements under another name.
+    TRIAL = auto()
+    # Delete what a replacement cannot stand beside.
+    MAKE_ROOM = auto()
+    UPDATE = auto()
+    CREATE = auto()
+    # Take messages that their copy already holds out of a workqueue.
+    RELEASE = auto()
+    ATTACH = auto()
+    # Delete and resume consumers.
+    TIDY = auto()
+
+
+class Turn(IntEnum):
+    """The order within the phase CREATE, for the streams of one depth."""
+
+    STREAMS = auto()
+    CONSUMERS = auto()
+    POSITIONS = auto()
+
+
+class Wave(NamedTuple):
+    """Steps that run together. A new stream lies one `depth` below the new streams that it copies."""
+
+    phase: Phase
+    depth: int = 0
+    turn: int = 0
 
 
 @dataclass(frozen=True)
@@ -36,6 +67,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Change:
+    """What happens to one stream or consumer. `before` and `after` are its configs."""
+
     kind: str
     name: str
     action: str
@@ -45,21 +78,22 @@ class Change:
 
 @dataclass
 class Plan:
-    """`owner` marks what is written, and keeps the plan off other owners' objects.
+    """One round of work on JetStream, as the planners put it together."""
 
-    `again` says that these steps are only the first half: look again, and plan the rest.
-    """
-
+    # The topology's name. It marks what is written, and keeps the plan off other owners' objects.
     owner: str = ""
     former_owners: tuple[str, ...] = ()
-    waves: dict[int, dict[Place, list[Step]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    waves: dict[Wave, dict[Place, list[Step]]] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
+    # The messages that a change destroys, by its name.
+    losses: dict[str, Loss] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
-    again: bool = False
+    # Whether these steps are the first half of a hand-over or a repair, which another round has to finish.
+    needs_another_round: bool = False
 
-    def add(self, wave: int, place: Place, step: Step) -> None:
-        self.waves[wave][place].append(step)
+    def add(self, wave: Wave, place: Place, step: Step) -> None:
+        self.waves.setdefault(wave, {}).setdefault(place, []).append(step)
 
     def owns(self, info: JSON | None) -> bool:
         return ownership.metadata(info).get(ownership.OWNER) in (self.owner, *self.former_owners)
@@ -93,7 +127,3 @@ class Plan:
     def note(self, declared: Stream | Consumer, action: str, before: JSON, after: JSON) -> None:
         kind, name = ("stream", declared.address) if isinstance(declared, Stream) else ("consumer", declared)
         self.changes.append(Change(kind, str(name), action, compare.normal(before), compare.normal(after)))
-
-
-def create_wave(depth: int) -> int:
-    return FIRST_CREATE + depth * WAVES_PER_DEPTH

@@ -16,7 +16,7 @@ from ..nats.subjects import SubjectIndex
 from ..topology import derived_names
 from ..topology.objects import Address, Place, Stream
 from . import trials
-from .plan import ATTACH, MAKE_ROOM, TRIAL, UPDATE, Plan, Step, create_wave
+from .plan import Phase, Plan, Step, Turn, Wave
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class StreamPlanner:
             return outcome.config if outcome else None
         return self._config_now(address)
 
-    def wave_of(self, address: Address) -> int:
-        """The wave after which this stream exists."""
-        return create_wave(self._depths.get(address, 0))
+    def wave_of(self, address: Address, turn: Turn) -> Wave:
+        """When to create this stream or its consumers, or to position those."""
+        return Wave(Phase.CREATE, self._depths.get(address, 0), turn)
 
     def _stream(self, stream: Stream) -> None:
         address, live = stream.address, self._live[stream.address.place]
@@ -79,6 +79,7 @@ class StreamPlanner:
             if info:
                 self._delete_stream(stream)
                 self._plan.note(stream, "delete", info["config"], {})
+                self._plan.losses[str(address)] = losses.Loss(info["state"]["messages"])
             return
         rules.check_versions(stream, live.version, "the server", self._plan.problems)
         declared = self._plan.marked(rules.sendable(stream, live.version))
@@ -128,13 +129,14 @@ class StreamPlanner:
         address, count = stream.address, info["state"]["messages"]
         cost = f"cannot change in place. Recreating the stream deletes its {count} messages and its consumers"
         self._plan.require(stream, "recreate", fixed, cost)
+        self._plan.losses[str(address)] = losses.Loss(count)
         self._outcomes[address] = _Outcome(after, is_new=True)
         if self._start_after_copies(address, after):
             self._replaced.add(address)
         else:
             self._delete_stream(stream)
         trial = trials.of_stream(f"stream {address}", info["config"], after, tuple(stream.config))
-        self._plan.add(TRIAL, address.place, trial)
+        self._plan.add(Wave(Phase.TRIAL), address.place, trial)
         self._plan.note(stream, "recreate", info["config"], after)
 
     def _require_consents(self, stream: Stream, info: JSON, after: JSON, changed: list[str]) -> None:
@@ -142,7 +144,7 @@ class StreamPlanner:
         headers = bool(set(changed) & set(losses.HEADER_FEATURES)) and self._may_hold_headers(stream, info["config"])
         if lost := losses.of_stream(info, after, changed, live, headers):
             held = info["state"]["messages"]
-            loss = losses.together(lost.values(), held)
+            loss = self._plan.losses[str(stream.address)] = losses.together(lost.values(), held)
             self._plan.require(stream, "truncate", list(lost), f"would delete {loss} of the {held} that are stored")
         if again := rules.copying_again(info, after) if "sources" in changed and not stream.linked else []:
             cost = f"changes how {listing(again)} is read, so the server would copy its history again"
@@ -249,10 +251,9 @@ class StreamPlanner:
         last = ("sources", "mirror", "metadata", "subjects", "sealed")
         if relinks and set(changed).difference(last):
             held = {key: before.get(key) for key in last}
-            self._write(
-                UPDATE, stream, "UPDATE", {key: value for key, value in {**after, **held}.items() if value is not None}
-            )
-        self._write(ATTACH if relinks else UPDATE, stream, "UPDATE", after)
+            settings = {key: value for key, value in {**after, **held}.items() if value is not None}
+            self._write(Wave(Phase.UPDATE), stream, "UPDATE", settings)
+        self._write(Wave(Phase.ATTACH if relinks else Phase.UPDATE), stream, "UPDATE", after)
         tied = {tie.key: tie.value for tie in ties.of_stream(after, None)}
         self._plan.note(stream, "update", before, {**after, **tied})
 
@@ -270,16 +271,16 @@ class StreamPlanner:
         for address in sorted(new, key=lambda address: order.get(address, 0)):
             stream, config = new[address], self.config_of(address) or {}
             parents = [] if address in bare else origins[address]
-            self._depths[address] = depth = max((self._depths.get(origin, 0) + 1 for origin in parents), default=0)
+            self._depths[address] = max((self._depths.get(origin, 0) + 1 for origin in parents), default=0)
             is_at_risk = losses.purges_at_start(config, self._live[address.place].version)
             if address in bare:
-                self._write(ATTACH, stream, "UPDATE", _without_first_seq(config) if is_at_risk else config)
+                self._write(Wave(Phase.ATTACH), stream, "UPDATE", _without_first_seq(config) if is_at_risk else config)
                 subjects_meanwhile = config.get("subjects") or [derived_names.idle_subject(address.name)]
                 config = {**config, "sources": [], "subjects": subjects_meanwhile}
-            self._write(create_wave(depth), stream, "CREATE", config)
+            self._write(self.wave_of(address, Turn.STREAMS), stream, "CREATE", config)
             if is_at_risk and (config.get("first_seq") or address in self._replaced):
                 # The numbering stays when the key goes.
-                self._write(create_wave(depth) + 1, stream, "UPDATE", _without_first_seq(config))
+                self._write(self.wave_of(address, Turn.CONSUMERS), stream, "UPDATE", _without_first_seq(config))
 
     def _check_subjects(self, streams: Sequence[Stream]) -> None:
         changed = {change.name for change in self._plan.changes}
@@ -298,7 +299,7 @@ class StreamPlanner:
                     message = f"{subject} overlaps a subject of stream {min(rivals)}. Narrow one of them."
                     self._plan.problems.add(f"{stream.path}.subjects", message)
 
-    def _write(self, wave: int, stream: Stream, verb: str, config: JSON) -> None:
+    def _write(self, wave: Wave, stream: Stream, verb: str, config: JSON) -> None:
         address = stream.address
         check = tuple(key for key in (*stream.config, "metadata") if key != "subjects" or config.get(key))
         replaces = verb == "CREATE" and address in self._replaced
@@ -309,7 +310,7 @@ class StreamPlanner:
 
     def _delete_stream(self, stream: Stream) -> None:
         address = stream.address
-        self._plan.add(MAKE_ROOM, address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}"))
+        self._plan.add(Wave(Phase.MAKE_ROOM), address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}"))
 
 
 def _without_first_seq(config: JSON) -> JSON:

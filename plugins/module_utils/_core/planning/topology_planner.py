@@ -32,30 +32,31 @@ def queries_to_plan(topology: Topology, prune: bool) -> dict[Place, AccountQuery
         streams[stream.address.place].append(stream)
     for address in [*(consumer.stream for consumer in topology.consumers), *(link.origin for link in topology.links)]:
         parents[address.place].add(address.name)
-    looks = {}
+    queries = {}
     for site in (site for site in topology.sites.values() if not site.retired):
         for place in (Place(site.name, account) for account in site.accounts):
             whole = query_for(streams[place], (), everything=True)
             whole = replace(whole, consumers=tuple(sorted(parents[place])), all_consumers=prune)
             # An account without JetStream is still connected to, since probes pass through it.
-            looks[place] = (
+            queries[place] = (
                 AccountQuery(()) if site.accounts[place.account].get("jetstream") in (False, "disabled") else whole
             )
-    return looks
+    return queries
 
 
 def queries_to_read(topology: Topology) -> dict[Place, AccountQuery]:
     """The same accounts, without what only a plan needs."""
     return {
-        place: AccountQuery(look.streams, consumers=look.consumers)
-        for place, look in queries_to_plan(topology, False).items()
+        place: AccountQuery(query.streams, consumers=query.consumers)
+        for place, query in queries_to_plan(topology, False).items()
     }
 
 
 class TopologyPlanner:
-    """`live` holds the accounts that answered, and `writable` the sites that this run may change.
+    """Plans one round for a whole topology.
 
-    `foreign` are accounts of someone else's site for which there is no login. `held` are links to leave as they are.
+    `live` holds the accounts that answered, and `writable` the sites that this run may change. `without_login` are
+    accounts of someone else's site for which there is no login, and `held` are links to leave as they are.
     `standings` holds what the links' ends were asked beyond that, and `have_run` the links of earlier deploys.
     """
 
@@ -64,14 +65,14 @@ class TopologyPlanner:
         topology: Topology,
         live: Mapping[Place, AccountSnapshot],
         writable: Collection[str],
-        foreign: Collection[Place] = (),
+        without_login: Collection[Place] = (),
         prune: bool = False,
         held: Collection[tuple[Address, Address]] = (),
         standings: Standings | None = None,
         have_run: Collection[tuple[Address, Address]] = (),
     ) -> None:
         self._topology, self._live, self._prune = topology, live, prune
-        self._writable, self._foreign, self._held = writable, foreign, held
+        self._writable, self._without_login, self._held = writable, without_login, held
         self.plan, self.relinking = Plan(topology.name, topology.former_names), Relinking()
         self._standings = standings or as_surveyed(topology, Tracker(topology, live))
         self.continuity = Continuity(topology, self._standings, self._can_write, have_run, self.plan)
@@ -104,7 +105,7 @@ class TopologyPlanner:
         return all(
             self._can_write(end.place)
             or self._is_retired(end)
-            or end.place in self._foreign
+            or end.place in self._without_login
             or end.account not in getattr(self._topology.sites.get(end.site), "accounts", ())
             for end in (origin, copy)
         )
@@ -115,9 +116,9 @@ class TopologyPlanner:
         origin = link.origin.place
         if (link.origin, link.copy) in self._held or link.origin in self._waiting:
             return False
-        if not (self._can_write(link.copy.place) or link.copy.place in self._foreign):
+        if not (self._can_write(link.copy.place) or link.copy.place in self._without_login):
             return False
-        if origin in self._foreign or self._can_write(origin):
+        if origin in self._without_login or self._can_write(origin):
             return True
         # An origin outside the limit is only read, so it must be ready, and a leaf outside it is left alone.
         live = self._live.get(origin)
@@ -278,7 +279,7 @@ class TopologyPlanner:
             if any(map(self._streams.is_new, ends)) and self._info(ends[1]):
                 # An end that is recreated with consent settles the matter, which the next round sees.
                 del self.continuity.unfinished[ends]
-                self.plan.again = True
+                self.plan.needs_another_round = True
 
     def _leftover_consumers(self, paused: set[tuple[Address, Address]]) -> Iterator[Consumer]:
         """Durables of links that are gone or that now read through another, and with pruning, undeclared consumers."""
@@ -316,5 +317,5 @@ class TopologyPlanner:
         if self._is_unlisted_member(copy, metadata.get(ownership.FLEET, "")):
             return False
         return (stream, copy) in self._gone or (
-            self._prune and self._can_remove(stream, copy) and copy.place not in self._foreign
+            self._prune and self._can_remove(stream, copy) and copy.place not in self._without_login
         )

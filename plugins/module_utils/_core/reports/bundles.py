@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..nats.schema import JSON
+from .model import VerifyReport
 
 MOST_FAILING, MOST_PASSING = 10, 14
 
@@ -46,11 +47,13 @@ class Bundle:
     @property
     def name(self) -> str:
         names, count = {str(line.entry["name"]) for line in self.lines}, len(self.lines)
-        return f"{count} links" if len(names) > 1 else min(names) + f" \u00d7{count}" * (count > 1)
+        if len(names) > 1:
+            return f"{count} links"
+        return f"{min(names)} \u00d7{count}" if count > 1 else min(names)
 
 
-def lines_of(report: JSON) -> list[Line]:
-    entries = [*report.get("links", ()), *({**e, "verdict": "skipped", "ok": True} for e in report.get("skipped", ()))]
+def lines_of(report: VerifyReport) -> list[Line]:
+    entries = [*report.links, *({**entry, "verdict": "skipped", "ok": True} for entry in report.skipped)]
     return [
         Line(number, verdict_of(entry), bool(entry.get("ok")), (*_parts(entry["from"]), *_parts(entry["to"])), entry)
         for number, entry in enumerate(entries)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from ..nats.schema import JSON
 from ..topology.model import Topology
-from ..topology.objects import BUCKET_PREFIX, Address
+from ..topology.objects import Address
 from .bundles import lines_of
+from .model import VerifyReport
 from .styles import mark, rank
 
 
@@ -34,10 +35,13 @@ class Diagram:
         # The label of each node, by the labels of its site and its account.
         self._sites: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
         for stream in (stream for stream in topology.streams.values() if not stream.absent):
-            name = stream.address.name.removeprefix(BUCKET_PREFIX.get(stream.bucket, ""))
+            name = stream.declared_address.name
             kind = f"{stream.bucket} bucket" if stream.bucket else stream.retention
             self._node(stream.address, name if kind == "limits" else f"{name} ({kind})")
-        verdicts = {(line.entry["from"], line.entry["to"]): line.verdict for line in lines_of(report or {})}
+        verdicts = {
+            (line.entry["from"], line.entry["to"]): line.verdict
+            for line in lines_of(VerifyReport.from_json(report or {}))
+        }
         self._edges = [*self._links(verdicts), *self._readers()]
 
     def mermaid(self) -> str:
@@ -70,7 +74,9 @@ class Diagram:
             style = ", style=dotted" if edge.is_reader else ""
             if edge.verdict:
                 look = mark(edge.verdict)
-                style = f', color="{look.colour}", fontcolor="{look.colour}"' + ", style=dashed" * bool(look.dashes)
+                style = f', color="{look.colour}", fontcolor="{look.colour}"'
+                if look.dashes:
+                    style += ", style=dashed"
             lines.append(f"  {edge.origin} -> {edge.target} [label={_dot(edge.label)}{style}]")
         return "\n".join([*lines, "}", ""])
 
@@ -82,7 +88,9 @@ class Diagram:
         if drawn not in self._ids and not site.retired:
             self._ids[drawn] = f"n{len(self._ids)}"
             members = [one for one in self._topology.fleets.get(name, ()) if not self._topology.sites[one].retired]
-            notes = [f"fleet of {len(members)}"] * bool(members) + [f"leaf of {site.hub}"] * bool(site.hub)
+            notes = [f"fleet of {len(members)}"] if members else []
+            if site.hub:
+                notes.append(f"leaf of {site.hub}")
             title = f"{name} ({', '.join(notes)})" if notes else name
             self._sites[title][address.account][self._ids[drawn]] = label or address.name or "clients"
         return self._ids.get(drawn, "")
@@ -91,7 +99,8 @@ class Diagram:
         drawn: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
         for link in self._topology.present_links:
             verdict = verdicts.get((str(link.origin), str(link.copy)), "not_verified")
-            drawn[self._node(link.origin), self._node(link.copy), link.name + " (mirror)" * link.mirror][verdict] += 1
+            label = f"{link.name} (mirror)" if link.mirror else link.name
+            drawn[self._node(link.origin), self._node(link.copy), label][verdict] += 1
         for (origin, copy, name), counts in drawn.items():
             found, several = sorted(counts, key=rank), sum(counts.values()) > 1
             told = ", ".join(f"{mark(one).sign} {f'{counts[one]} ' * several}{mark(one).word}" for one in found)

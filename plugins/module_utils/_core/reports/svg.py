@@ -72,7 +72,7 @@ class _Column:
             yield f'<text class="head" x="{across(level)[2]:.0f}" y="15">{title}</text>'
         for box in self.boxes:
             x, width, text = across(box.level)
-            y, many = top + box.top, " many" * (len(box.members) > 1)
+            y, many = top + box.top, " many" if len(box.members) > 1 else ""
             yield (
                 f'<g class="{_LEVELS[box.level]}{many}"><title>{escape(listing(sorted(box.members), 30))}</title>'
                 f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" height="{box.height:.0f}" rx="5"/>'
@@ -105,7 +105,7 @@ def _line(bundle: Bundle, edge: float, words: float, bend: float, start: float, 
     path = f"M{edge - 2 * _PAD + 1:.0f} {start:.0f}H{bend:.0f}C{middle:.0f} {start:.0f} {middle:.0f} {end:.0f}"
     names = listing(dict.fromkeys(str(line.entry["name"]) for line in bundle.lines), 30)
     return (
-        f'<a href="#link-{first.number}" class="link{" failed" * (not first.ok)}" style="color:{look.colour}">'
+        f'<a href="#link-{first.number}" class="link{"" if first.ok else " failed"}" style="color:{look.colour}">'
         f"<title>{escape(names)}: {escape(look.word)}</title>"
         f'<path d="{path} {tip - 16:.0f} {end:.0f}h8" stroke-width="{4 if len(bundle.lines) > 1 else 2}" '
         f'stroke-dasharray="{look.dashes or "none"}"/><polygon points="{tip:.0f},{end:.0f} {tip - 10:.0f},'

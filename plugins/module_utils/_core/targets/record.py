@@ -10,22 +10,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from ..grants.rendering import Rendering
 from ..nats.subject_table import LINK_KINDS
 from ..topology.model import Site, Topology, Wiring
 from ..topology.objects import Address
-from ..topology.routes import Routes
 
 FORMAT = "format 1"
 
 
-def lines_for(neighbours: Iterable[Site], links: Iterable[Wiring], certificates: str) -> Iterator[str]:
+def lines_for(rendering: Rendering, site: Site, certificates: str) -> Iterator[str]:
     """`certificates` is a digest of the TLS files: a renewal changes the config, and so brings a reload."""
     yield FORMAT
     if certificates:
         yield f"certificates {certificates}"
-    for site in neighbours:
-        yield f"member {site.fleet} {site.name}" if site.fleet else f"site {site.name}"
-    for link in links:
+    neighbours = [site] if len(site.hosts) > 1 else []
+    if site.hub:
+        neighbours.append(rendering.topology.sites[site.hub])
+    for other in (*neighbours, *rendering.leaves[site.name]):
+        yield f"member {other.fleet} {other.name}" if other.fleet else f"site {other.name}"
+    for link in rendering.links_through[site.name]:
         ends = f"{link.origin} {link.target} {link.api_prefix} {link.consumer} {link.deliver}"
         yield f"link {link.owner} {link.kind} {ends} {'narrow' if link.narrow_reply else 'wide'}"
 
@@ -62,12 +65,11 @@ def trusted_links(topology: Topology, records: Mapping[str, GrantRecord]) -> dic
 
     Otherwise an edge could write itself a grant on its hub.
     """
-    routes, trusted = Routes(topology.sites), {}
-    # A hub's word on a link comes last, and so stands.
+    routes, trusted = topology.routes, {}
+    # Hubs sort last, so their entry overwrites a leaf's.
     for site in sorted(records, key=lambda name: topology.sites[name].is_hub):
         for identity, link in records[site].links.items():
-            route = routes.between(link.origin.place, link.target.place) or ()
-            inspected = {end.site for boundary in route for end in boundary[:2] if end.site in records}
+            inspected = routes.sites_on(link) & records.keys()
             agreeing = {name for name in inspected if identity in records[name].links}
             if site in inspected and all(agreeing.intersection(routes.ancestry(name)) for name in inspected):
                 trusted[identity] = link

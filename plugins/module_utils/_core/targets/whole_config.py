@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
 from ..base.errors import Failure
 from ..base.gc_pause import collector_paused
 from ..conf.emit import Commented, comment, emit
-from ..grants.rendering import Rendering
 from ..nats.endpoint import Login
 from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.host_settings import Host
-from ..topology.logins import Logins
 from ..topology.model import Site
 from ..topology.objects import Place
 from .stamps import HEADER, RECORD_PREFIX
+from .target import HostConfig, HostTarget
 
 _FOOTER = "\n# What the next deploy has to know of this one.\n"
 
@@ -46,14 +45,19 @@ def server_name(host: Host) -> str:
     return derived_names.token(host.name)
 
 
-class WholeConfigs:
-    def __init__(
-        self, rendering: Rendering, hosts: Mapping[str, Host], logins: Logins, public_key: Callable[[str], str]
-    ) -> None:
-        self._rendering, self._hosts, self._logins, self._public_key = rendering, hosts, logins, public_key
+class WholeConfigs(HostTarget):
+    mode, owns_config = "whole", True
 
     @collector_paused()
-    def text(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> str:
+    def config(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> HostConfig:
+        tree = self.tree(site, host, flags)
+        try:
+            body = emit(tree)
+        except Failure as failure:
+            raise Failure(f"the config of {host.name}, at {failure}") from None
+        return HostConfig(HEADER + body + _FOOTER + "".join(comment(RECORD_PREFIX + line) + "\n" for line in recorded))
+
+    def tree(self, site: Site, host: Host, flags: Mapping[str, bool]) -> JSON:
         bind = {"host": host.bind} if host.bind else {}
         sections: JSON = {
             "server_name": site.name if site.fleet else server_name(host),
@@ -70,12 +74,7 @@ class WholeConfigs:
         tree = _merged({key: value for key, value in sections.items() if value}, host.settings, host.name, "")
         if not flags:
             tree.pop("feature_flags", None)
-        tree.update(system_account=site.system_account, accounts=self._accounts(site))
-        try:
-            body = emit(tree)
-        except Failure as failure:
-            raise Failure(f"the config of {host.name}, at {failure}") from None
-        return HEADER + body + _FOOTER + "".join(comment(RECORD_PREFIX + line) + "\n" for line in recorded)
+        return {**tree, "system_account": site.system_account, "accounts": self._accounts(site)}
 
     def _cluster(self, site: Site, host: Host, bind: JSON) -> JSON:
         if len(site.hosts) < 2:
@@ -142,7 +141,7 @@ class WholeConfigs:
     def _users(self, place: Place, settings: JSON) -> list[JSON]:
         login = self._logins.account(place) or Login()
         if login.nkey:
-            own: JSON = {"nkey": self._public_key(login.nkey)}
+            own: JSON = {"nkey": self._facts.public_key(login.nkey)}
         elif login.user and (login.password or login.tls_cert):
             own = {"user": login.user, **({"password": login.password} if login.password else {})}
         else:

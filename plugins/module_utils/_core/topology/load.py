@@ -78,6 +78,7 @@ def load(
     topology = Topology(
         given.get("name", "default"),
         sites.by_name,
+        routes,
         sites.fleets,
         streams,
         tuple(consumers),

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..nats.schema import JSON
 from ..nats.versions import Version
 from .objects import Address, Consumer, Place, Stream
+
+if TYPE_CHECKING:
+    from .routes import Routes
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Boundary(NamedTuple):
     copy_side: Place
     leaf: Place | None = None
 
+    @property
+    def sides(self) -> tuple[Place, Place]:
+        return self.origin_side, self.copy_side
+
 
 Route = tuple[Boundary, ...]
 
@@ -78,7 +85,7 @@ class Wiring(NamedTuple):
     @property
     def identity(self) -> tuple[object, ...]:
         """What stays the same when a link is renamed, or its reply grant is narrowed."""
-        return self[:6]
+        return self.kind, self.origin, self.target, self.api_prefix, self.consumer, self.deliver
 
 
 @dataclass(frozen=True)
@@ -123,6 +130,7 @@ class Topology:
 
     name: str
     sites: Mapping[str, Site]
+    routes: Routes = field(compare=False, repr=False)
     fleets: Mapping[str, tuple[str, ...]]
     streams: Mapping[Address, Stream]
     consumers: tuple[Consumer, ...]

@@ -73,6 +73,11 @@ class Stream:
     account: JSON | None = None
 
     @property
+    def declared_address(self) -> Address:
+        """The address that its user wrote, which for a bucket is not that of its stream."""
+        return self.address._replace(name=self.address.name.removeprefix(BUCKET_PREFIX.get(self.bucket, "")))
+
+    @property
     def retention(self) -> str:
         return str(self.config.get("retention", "limits"))
 

@@ -22,7 +22,10 @@ class Readers:
         if readers and consumer.config.get("ack_policy") == "flow_control":
             self._problems.add(path, "a flow_control durable is read by a stream. Declare a link instead.")
         kinds = ["push" if deliver else "pull"]
-        kinds += ["push_flow_control"] * bool(consumer.config.get("flow_control")) + ["inspect"] * may_inspect
+        if consumer.config.get("flow_control"):
+            kinds.append("push_flow_control")
+        if may_inspect:
+            kinds.append("inspect")
         for target, prefix in self._reach(consumer.stream, readers, path):
             for kind in kinds:
                 yield Wiring(kind, consumer.stream, target, prefix, consumer.name, deliver, str(consumer))

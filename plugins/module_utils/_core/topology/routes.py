@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..nats.subject_table import API
 from . import derived_names
-from .model import Boundary, Route, Site
+from .model import Boundary, Route, Site, Wiring
 from .objects import Place
 
 
@@ -20,6 +20,13 @@ class Routes:
         if (origin, target) not in self._known:
             self._known[origin, target] = self._find(origin, target)
         return self._known[origin, target]
+
+    def of(self, wiring: Wiring) -> Route:
+        """The route of a link or reader, which is empty within one account or if there is none."""
+        return self.between(wiring.origin.place, wiring.target.place) or ()
+
+    def sites_on(self, wiring: Wiring) -> set[str]:
+        return {side.site for boundary in self.of(wiring) for side in boundary.sides}
 
     def api_prefixes(self, route: Route, final: str = "") -> list[str]:
         """The prefix in the origin's account and after each boundary. `final` replaces the last import's."""
@@ -68,4 +75,4 @@ def _cross(best: dict[Place, Route], choices: list[Boundary]) -> dict[Place, Rou
 def _reach(best: dict[Place, Route], place: Place) -> Route:
     routes = (route if end == place else (*route, Boundary(end, place)) for end, route in best.items())
     # Ties go by name, so that the order of a YAML map never changes a route.
-    return min(routes, key=lambda route: (len(route), [boundary[:2] for boundary in route]))
+    return min(routes, key=lambda route: (len(route), [boundary.sides for boundary in route]))

@@ -44,6 +44,12 @@ def describe(missing: MissingGrant) -> str:
     return f"the {entry['purpose'].replace('_', ' ')} subject {entry['subject']} does not cross ({entry['where']})"
 
 
+def describe_all(missing: Iterable[MissingGrant]) -> str:
+    """One sentence for several missing grants."""
+    clauses = " and ".join(map(describe, missing))
+    return f"{clauses[:1].upper()}{clauses[1:]}."
+
+
 def describe_silence(probed: ProbeResult) -> str:
     if probed.black_hole:
         return f"Leaf {probed.black_hole} counts as connected, but no probe comes through it in either direction."

@@ -9,6 +9,7 @@ from ..jetstream import sources
 from ..nats.schema import JSON
 from ..topology.model import Link, Site, Topology, Wiring
 from ..topology.objects import Address, Place
+from ..topology.routes import Routes
 
 # The names that stand for what a login does not tell: its site, and sometimes its account.
 LOCAL = "local"
@@ -48,4 +49,4 @@ def discovered(copy: Place, streams: Mapping[str, JSON], origins: Mapping[str, P
         sites[place.site] = Site(
             place.site, place.site, {place.account: {}}, domain=domain, system_account="", hub=LOCAL, bindings=bindings
         )
-    return Topology("", sites, {}, {}, (), tuple(links), ())
+    return Topology("", sites, Routes(sites), {}, {}, (), tuple(links), ())

@@ -11,7 +11,7 @@ from ..history.outcome import LOSING, SKIPPED, UNKNOWN, WHOLE
 from ..jetstream import ownership, sources
 from ..nats import subjects, versions
 from ..topology import derived_names
-from .diagnosis import describe, describe_silence
+from .diagnosis import describe_all, describe_silence
 from .evidence import Evidence, Judgement, MissingGrant, Thresholds, Watched
 
 PASSING = ("caught_up", "connected")
@@ -254,7 +254,7 @@ CAUSES: tuple[Cause, ...] = (
     Cause(
         "missing_grant",
         _needed,
-        lambda e: "T" + " and ".join(map(describe, _needed(e)))[1:] + ".",
+        lambda e: describe_all(_needed(e)),
         "Run deploy, or add the entry by hand and reload. A leaf takes new permissions only when it reconnects.",
     ),
     Cause("copy_absent", lambda e: not e.copy, lambda e: f"The copy {e.ends.link.copy} does not exist.", _REDEPLOY),

@@ -1,0 +1,33 @@
+"""The report of a verification as lines for a play's output."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..nats.schema import JSON
+from .model import VerifyReport
+
+
+def lines(report: VerifyReport) -> list[str]:
+    rows = [(link["name"], link["verdict"], f"{link['from']} -> {link['to']}", _remark(link)) for link in report.links]
+    for reader in report.readers:
+        prefixes = f"API prefix {reader['api_prefix']}, inbox prefix {reader['inbox_prefix']}"
+        if reader.get("may_inspect") is False:
+            prefixes += ". A client that looks its consumer up first, as pull_subscribe does, needs readers_may_inspect"
+        state, remark = ("granted", prefixes) if reader["ok"] else ("blocked", reader["reason"])
+        rows.append(("(reader)", state, f"{reader['reads']} -> {reader['reader']}", remark))
+    rows += [(link["name"], "skipped", f"{link['from']} -> {link['to']}", link["reason"]) for link in report.skipped]
+    rows += [("(site)", "unreachable", site["site"], site["reason"]) for site in report.unreachable]
+    return aligned(rows)
+
+
+def _remark(link: JSON) -> str:
+    if link["verdict"] == "caught_up" and not (link.get("lost") or link.get("doubled")):
+        return ""
+    behind = f"{link['behind']} behind. " if link["behind"] else ""
+    return behind + str(link["reason"]) + (f" Fix: {link['fix']}" if link["fix"] else "")
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]

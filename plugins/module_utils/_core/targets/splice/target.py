@@ -1,0 +1,43 @@
+"""What to add to one hand-written config. Its host makes the edits, since the config stays there."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...nats.versions import ACK_FC_FLAG, READS_V2
+from ...topology.host_settings import Host
+from ...topology.model import Site
+from ...topology.objects import Place
+from ..target import HostConfig, HostTarget
+from .additions import AUTO, AUTO_OFF, Additions
+
+
+class Splices(HostTarget):
+    mode = "splice"
+
+    def config(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> HostConfig:
+        rendering = self._rendering
+        blocks = {account: rendering.blocks.account(Place(site.name, account)) for account in sorted(site.accounts)}
+        allow = {
+            (account, self._logins.leaf(leaf).user, direction): tuple(entries)
+            for leaf, account in rendering.leaf_connections(site)
+            for direction in ("publish", "subscribe")
+            if (entries := rendering.blocks.allowed(leaf, direction))
+        }
+        additions = Additions(
+            exports={account: tuple(lists.get("exports", ())) for account, lists in blocks.items() if lists},
+            imports={account: tuple(lists.get("imports", ())) for account, lists in blocks.items() if lists},
+            allow=allow,
+            flags=self._wishes(site, flags),
+            record=tuple(recorded) if rendering.links_through[site.name] else (),
+            keep_unrestricted=host.keep_unrestricted,
+        )
+        return HostConfig(additions=additions)
+
+    def _wishes(self, site: Site, flags: Mapping[str, bool]) -> Mapping[str, bool | str]:
+        """Even writing `false` costs a restart, so a flag that is safe stays as its owner left it."""
+        if not flags or site.subject_format != "auto":
+            return dict(flags)
+        copying = self._rendering.flags.reading_nodes(site.name)
+        too_old = any(version and version < READS_V2 for node in copying for version in (node.version, node.running))
+        return {ACK_FC_FLAG: AUTO_OFF if too_old else AUTO}

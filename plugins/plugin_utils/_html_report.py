@@ -1,0 +1,63 @@
+"""A verification's report as one HTML page, which loads nothing and runs no script."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from ..module_utils._core.reports.bundles import Line, bundled, lines_of
+from ..module_utils._core.reports.model import VerifyReport
+from ..module_utils._core.reports.styles import mark, rank
+from ..module_utils._core.reports.svg import svg
+
+
+def html_report(report: VerifyReport) -> str:
+    lines = sorted(lines_of(report), key=lambda line: (line.ok, rank(line.verdict)))
+    bundles = bundled(lines)
+    # The site is the first of the three parts of each end's address.
+    sites_with_a_card = {site for line in lines if not line.ok for site in (line.ends[0], line.ends[3])}
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=lambda value: "" if value is None else value,
+    )
+    return environment.get_template("report.html.j2").render(
+        report=report,
+        title=_headline(report, lines),
+        lines=lines,
+        counts=Counter(line.verdict for line in lines),
+        picture=svg(bundles) if bundles else "",
+        is_bundled=len(bundles) < len(lines),
+        failures=_failures(lines),
+        blocked_readers=[reader for reader in report.readers if not reader["ok"]],
+        lost_sites=[site for site in report.unreachable if not site["ok"] and site["site"] not in sites_with_a_card],
+        mark=mark,
+    )
+
+
+def _headline(report: VerifyReport, lines: Sequence[Line]) -> str:
+    judged = [line for line in lines if line.verdict != "skipped"]
+    failed, links = sum(not line.ok for line in judged), "link" if len(judged) == 1 else "links"
+    if report.error:
+        return "Nothing was verified"
+    if failed:
+        return f"{failed} of {len(judged)} {links} failed"
+    if not report.ok:
+        return "A reader or a site failed"
+    return f"{len(judged)} {links} passed" if judged else "There were no links to verify"
+
+
+def _failures(lines: Sequence[Line]) -> list[list[list[Line]]]:
+    """For each cause, its cards. Links that fail in the same words share a card."""
+    causes: dict[tuple[str, object], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
+    for line in lines:
+        if not line.ok and line.verdict != "not_verified":
+            words = repr([line.entry.get(key) for key in ("reason", "missing", "fix")])
+            causes[line.verdict, line.entry.get("cause")][words].append(line)
+    return [list(cards.values()) for cards in causes.values()]

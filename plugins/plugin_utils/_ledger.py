@@ -1,0 +1,71 @@
+"""What a run has done or would do, as its tasks gather it for the closing report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ..module_utils._core.base.errors import Failure, Problems
+from ..module_utils._core.deploy.plan import DeployPlan, PlannedChange, net_changes
+from ._run_state import Slot
+
+# Stands in for a host, as the source of the changes to streams, consumers and links.
+JETSTREAM = ""
+
+
+@dataclass
+class Ledger:
+    # deploy, plan or upgrade. It is empty for a role that runs by itself.
+    playbook: str = ""
+    # While a plan is made, a refusal is noted and the work goes on.
+    is_planning: bool = False
+    is_complete: bool = True
+    # Whether the plan playbook runs with --diff, for which it goes through the hosts' steps in check mode.
+    shows_diffs: bool = False
+    approved: DeployPlan | None = None
+    topology: str = ""
+    fleets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    changes: dict[str, list[PlannedChange]] = field(default_factory=dict)
+    refusals: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Why a role is to fail once it has shown what it did.
+    failure: str = ""
+
+    @property
+    def plan(self) -> DeployPlan:
+        return DeployPlan.of(
+            self.changes.values(),
+            topology=self.topology,
+            refusals=list(dict.fromkeys(self.refusals)),
+            warnings=list(dict.fromkeys(self.warnings)),
+            is_complete=self.is_complete,
+        )
+
+    @property
+    def end_of_role(self) -> str:
+        """The tasks that follow a role's last step. A playbook reports once, for all its roles."""
+        return "done" if self.playbook else "report"
+
+    def note(self, source: str, changes: Iterable[PlannedChange]) -> None:
+        self.changes[source] = net_changes([*self.changes.get(source, ()), *changes])
+
+    def refuse(self, problems: Problems) -> None:
+        if self.is_planning:
+            self.refusals += problems.errors
+        else:
+            problems.raise_any()
+
+    def note_failure(self, failure: Failure) -> None:
+        self.refusals += failure.problems or [str(failure)]
+
+
+LEDGER: Slot[Ledger] = Slot("ledger")
+
+
+@contextmanager
+def opened() -> Iterator[Ledger]:
+    """The ledger, for a task that runs once. A task that fails or waits for hosts leaves it as it was."""
+    ledger = LEDGER.get() or Ledger()
+    yield ledger
+    LEDGER.put(ledger)

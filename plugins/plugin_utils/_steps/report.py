@@ -1,0 +1,97 @@
+"""Show what a run did or would do, and hold a deploy to the plan that was approved."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._ansible.results import Result, published
+from ...module_utils._core.base.errors import Failure, Problems
+from ...module_utils._core.deploy import approval
+from ...module_utils._core.deploy.plan import FORMAT, DeployPlan
+from ...module_utils._core.deploy.planned_configs import stored_twice
+from ...module_utils._core.nats.schema import JSON
+from ...module_utils._core.reports.plan_lines import change_lines, plan_lines
+from ...module_utils._core.reports.plan_markdown import plan_markdown, unfinished_markdown
+from ...module_utils._host import files
+from .. import _run_state as run_state
+from .._ledger import LEDGER, Ledger
+from .server_plan import PLANNED, PLANNED_CONFIGS, staged_configs
+
+
+def report(options: JSON, check_mode: bool) -> Result:
+    """This ends a role that runs by itself, the changes of a deploy, or a plan."""
+    ledger, configs = LEDGER.require(), staged_configs()
+    LEDGER.drop()
+    PLANNED_CONFIGS.drop()
+    warnings = stored_twice(run_state.INPUTS.require().topology, configs) if configs else []
+    ledger.warnings += warnings
+    plan = ledger.plan
+    lines = plan_lines(plan, ledger.fleets, is_done=not (ledger.is_planning or check_mode))
+    if not ledger.is_planning:
+        changes = published("nats_changes", [change.as_json() for change in plan.changes])
+        return {"lines": lines, "warnings": warnings, "failure": ledger.failure, **changes}
+    if not check_mode:
+        _write(options, plan.as_json(), plan_markdown(plan, ledger.fleets))
+    return {
+        "lines": lines if plan.refusals else [*lines, f"Digest: {plan.digest}"],
+        "warnings": warnings,
+        "failure": "A deploy would be refused. See the lines above." if plan.refusals else "",
+        **published("nats_plan", plan.as_json()),
+    }
+
+
+def write_unfinished(options: JSON, reason: str) -> None:
+    """Replace the last run's files, so that nobody approves an old plan for a new topology."""
+    _write(options, {"format": FORMAT, "error": reason, "changes": []}, unfinished_markdown(reason))
+
+
+def approve(given: Any) -> Result:
+    """Compare the plan that this run has just made with the approved one, and start the run proper."""
+    ledger = LEDGER.require()
+    plan, (digest, approved) = ledger.plan, read_approval(given)
+    problems = Problems()
+    for refusal in plan.refusals:
+        problems.add("", refusal)
+    problems.raise_any()
+    # A deploy that has nothing left to do does nothing else than was approved.
+    if plan.changes and plan.digest != digest:
+        lines = [f"now: {line}" for line in change_lines(approval.not_among(plan.changes, approved), ledger.fleets)]
+        lines += [
+            f"no longer: {line}" for line in change_lines(approval.not_among(approved.changes, plan), ledger.fleets)
+        ]
+        said = "nats_approved_plan: this deploy would not do what was approved, so nothing was changed."
+        raise Failure(f"{said} Make a new plan.", differences=lines)
+    PLANNED.drop()
+    run_state.HAS_UNAPPLIED_CHANGES.drop()
+    LEDGER.put(Ledger("deploy", approved=plan, topology=ledger.topology))
+    return {}
+
+
+def read_approval(given: Any) -> tuple[str, DeployPlan]:
+    """The approved digest, and as much of the plan as is known: nothing, if only its digest was given."""
+    if isinstance(given, Mapping):
+        plan = approval.read_plan(given, "nats_approved_plan")
+        return plan.digest, plan
+    text = str(given).strip()
+    if re.fullmatch("[0-9a-f]{64}", text.lower()):
+        return text.lower(), DeployPlan()
+    name, content = f"nats_approved_plan: {text}", files.read(os.path.expanduser(text))
+    if content is None:
+        raise Failure(f"{name} is neither a file nor a digest of 64 hex digits. Give either, as the plan playbook did.")
+    try:
+        stored = json.loads(content)
+    except ValueError:
+        stored = None
+    plan = approval.read_plan(stored, name)
+    return plan.digest, plan
+
+
+def _write(options: JSON, document: JSON, markdown: str) -> None:
+    if "nats_plan_file" in options:
+        files.write_report(options["nats_plan_file"], json.dumps(document, indent=2) + "\n")
+    if "nats_plan_markdown" in options:
+        files.write_report(options["nats_plan_markdown"], markdown)

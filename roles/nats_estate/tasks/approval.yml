@@ -1,0 +1,15 @@
+---
+- name: Make the plan anew
+  ansible.builtin.import_tasks: plan.yml
+  diff: false
+
+- name: Compare it with the approved plan
+  leafwright.nats.estate:
+    work: approve
+  run_once: true # noqa: run-once[task]
+  register: nats_estate_result
+  tags: [always]
+
+- name: Choose the next step
+  ansible.builtin.include_tasks: "{{ nats_estate_result.next }}.yml"
+  tags: [always]

@@ -1,0 +1,12 @@
+---
+- name: Build streams and links
+  tags: [nats_jetstream]
+  block:
+    - name: Reconcile streams, consumers and links
+      leafwright.nats.estate:
+        work: apply
+      run_once: true # noqa: run-once[task]
+      register: nats_estate_result
+
+    - name: Go on
+      ansible.builtin.import_tasks: next.yml

@@ -1,0 +1,9 @@
+---
+- name: Sum up the changes
+  leafwright.nats.estate:
+    work: report
+  run_once: true # noqa: run-once[task]
+  register: nats_estate_result
+
+- name: Go on
+  ansible.builtin.import_tasks: next.yml

@@ -1,0 +1,5 @@
+---
+- name: Show the outcome
+  ansible.builtin.debug:
+    msg: "{{ nats_estate_result.lines }}"
+  run_once: true # noqa: run-once[task]

@@ -1,11 +1,14 @@
-"""Write the files that follow from the collection's own tables: the topology's JSON Schema and the manual's tables."""
+"""Write the files that follow from the collection's own tables: the JSON Schema, manual tables and role defaults."""
 
 from __future__ import annotations
 
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+import yaml
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import fields, subject_table
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.schema import Choice, Field, ListOf, Record
@@ -90,11 +93,29 @@ def tables() -> dict[str, str]:
     return found
 
 
+def role_defaults(role: str) -> str:
+    """They stay comments, because a value here would override the defaults of a role that wraps this one."""
+    specs = yaml.safe_load((ROOT / "roles" / role / "meta" / "argument_specs.yml").read_text())
+    lines = [
+        "---",
+        "# This role's variables and their defaults, as `make generate` writes them. The collection applies them",
+        "# itself, so that those of a role which wraps this one count. Set a variable in your inventory or play.",
+    ]
+    for name, option in specs["argument_specs"]["main"]["options"].items():
+        description = option["description"]
+        text = re.sub(r"C\(([^)]*)\)", r"\1", description if isinstance(description, str) else " ".join(description))
+        setting = yaml.safe_dump({name: option.get("default", "")}).strip()
+        lines += ["", *textwrap.wrap(text, 120, initial_indent="# ", subsequent_indent="# "), f"# {setting}"]
+    return "\n".join(lines) + "\n"
+
+
 def generated() -> dict[Path, str]:
     found = tables()
     pages = {page: page.read_text() for page in sorted((ROOT / "docs").glob("*.md"))}
     filled = {page: _REGION.sub(lambda m: m[1] + found[m[2]] + m[3], text) for page, text in pages.items()}
-    return {ROOT / "docs" / "topology.schema.json": schema(), **filled}
+    roles = ("nats_server", "nats_jetstream", "nats_verify")
+    defaults = {ROOT / "roles" / role / "defaults" / "main.yml": role_defaults(role) for role in roles}
+    return {ROOT / "docs" / "topology.schema.json": schema(), **filled, **defaults}
 
 
 if __name__ == "__main__":

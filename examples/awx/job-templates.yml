@@ -2,9 +2,16 @@
 # The keys are those of AWX's API. Give each template your project, your inventory, the execution environment, a
 # machine credential and a credential of the type "NATS estate". The playbooks are those of project/.
 - name: NATS plan
-  description: Shows what a deploy would change, and which servers would restart.
-  playbook: deploy.yml
-  job_type: check
+  description: Shows what a deploy would do. The plan is the job's artifact nats_plan.
+  playbook: plan.yml
+  job_type: run
+  ask_limit_on_launch: true
+  ask_variables_on_launch: true
+
+- name: NATS deploy approved plan
+  description: For the workflow. It refuses to do anything else than the plan node showed.
+  playbook: deploy-approved.yml
+  job_type: run
   diff_mode: true
   ask_limit_on_launch: true
   ask_variables_on_launch: true

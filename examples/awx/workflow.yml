@@ -1,5 +1,5 @@
 ---
-# A check run, a person's approval of its diff, then the real run. Both runs get the answers to this survey.
+# A plan, a person's approval of it, then a deploy that is held to it. Both get the answers to this survey.
 name: NATS change
 ask_limit_on_launch: true
 survey_enabled: true
@@ -20,8 +20,8 @@ workflow_nodes:
   - identifier: approve
     approval_template:
       name: Apply the plan?
-      description: Read the diff and the restarts in the output of NATS plan.
+      description: Read the lines at the end of the output of NATS plan.
       timeout: 86400
     success_nodes: [deploy]
   - identifier: deploy
-    unified_job_template: NATS deploy
+    unified_job_template: NATS deploy approved plan

@@ -22,6 +22,7 @@ from ..module_utils._core.topology.objects import Place
 from ..module_utils._core.verify.evidence import Thresholds
 from ._variables import plain, structured
 
+CLIENT_TIMEOUT = 20 * units.SECOND
 OPTIONS = Record(
     Field("nats_client_timeout", DURATION, "How long to wait for the answer to one request."),
     Field("nats_jetstream_prune", BOOLEAN, "Remove this topology's objects that it no longer declares."),
@@ -152,7 +153,7 @@ class Inputs:
             tls=site.tls is not None,
             tls_ca=tls.get("ca", secured[0].tls_ca_file if secured and site.run_on_host else ""),
             tls_first=tls.get("first", False),
-            timeout=self.options.get("nats_client_timeout", 20 * units.SECOND) / units.SECOND,
+            timeout=self.options.get("nats_client_timeout", CLIENT_TIMEOUT) / units.SECOND,
         )
         if site.run_on_host and len(hosts) == 1:
             # Such a site's address may be one that only SSH can use.

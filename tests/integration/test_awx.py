@@ -71,12 +71,20 @@ def test_the_workflow_and_the_scheduled_jobs_run_on_an_injected_credential(estat
     (deploy,) = (nodes[name] for name in approval["success_nodes"])
     assert "approval_template" in approval
 
-    status, _artifacts, output = launch(estate, plan["unified_job_template"], credential, defaults(workflow))
+    status, planned, output = launch(estate, plan["unified_job_template"], credential, defaults(workflow))
     assert status == "successful", output[-4000:]
-    assert "$JS.FC.O.*.*" in output
+    assert "hub/A/O -> hub/B/C, 5 grants" in output
     assert not estate.config("hub").exists()
 
-    status, artifacts, output = launch(estate, deploy["unified_job_template"], credential, defaults(workflow))
+    # AWX gives a node the artifacts of those before it as variables.
+    answers = {**defaults(workflow), **planned}
+    estate.topology["streams"]["hub/B/C"]["max_age"] = "1s"
+    status, _artifacts, output = launch(estate, deploy["unified_job_template"], credential, answers)
+    assert (status, "would not do what was approved" in output) == ("failed", True)
+    assert not estate.config("hub").exists()
+    del estate.topology["streams"]["hub/B/C"]["max_age"]
+    status, artifacts, output = launch(estate, deploy["unified_job_template"], credential, answers)
+    assert artifacts["nats_changes"] == planned["nats_plan"]["changes"]
     assert status == "successful", output[-4000:]
     assert [(link["name"], link["verdict"]) for link in artifacts["nats_verify"]["links"]] == [("across", "caught_up")]
     origin, copy = (Client(estate.url("hub"), f"awx-{name}", PASSWORD) for name in "AB")

@@ -56,11 +56,9 @@ def test_an_upgrade_with_a_flag_flip_rolls_one_node_at_a_time_and_loses_nothing(
     for host in estate.hosts:
         estate.host(host, "2.15.1")
     estate.topology["sites"]["hub"]["subject_format"] = "v2"
-    plan = estate.deploy("--check").output
-    assert (
-        "hub2: restart (it runs 2.14.6, and its binary is 2.15.1; feature_flags.js_ack_fc_v2 cannot be reloaded)"
-        in plan
-    )
+    (restart,) = (line for line in estate.deploy("--check").changes if line.startswith("! restart hub1, hub2, hub3 "))
+    assert "feature_flags.js_ack_fc_v2 cannot be reloaded" in restart
+    assert "it runs 2.14.6, and its binary is 2.15.1" in restart
     estate.deploy()
     for host in NODES:
         varz = estate.monitor(host)

@@ -200,9 +200,9 @@ def test_a_renamed_link_and_a_retired_edge_get_their_true_reasons(estate):
     assert (estate.monitor("hub")["config_load_time"], estate.leaf_ids("hub")) == (loaded, connections)
 
     estate.topology["sites"]["stores"]["retired"] = ["two"]
-    output = estate.deploy().output
-    assert "hub: reload (accounts changed); leaf-two.L will be disconnected" in output
-    assert "will reconnect" not in output
+    changes = estate.deploy().changes
+    assert {"~ reload hub accounts changed", "- user hub/A leaf-two.L"} <= set(changes)
+    assert [line for line in changes if " leaf hub " in line] == ["- leaf hub leaf-two.L disconnect"]
     assert estate.leaf_ids("hub") == {"leaf-one.L": connections["leaf-one.L"]}
 
 

@@ -57,10 +57,15 @@ def test_no_playbook_shows_a_secret_even_when_it_fails(estate, tmp_path):
         assert (done.rc == 0) is ok, output[-5000:]
         return output
 
+    def plan(name):
+        return run("plan", nats_plan_file=str(outputs / f"{name}.json"), nats_plan_markdown=str(outputs / f"{name}.md"))
+
+    assert "two/L app" in plan("first")
     assert 'password: "[REDACTED' in run("deploy")
     for playbook in ("jetstream", "render", "audit", "adopt", "cleanup"):
         run(playbook)
     credentials["leaves"]["one/L"]["password"] = "MARKED-rotated"
+    assert "password changed" in plan("rotation")
     assert "[REDACTED, new]" in run("upgrade")
 
     with socket.create_server(("127.0.0.1", free_port())) as taken:

@@ -16,10 +16,12 @@ argument_specs:
         description: The release, such as C(2.15.1). Without it, the installed one stays.
       nats_install_dir:
         type: str
-        description: Holds a directory for each release. The default is C(/usr/local/lib/nats-server).
+        default: /usr/local/lib/nats-server
+        description: Holds a directory for each release.
       nats_install_link:
         type: str
-        description: The link to the release in use. The default is C(/usr/local/bin/nats-server).
+        default: /usr/local/bin/nats-server
+        description: The link to the release in use.
       nats_install_base_url:
         type: str
         default: https://github.com/nats-io/nats-server/releases/download

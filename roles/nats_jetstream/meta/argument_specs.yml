@@ -10,10 +10,13 @@ argument_specs:
     options:
       nats_jetstream_prune:
         type: raw
+        default: false
         description: Delete the links, streams and consumers that carry this topology's mark and have left it.
       nats_verify_allow_unreachable:
         type: raw
+        default: false
         description: Let the play pass although an edge is offline.
       nats_client_timeout:
         type: raw
-        description: How long to wait for the answer to one request. The default is C(20s).
+        default: 20s
+        description: How long to wait for the answer to one request.

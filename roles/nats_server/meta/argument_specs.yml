@@ -28,54 +28,70 @@ argument_specs:
         description: The address to listen on. The default is all of them.
       nats_server_port:
         type: raw
-        description: The port for clients. The default is 4222.
+        default: 4222
+        description: The port for clients.
       nats_server_leaf_port:
         type: raw
-        description: A hub's port for leaves. The default is 7422.
+        default: 7422
+        description: A hub's port for leaves.
       nats_server_cluster_port:
         type: raw
-        description: A cluster's port for routes. The default is 6222.
+        default: 6222
+        description: A cluster's port for routes.
       nats_server_monitor_port:
         type: raw
-        description: The monitoring port, which listens on loopback only. The default is 8222.
+        default: 8222
+        description: The monitoring port, which listens on loopback only.
       nats_server_config_file:
         type: str
-        description: The main config file. The default is C(/etc/nats/nats-server.conf).
+        default: /etc/nats/nats-server.conf
+        description: The main config file.
       nats_server_data_dir:
         type: str
-        description: Where JetStream stores its data. The default is C(/var/lib/nats).
+        default: /var/lib/nats
+        description: Where JetStream stores its data.
       nats_server_pid_file:
         type: str
-        description: Where the C(process) service keeps the process id. The default is C(/run/nats/nats-server.pid).
+        default: /run/nats/nats-server.pid
+        description: Where the C(process) service keeps the process id.
       nats_server_service:
         type: str
+        default: systemd
         description:
-          - C(systemd), the default, drives a unit. C(process) runs a background process as the connecting user.
+          - C(systemd) drives a unit. C(process) runs a background process as the connecting user.
           - C(none) only writes the config.
       nats_server_service_name:
         type: str
-        description: The systemd unit. The default is C(nats-server).
+        default: nats-server
+        description: The systemd unit.
       nats_server_systemd_scope:
         type: str
-        description: C(system), the default, or C(user).
+        default: system
+        description: Which systemd holds the unit, C(system) or C(user).
       nats_server_user:
         type: str
-        description: The service's user, whose group may read the config. The default is C(nats).
+        default: nats
+        description: The service's user, whose group may read the config.
       nats_server_config_mode:
         type: str
-        description: C(whole), the default, owns the config. C(splice) adds to a hand-written one.
+        default: whole
+        description: C(whole) owns the config. C(splice) adds to a hand-written one.
       nats_server_keep_unrestricted:
         type: raw
+        default: false
         description: In a splice, leave a leaf user without permissions as it is, instead of refusing to restrict it.
       nats_server_allow_restart:
         type: raw
+        default: false
         description: Consent to restarts. Without it, a change that needs one fails before anything is written.
       nats_server_rolling:
         type: raw
+        default: true
         description: With C(false), a cluster's nodes restart together and without a health check.
       nats_server_timeout:
         type: raw
-        description: How long a start, a stop or a replica's catch-up may take. The default is C(2m).
+        default: 2m
+        description: How long a start, a stop or a replica's catch-up may take.
       nats_server_tls_cert_file:
         type: str
         description: The certificate on the host. It turns on TLS for clients, routes and leaves.
@@ -87,4 +103,5 @@ argument_specs:
         description: The CA on the host that signed the other servers' and the clients' certificates.
       nats_server_tls_verify:
         type: raw
+        default: false
         description: Require certificates of clients and leaves. Routes always need one.

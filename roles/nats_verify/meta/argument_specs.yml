@@ -16,19 +16,25 @@ argument_specs:
         description: Where to write the HTML report on the controller.
       nats_verify_timeout:
         type: raw
-        description: How long to wait for copies to catch up. The default is C(60s).
+        default: 60s
+        description: How long to wait for copies to catch up.
       nats_verify_max_behind:
         type: raw
-        description: How many messages a moving copy may be behind and count as caught up. The default is 0.
+        default: 0
+        description: How many messages a moving copy may be behind and count as caught up.
       nats_verify_allow_progressing:
         type: raw
-        description: Whether a copy that moves, but has not caught up in time, passes. The default is C(true).
+        default: true
+        description: Whether a copy that moves, but has not caught up in time, passes.
       nats_verify_on_gap:
         type: str
-        description: With C(fail), a copy that lost or doubled messages fails. The default is C(warn).
+        default: warn
+        description: With C(fail), a copy that lost or doubled messages fails.
       nats_verify_allow_unreachable:
         type: raw
+        default: false
         description: Let the play pass although an edge is offline.
       nats_client_timeout:
         type: raw
-        description: How long to wait for the answer to one request. The default is C(20s).
+        default: 20s
+        description: How long to wait for the answer to one request.

@@ -143,6 +143,9 @@ class _Describer:
         durable = found["config"] if found else declared if sources.durable_of(source) else {}
         now = _view(old_name, bool(info["config"].get("mirror")) if info else link.mirror, source, durable)
         fields = {key: (now[key], wanted[key]) for key in wanted if now[key] != wanted[key]}
+        if bool(durable) != bool(declared):
+            holds_back = self._topology.streams[link.origin].retention != "limits"
+            fields["consumer"] = ("durable" if durable else "managed" if holds_back else "ephemeral", link.kind)
         settings = {key: value for key, value in declared.items() if durable and key not in _TOLD_BY_THE_LINK}
         for key, values in field_changes({key: durable.get(key) for key in settings}, settings).items():
             fields[f"durable.{key}"] = values

@@ -39,8 +39,9 @@ _REMARKS = {
     "unknown": "its streams cannot be read until its server runs the new config",
 }
 _BY_HOST = ("server", "setting")
-# A new link's line leaves out what follows from its ends.
-_DERIVED = ("name", "api_prefix", "deliver_prefix", "durable.name", "durable.deliver_subject")
+# A link's line leaves out what follows from its kind of consumer, and a new link's what follows from its ends.
+_OF_THE_CONSUMER = ("deliver_prefix", "durable.name", "durable.deliver_subject")
+_DERIVED = ("name", "api_prefix", *_OF_THE_CONSUMER)
 _WIDEST_COLUMN = 40
 _MEMBER = "{site}"
 
@@ -143,6 +144,8 @@ def _row(change: PlannedChange) -> _Row:
         fields = {}
     elif change.action == "create" and change.kind == "link":
         fields = {key: values for key, values in fields.items() if key not in _DERIVED and values[1] != "source"}
+    elif "consumer" in fields:
+        fields = {key: values for key, values in fields.items() if key not in _OF_THE_CONSUMER}
     values = ", ".join(_field(key, values, is_new=change.action == "create") for key, values in fields.items())
     details = (_REMARKS.get(change.action, ""), values, *change.reasons, change.note)
     if change.kind == "grant":

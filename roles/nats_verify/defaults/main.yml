@@ -1,0 +1,27 @@
+---
+# This role's variables and their defaults, as `make generate` writes them. The collection applies them
+# itself, so that those of a role which wraps this one count. Set a variable in your inventory or play.
+
+# Where to write the JSON report on the controller, whether the play passes or fails.
+# nats_verify_report: ''
+
+# Where to write the HTML report on the controller.
+# nats_verify_html: ''
+
+# How long to wait for copies to catch up.
+# nats_verify_timeout: 60s
+
+# How many messages a moving copy may be behind and count as caught up.
+# nats_verify_max_behind: 0
+
+# Whether a copy that moves, but has not caught up in time, passes.
+# nats_verify_allow_progressing: true
+
+# With fail, a copy that lost or doubled messages fails.
+# nats_verify_on_gap: warn
+
+# Let the play pass although an edge is offline.
+# nats_verify_allow_unreachable: false
+
+# How long to wait for the answer to one request.
+# nats_client_timeout: 20s

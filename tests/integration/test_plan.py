@@ -1,0 +1,95 @@
+"""The plan playbook, a deploy that is held to its plan, and what a play prints."""
+
+import json
+import re
+
+from tests.support.client import LOAD
+from tests.support.topologies import add_link, hub_and_leaves
+
+
+def test_a_plan_shows_all_changes_and_refusals_and_binds_the_deploy(estate, tmp_path):
+    topology = estate.topology = {"sites": hub_and_leaves(["one"])}
+    add_link(topology, "up", "one/L", "hub/B", "workqueue")
+    topology["streams"]["hub/A/OLD"] = {"subjects": ["old"]}
+    estate.variables["nats_credentials"] = {"users": {"hub/A": [{"user": "backoffice", "password": "a long secret"}]}}
+    first = estate.deploy_as_planned()
+    assert "+ link up one/L/O-up -> hub/B/C-up, 9 grants" in first.changes
+    assert "skipping" not in first.output
+    hub = estate.client("hub/A")
+    hub.publish("old", 21)
+    estate.client("one/L").publish("up.x")
+    estate.client("hub/B").wait_for_count("C-up", LOAD)
+
+    del estate.variables["nats_credentials"]
+    topology["streams"].update({"hub/A/OLD": {"state": "absent"}, "hub/B/C-up": {"max_msgs": LOAD - 5}})
+    topology["sites"]["one"]["subject_format"] = "v2"
+    path, markdown = tmp_path / "plan.json", tmp_path / "plan.md"
+    files = {"nats_plan_file": str(path), "nats_plan_markdown": str(markdown)}
+    config = estate.config("hub").read_text()
+    refused = estate.play("plan", ok=False, **files)
+    assert refused.changes[:3] == [
+        "- user hub/A backoffice",
+        "- stream hub/A/OLD destroys 21 messages",
+        f"~ stream hub/B/C-up max_msgs unlimited -> {LOAD - 5}; destroys 5 messages",
+    ]
+    assert "DESTROYS 26 messages in hub/A/OLD, hub/B/C-up." in refused.output
+    assert re.findall(r"REFUSED: (\S+):", refused.output) == ["streams.hub/B/C-up.max_msgs", "one"]
+    assert "This destroys 26 messages" in markdown.read_text()
+    assert not refused.changed
+
+    topology["streams"]["hub/B/C-up"]["allow"] = "truncate"
+    estate.variables["nats_server_allow_restart"] = True
+    topology["streams"]["one/L/UNSEEN"] = {}
+    output = estate.deploy(ok=False, nats_approved_plan=str(path)).output
+    assert re.findall(r'"(now|no longer): (.*)"', output) == [("now", "+ stream  one/L/UNSEEN")]
+    assert (estate.config("hub").read_text(), hub.count("OLD")) == (config, 21)
+
+    del topology["streams"]["one/L/UNSEEN"]
+    hub.publish("old", 4)
+    digest = json.loads(path.read_text())["digest"]
+    done = estate.play("deploy", nats_approved_plan=f" {digest.upper()}\n")
+    assert done.changes == [line.replace("21 messages", "25 messages") for line in refused.changes]
+    assert "backoffice" not in estate.config("hub").read_text()
+    assert not estate.play("deploy", nats_approved_plan=digest).changed
+
+
+def test_a_plan_admits_what_a_stopped_server_hides_and_its_deploy_goes_no_further(estate, tmp_path):
+    estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {"subjects": ["s"]}}}
+    estate.deploy()
+    estate.client("hub/A").publish("s", 3)
+    estate.kill("hub")
+    estate.topology["streams"]["hub/A/S"]["state"] = "absent"
+    path = str(tmp_path / "plan.json")
+    assert [line.split()[:3] for line in estate.play("plan", nats_plan_file=path).changes] == [
+        ["?", "account", "hub/A"],
+        ["+", "start", "hub"],
+    ]
+    output = estate.deploy(ok=False, nats_approved_plan=path).output
+    assert re.search(r"Done before this failure:\n\+ start +hub", output)
+    assert re.search(r"not in the plan, so make a new one: - stream +hub/A/S +destroys 3 messages", output)
+    assert estate.client("hub/A").count("S") == 3
+    assert "only the deploy playbook" in estate.play("jetstream", ok=False, nats_approved_plan=path).output
+    assert estate.play("jetstream").changes == ["- stream hub/A/S destroys 3 messages"]
+
+
+def test_a_mistake_is_printed_once_and_leaves_no_old_plan(estate, tmp_path):
+    path = tmp_path / "plan.json"
+    estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {"max_age": 5}}}
+    path.write_text("an old plan")
+    output = estate.play("plan", ok=False, nats_plan_file=str(path)).output
+    assert output.count("streams.hub/A/S.max_age") == 1
+    assert ".yml" not in output
+    estate.topology["streams"]["hub/A/S"] = {"max_age": 5, "storage": "tape"}
+    assert estate.deploy(ok=False).output.count("streams.hub/A/S.") == 2
+    estate.topology["streams"] = {}
+    assert "did not finish" in estate.deploy(ok=False, nats_approved_plan=str(path)).output
+    assert not estate.config("hub").exists()
+
+
+def test_tags_run_one_part_of_a_deploy(estate):
+    estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {}}}
+    servers = estate.play("deploy", "--tags", "nats_server")
+    assert [line.split()[1] for line in servers.changes] == ["account", "account", "account", "start"]
+    streams = estate.play("deploy", "--skip-tags", "nats_server")
+    assert streams.changes == ["+ stream hub/A/S"]
+    assert ("Probe" in servers.output, "Probe" in streams.output, "Inspect" in streams.output) == (False, True, False)

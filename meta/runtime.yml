@@ -14,4 +14,6 @@ action_groups:
     - server_reload
     - source_progress
     - stream
+    - stream_backup
     - stream_info
+    - stream_restore

@@ -28,6 +28,7 @@ from ..plugin_utils._roster import with_absent_members
 from ..plugin_utils._steps import (
     cleanup,
     jetstream,
+    recovery,
     render,
     report,
     server_plan,
@@ -39,6 +40,13 @@ from ..plugin_utils._steps import (
 
 # These follow `prepare`, and go on with what it read.
 _CONTINUING = ("plan", "review", "preflight")
+_SINGLE_STEPS = {"cleanup": cleanup.cleanup, "backup": recovery.backup, "checkpoint": recovery.checkpoint}
+_CHANGING_STEPS = {
+    "plan": server_plan.plan,
+    "review": server_rollout.review,
+    "apply": jetstream.apply,
+    "restore": recovery.restore,
+}
 # The work that waits for hosts, and why the play is to fail once it has shown its lines.
 _WAITING_WORK: run_state.Slot[str] = run_state.Slot("waiting work")
 _FAILURE: run_state.Slot[str] = run_state.Slot("failure")
@@ -98,14 +106,14 @@ class ActionModule(Action):
             return validate.validate(inputs)
         if work == "render":
             return render.render(inputs, self._check_mode)
-        if work in ("prepare", "plan", "review", "apply"):
+        if work == "prepare" or work in _CHANGING_STEPS:
             return self._change(work, inputs, is_resuming)
         with RelayingDispatcher(inputs, inputs.readable_sites, is_resuming) as dispatcher:
             if work == "preflight":
                 return upgrade.preflight(inputs, dispatcher)
             inputs = _with_members(inputs, dispatcher)
-            if work == "cleanup":
-                return cleanup.cleanup(inputs, dispatcher, self._check_mode)
+            if work in _SINGLE_STEPS:
+                return _SINGLE_STEPS[work](inputs, dispatcher, self._check_mode)
             result = verify.verify(inputs, dispatcher, self._check_mode)
             is_upgrade = (LEDGER.get() or Ledger()).playbook == "upgrade"
             return upgrade.stopping(result, inputs, "nats_upgrade_allow_dead_links") if is_upgrade else result
@@ -123,7 +131,7 @@ class ActionModule(Action):
         return _first_step(inputs) if approval is None else {"next": "approval"}
 
     def _change(self, work: str, inputs: Inputs, is_resuming: bool) -> Result:
-        """The steps of the two roles that change things."""
+        """The steps that leave changes in the ledger."""
         with _ledger.opened() as ledger:
             if "nats_approved_plan" in inputs.options and not ledger.playbook:
                 raise Failure("nats_approved_plan: only the deploy playbook can be held to a plan. Run that instead.")
@@ -135,9 +143,8 @@ class ActionModule(Action):
                 return {}
             try:
                 with RelayingDispatcher(inputs, inputs.readable_sites, is_resuming) as dispatcher:
-                    step = {"plan": server_plan.plan, "review": server_rollout.review, "apply": jetstream.apply}[work]
-                    inputs = _with_members(inputs, dispatcher) if work == "apply" else inputs
-                    result = step(inputs, dispatcher, ledger, self._check_mode)
+                    inputs = _with_members(inputs, dispatcher) if work not in _CONTINUING else inputs
+                    result = _CHANGING_STEPS[work](inputs, dispatcher, ledger, self._check_mode)
             except Failure as failure:
                 if not ledger.is_planning:
                     raise

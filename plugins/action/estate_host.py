@@ -7,23 +7,31 @@ from __future__ import annotations
 
 import base64
 import io
+import os
 import threading
 import time
 import zipfile
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
 from ..module_utils._ansible.relayed import ANSWERS
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.connection import nats_py
 from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
+from ..module_utils._client.snapshots import Restore, Snapshot
 from ..module_utils._client.system import Health, Reconnect
 from ..module_utils._core.base import codec
 from ..module_utils._core.base.errors import Failure, listing
 from ..module_utils._core.base.units import SECOND
 from ..module_utils._core.deploy.messages import CLASSES, Applied, Inspection, Proposal
+from ..module_utils._core.nats.endpoint import Endpoint
+from ..module_utils._core.topology.objects import Place
+from ..module_utils._workflows import backup_files
 from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
 from ..plugin_utils._ledger import LEDGER
@@ -161,13 +169,43 @@ class ActionModule(Action):
         with ThreadPoolExecutor(1) as pool:
             local = pool.submit(run_here)
             try:
-                request = codec.dumps((there, {job.place: batch.endpoints[job.place] for job in there}))
-                answer = self.on_host("estate_client", self._vars, order=request, client=_client_archive())
+                answers = self._run_on_host(there, batch.endpoints)
             finally:
                 running.clear()
-        remote = iter([answer] * len(there) if isinstance(answer, JobFailure) else codec.loads(answer, ANSWERS))
-        results = iter(local.result())
+        remote, results = iter(answers), iter(local.result())
         return [next(remote if job.place.site == batch.site else results) for job in batch.jobs]
+
+    def _run_on_host(self, jobs: list[Job], endpoints: Mapping[Place, Endpoint]) -> list[Any]:
+        """A snapshot's file is the controller's, so it travels through this task's directory on the host."""
+        try:
+            sent = [self._with_file_on_host(job, number) for number, job in enumerate(jobs)]
+            request = codec.dumps((sent, {job.place: endpoints[job.place] for job in jobs}))
+            answer = self.on_host("estate_client", self._vars, order=request, client=_client_archive())
+            if isinstance(answer, JobFailure):
+                return [answer] * len(jobs)
+            return [self._fetched(*one) for one in zip(jobs, sent, codec.loads(answer, ANSWERS))]
+        except AnsibleError as error:
+            said = str(error).strip().splitlines()[-1]
+            return [JobFailure(said, offline=isinstance(error, AnsibleConnectionFailure))] * len(jobs)
+
+    def _with_file_on_host(self, job: Job, number: int) -> Job:
+        if not isinstance(job.work, (Snapshot, Restore)):
+            return job
+        directory = self._connection._shell.tmpdir or self._make_tmp_path()
+        path = self._connection._shell.join_path(directory, f"snapshot-{number}")
+        if isinstance(job.work, Restore):
+            self._transfer_file(job.work.path, path)
+            self._fixup_perms2([directory, path], execute=False)
+        return replace(job, work=replace(job.work, path=path))
+
+    def _fetched(self, job: Job, sent: Job, answer: Any) -> Any:
+        if not isinstance(job.work, Snapshot) or isinstance(answer, JobFailure):
+            return answer
+        self._connection.fetch_file(sent.work.path, job.work.path)
+        os.chmod(job.work.path, 0o600)
+        if backup_files.sha256_of(job.work.path) != answer["sha256"]:
+            return JobFailure("the snapshot was damaged on its way from the host. Run this again.")
+        return answer
 
 
 def _result(proposal: Proposal) -> Result:

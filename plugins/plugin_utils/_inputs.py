@@ -12,7 +12,7 @@ from ..module_utils._core.base import units
 from ..module_utils._core.base.errors import Failure, Problems, suggest
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.nats.endpoint import Endpoint, Login
-from ..module_utils._core.nats.schema import ANYTHING, BOOLEAN, DURATION, JSON, TEXT, Field, Record
+from ..module_utils._core.nats.schema import ANYTHING, BOOLEAN, DURATION, JSON, TEXT, Field, ListOf, Record
 from ..module_utils._core.targets.choice import is_hand_written
 from ..module_utils._core.topology.host_settings import VARIABLES, Host, read_host
 from ..module_utils._core.topology.keys import THRESHOLDS
@@ -34,6 +34,10 @@ OPTIONS = Record(
     Field("nats_approved_plan", ANYTHING, "The plan to hold a deploy to: its file, its digest or its content."),
     Field("nats_upgrade_allow_errors", BOOLEAN, "Upgrade although the audit finds errors."),
     Field("nats_upgrade_allow_dead_links", BOOLEAN, "Upgrade although a link is dead."),
+    Field("nats_backup_dir", TEXT, "Where backups are kept on the controller."),
+    Field("nats_backup_streams", ListOf(TEXT), "The streams and buckets to back up. The default is all managed ones."),
+    Field("nats_restore_streams", ListOf(TEXT), "The streams and buckets to restore."),
+    Field("nats_restore_force", BOOLEAN, "Restore a stream although it was last restored from the same backup."),
     Field("nats_render_dir", TEXT, "Where to write the rendered blocks."),
     Field("nats_adopt_file", TEXT, "Where to write the adopted topology."),
     Field("nats_cleanup_delete", BOOLEAN, "Delete the orphans, instead of only listing them."),

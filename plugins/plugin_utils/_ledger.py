@@ -16,7 +16,7 @@ JETSTREAM = ""
 
 @dataclass
 class Ledger:
-    # deploy, plan or upgrade. It is empty for a role that runs by itself.
+    # deploy, plan, restore or upgrade. It is empty for a role that runs by itself.
     playbook: str = ""
     # While a plan is made, a refusal is noted and the work goes on.
     is_planning: bool = False

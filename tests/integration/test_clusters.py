@@ -1,5 +1,6 @@
 """Clusters, TLS and rolling change, under continuous publishing."""
 
+import re
 import socket
 import ssl
 
@@ -159,7 +160,7 @@ def test_tls_covers_clients_routes_and_leaves_and_a_renewal_is_a_reload(estate):
     before, pids = serial(), [estate.pid(host) for host in estate.hosts]
     for host in ("hub1", "one"):
         authority.issue(host)
-    assert "hub1: reload" in estate.deploy().output
+    assert any(re.match("~ reload hub1.* its certificates changed", line) for line in estate.deploy().changes)
     assert serial() != before
     assert [estate.pid(host) for host in estate.hosts] == pids
 

@@ -20,7 +20,8 @@ def test_check_mode_shows_an_estate_that_does_not_exist_and_writes_nothing(estat
     add_link(estate.topology, "up", "one/L", "hub/B", "workqueue")
     run = estate.deploy("--check", "--diff")
     assert run.changed
-    for expected in ("hub: start", "# link up", "CONSUMER.RESET.O-up", "stream hub/B/C-up (create)", "flow_control"):
+    assert "+ start hub, one it is not running" in run.changes
+    for expected in ("# link up", "CONSUMER.RESET.O-up", "stream hub/B/C-up (create)", "flow_control"):
         assert expected in run.output
     assert derived_password("account/hub/A") not in run.output
     assert not any((estate.directory / name).exists() for name in ("hub", "one", "report.json"))
@@ -195,7 +196,7 @@ def test_a_renamed_link_and_a_retired_edge_get_their_true_reasons(estate):
     estate.deploy()
     loaded, connections = estate.monitor("hub")["config_load_time"], estate.leaf_ids("hub")
     estate.topology["links"]["sales"] = estate.topology["links"].pop("up")
-    assert "~ write hub only comments changed" in estate.deploy().changes
+    assert "~ write hub, one, two only comments changed" in estate.deploy().changes
     assert "link sales" in estate.config("hub").read_text()
     assert (estate.monitor("hub")["config_load_time"], estate.leaf_ids("hub")) == (loaded, connections)
 

@@ -88,7 +88,7 @@ def test_a_spliced_v1_only_grant_stops_an_upgrade_to_2_16(estate, tmp_path):
         assert (by_hand.files("hub"), estate.pid("hub")) == (original, pid)
 
         estate.topology["sites"]["hub"]["subject_format"] = "v1"
-        assert "hub: restart" in estate.play("upgrade", "--check").output
+        assert any(line.startswith("! restart hub") for line in estate.play("upgrade", "--check").changes)
         assert (by_hand.files("hub"), estate.pid("hub")) == (original, pid)
     finally:
         by_hand.close()

@@ -117,22 +117,26 @@ class Client:
 
 
 class Publisher:
-    """Publishes without pause until stopped, and retries under one message id, as an application would."""
+    """Publishes without pause until stopped, and retries under one message id, as an application would.
 
-    def __init__(self, client, subject, size=SIZE, pause=0.02, incompressible=False):
-        self.sent, self._stopping, self._incompressible = 0, False, incompressible
-        self._done = asyncio.run_coroutine_threadsafe(self._publish(client.nc, subject, size, pause), _loop)
+    With an `other` client, it changes sides at each retry.
+    """
 
-    async def _publish(self, nc, subject, size, pause):
+    def __init__(self, client, subject, size=SIZE, pause=0.02, incompressible=False, other=None, attempts=200):
+        self.sent, self._stopping, self._incompressible, self._other = 0, False, incompressible, (other or client).nc
+        self._done = asyncio.run_coroutine_threadsafe(self._publish(client.nc, subject, size, pause, attempts), _loop)
+
+    async def _publish(self, nc, subject, size, pause, attempts):
         while not self._stopping or self.sent < LOAD:
             payload = _payload(subject, self.sent, size, self._incompressible)
-            for _attempt in range(200):
+            for _attempt in range(attempts):
                 with contextlib.suppress(nats.errors.Error, TimeoutError):
                     answer = await nc.request(subject, payload, 2, headers={"Nats-Msg-Id": f"{subject}-{self.sent}"})
                     if "error" not in json.loads(answer.data):
                         break
                 if nc.is_closed:
                     return
+                nc, self._other = self._other, nc
                 await asyncio.sleep(0.2)
             else:
                 raise AssertionError(f"message {self.sent} was never stored")

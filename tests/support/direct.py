@@ -8,6 +8,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountQuery
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import queries_to_read
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import link_entry
@@ -15,10 +16,14 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.targ
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Address, Place
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Thresholds
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import passes
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.backup import back_up
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.checkpoint import save_checkpoints
 from ansible_collections.leafwright.nats.plugins.module_utils._workflows.converge import Earlier, converge
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.restore import restore
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.steps import read
 from ansible_collections.leafwright.nats.plugins.module_utils._workflows.verify import Verification
 from tests.support.estate import SECRET, Estate
 from tests.support.relay import Relay
@@ -71,6 +76,32 @@ class DirectEstate(Estate):
             )
         self._have_run |= {(link.origin, link.copy) for link in topology.present_links}
         return done
+
+    def back_up(self, *names):
+        topology, directories = self.compiled, self._backup_directories(names)
+        with self._dispatcher(topology, topology.sites) as dispatcher:
+            live = dispatcher.each({address.place: AccountQuery(all_consumers=True) for address in directories})
+            done = back_up(dispatcher, live, directories, False)
+        assert not done.failures, done.failures
+        return done
+
+    def restore(self, *names, check_mode=False):
+        """What the playbook does before its verification."""
+        topology = self.compiled
+        with self._dispatcher(topology, topology.sites) as dispatcher:
+            done = restore(topology, dispatcher, self._backup_directories(names), topology.sites, check_mode)
+        assert check_mode or not self.converge().unfinished
+        return done
+
+    def checkpoint(self):
+        topology = self.compiled
+        with self._dispatcher(topology, topology.sites) as dispatcher:
+            for link in (link for link in topology.links if link.standby):
+                live = {end.place: read(dispatcher, end) for end in (link.origin, link.copy)}
+                list(save_checkpoints(live, [link], dispatcher, False))
+
+    def _backup_directories(self, names):
+        return {Address(*name.split("/")): str(self.directory / "backups" / name) for name in names}
 
     def verify(self, timeout=60, **thresholds):
         """Each link's entry of the report, by its name."""

@@ -99,13 +99,14 @@ class Estate:
         """Make a plan, hold a deploy to it, and require that both print the same changes."""
         path = str(self.directory / "plan.json")
         planned = self.play("plan", *arguments, **options, nats_plan_file=path).changes
-        known = [line for line in planned if not line.startswith("?")]
-        if known == planned:
+        if any(line.startswith("?") for line in planned):
+            # It admits that it cannot see some streams, and then only what it says of servers is certain.
+            run = self.play("deploy", *arguments, **options)
+            servers = {line for line in planned if line.split()[1] in ("start", "restart", "reload")}
+            assert servers <= set(run.changes), (run.changes, planned)
+        else:
             run = self.play("deploy", *arguments, **options, nats_approved_plan=path)
             assert run.changes == planned, (run.changes, planned)
-        else:
-            run = self.play("deploy", *arguments, **options)
-            assert set(known) <= set(run.changes), (run.changes, planned)
         return run
 
     @property

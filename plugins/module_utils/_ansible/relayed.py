@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._client import canaries, watching
+from .._client import canaries, digests, watching, writing
 from .._client.dispatch import HANDLERS, Job, JobFailure
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
 from .._core.jetstream.snapshot import AccountSnapshot
@@ -10,6 +10,7 @@ from .._core.nats.endpoint import Endpoint, Login
 from .._core.nats.versions import Version
 from .._core.planning.plan import Step
 from .._core.topology.objects import Place
+from .._core.verify.comparison import Digested
 from .._core.verify.evidence import Peeked, Watched
 from .._core.verify.probes import Control, RequestProbe
 
@@ -26,5 +27,20 @@ REQUESTS = (
     Tracked,
     Lookup,
     Message,
+    writing.Whole,
 )
-ANSWERS = (JobFailure, AccountSnapshot, Version, canaries.Heard, Watched, Peeked, Trail, Jump, Message, Found)
+ANSWERS = (
+    JobFailure,
+    AccountSnapshot,
+    Version,
+    canaries.Heard,
+    Watched,
+    Peeked,
+    Trail,
+    Jump,
+    Message,
+    Found,
+    digests.Window,
+    Digested,
+    writing.Whole,
+)

@@ -94,9 +94,10 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, say: Callable[[str], None] | None = None) -> None:
         login = endpoint.login
-        self.endpoint = endpoint
+        # Tells the user how a long job is getting on, where there is a user to tell.
+        self.endpoint, self.say = endpoint, say or (lambda _message: None)
         self._module = nats_py(with_nkeys=bool(login.nkey or login.creds))
         self._client = self._module.Client()
         self._slots = asyncio.Semaphore(IN_FLIGHT)
@@ -149,11 +150,13 @@ class Connection:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(self._client.close(), 2)
 
-    async def request(self, subject: str, payload: bytes = b"", timeout: float | None = None) -> bytes:
+    async def request(
+        self, subject: str, payload: bytes = b"", timeout: float | None = None, headers: Mapping[str, str] | None = None
+    ) -> bytes:
         """A denied subject fails at once; left to the library, it would only time out."""
         seconds, errors = timeout or self.endpoint.timeout, self._module.errors
         async with self._slots:
-            pending = asyncio.ensure_future(self._client.request(subject, payload, timeout=seconds))
+            pending = asyncio.ensure_future(self._client.request(subject, payload, timeout=seconds, headers=headers))
             self._waiting[pending] = subject.lower()
             try:
                 if self._is_denied(subject.lower()):

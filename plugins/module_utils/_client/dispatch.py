@@ -15,7 +15,7 @@ from .._core.jetstream.snapshot import AccountQuery
 from .._core.nats.endpoint import Endpoint
 from .._core.nats.schema import JSON
 from .._core.topology.objects import Place
-from . import canaries, read_account, system, trails, watching
+from . import canaries, digests, read_account, snapshots, system, trails, watching, writing
 from .connection import Connection, Offline
 
 T = TypeVar("T")
@@ -30,6 +30,12 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     trails.Recalls: trails.recall,
     trails.Lookups: trails.lookups,
     trails.StartsAt: trails.starts_at,
+    digests.Digests: digests.digests,
+    snapshots.Snapshot: snapshots.snapshot,
+    snapshots.Restore: snapshots.restore,
+    writing.ReadOut: writing.read_out,
+    writing.Publish: writing.publish,
+    writing.Pad: writing.pad,
     watching.Watch: watching.watch,
     watching.Peeks: watching.peek,
     watching.TestTraffic: watching.publish_test,
@@ -147,7 +153,7 @@ class Dispatcher:
             return JobFailure.of(failure)
 
     async def _open(self, place: Place) -> Connection:
-        connection = Connection(self.endpoint_of(place))
+        connection = Connection(self.endpoint_of(place), self._say)
         await connection.open()
         return connection
 

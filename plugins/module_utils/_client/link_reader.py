@@ -30,8 +30,7 @@ class LinkReader:
         config, state = info["config"], info["state"]
         self.is_mirror = bool(config.get("mirror"))
         self.is_sole = len(sources.of(config)) == 1 and not own_subjects(config)
-        # A durable that took over from the server's own consumer goes on with the same history.
-        self._identities = {sources.identity(tracked.source), sources.identity({**tracked.source, "consumer": None})}
+        self._identities = sources.identities(tracked.source)
         self.patterns = (">",) if self.is_sole or config.get("subject_transform") else tracked.subjects
         self.lowest, self.highest = max(state["first_seq"], tracked.after + 1), state["last_seq"]
         self.reaches_start = state["first_seq"] <= max(tracked.after + 1, ownership.first_ever(info))

@@ -67,13 +67,18 @@ class Messages:
         if not answer:
             return None
         stored = answer["message"]
-        lines = base64.b64decode(stored.get("hdrs", "")).decode(errors="replace").split("\r\n")[1:]
-        headers = {name: value.strip(" ") for name, _colon, value in (line.partition(":") for line in lines)}
+        headers = read_headers(stored)
         content = f"{headers.get('Nats-Msg-Id', '')} {stored.get('data', '')}"
         digest = hashlib.sha256(content.encode()).hexdigest()[:16]
         arrival = ("", stored["seq"], "") if self._is_mirror else sources.read_header(headers.get(sources.HEADER, ""))
         time = units.epoch_nanoseconds(stored["time"])
         return Message(stored["seq"], time, stored["subject"], digest, "Nats-Msg-Id" in headers, *arrival)
+
+
+def read_headers(stored: JSON) -> dict[str, str]:
+    """The headers of a message as STREAM.MSG.GET gives it."""
+    lines = base64.b64decode(stored.get("hdrs", "")).decode(errors="replace").split("\r\n")[1:]
+    return {name: value.strip(" ") for name, _colon, value in (line.partition(":") for line in lines if line)}
 
 
 async def look_up(api: JetStream, lookup: Lookup) -> Found:

@@ -145,7 +145,7 @@ class Server:
     def files_digest(self) -> str:
         """A digest of the config's files as they are on disk now."""
         paths = self.current.files if self.current else [self.path]
-        return hashlib.sha256(repr([(path, files.read(path)) for path in paths]).encode()).hexdigest()
+        return hashlib.sha256(repr([files.read(path) for path in paths]).encode()).hexdigest()
 
     def runs(self, document: Document | None, varz: JSON | None = None) -> bool:
         """Whether the server has loaded this config, which is the one on disk."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,6 +10,7 @@ from functools import partial
 from .._client.dispatch import Dispatcher, JobFailure
 from .._client.read_account import OVERTAKEN
 from .._core.base.errors import Failure, Problems, listing
+from .._core.base.units import SECOND
 from .._core.deploy.plan import PlannedChange, net_changes
 from .._core.grants import version_checks
 from .._core.grants.flags import ServerVersion
@@ -22,6 +24,7 @@ from .._core.topology.objects import Address, Place
 from .._core.verify.diagnosis import describe, describe_silence
 from .._core.verify.evidence import Thresholds
 from .drain import drain
+from .failover import Failover
 from .probe import RouteProber
 from .run_plan import carry_out
 from .standings import find_standings
@@ -35,6 +38,7 @@ class Converged:
     # Each round's changes to streams and consumers, and what they come to in the user's words.
     changes: list[Change] = field(default_factory=list)
     described: list[PlannedChange] = field(default_factory=list)
+    has_switched: bool = False
     warnings: list[str] = field(default_factory=list)
     offline: dict[str, str] = field(default_factory=dict)
     # What the run had to leave broken, each with the way on.
@@ -52,6 +56,8 @@ class Earlier:
     forecast: Mapping[Place, AccountSnapshot] = field(default_factory=dict)
     have_run: Collection[tuple[Address, Address]] = ()
     has_drained_retired: bool = False
+    # The sites that SSH did not reach. Their servers may still run, and then a former primary has to be fenced.
+    unseen: Collection[str] = ()
 
 
 def read_accounts(
@@ -79,9 +85,13 @@ def converge(
 ) -> Converged:
     """`review` sees what the run comes to with each round, before that round is refused or carried out."""
     result, earlier = Converged(), earlier or Earlier()
+    switched = Failover(topology, dispatcher, {*writable, *earlier.unseen}, drain_timeout).run(check_mode, review)
+    result.described, result.warnings, result.has_switched = switched.changes, switched.warnings, bool(switched.changes)
     if not earlier.has_drained_retired:
         result.warnings += drain_retired(topology, dispatcher, writable, None if check_mode else drain_timeout)
-    for number in range(_MOST_ROUNDS):
+    has_drained = False
+    rounds, deadline = 0, dispatcher.once(time.monotonic) + drain_timeout / SECOND
+    while (rounds := rounds + 1) <= _MOST_ROUNDS:
         live, failures, without_login = read_accounts(topology, dispatcher, readable, prune)
         answering = dict(live)
         for place, expected in earlier.forecast.items():
@@ -98,33 +108,51 @@ def converge(
             TopologyPlanner, topology, live, writable, without_login, prune, standings=standings, have_run=have_run
         )
         planner = plan_with()
-        described = _described(topology, live, planner, result)
+        described = _described(topology, live, planner, result, switched.streams)
         if review:
             review(described)
         planner.plan.problems.raise_any()
         if held := _probe(topology, planner, live, dispatcher, result) if not earlier.forecast else set():
             planner = plan_with(held=held)
-            described = _described(topology, live, planner, result)
-        if not number:
+            described = _described(topology, live, planner, result, switched.streams)
+        if not has_drained:
+            has_drained = True
             leaving = [link for link in planner.leaving if not _has_retired_end(topology, link)]
             result.warnings += drain(topology, leaving, dispatcher, None if check_mode else drain_timeout)
             if leaving and not check_mode:
                 # The wait may have been long, so the plan is made anew.
                 continue
         result.warnings = list(dict.fromkeys([*result.warnings, *planner.plan.warnings]))
-        result.unfinished = list(planner.continuity.unfinished.values())
+        result.unfinished = [*switched.unfinished, *planner.continuity.unfinished.values()]
         is_done = check_mode or (_carried_out(planner.plan, dispatcher) and not planner.plan.needs_another_round)
         result.changes += planner.plan.changes
         result.described = described
+        if is_done and planner.plan.waits_for and not check_mode:
+            if dispatcher.once(time.monotonic) < deadline:
+                dispatcher.once(partial(time.sleep, 0.5))
+                rounds -= 1
+                continue
+            result.unfinished += [f"{waiting} Run this again then." for waiting in planner.plan.waits_for]
         if is_done:
             return result
     raise Failure("the links did not come to rest. Run this again, while no other run changes them.", changed=True)
 
 
 def _described(
-    topology: Topology, live: Mapping[Place, AccountSnapshot], planner: TopologyPlanner, so_far: Converged
+    topology: Topology,
+    live: Mapping[Place, AccountSnapshot],
+    planner: TopologyPlanner,
+    so_far: Converged,
+    switched: Collection[str],
 ) -> list[PlannedChange]:
-    return net_changes([*so_far.described, *describe_round(topology, live, planner.plan, planner.relinking.recopied)])
+    """A failover's own changes stand for what finishes it at the `switched` streams."""
+    changes = [
+        change
+        for change in describe_round(topology, live, planner.plan, planner.relinking.recopied)
+        if not (change.action in ("mark", "repair", "create") and {change.origin, change.copy} & {*switched})
+        if not (change.action == "mark" and change.address in switched)
+    ]
+    return net_changes([*so_far.described, *changes])
 
 
 def _carried_out(plan: Plan, dispatcher: Dispatcher) -> bool:
@@ -159,7 +187,7 @@ def _tolerated(topology: Topology, failures: Mapping[Place, JobFailure], writabl
     offline, problems = {}, Problems()
     for place, failure in failures.items():
         site = topology.sites[place.site]
-        if failure.offline and site.is_edge:
+        if failure.offline and topology.may_be_offline(site.name):
             offline[site.name] = failure.message
         elif site.name in writable or site.is_hub:
             problems.add(site.name if failure.offline else str(place), failure.message)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
@@ -13,7 +14,7 @@ from .._core.history.tracking import Ends, Tracker
 from .._core.history.trail import Lookup, Message, Tracked
 from .._core.jetstream import ownership
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
-from .._core.topology.model import Topology
+from .._core.topology.model import Link, Topology
 from .._core.topology.objects import Address, Place
 from .histories import Ask, Query, find_histories, in_batches
 
@@ -34,15 +35,7 @@ def find_standings(
     topology: Topology, live: Mapping[Place, AccountSnapshot], dispatcher: Dispatcher, changes_only: bool = False
 ) -> Standings:
     """`changes_only` asks just what decides whether a plan is refused."""
-
-    def ask(work: Mapping[Place, Any]) -> dict[Place, Any]:
-        """A plan on half of the answers could put an origin behind its copy."""
-        answers = dispatcher.each(work)
-        for place, answer in answers.items():
-            if isinstance(answer, JobFailure):
-                raise answer.failure(place)
-        return answers
-
+    ask = partial(_all_answers, dispatcher)
     tracker = Tracker(topology, live if changes_only else {**live, **_copies_outside(topology, live, dispatcher)})
     standings = as_surveyed(topology, tracker)
     every = [standing.ends for standing in standings.values()]
@@ -127,3 +120,34 @@ def _starts(standings: list[Standing]) -> StartsAt:
     return StartsAt(
         tuple((one.ends.link.origin.name, (one.ends.consumer or {})["config"]["opt_start_time"]) for one in standings)
     )
+
+
+def standings_of(
+    topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, traced: bool, copies_only: bool = False
+) -> list[Standing]:
+    """Where these links stand now, exactly. `traced` also finds their histories. Every end has to answer."""
+    names: dict[Place, set[str]] = {}
+    for end in (end for link in links for end in ((link.copy,) if copies_only else (link.origin, link.copy))):
+        names.setdefault(end.place, set()).add(end.name)
+    ask = partial(_all_answers, dispatcher)
+    queries = {place: AccountQuery(tuple(sorted(some)), consumers=tuple(sorted(some))) for place, some in names.items()}
+    tracker = Tracker(topology, ask(queries))
+    found = [
+        _Link(Standing(ends, 0), tracker.tracked(ends, ends.own_source), is_changing=True)
+        for ends in map(tracker.ends, links)
+    ]
+    copied = [link for link in found if link.ends.copy]
+    for link, (position, _newest) in in_batches(ask, copied, lambda one: one.ends.link.copy.place, _positions):
+        link.standing = replace(link.standing, position=position)
+    histories = {link: Query(link.ends, link.tracked) for link in copied if traced and link.ends.is_attached}
+    find_histories(ask, list(histories.values()))
+    return [replace(link.standing, history=histories[link].history if link in histories else None) for link in found]
+
+
+def _all_answers(dispatcher: Dispatcher, work: Mapping[Place, Any]) -> dict[Place, Any]:
+    """A plan on half of the answers could put an origin behind its copy."""
+    answers = dispatcher.each(work)
+    for place, answer in answers.items():
+        if isinstance(answer, JobFailure):
+            raise answer.failure(place)
+    return answers

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ from .._core.topology.model import Link, Topology, Wiring
 from .._core.topology.objects import Place
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
 from .._core.verify.verdicts import judge
+from .compare import compare_fully, compare_samples
 from .histories import Query, find_histories, in_batches
 from .probe import RouteProber
 
@@ -60,7 +62,7 @@ class Verification:
         failed = [place for place in stops if place in self.troubles]
         # What cannot be excused is named first.
         return min(
-            failed, key=lambda p: self.troubles[p].offline and self._topology.sites[p.site].is_edge, default=None
+            failed, key=lambda p: self.troubles[p].offline and self._topology.may_be_offline(p.site), default=None
         )
 
     def reader_fault(self, wiring: Wiring) -> str:
@@ -102,11 +104,41 @@ class Verification:
                 self._dispatcher.say(
                     f"After {elapsed:.0f} s, waiting for {len(waiting)} of {len(cases)} links: {notes}"
                 )
+        self._compare(cases)
         held_up = [index for index, probed in enumerate(read) if probed.silent]
         for index, probed in zip(held_up, self._probe([], [readers[index] for index in held_up])):
             is_busy = self._busy_leaves & self._leaves_of(readers[index])
             read[index] = replace(probed, black_hole="") if is_busy else probed
         return [case.judgement for case in cases if case.judgement], read
+
+    def _compare(self, cases: list[_Case]) -> None:
+        """A link that has failed already keeps its cause."""
+        wanted = [
+            case
+            for case in cases
+            if case.thresholds.compare != "none" and case.judgement and not case.judgement.cause
+            if case.evidence.origin and case.evidence.source and not case.evidence.history.is_healing
+        ]
+        names: dict[Place, set[str]] = defaultdict(set)
+        for case in wanted:
+            names[case.link.copy.place].add(case.link.copy.name)
+        copies = self._ask({place: AccountQuery(tuple(sorted(some))) for place, some in names.items()})
+        links = {}
+        for case in self._still_reachable(wanted):
+            ends = replace(case.evidence.ends, copy=copies[case.link.copy.place].streams.get(case.link.copy.name))
+            tracked = self._tracker.tracked(case.evidence.ends)
+            if ends.copy and ends.copy["config"].get("subject_transform"):
+                tracked = replace(tracked, subjects=(">",))
+            if ends.copy:
+                links[case] = ends, tracked
+        sampled = [case for case in links if case.thresholds.compare == "sample"]
+        full = [case for case in links if case.thresholds.compare == "full"]
+        comparisons = compare_samples(self._dispatcher, self._ask, [links[case] for case in sampled]) if sampled else []
+        comparisons += compare_fully(self._dispatcher, [links[case] for case in full]) if full else []
+        for case, comparison in zip([*sampled, *full], comparisons):
+            if case.judgement:
+                case.judgement = comparison.applied_to(case.judgement)
+        self._still_reachable(sampled)
 
     def _probe(self, cases: list[_Case], readers: Sequence[Wiring] = ()) -> list[ProbeResult]:
         """The links' outcomes go into their evidence, and the readers' are returned."""

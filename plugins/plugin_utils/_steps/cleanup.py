@@ -21,11 +21,11 @@ def cleanup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     live, failures, _without_login = read_accounts(topology, dispatcher, inputs.readable_sites, prune=True)
     problems = Problems()
     for place, failure in failures.items():
-        if not failure.offline or not topology.sites[place.site].is_edge:
+        if not failure.offline or not topology.may_be_offline(place.site):
             problems.add(str(place), failure.message)
     problems.raise_any()
     by_domain = {state.domain: place.site for place, state in live.items() if state.domain}
-    wanted = {(link.origin, link.wiring.consumer) for link in topology.present_links}
+    wanted = {(link.origin, link.wiring.consumer) for link in topology.links if not link.absent}
     found = []
     for place in sorted(place for place in live if place.site in inputs.writable_sites):
 

@@ -26,7 +26,7 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
     unseen = set(planned.offline) if planned else set()
     prune = inputs.options.get("nats_jetstream_prune", False)
     forecast = planned.forecast if planned and check_mode else {}
-    earlier = Earlier(forecast, planned.have_run if planned else (), has_drained_retired=bool(planned))
+    earlier = Earlier(forecast, planned.have_run if planned else (), bool(planned), unseen & inputs.writable_sites)
     writable, readable = inputs.writable_sites - unseen, inputs.readable_sites - unseen
     proposed: list[PlannedChange] = []
 
@@ -47,7 +47,7 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
     unread = sorted(place for place in forecast if planned and place in planned.unread)
     ledger.note(JETSTREAM, _as_far_as_known(done.described, unread))
     ledger.fleets = topology.fleets
-    run_state.HAS_UNAPPLIED_CHANGES.put(check_mode and bool(done.changes or forecast))
+    run_state.HAS_UNAPPLIED_CHANGES.put(check_mode and bool(done.described or forecast))
 
     failures = list(done.unfinished)
     if done.offline and not inputs.options.get("nats_verify_allow_unreachable"):
@@ -65,7 +65,8 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
     known = planned.fleet_members if planned else {}
     has_found_members = any(set(members) - known.get(fleet, set()) for fleet, members in topology.fleets.items())
     regrants = ledger.playbook and planned and (planned.grants_to_withdraw or has_found_members) and not check_mode
-    shown = summary(done.changes) if not ledger.is_planning or ledger.shows_diffs else {}
+    shown = {**summary(done.changes), "changed": bool(done.changes or done.has_switched)}
+    shown = shown if not ledger.is_planning or ledger.shows_diffs else {}
     return {**shown, "warnings": warnings, "next": "servers" if regrants else ledger.end_of_role}
 
 
@@ -83,7 +84,8 @@ def _as_far_as_known(changes: list[PlannedChange], unread: Collection[Place]) ->
     """Check mode takes an account that cannot be read for an empty one, which is known to be wrong for these."""
     prefixes = tuple(f"{place}/" for place in unread)
     for change in changes:
-        if not any(address.startswith(prefixes) for address in (change.address, change.origin, change.copy)):
+        is_unread = any(address.startswith(prefixes) for address in (change.address, change.origin, change.copy))
+        if not is_unread and not (unread and change.action == "mark"):
             yield change
     for place in unread:
         yield PlannedChange("unknown", "account", str(place))

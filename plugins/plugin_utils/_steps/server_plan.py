@@ -163,12 +163,18 @@ def _hosts_answers(inputs: Inputs) -> tuple[dict[str, record.GrantRecord], dict[
     records: dict[str, record.GrantRecord] = defaultdict(record.GrantRecord)
     at_work = run_state.HOSTS_AT_WORK.require()
     for site in inputs.topology.sites.values():
-        for name in (name for name in site.hosts if name in at_work):
-            outcome = run_state.OUTCOME.of(name).get() or JobFailure("it was not inspected.", offline=True)
+        outcomes = {
+            name: run_state.OUTCOME.of(name).get() or JobFailure("it was not inspected.", offline=True)
+            for name in site.hosts
+            if name in at_work
+        }
+        is_dead = all(isinstance(outcome, JobFailure) and outcome.offline for outcome in outcomes.values())
+        is_tolerated = site.is_edge or (is_dead and inputs.topology.may_be_offline(site.name))
+        for name, outcome in outcomes.items():
             if isinstance(outcome, Inspection):
                 inspections[name] = outcome
                 records[site.name].read(outcome.record)
-            elif isinstance(outcome, JobFailure) and outcome.offline and site.is_edge:
+            elif isinstance(outcome, JobFailure) and outcome.offline and is_tolerated:
                 offline[site.name] = outcome.message
             elif isinstance(outcome, JobFailure):
                 problems.add(name, outcome.message)

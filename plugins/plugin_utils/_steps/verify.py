@@ -55,9 +55,8 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     judgements, probe_results = verification.run(links, readers)
 
     def excused(place: Place | None) -> bool:
-        site = topology.sites[place.site] if place else None
-        is_offline_edge = place and site and verification.troubles[place].offline and site.is_edge
-        return bool(is_offline_edge and options.get("nats_verify_allow_unreachable"))
+        is_tolerated = place and verification.troubles[place].offline and topology.may_be_offline(place.site)
+        return bool(is_tolerated and options.get("nats_verify_allow_unreachable"))
 
     sites = {
         name: {"site": name, "reason": reason, "ok": bool(options.get("nats_verify_allow_unreachable"))}
@@ -80,7 +79,11 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             for wirings, found, fault in _readers(verification, readers, probe_results)
         ],
         unreachable=[sites[name] for name in sorted(sites)],
-        skipped=[skipped_entry(link) for link in topology.present_links if not in_scope(link.wiring)],
+        skipped=[
+            skipped_entry(link)
+            for link in topology.links
+            if not link.absent and (link.suspended or not in_scope(link.wiring))
+        ],
     )
     if not check_mode:
         _write(report, topology, options)

@@ -20,6 +20,9 @@
 # With fail, a copy that lost or doubled messages fails.
 # nats_verify_on_gap: warn
 
+# With sample or full, subjects and payloads of each copy are compared with its origin's.
+# nats_verify_compare: none
+
 # Let the play pass although an edge is offline.
 # nats_verify_allow_unreachable: false
 

@@ -30,6 +30,10 @@ argument_specs:
         type: str
         default: warn
         description: With C(fail), a copy that lost or doubled messages fails.
+      nats_verify_compare:
+        type: str
+        default: none
+        description: With C(sample) or C(full), subjects and payloads of each copy are compared with its origin's.
       nats_verify_allow_unreachable:
         type: raw
         default: false

@@ -124,7 +124,7 @@ def _followed_by(first: PlannedChange, second: PlannedChange) -> PlannedChange |
         return None
     fields = {**second.fields, **first.fields}
     fields = {key: (values[0], second.fields.get(key, values)[1]) for key, values in fields.items()}
-    fields = {key: values for key, values in fields.items() if values[0] != values[1]}
+    fields = {key: values for key, values in sorted(fields.items()) if values[0] != values[1]}
     if first.action == "update" and not fields:
         return None
     return replace(first, action="recreate" if first.action == "delete" else first.action, fields=fields)

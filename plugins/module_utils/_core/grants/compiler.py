@@ -26,7 +26,7 @@ def compile_topology(
     problems = Problems()
     with collector_paused():
         topology = load(declared, hosts_of, remembered or {}, problems, site_name_of)
-        import_checks.check(topology, blocks_for(topology, (link.wiring for link in topology.present_links)), problems)
+        import_checks.check(topology, blocks_for(topology, topology.wirings), problems)
     problems.raise_any()
     return replace(topology, warnings=problems.warnings)
 

@@ -28,7 +28,7 @@ class Rendering:
     ) -> None:
         self.topology, self.nodes = topology, nodes or declared_nodes(topology)
         kept = list(retained_links)
-        links = [*(link.wiring for link in topology.present_links), *kept]
+        links = [*topology.wirings, *kept]
         links.sort(key=lambda link: (link.owner, link.origin, link.target))
         self.flags = Flags(topology, links, self.nodes)
         narrowed = {link.target.site for link in (recorded or {}).values() if link.narrow_reply}

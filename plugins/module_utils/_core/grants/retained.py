@@ -21,7 +21,7 @@ def retained_links(
     as_if_removed: bool,
 ) -> list[Wiring]:
     """With `as_if_removed`, what this run could remove counts as gone, which is how check mode sees the end state."""
-    wanted = {link.wiring.identity for link in topology.present_links}
+    wanted = {wiring.identity for wiring in topology.wirings}
     kept = []
     for link in recorded:
         ends = link.origin, link.target

@@ -15,7 +15,7 @@ from .flags import Flags, ServerVersion, ServerVersions, oldest
 def check(topology: Topology, nodes: ServerVersions, problems: Problems, blocks: Blocks | None = None) -> None:
     """An unknown version refuses nothing: links to such a site wait until it can be asked."""
     weakest = {site: oldest(members) for site, members in nodes.items()}
-    flags = Flags(topology, (link.wiring for link in topology.present_links), nodes)
+    flags = Flags(topology, topology.wirings, nodes)
     for site in topology.sites.values():
         _need(problems, site.path, "the collection needs {}", versions.OLDEST_SUPPORTED, weakest[site.name])
         reader = oldest(flags.reading_nodes(site.name))
@@ -45,6 +45,8 @@ def _check_link(topology: Topology, link: Link, weakest: dict[str, ServerVersion
     ends = [weakest[link.origin.site], weakest[link.copy.site]]
     older = oldest(filter(None, ends))
     retention = topology.streams[link.origin].retention
+    if link.standby:
+        _need(problems, f"{link.path}.mode", "a mirror can only be promoted from {}", versions.MIRROR_PROMOTION, older)
     if link.kind == "ephemeral":
         if retention != "limits" and all(
             end and end.version and end.version >= versions.SOURCING_DURABLES for end in ends

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..base import units
 from ..jetstream import ownership
-from ..jetstream.ownership import Baseline
+from ..jetstream.ownership import Baseline, Replacement
 from ..nats import subjects
 from ..topology.objects import filters_of
 from .standing import Standing
@@ -71,3 +71,14 @@ def after_recopy(standing: Standing, start: int) -> Baseline:
     if held > 0 and (not is_covered or history.count is None):
         return baseline._replace(unproven=1)
     return baseline._replace(doubled=baseline.doubled + max(min(held, history.count or 0), 0))
+
+
+def after_replacement(standing: Standing, position: int, replacement: Replacement) -> Baseline:
+    """The link's history was closed when it was detached. What the new origin lacks or repeats is added to that."""
+    ends, start = standing.ends, replacement.start_after(position)
+    lost = max(replacement.lost_to - max(position, replacement.same_to), 0)
+    doubled = 0 if replacement.lost_to else max(position - replacement.same_to, 0)
+    baseline = ends.baseline._replace(since=start, after=(ends.copy or {})["state"]["last_seq"], position=start - 1)
+    if ends.is_filtered and (lost or doubled):
+        return baseline._replace(unproven=1)
+    return baseline._replace(lost=baseline.lost + lost, doubled=baseline.doubled + doubled)

@@ -141,7 +141,7 @@ class _Tally:
         # A durable's filters can be widened in place, and only our own mark tells when that was.
         may_be_widened = self._inquiry.tracked.filtered and self._ends.consumer and not self._baseline.since
         return not (
-            self._doubt_if(self._ends.is_mirror and _removes_single_messages(self._copy), _COPY_REMOVES)
+            self._doubt_if(self._ends.is_mirror and removes_single_messages(self._copy), _COPY_REMOVES)
             or self._doubt_if(is_stray, "the origin's subjects have changed")
             or self._doubt_if(may_be_widened and sequence <= (self._trail.position or 0), _FILTERS)
         )
@@ -154,7 +154,7 @@ class _Tally:
         return not (
             self._doubt_if(self._inquiry.tracked.filtered, _FILTERS)
             or self._doubt_if(_leaves_holes(origin) or (inside and not self._ends.holds_back), _REPLACED)
-            or self._doubt_if(self._ends.is_mirror and _removes_single_messages(copy), _COPY_REMOVES)
+            or self._doubt_if(self._ends.is_mirror and removes_single_messages(copy), _COPY_REMOVES)
             or self._doubt_if(has_id and sees_duplicates, _DUPLICATES)
         )
 
@@ -306,9 +306,9 @@ def _leaves_holes(config: JSON) -> bool:
     return bool(replaces or config.get("allow_msg_ttl") or is_filtered_mirror)
 
 
-def _removes_single_messages(config: JSON) -> bool:
+def removes_single_messages(config: JSON) -> bool:
     return _leaves_holes({**config, "mirror": None}) or config["retention"] != "limits"
 
 
 def _has_limits(config: JSON) -> bool:
-    return _removes_single_messages(config) or any(config[key] > 0 for key in ("max_msgs", "max_bytes", "max_age"))
+    return removes_single_messages(config) or any(config[key] > 0 for key in ("max_msgs", "max_bytes", "max_age"))

@@ -26,6 +26,16 @@ RESUME = "leafwright.resume."
 FIRST_SEQ = "leafwright.first_seq"
 # On a link's durable: its baseline's `since`, for a copy that is rebuilt.
 SINCE = "leafwright.since"
+# On a stream while it is restored: where the old one had ended. Afterwards: the backup's checksum.
+RESTORING = "leafwright.restoring"
+RESTORED = "leafwright.restored"
+# On a standby link's ends: a primary that takes no more publishes, and the standby that has taken over from it.
+FENCED = "leafwright.fenced"
+PROMOTED = "leafwright.promoted"
+# On a standby, followed by a consumer's name: its position at the primary, and its config.
+CHECKPOINT = "leafwright.checkpoint."
+# On a consumer that starts where its namesake on another stream had got to.
+CARRIED = "leafwright.carried"
 # The `pause_until` of a consumer that waits for its link's repair.
 STOPPED_UNTIL = "2222-02-22T22:22:22Z"
 
@@ -82,15 +92,41 @@ class LinkMark(NamedTuple):
         return " ".join(filter(None, (self.fingerprint, self.name, self.fleet, *named)))
 
 
+class Replacement(NamedTuple):
+    """How an origin that is being replaced relates to the old one."""
+
+    # The last sequence that means the same message in both, and the first that is new afterwards.
+    same_to: int
+    new_from: int
+    # The old one's last sequence, if what lay beyond `same_to` is gone. It is 0 if the new one gets that again.
+    lost_to: int = 0
+
+    @classmethod
+    def same_numbers(cls) -> Replacement:
+        """Every sequence keeps its meaning, however far a copy has come."""
+        return cls(2**62, 2**62)
+
+    def start_after(self, position: int) -> int:
+        return position + 1 if position < self.same_to else self.new_from
+
+
 class Handover(NamedTuple):
     """A source that was detached for another to take over: its position, and the copy's last sequence, before."""
 
     source: JSON
     position: int
     last_seq: int
+    # Set if it was detached because its origin is replaced.
+    replacement: Replacement | None = None
+
+    @classmethod
+    def read(cls, text: str) -> Handover:
+        stored = json.loads(text)
+        replacement = stored.pop("replacement", None)
+        return cls(**stored, replacement=Replacement(*replacement) if replacement else None)
 
     def __str__(self) -> str:
-        return json.dumps(self._asdict(), sort_keys=True)
+        return json.dumps({key: value for key, value in self._asdict().items() if value is not None}, sort_keys=True)
 
 
 def metadata(info: Mapping[str, Any] | None) -> dict[str, str]:
@@ -121,12 +157,18 @@ def resumes(info: Mapping[str, Any] | None) -> dict[Address, Resume]:
     return {origin: Resume(int(words[0]), tuple(words[1:])) for origin, words in found.items() if words[0].isdigit()}
 
 
+def with_marks(config: Mapping[str, Any], marks: Mapping[str, str]) -> JSON:
+    """A config to send, with these marks. An empty one is removed, and so are the server's own keys."""
+    merged = {**(config.get("metadata") or {}), **marks}
+    return {**config, "metadata": {key: text for key, text in merged.items() if text and not key.startswith("_nats.")}}
+
+
 def is_stopped(consumer: Mapping[str, Any] | None) -> bool:
     return bool(consumer and consumer["config"].get("pause_until") == STOPPED_UNTIL)
 
 
 def handovers(info: Mapping[str, Any] | None) -> dict[Address, Handover]:
-    return {origin: Handover(**json.loads(value)) for origin, value in _by_origin(info, HANDOVER).items()}
+    return {origin: Handover.read(value) for origin, value in _by_origin(info, HANDOVER).items()}
 
 
 def managed_copy(consumer: Mapping[str, Any]) -> Address | None:

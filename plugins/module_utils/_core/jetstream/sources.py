@@ -39,6 +39,11 @@ def identity(source: Mapping[str, Any]) -> str:
     return " ".join([name, *("\f".join(t.get(side) or ">" for t in transforms) for side in ("src", "dest"))])
 
 
+def identities(source: Mapping[str, Any]) -> tuple[str, str]:
+    """Those under which a source's messages arrive: a durable that took over goes on with the same history."""
+    return identity(source), identity({**source, "consumer": None})
+
+
 def fingerprint(source: Mapping[str, Any]) -> str:
     return server_hash(identity(source))
 

@@ -75,6 +75,16 @@ def transformed(destination: str) -> str:
     return ".".join(tokens)
 
 
+def transform(subject: str, source: str, destination: str) -> str:
+    """What a stream's transform makes of a subject. A function other than wildcard() leaves a wildcard in its place."""
+    numbered = re.sub(r"\{\{\s*[wW]ildcard\s*\(\s*(\d+)\s*\)\s*\}\}", r"$\1", destination)
+    stars = [token for token, part in zip(subject.split("."), source.split(".")) if part == "*"]
+    filled = re.sub(r"(?<![^.])\$(\d+)(?![^.])", lambda found: stars[int(found[1]) - 1], numbered)
+    if source.endswith(">"):
+        filled = filled.removesuffix(">") + subject.split(".", source.count("."))[-1]
+    return transformed(filled) if "{{" in numbered else filled
+
+
 def transform_fault(source: str, destination: str) -> str | None:
     """Why the server would refuse this transform, or None. An empty destination keeps the subject."""
     if not destination:

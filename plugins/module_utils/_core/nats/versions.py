@@ -49,6 +49,8 @@ RELOADABLE_REMOTES = Version(2, 14)
 # Before this, a service import drops the reply to a consumer reset.
 DURABLE_ACROSS_ACCOUNTS = Version(2, 14, 4)
 REPLY_V2 = Version(2, 15)
+# Snapshots are no longer a tar of the store. They can be of a memory stream, and be restored under another name.
+OWN_ARCHIVES = Version(2, 15)
 V2_BY_DEFAULT = Version(2, 16)
 
 ACK_FC_FLAG = "js_ack_fc_v2"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..base import units
 from ..base.errors import listing
-from ..jetstream import compare, losses, rules, ties
+from ..jetstream import compare, losses, ownership, rules, ties
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats import versions
 from ..nats.schema import JSON
@@ -19,6 +19,7 @@ from .plan import Change, Phase, Plan, Step, Turn, Wave
 from .stream_planner import StreamPlanner
 
 _LONG_AGO = "2000-01-01T00:00:00Z"
+START_KEYS = ("deliver_policy", "opt_start_seq", "opt_start_time")
 
 
 class _Retreat(NamedTuple):
@@ -97,6 +98,8 @@ class ConsumerPlanner:
             self._plan.problems.add(consumer.path, f"there is no stream {address}. Create it first.")
             return
         declared = self._plan.marked(rules.sendable(consumer, live.version))
+        if ownership.CARRIED in ownership.metadata(info):
+            declared = {key: value for key, value in declared.items() if key not in START_KEYS}
         before = info["config"] if info else {"durable_name": consumer.name, "ack_policy": "explicit"}
         after = ties.settled_consumer(compare.overlay(before, declared), before, declared)
         if after.get("backoff") and after["ack_wait"] != after["backoff"][0]:

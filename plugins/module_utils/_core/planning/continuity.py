@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from ..base import units
 from ..base.errors import listing
@@ -11,7 +11,7 @@ from ..history import baselines, repair
 from ..history.outcome import History, messages
 from ..history.standing import Standing, Standings
 from ..jetstream import ownership
-from ..jetstream.ownership import Baseline
+from ..jetstream.ownership import Baseline, Handover
 from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.model import Link, Topology
@@ -25,7 +25,8 @@ _PLACEHOLDER_LIFE = 3600 * units.SECOND
 class Continuity:
     """Decides where origins start, which links wait, and which are stopped or moved.
 
-    `have_run` are the ends of links that an earlier deploy is known to have set up.
+    `have_run` are the ends of links that an earlier deploy is known to have set up. `on_hold` are the streams
+    that a restore or a failover is at work on, each with what to say of that.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Continuity:
         can_write: Callable[[Place], bool],
         have_run: Collection[tuple[Address, Address]],
         plan: Plan,
+        on_hold: Mapping[Address, str],
     ) -> None:
         self._topology, self._standings, self._can_write, self._plan = topology, standings, can_write, plan
         # The first sequence of each origin, should it be created, and the origins that cannot be created yet.
@@ -45,15 +47,23 @@ class Continuity:
         self.stopped: set[tuple[Address, Address]] = set()
         # What this plan leaves broken, by the origin or the link's ends.
         self.unfinished: dict[object, str] = {}
+        # The links that stay detached until their new origin has come as far as their copy.
+        self.lagging: set[tuple[Address, Address]] = set()
+        self.waiting |= on_hold.keys()
+        self.unfinished.update((address, why) for address, why in on_hold.items() if why and can_write(address.place))
         self._mirrors = {link.copy for link in topology.present_links if link.mirror}
         outgoing: dict[Address, list[Standing]] = defaultdict(list)
         for standing in standings.values():
             outgoing[standing.ends.link.origin].append(standing)
         for origin, links in outgoing.items():
-            if can_write(origin.place) and topology.streams[origin].managed:
+            if can_write(origin.place) and topology.streams[origin].managed and origin not in on_hold:
                 self._place_origin(origin, links, have_run)
         for standing in standings.values():
-            if standing.history and standing.ends.origin:
+            if not on_hold.keys().isdisjoint(standing.ends.key):
+                continue
+            if standing.ends.handover and standing.ends.handover.replacement:
+                self._await_new_origin(standing, standing.ends.handover)
+            elif standing.history and standing.ends.origin:
                 self._mend(standing, standing.history)
 
     def holds_back(self, link: Link) -> bool:
@@ -90,6 +100,13 @@ class Continuity:
         start = max(start, stream.config.get("first_seq", 1))
         if links[0].ends.origin or origin in self._mirrors:
             return
+        if (
+            any(one.ends.handover and one.ends.handover.replacement for one in links)
+            and "first_seq" not in stream.config
+        ):
+            self.waiting.add(origin)
+            self.unfinished[origin] = f"{origin} is missing since its restore was cut short. Run the restore again."
+            return
         existed = any(standing.ends.is_attached for standing in links)
         unasked = [
             one.ends.link.copy.site for one in links if not one.ends.home and (existed or one.ends.key in have_run)
@@ -110,6 +127,17 @@ class Continuity:
                 f"{origin} is missing, and is created at sequence {start}, after what its copies hold. Whatever the "
                 "old stream had not sent yet is gone with it."
             )
+
+    def _await_new_origin(self, standing: Standing, handover: Handover) -> None:
+        """A source that is told to start beyond its origin's end starts at that end."""
+        position = max(handover.position, standing.position or 0)
+        start = handover.replacement.start_after(position) if handover.replacement else 0
+        origin = standing.ends.origin
+        if standing.ends.away and (not origin or origin["state"]["last_seq"] < start - 1):
+            link = standing.ends.link
+            self.lagging.add(standing.ends.key)
+            if link.origin not in self.waiting:
+                self._plan.waits_for.append(f"{link.path} waits until {link.origin} has reached sequence {start - 1}.")
 
     def _mend(self, standing: Standing, history: History) -> None:
         ends, link = standing.ends, standing.ends.link

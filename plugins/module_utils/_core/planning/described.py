@@ -68,11 +68,15 @@ class _Describer:
         before, after = ({**config, "first_seq": 0} for config in (change.before, change.after))
         if change.action == "recreate" and declared.get("first_seq", 0) > change.before.get("first_seq", 0):
             after["first_seq"] = declared["first_seq"]
-        return self._object("bucket" if is_bucket else "stream", self._name(address), change, before, after, declared)
+        return self._object(
+            "bucket" if is_bucket else "stream", self._topology.name_of(address), change, before, after, declared
+        )
 
     def _consumer(self, stream: Address, name: str, change: Change) -> PlannedChange:
         declared = self._consumers[change.name].config if change.name in self._consumers else {}
-        return self._object("consumer", f"{self._name(stream)}/{name}", change, change.before, change.after, declared)
+        return self._object(
+            "consumer", f"{self._topology.name_of(stream)}/{name}", change, change.before, change.after, declared
+        )
 
     def _object(
         self, kind: str, address: str, change: Change, before: JSON, after: JSON, declared: JSON
@@ -112,7 +116,9 @@ class _Describer:
     def _link(self, origin: Address, copy: Address) -> PlannedChange:
         link, mark = self._links.get((origin, copy)), self._marks_of(copy).get(origin)
         name = link.name if link else mark.name if mark else ""
-        change = PlannedChange("delete", "link", name, origin=self._name(origin), copy=self._name(copy))
+        change = PlannedChange(
+            "delete", "link", name, origin=self._topology.name_of(origin), copy=self._topology.name_of(copy)
+        )
         if losses := [loss for loss in self._worked_on.get((origin, copy), ()) if loss.messages]:
             change = _with_loss(change, together(losses, sum(loss.messages for loss in losses)))
         if not link or link.absent:
@@ -170,10 +176,6 @@ class _Describer:
 
     def _consumer_info(self, stream: Address, name: str) -> JSON | None:
         return self._live[stream.place].consumers.get(stream.name, {}).get(name) if stream.place in self._live else None
-
-    def _name(self, address: Address) -> str:
-        stream = self._topology.streams.get(address)
-        return str(stream.declared_address if stream else address)
 
 
 def _view(name: str, is_mirror: bool, source: JSON, durable: JSON) -> JSON:

@@ -53,7 +53,8 @@ class DurablePlanner:
             name = link.durable.name if link.durable else (standing.ends.consumer or {}).get("name", "")
             # The server replaces its own consumer when a mirror becomes a source.
             is_replaced = not link.durable and standing.ends.is_mirror and not link.mirror
-            if name not in self._consumers.existing(link.origin) or is_replaced:
+            is_made_now = link.durable and ends in resumed
+            if not (name in self._consumers.existing(link.origin) or is_made_now) or is_replaced:
                 continue
             position, filters = resumed.get(ends, (0, []))
             is_new = self._streams.is_new(link.copy)
@@ -94,9 +95,10 @@ class DurablePlanner:
             return
         # An origin that is younger than its copy may have been recreated, and then the position says nothing of it.
         is_older = units.epoch_nanoseconds(origin["created"]) < units.epoch_nanoseconds(copy["created"])
+        is_known = is_older or (ends.handover and ends.handover.replacement)
         may_purge = self._topology.streams[link.origin].managed and not origin["config"].get("deny_purge")
         shared = (subjects.intersection(old, new) for old in old_filters for new in filters_of(link.reading))
-        if is_older and may_purge and old_filters:
+        if is_known and may_purge and old_filters:
             for subject in filter(None, shared):
                 purge = {"seq": position + 1, "filter": subject}
                 self._plan.add(

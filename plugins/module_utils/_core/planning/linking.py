@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ..history import baselines
 from ..history.standing import Standing, changes_filters
+from ..history.tracking import own_subjects
 from ..jetstream import ownership, respelling, sources
 from ..jetstream.ownership import Baseline, Handover, LinkMark, Resume
 from ..jetstream.snapshot import AccountSnapshot
@@ -87,6 +88,13 @@ class CopyEdit:
 
     def keep(self, keeping: Keeping) -> None:
         link = keeping.link
+        if link.mirror and self._is_promoted(link):
+            self._plan.problems.add(
+                link.path,
+                f"{link.copy} was promoted, and may hold messages that exist nowhere else. To keep it so, give this "
+                "link state: absent. To have the old origin mirror it, set mode: standby and primary: copy.",
+            )
+            return
         same = self._sources.get(sources.fingerprint(self._wanted(link)))
         old = same or self.source_of(link.origin)
         baseline, attaches = self._next_baseline(keeping, old, same)
@@ -148,6 +156,11 @@ class CopyEdit:
             # A source that has been calling a missing origin can wait minutes before it tries again.
             return standing.ends.baseline, False
         return baselines.after_new_filters(standing) if changes_filters(standing.ends) else standing.ends.baseline, True
+
+    def _is_promoted(self, link: Link) -> bool:
+        """Whether the copy was this link's, and now takes publishes of its own."""
+        config = self._info["config"] if self._info else {}
+        return link.origin in self.marks and not sources.of(config) and bool(own_subjects(config))
 
     def _attach(self, keeping: Keeping) -> Baseline:
         link, origin = keeping.link, keeping.standing.ends.origin
@@ -218,6 +231,11 @@ class CopyEdit:
         self._metadata[f"{ownership.HANDOVER}{link.origin}"] = ""
         position = max(handover.position, keeping.standing.position or 0)
         old_filters = respelling.plain_filters(filters_of(handover.source))
+        if handover.replacement:
+            start = handover.replacement.start_after(position)
+            self._resume(link, start, handover.source)
+            self._relinking.resumed.append((link, start - 1, filters_of(link.reading)))
+            return baselines.after_replacement(keeping.standing, position, handover.replacement)
         if can_hand_over(handover.source, link):
             self._relinking.resumed.append((link, position, old_filters))
         elif link.continues_on_change and link.kind != "managed":

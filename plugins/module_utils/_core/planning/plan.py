@@ -91,6 +91,8 @@ class Plan:
     problems: Problems = field(default_factory=Problems)
     # Whether these steps are the first half of a hand-over or a repair, which another round has to finish.
     needs_another_round: bool = False
+    # What only time can bring, before another round can go further.
+    waits_for: list[str] = field(default_factory=list)
 
     def add(self, wave: Wave, place: Place, step: Step) -> None:
         self.waves.setdefault(wave, {}).setdefault(place, []).append(step)

@@ -246,8 +246,9 @@ class StreamPlanner:
         return True
 
     def _update(self, stream: Stream, before: JSON, after: JSON, changed: list[str]) -> None:
-        """Settings change before consumers are made, and sources after, since a source may need one of them."""
-        relinks = "sources" in changed or "mirror" in changed
+        """Settings change before consumers are made. What brings messages comes after, since it may need one."""
+        reopens = "subjects" in changed and before.get("subjects") == [derived_names.idle_subject(before["name"])]
+        relinks = "sources" in changed or "mirror" in changed or reopens
         last = ("sources", "mirror", "metadata", "subjects", "sealed")
         if relinks and set(changed).difference(last):
             held = {key: before.get(key) for key in last}

@@ -19,6 +19,7 @@ from ..verify.discovery import discovered_link
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .durable_planner import DurablePlanner
+from .holds import streams_on_hold
 from .linking import CopyEdit, Keeping, Relinking
 from .plan import Plan
 from .stream_planner import StreamPlanner
@@ -75,7 +76,9 @@ class TopologyPlanner:
         self._writable, self._without_login, self._held = writable, without_login, held
         self.plan, self.relinking = Plan(topology.name, topology.former_names), Relinking()
         self._standings = standings or as_surveyed(topology, Tracker(topology, live))
-        self.continuity = Continuity(topology, self._standings, self._can_write, have_run, self.plan)
+        self.continuity = Continuity(
+            topology, self._standings, self._can_write, have_run, self.plan, streams_on_hold(topology, live)
+        )
         self._streams = StreamPlanner(live, self.plan, self.continuity.starts)
         self._consumers = ConsumerPlanner(live, self.plan, self._streams)
         self._declared = {(link.origin, link.copy): link for link in topology.links}
@@ -112,9 +115,10 @@ class TopologyPlanner:
 
     def _can_work_on(self, link: Link) -> bool:
         if link.absent:
-            return self._can_remove(link.origin, link.copy)
-        origin = link.origin.place
-        if (link.origin, link.copy) in self._held or link.origin in self._waiting:
+            is_promotion = self._topology.is_promotion(link) and self._can_write(link.copy.place)
+            return is_promotion or self._can_remove(link.origin, link.copy)
+        origin, ends = link.origin.place, (link.origin, link.copy)
+        if link.suspended or ends in self._held or ends in self.continuity.lagging or link.origin in self._waiting:
             return False
         if not (self._can_write(link.copy.place) or link.copy.place in self._without_login):
             return False
@@ -162,9 +166,11 @@ class TopologyPlanner:
             if not stream.absent:
                 stream = self._linked(stream, self.plan, self.relinking, self._is_recreated(stream))
                 feeds = self._feeds(address, fed[address]) if address in self._topology.streams else {}
-                metadata = {**stream.config["metadata"], **feeds}
+                metadata = {**stream.config["metadata"], **feeds, ownership.FENCED: ""}
                 wanted.append(replace(stream, config={**stream.config, "metadata": metadata}))
-                origins[address] = [link.origin for link in self._incoming[address] if not link.absent]
+                origins[address] = [
+                    link.origin for link in self._incoming[address] if not link.absent and not link.suspended
+                ]
             elif busy := self._out_of_reach(address):
                 self.plan.warnings.append(f"{address} stays for now: it is linked with {busy}, which is out of reach.")
             else:
@@ -295,7 +301,7 @@ class TopologyPlanner:
         for place in filter(self._can_write, self._live):
             for stream in (Address(*place, name) for name in self._live[place].consumers):
                 for name, info in self._consumers.existing(stream).items():
-                    if (stream, name) in declared:
+                    if (stream, name) in declared or stream in self._waiting:
                         continue
                     is_leftover = self._is_leftover(stream, info, ended.get(stream, []))
                     if is_leftover or ownership.metadata(info).get(ownership.OWNER) in self.plan.former_owners:

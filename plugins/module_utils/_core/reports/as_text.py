@@ -22,7 +22,7 @@ def lines(report: VerifyReport) -> list[str]:
 
 
 def _remark(link: JSON) -> str:
-    if link["verdict"] == "caught_up" and not (link.get("lost") or link.get("doubled")):
+    if link["verdict"] == "caught_up" and not any(map(link.get, ("lost", "doubled", "compared"))):
         return ""
     behind = f"{link['behind']} behind. " if link["behind"] else ""
     return behind + str(link["reason"]) + (f" Fix: {link['fix']}" if link["fix"] else "")

@@ -102,6 +102,7 @@ def link_entry(link: Link, judgement: Judgement, ok: bool) -> JSON:
         "lost": history.lost,
         "doubled": history.doubled,
         "gaps": [gap._asdict() for gap in history.gaps],
+        "compared": judgement.compared,
         "missing": [one.as_report() for one in judgement.missing],
         "warnings": list(judgement.warnings),
     }
@@ -136,4 +137,7 @@ def reader_entry(wirings: Sequence[Wiring], probe_results: Sequence[ProbeResult]
 
 
 def skipped_entry(link: Link) -> JSON:
-    return {"name": link.name, "from": str(link.origin), "to": str(link.copy), "reason": "An end is outside this run."}
+    reason = (
+        "Its copy mirrors a standby, so it waits for the failback." if link.suspended else "An end is outside this run."
+    )
+    return {"name": link.name, "from": str(link.origin), "to": str(link.copy), "reason": reason}

@@ -54,6 +54,11 @@ def idle_subject(stream: str) -> str:
     return f"_LEAFWRIGHT.unlinked.{stream}"
 
 
+def tail_prefix(stream: str) -> str:
+    """Under this, a new primary takes what the old one had not sent. It stores each message under its own subject."""
+    return f"_LEAFWRIGHT.tail.{stream}"
+
+
 def placeholder_for(consumer: str) -> str:
     """A consumer that keeps an interest stream's messages while another is replaced."""
     return f"{consumer}_placeholder"

@@ -130,13 +130,15 @@ THRESHOLDS = Record(
     Field("max_behind", Integer(0), "How many messages a moving copy may be behind and count as caught up."),
     Field("allow_progressing", BOOLEAN, "Whether a copy that moves, but has not caught up in time, passes."),
     Field("on_gap", ON_GAP, "Whether a copy that lost or doubled messages fails."),
+    Field("compare", Choice(("none", "sample", "full")), "How many messages to compare with the origin's."),
     Field("history_since", TIME, "Accept what the copy lost, skipped or doubled before this time."),
     Field("test_subject", LITERAL_SUBJECT, "Publish 3 MB of test messages to this subject of the origin first."),
 )
 LINK = Record(
     Field("from", ADDRESS, "The origin stream or bucket.", required=True),
     Field("to", ListOf(ADDRESS), "The copy, or several.", required=True),
-    Field("mode", Choice(("source", "mirror")), "How the copy reads. The default is source."),
+    Field("mode", Choice(("source", "mirror", "standby")), "How the copy reads. The default is source."),
+    Field("primary", Choice(("origin", "copy")), "Which end of a standby link takes publishes. The default is origin."),
     Field(
         "consumer",
         Choice(("auto", "ephemeral", "managed", "durable")),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import combinations
 
 from ..base.errors import SHOWN_PROBLEMS, Problems, suggest
 from ..nats import subjects
 from ..nats.schema import JSON
 from ..nats.subject_table import API
-from . import derived_names
+from . import derived_names, standbys
 from .model import Link, Route, Wiring
 from .objects import BUCKET_PREFIX, Address, Consumer, Place, Stream, declare_consumer
 from .routes import Routes
@@ -33,12 +34,16 @@ class Links:
         self._sites, self._routes, self._streams, self._problems = sites, routes, streams, problems
         # Copies of a fleet that has no members yet.
         self.unfed: list[Stream] = []
+        # The declared origin and copy of each standby link, and which of them is the primary.
+        self.standbys: list[tuple[Address, Address, Address]] = []
 
     def expand(self, name: str, given: JSON) -> Iterator[Link]:
         path, absent = f"links.{name}", given.get("state") == "absent"
         origins = self.streams_at(given["from"], f"{path}.from", absent)
         if not given["to"]:
             self._problems.add(f"{path}.to", "name at least one copy.")
+        if "primary" in given and given.get("mode") != "standby":
+            self._problems.add(f"{path}.primary", "only a standby can take over. Add mode: standby, or remove this.")
         for target in given["to"]:
             copies = self.streams_at(target, f"{path}.to", absent)
             fleets = [
@@ -54,7 +59,9 @@ class Links:
                 pairs = [(origin, copy) for origin in origins for copy in copies]
             for origin, copy in pairs:
                 members = [end.address.site for end in (origin, copy) if self._sites.by_name[end.address.site].fleet]
-                link = self._link(name, for_member(given, members[0]) if members else given, origin, copy)
+                own = for_member(given, members[0]) if members else given
+                is_standby = given.get("mode") == "standby"
+                link = self._standby(name, own, origin, copy) if is_standby else self._link(name, own, origin, copy)
                 if link:
                     yield link
 
@@ -79,6 +86,20 @@ class Links:
                 self._problems.add(path, f"{text} is not among the streams or buckets.{advice}")
                 break
         return found
+
+    def _standby(self, name: str, given: JSON, origin: Stream, copy: Stream) -> Link | None:
+        """A mirror from whichever end is the primary."""
+        is_fleet = any(self._sites.by_name[end.address.site].fleet for end in (origin, copy))
+        if not standbys.check_declaration(f"links.{name}", given, origin, copy, is_fleet, self._problems):
+            return None
+        mirror = {**given, "mode": "mirror"}
+        forward, backward = self._link(name, mirror, origin, copy), self._link(name, mirror, copy, origin)
+        if not forward or not backward:
+            return None
+        if given.get("primary") == "copy":
+            forward, backward = backward, forward
+        self.standbys.append((origin.address, copy.address, forward.origin))
+        return replace(forward, standby=backward.wiring)
 
     def _link(self, name: str, given: JSON, origin: Stream, copy: Stream) -> Link | None:
         path = f"links.{name}"

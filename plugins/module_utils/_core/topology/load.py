@@ -10,7 +10,7 @@ from ..base.errors import Problems
 from ..nats import quotas
 from ..nats.fields import KV_FIELDS, OBJECT_STORE_FIELDS
 from ..nats.schema import INVALID, JSON, kind_of
-from . import checks, derived_names, hazards, size
+from . import checks, derived_names, hazards, size, standbys
 from .keys import TOPOLOGY
 from .links import Links
 from .model import Topology, Wiring
@@ -54,6 +54,12 @@ def load(
 
     ends = Links(sites, routes, streams, problems)
     links = [link for name, link in sorted(given.get("links", {}).items()) for link in ends.expand(name, link)]
+    primaries: dict[Address, Address] = {}
+    for origin, copy, primary in ends.standbys:
+        if origin in streams and copy in streams:
+            streams[origin], streams[copy] = standbys.with_roles(streams[origin], streams[copy], primary)
+            primaries.update({origin: primary, copy: primary})
+    links = standbys.with_suspended(links, ends.standbys, problems) if ends.standbys else links
     for stream in ends.unfed:
         idle = {"subjects": [derived_names.idle_subject(stream.address.name)]}
         streams[stream.address] = replace(stream, defaults={**idle, **stream.defaults})
@@ -64,7 +70,9 @@ def load(
         path, (parent, _slash, name) = f"consumers.{key}", key.rpartition("/")
         for stream in ends.streams_at(parent, path, may_be_gone=settings.get("state") == "absent"):
             own_path, own = declared_consumers.at(key, stream.address.site)
-            consumers.append(declare_consumer(stream.address, name, own_path, own, problems))
+            consumers.append(
+                declare_consumer(primaries.get(stream.address, stream.address), name, own_path, own, problems)
+            )
             if not consumers[-1].absent:
                 wirings += readers.of_consumer(
                     consumers[-1], own.get("readers", ()), own.get("readers_may_inspect", False)

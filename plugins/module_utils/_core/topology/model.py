@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..nats.schema import JSON
@@ -47,7 +48,7 @@ class Site:
 
     @property
     def is_edge(self) -> bool:
-        """A leaf that is nobody's hub. Only such a site may be offline without stopping a run."""
+        """A leaf that is nobody's hub."""
         return bool(self.hub) and not self.is_hub
 
 
@@ -101,6 +102,10 @@ class Link:
     allow: frozenset[str] = frozenset()
     thresholds: JSON = field(default_factory=dict)
     continues_on_change: bool = False
+    # A standby link runs from its present primary. This is the wiring that it has once the other end takes over.
+    standby: Wiring | None = None
+    # Whether its copy is a standby's mirror for now, which can have no source.
+    suspended: bool = False
 
     @property
     def path(self) -> str:
@@ -141,4 +146,33 @@ class Topology:
 
     @property
     def present_links(self) -> list[Link]:
-        return [link for link in self.links if not link.absent]
+        """The links that are to copy."""
+        return [link for link in self.links if not link.absent and not link.suspended]
+
+    @property
+    def wirings(self) -> list[Wiring]:
+        """All that links need grants for, now or after a failover."""
+        links = [link for link in self.links if not link.absent]
+        return [*(link.wiring for link in links), *(link.standby for link in links if link.standby)]
+
+    def name_of(self, address: Address) -> str:
+        """A stream's address as its user wrote it."""
+        return str(self.streams[address].declared_address if address in self.streams else address)
+
+    def is_promotion(self, link: Link) -> bool:
+        """Whether this link is removed so that its mirror takes publishes."""
+        copy = self.streams.get(link.copy)
+        return bool(link.absent and link.mirror and copy and not copy.absent and copy.subjects)
+
+    def may_be_offline(self, site: str) -> bool:
+        """A run goes on without an edge, and without a site whose work another may take over."""
+        return self.sites[site].is_edge or site in self._replaceable_sites
+
+    @cached_property
+    def _replaceable_sites(self) -> set[str]:
+        standbys = {
+            link.copy.site for link in self.present_links if link.standby and link.copy.site != link.origin.site
+        }
+        return standbys | {
+            link.origin.site for link in self.links if self.is_promotion(link) and link.copy.site != link.origin.site
+        }

@@ -20,6 +20,7 @@ class Thresholds:
     max_behind: int = 0
     allow_progressing: bool = True
     on_gap: str = "warn"
+    compare: str = "none"
     history_since: str = ""
     test_subject: str = ""
 
@@ -144,3 +145,5 @@ class Judgement:
     warnings: tuple[str, ...] = ()
     final: bool = True
     history: History = field(default_factory=History)
+    # How many messages were compared at both ends.
+    compared: int = 0

@@ -1,0 +1,139 @@
+"""Read a stretch of a stream in order, without consuming any of it."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import json
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .._core.base import units
+from .._core.base.errors import Failure
+from .._core.nats import subjects
+from .._core.nats.schema import JSON
+from .connection import IN_FLIGHT, NoAnswer, together
+from .jetstream_api import CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND, JetStream
+from .messages import read_headers
+
+# One pull's worth, which is all that is held in memory at a time.
+_PULL_BYTES, _PULL_MESSAGES = 16 * 1024**2, 10_000
+
+
+class Stored(NamedTuple):
+    sequence: int
+    subject: str
+    headers: Mapping[str, str]
+    data: bytes
+
+
+async def scan(
+    api: JetStream, info: JSON, first: int, last: int, filters: Sequence[str] = (">",), headers_only: bool = False
+) -> AsyncGenerator[list[Stored], None]:
+    """Batches of the messages from `first` to `last` that pass the filters. Close the iterator if it is left early."""
+    if first > last:
+        return
+    stream = info["config"]["name"]
+    # On any other stream, a consumer would take messages away or hold them back.
+    name = await _create_reader(api, stream, first, filters, headers_only) if _keeps_all(info) else ""
+    try:
+        batches = _pulled(api, stream, name) if name else _fetched(api, stream, first, last, filters)
+        async for batch in batches:
+            yield [message for message in batch if message.sequence <= last]
+            if batch and batch[-1].sequence >= last:
+                break
+    finally:
+        if name:
+            await api.call(f"CONSUMER.DELETE.{stream}.{name}", absent=[CONSUMER_NOT_FOUND])
+
+
+def _keeps_all(info: JSON) -> bool:
+    return bool(info["config"]["retention"] == "limits")
+
+
+async def _create_reader(api: JetStream, stream: str, first: int, filters: Sequence[str], headers_only: bool) -> str:
+    """The name of a passing consumer, or none if the login or the stream's limits allow none."""
+    name = f"_LEAFWRIGHT_READER_{secrets.token_hex(4)}"
+    config = {
+        "name": name,
+        "ack_policy": "none",
+        "deliver_policy": "by_start_sequence",
+        "opt_start_seq": first,
+        "headers_only": headers_only,
+        "mem_storage": True,
+        "num_replicas": 1,
+        "inactive_threshold": 30 * units.SECOND,
+        **({} if ">" in filters else {"filter_subjects": list(filters)}),
+    }
+    answer = await api.hint(f"CONSUMER.CREATE.{stream}.{name}", {"stream_name": stream, "config": config})
+    return name if "config" in answer else ""
+
+
+async def _pulled(api: JetStream, stream: str, name: str) -> AsyncIterator[list[Stored]]:
+    connection, delivered = api.connection, 0
+    subject = f"{connection.endpoint.api_prefix}.CONSUMER.MSG.NEXT.{stream}.{name}"
+    request = json.dumps({"batch": _PULL_MESSAGES, "max_bytes": _PULL_BYTES, "no_wait": True}).encode()
+    while True:
+        batch, status = await _pull(api, subject, request)
+        if not batch and status != "404":
+            raise Failure(f"stream {stream} ended a read with status {status}. Run this again.")
+        if not batch:
+            return
+        # The fourth and third last parts of a reply subject count the stream's messages and the consumer's.
+        numbers = [message.reply.rsplit(".", 4)[1:3] for message in batch]
+        delivered += len(batch)
+        if int(numbers[-1][1]) != delivered:
+            raise Failure(f"messages of stream {stream} went astray while it was read. Run this again.")
+        yield [
+            Stored(int(sequence), message.subject, message.headers or {}, message.data)
+            for message, (sequence, _delivered) in zip(batch, numbers)
+        ]
+
+
+async def _pull(api: JetStream, subject: str, request: bytes) -> tuple[list[Any], str]:
+    """The messages of one pull, and the status that ended it, if any did."""
+    connection, batch, ended = api.connection, [], asyncio.get_running_loop().create_future()
+
+    def receive(message: Any) -> None:
+        if message.reply:
+            batch.append(message)
+        if (not message.reply or len(batch) == _PULL_MESSAGES) and not ended.done():
+            ended.set_result("" if message.reply else (message.headers or {}).get("Status", ""))
+
+    inbox = connection.new_inbox()
+    stop = await connection.listen(inbox, receive)
+    try:
+        await connection.publish(subject, request, reply=inbox)
+        heard = -1
+        while not ended.done():
+            if heard == len(batch):
+                raise NoAnswer(
+                    f"{connection.address} did not answer {subject}. Check that the login may publish there."
+                )
+            heard = len(batch)
+            await asyncio.wait([ended], timeout=connection.endpoint.timeout)
+        return batch, ended.result()
+    finally:
+        await stop()
+
+
+async def _fetched(
+    api: JetStream, stream: str, first: int, last: int, filters: Sequence[str]
+) -> AsyncIterator[list[Stored]]:
+    async def next_from(sequence: int) -> JSON:
+        query = {"seq": sequence, "next_by_subj": ">"}
+        answer = await api.call(f"STREAM.MSG.GET.{stream}", query, absent=[MESSAGE_NOT_FOUND])
+        return dict(answer.get("message") or {})
+
+    while first <= last:
+        answers = await together(map(next_from, range(first, min(first + IN_FLIGHT, last + 1))))
+        found = {one["seq"]: one for one in answers if one}
+        if not found:
+            return
+        yield [
+            Stored(sequence, one["subject"], read_headers(one), base64.b64decode(one.get("data", "")))
+            for sequence, one in sorted(found.items())
+            if subjects.any_overlap([one["subject"]], filters)
+        ]
+        first = max(found) + 1

@@ -1,0 +1,59 @@
+"""Take a link's source off its copy while its origin is replaced. The next plan attaches it at the right sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ..history import baselines
+from ..history.standing import Standing
+from ..jetstream import ownership, sources
+from ..jetstream.ownership import Handover, LinkMark, Replacement
+from ..nats.schema import JSON
+from ..planning.plan import Step
+from ..topology import derived_names
+
+
+def update(label: str, config: JSON, marks: Mapping[str, str] | None = None) -> Step:
+    return Step(f"stream {label}", f"STREAM.UPDATE.{config['name']}", ownership.with_marks(config, marks or {}))
+
+
+def shut(config: JSON) -> JSON:
+    """The config of a stream that takes nothing more. A mirror cannot be shut."""
+    if config.get("mirror") or config.get("sealed"):
+        return config
+    left_out = ("sources", "republish", "subject_transform")
+    kept = {key: value for key, value in config.items() if key not in left_out}
+    return {**kept, "subjects": [derived_names.idle_subject(config["name"])]}
+
+
+def detach(standing: Standing, replacement: Replacement, owner: str) -> Step | None:
+    """None for a mirror, which cannot be detached, and for a link without a source."""
+    ends, link = standing.ends, standing.ends.link
+    if not ends.copy or ends.is_mirror or not (ends.handover or ends.is_attached):
+        return None
+    config, source = ends.copy["config"], ends.own_source
+    position = max(standing.position or 0, ends.handover.position if ends.handover else 0)
+    if ends.handover and ends.handover.replacement:
+        # An earlier run was cut short, and may have seen more of the old origin than this one.
+        earlier = ends.handover.replacement
+        replacement = replacement._replace(lost_to=replacement.lost_to and max(replacement.lost_to, earlier.lost_to))
+    marks = {
+        f"{ownership.HANDOVER}{link.origin}": str(
+            Handover(source, position, ends.copy["state"]["last_seq"], replacement)
+        )
+    }
+    if not ends.handover:
+        mark = ownership.links(ends.copy).get(link.origin) or LinkMark(
+            sources.fingerprint(source), link.name, owner=owner
+        )
+        marks[f"{ownership.LINK}{link.origin}"] = str(mark._replace(baseline=baselines.closed(standing, position)))
+    kept = without(sources.of(config), [source])
+    subjects = config.get("subjects") or ([] if kept else [derived_names.idle_subject(config["name"])])
+    step = update(str(link.copy), {**config, "sources": kept, "subjects": subjects}, marks)
+    return replace(step, expects=sources.summary(config))
+
+
+def without(some: Iterable[JSON], others: Iterable[JSON]) -> list[JSON]:
+    gone = set(map(sources.fingerprint, others))
+    return [source for source in some if sources.fingerprint(source) not in gone]

@@ -1,0 +1,154 @@
+"""Decide how one stream is restored: whether it may be, with which config, and where its links go on."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..base.errors import Problems
+from ..history.standing import Standing
+from ..history.tracking import own_subjects
+from ..jetstream import ownership, sources
+from ..jetstream.ownership import Replacement
+from ..jetstream.snapshot import AccountSnapshot
+from ..nats.schema import JSON
+from ..planning.plan import Plan
+from ..planning.stream_planner import StreamPlanner
+from ..topology.objects import Stream
+from . import backups, detaching
+from .backups import Backup
+
+# These depend on the site that a stream is restored at.
+_OF_THE_SITE = ("num_replicas", "placement")
+# Room for one batch of fillers, so that they push no message out.
+_FILLER_BYTES = 1024**2
+
+
+@dataclass(frozen=True)
+class Restoration:
+    """`incoming` and `outgoing` are the links into and out of the stream."""
+
+    stream: Stream
+    backup: Backup
+    live: AccountSnapshot
+    incoming: Sequence[Standing] = ()
+    outgoing: Sequence[Standing] = ()
+
+    @property
+    def info(self) -> JSON | None:
+        return self.live.streams.get(self.stream.address.name)
+
+    @property
+    def is_done(self) -> bool:
+        """Restoring it again would destroy what has come since, which no consent of then covers."""
+        marks = ownership.metadata(self.info)
+        return marks.get(ownership.RESTORED) == self.backup.sha256 and ownership.RESTORING not in marks
+
+    @property
+    def old_state(self) -> JSON:
+        """The `last_seq` and `messages` of the stream that is replaced, also once an earlier run has deleted it."""
+        marked = ownership.metadata(self.info).get(ownership.RESTORING, "")
+        if marked.startswith("{"):
+            return dict(json.loads(marked))
+        return {key: self.info["state"][key] if self.info else 0 for key in ("last_seq", "messages")}
+
+    @property
+    def refills_alike(self) -> bool:
+        """Whether its one origin gives it what came after the backup again, under the same numbers."""
+        config = self.backup.config
+        if config.get("mirror"):
+            return True
+        if len(self.incoming) != 1 or len(sources.of(config)) != 1 or own_subjects(config):
+            return False
+        ends = self.incoming[0].ends
+        return bool(
+            ends.origin and not ends.holds_back and ends.origin["state"]["first_ts"] <= self.backup.state["last_ts"]
+        )
+
+    @property
+    def padded_to(self) -> int:
+        """A mirror cannot be moved back, so the stream has to go on after the mirror's last sequence."""
+        mirrors = [one.position or 0 for one in self.outgoing if one.ends.is_mirror]
+        return 0 if self.refills_alike else max(mirrors, default=0)
+
+    def replacement(self, last_seq: int) -> Replacement:
+        """`last_seq` is the restored stream's, before any padding."""
+        if self.refills_alike:
+            return Replacement.same_numbers()
+        return Replacement(last_seq, max(last_seq, self.padded_to) + 1, max(self.old_state["last_seq"], last_seq))
+
+    def final_config(self) -> JSON:
+        """Without its links' sources, which the next plan attaches once their durables have been set back."""
+        config = {**self.backup.config, "name": self.stream.address.name}
+        config.update({key: self.stream.config[key] for key in _OF_THE_SITE if key in self.stream.config})
+        if not config.get("mirror"):
+            marked = (
+                {mark.fingerprint for mark in ownership.links({"config": config}).values()}
+                if self.stream.linked
+                else ()
+            )
+            theirs = [source for source in sources.of(config) if sources.fingerprint(source) not in marked]
+            config["sources"] = detaching.without(theirs, (one.ends.link.source for one in self.incoming))
+            # That plan also opens it to publishers, once the consumers that keep its messages are there.
+            if (self.stream.linked and self.stream.config.get("subjects")) or not (
+                config.get("subjects") or config["sources"]
+            ):
+                config["subjects"] = detaching.shut({"name": config["name"]})["subjects"]
+        marks = {ownership.RESTORED: self.backup.sha256, ownership.RESTORING: ""}
+        return ownership.with_marks(config, marks)
+
+    def shut_config(self) -> JSON:
+        """The config under which it is filled and padded."""
+        config = detaching.shut({**self.final_config(), "sealed": False})
+        if self.padded_to > self.backup.state["last_seq"]:
+            config.update(deny_purge=False, no_ack=False, max_msgs=-1, discard_new_per_subject=False)
+            if config.get("max_bytes", 0) > 0:
+                config["max_bytes"] += _FILLER_BYTES
+        return ownership.with_marks(config, {ownership.RESTORING: json.dumps(self.old_state), ownership.RESTORED: ""})
+
+    def check(self, problems: Problems) -> None:
+        """Everything that can be known before anything is deleted."""
+        stream, address = self.stream, self.stream.address
+        if fault := backups.restore_fault(self.backup, address.name, self.live.version):
+            problems.add(stream.path, fault)
+        if self.info and "recreate" not in stream.allow and ownership.RESTORING not in ownership.metadata(self.info):
+            problems.add(
+                stream.path,
+                f"{address} exists, and a restore deletes its {self.info['state']['messages']} messages and its "
+                "consumers. Back it up to another directory, and consent with allow: [recreate].",
+            )
+        wants_mirror = any(one.ends.link.mirror for one in self.incoming)
+        if stream.linked and wants_mirror != bool(self.backup.config.get("mirror")):
+            was, now = ("a plain stream", "a mirror") if wants_mirror else ("a mirror", "a plain stream")
+            problems.add(stream.path, f"the backup is of {was}, and the topology has {now} here. Use another backup.")
+        for one in self.incoming:
+            link, origin = one.ends.link, one.ends.origin
+            if link.kind == "managed" and origin and origin["config"]["retention"] == "interest" and one.ends.consumer:
+                problems.add(
+                    f"{link.path}.consumer",
+                    f"the server deletes its own consumer with the copy, and {link.origin} would then drop what it has "
+                    "not sent. Deploy consumer: durable first.",
+                )
+        self._check_config(problems)
+
+    def _check_config(self, problems: Problems) -> None:
+        """The server must take the backup's config, and the topology must not have it recreated or cut afterwards."""
+        address, config = self.stream.address, self.final_config()
+        others = {name: info for name, info in self.live.streams.items() if name != address.name}
+        restored = {"config": config, "state": self.backup.state, "created": self.backup.state["last_ts"]}
+        as_backed_up = {
+            **self.backup.config,
+            **config,
+            "subjects": self.backup.config.get("subjects") or [],
+            "sealed": False,
+        }
+        for streams, declared in (
+            (others, replace(self.stream, config=as_backed_up, defaults={})),
+            ({**others, address.name: restored}, replace(self.stream, allow=self.stream.allow - {"recreate"})),
+        ):
+            plan = Plan(problems=Problems())
+            StreamPlanner({address.place: replace(self.live, streams=streams)}, plan).add([declared])
+            for error in plan.problems.errors:
+                cause = error.partition(" Recreating the stream")[0]
+                problems.add("", f"{cause} That is about the backup of {address}, so nothing was restored.")

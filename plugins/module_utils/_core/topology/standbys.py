@@ -1,0 +1,86 @@
+"""What a standby link asks of its two streams, and what moves with its primary."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..base import units
+from ..base.errors import Problems
+from ..nats.schema import JSON
+from .model import Link
+from .objects import Address, Stream
+
+# Settings that only the end which takes publishes can have. They are declared on the link's origin.
+OF_THE_PRIMARY = ("subjects", "republish", "allow_atomic", "allow_batched", "subject_delete_marker_ttl")
+_NOT_ON_A_LINK = (
+    *("filter_subjects", "subject_transforms", "start_sequence", "start_time"),
+    *("durable", "api_prefix", "deliver_prefix", "on_change"),
+)
+_NOT_ON_A_STREAM = ("subject_transform", "allow_msg_counter", "allow_msg_schedules", "sealed", "no_ack")
+# The server's own default for a stream that is no mirror.
+_DUPLICATE_WINDOW = 120 * units.SECOND
+
+
+def check_declaration(path: str, given: JSON, origin: Stream, copy: Stream, is_fleet: bool, problems: Problems) -> bool:
+    known = len(problems)
+    if is_fleet or len(given["to"]) > 1:
+        problems.add(f"{path}.mode", "a standby link joins two single streams. Name one copy, and no fleet.")
+    for key in (key for key in _NOT_ON_A_LINK if key in given):
+        problems.add(
+            f"{path}.{key}",
+            "a standby is a whole mirror that can run either way, so it has no such setting. Remove it.",
+        )
+    if given.get("consumer", "auto") not in ("auto", "ephemeral"):
+        problems.add(f"{path}.consumer", "a standby reads through an ephemeral consumer. Remove this.")
+    if origin.bucket and origin.address.name != copy.address.name:
+        problems.add(f"{path}.to", "clients find a bucket by its name, so its standby needs the same one.")
+    for stream in (origin, copy) if given.get("state") != "absent" else ():
+        if stream.retention != "limits":
+            problems.add(
+                f"{stream.path}.retention", f"{path} makes this a mirror at times, so it needs limits retention."
+            )
+        if not stream.managed:
+            problems.add(f"{stream.path}.managed", f"{path} has to change this at a failover. Remove the key.")
+        for key in (key for key in _NOT_ON_A_STREAM if stream.config.get(key)):
+            problems.add(f"{stream.path}.{key}", f"this cannot be carried through a failover of {path}. Remove it.")
+    for key in (key for key in OF_THE_PRIMARY if copy.config.get(key)):
+        problems.add(f"{copy.path}.{key}", f"this moves with the primary of {path}. Declare it on {origin.path}.")
+    return len(problems) == known
+
+
+def with_roles(origin: Stream, copy: Stream, primary: Address) -> tuple[Stream, Stream]:
+    """Both streams as they are to be. A mirror has to remember message ids before it is promoted, not after."""
+    window = origin.config.get("duplicate_window")
+    ages = [end.config.get("max_age") or _DUPLICATE_WINDOW for end in (origin, copy)]
+    shared = {"duplicate_window": window or min(_DUPLICATE_WINDOW, *ages)}
+    if primary == origin.address:
+        return origin, replace(copy, config={**shared, **copy.config})
+    moving = {key: origin.config[key] for key in OF_THE_PRIMARY if key in origin.config}
+    staying = {key: value for key, value in origin.config.items() if key not in (*moving, "first_seq")}
+    return replace(origin, config={**shared, **staying}), replace(copy, config={**shared, **copy.config, **moving})
+
+
+def with_suspended(
+    links: Sequence[Link], standbys: Sequence[tuple[Address, Address, Address]], problems: Problems
+) -> list[Link]:
+    """The links into a standby link's origin wait while that is the mirror."""
+    uses = Counter(end for origin, copy, _primary in standbys for end in (origin, copy))
+    primaries = {origin: primary for origin, _copy, primary in standbys}
+    checked = []
+    for link in links:
+        if link.standby and max(uses[link.origin], uses[link.copy]) > 1:
+            problems.add(link.path, "a stream can be an end of one standby link only. Make the other a plain mirror.")
+        elif not link.standby and not link.absent and link.copy in uses:
+            if link.copy not in primaries or link.mirror:
+                problems.add(
+                    link.path, f"{link.copy} is a standby link's, so only a source into that link's origin can feed it."
+                )
+            elif link.kind == "managed":
+                problems.add(
+                    f"{link.path}.consumer", "the server would delete its own consumer at a failover. Use durable."
+                )
+            link = replace(link, suspended=primaries.get(link.copy) != link.copy)
+        checked.append(link)
+    return checked

@@ -1,0 +1,112 @@
+"""Compare the messages of a copy with those of its origin, by digests alone."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from ..base.errors import listing
+from ..history.judging import removes_single_messages
+from ..history.outcome import messages
+from ..history.tracking import Ends
+from ..jetstream import ownership
+from ..nats import subjects
+from .evidence import Judgement
+
+# By arithmetic, this many find damage to 1% of the messages 95 times in 100.
+SAMPLES = 300
+_MOST_NAMED = 10
+
+
+class Digested(NamedTuple):
+    """One message. `sequence` is its number in the origin, and `stored_at` that at the end which was read."""
+
+    sequence: int
+    stored_at: int
+    subject: str
+    digest: str
+    has_id: bool
+
+
+@dataclass
+class Comparison:
+    """Takes both ends' messages in rising order, and holds only those that the other end has yet to reach."""
+
+    ends: Ends
+    # Whether a message that the copy lacks between two others is a difference. A sample cannot tell.
+    finds_missing: bool
+    compared: int = 0
+    differing: int = 0
+    first_differing: list[int] = field(default_factory=list)
+    originals: deque[Digested] = field(default_factory=deque)
+    copies: deque[Digested] = field(default_factory=deque)
+    # The last message of the copy that was passed.
+    _last: Digested | None = None
+
+    def advance(self, copy_starts_at: int = 0) -> None:
+        """Compare as far as both ends reach. `copy_starts_at` is the first sequence that the copy still holds."""
+        renames = _renames(self.ends)
+        while self.originals and self.copies:
+            original, copy = self.originals[0], self.copies[0]
+            if copy.sequence < original.sequence:
+                self._last = self.copies.popleft()
+                continue
+            self.originals.popleft()
+            if copy.sequence == original.sequence:
+                self._last = self.copies.popleft()
+                self.compared += 1
+                if copy.digest != original.digest or not _is_renamed(original.subject, renames, copy.subject):
+                    self._differs(original.sequence)
+            elif self._last and self._last.stored_at >= copy_starts_at and self._is_owed(original):
+                self._differs(original.sequence)
+
+    def applied_to(self, judgement: Judgement) -> Judgement:
+        if not self.differing:
+            said = (
+                f" {messages(self.compared)} compared equal." if self.compared else " No message is held by both ends."
+            )
+            return replace(judgement, compared=self.compared, reason=judgement.reason + said)
+        reason = (
+            f"The copy differs from its origin in {messages(self.differing)}, first at the origin's sequence "
+            f"{listing(map(str, self.first_differing), _MOST_NAMED)}."
+        )
+        fix = "Back up both ends, and read those messages at both to see which is right."
+        return replace(judgement, verdict="incomplete", cause="differs", reason=reason, fix=fix, compared=self.compared)
+
+    def _differs(self, sequence: int) -> None:
+        self.differing += 1
+        if len(self.first_differing) < _MOST_NAMED:
+            self.first_differing.append(sequence)
+
+    def _is_owed(self, original: Digested) -> bool:
+        config, baseline = (self.ends.copy or {})["config"], self.ends.baseline
+        return bool(
+            self.finds_missing
+            and not removes_single_messages(config)
+            and not (original.has_id and config.get("duplicate_window"))
+            and not (baseline.patchy == ownership.OTHER_FILTERS and original.sequence < baseline.since)
+        )
+
+
+def _renames(ends: Ends) -> list[Sequence[tuple[str, str]]]:
+    """The link's transforms, and then the copy's own."""
+    stages = [
+        (ends.source or {}).get("subject_transforms") or (),
+        [(ends.copy or {})["config"].get("subject_transform")],
+    ]
+    renames = [[(one.get("src") or ">", one["dest"]) for one in stage if one and one.get("dest")] for stage in stages]
+    return [stage for stage in renames if stage]
+
+
+def _is_renamed(subject: str, stages: Iterable[Sequence[tuple[str, str]]], stored: str) -> bool:
+    """A function such as partition() is not worked out, so any token passes in its place."""
+    is_exact = True
+    for stage in stages:
+        for source, destination in stage:
+            if subjects.overlaps(source, subject):
+                subject = subjects.transform(subject, source, destination)
+                is_exact = False
+                break
+    return subject == stored if is_exact else subjects.covers(subject, stored)

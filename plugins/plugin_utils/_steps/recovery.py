@@ -1,0 +1,154 @@
+"""The work of the playbooks backup, restore and checkpoint."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from ...module_utils._ansible.results import Result, published
+from ...module_utils._client.dispatch import Dispatcher, JobFailure
+from ...module_utils._core.base.errors import Failure, Problems, listing, suggest
+from ...module_utils._core.history.outcome import messages
+from ...module_utils._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from ...module_utils._core.recovery import backups
+from ...module_utils._core.reports.as_text import aligned
+from ...module_utils._core.topology.model import Topology
+from ...module_utils._core.topology.objects import Address, Place
+from ...module_utils._workflows import restore as restoring
+from ...module_utils._workflows.backup import back_up
+from ...module_utils._workflows.checkpoint import save_checkpoints
+from .. import _run_state as run_state
+from .._inputs import Inputs
+from .._ledger import Ledger
+
+# Stands in for a host, as the source of a restore's changes.
+_RESTORES = " restores"
+
+
+def backup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
+    topology, root = inputs.topology, _directory(inputs)
+    named = _named(inputs, "nats_backup_streams")
+    managed = [one.address for one in topology.streams.values() if one.managed and not one.absent]
+    wanted = [
+        one for one in named or managed if one.site in inputs.writable_sites and not topology.sites[one.site].retired
+    ]
+    live, failed = _read(dispatcher, wanted)
+    warnings, directories = [], {}
+    for address in (address for address in wanted if address.place in live):
+        info = live[address.place].streams.get(address.name)
+        if info and not named and (fault := backups.snapshot_fault(info, live[address.place].version)):
+            warnings.append(f"{address} is left out: {fault}.")
+        else:
+            directories[address] = os.path.join(root, *address)
+    done = back_up(dispatcher, live, directories, check_mode)
+    rows = [
+        (_state(entry["changed"], check_mode), entry["address"], f"{messages(entry['messages'])} in {entry['path']}")
+        for entry in done.saved
+    ]
+    rows += [("FAILED", str(address), message) for address, message in done.failures.items()]
+    rows += [("FAILED", str(place), failure.message) for place, failure in failed.items()]
+    missed = [
+        *map(str, done.failures),
+        *(str(place) for place, failure in failed.items() if not _is_excused(inputs, place, failure)),
+    ]
+    return {
+        "changed": any(entry["changed"] for entry in done.saved),
+        "lines": aligned(rows) or ["There are no streams to back up."],
+        "warnings": warnings + done.warnings,
+        "failure": f"There is no new backup of {listing(missed)}." if missed else "",
+        **published("nats_backup", {"ok": not missed, "streams": done.saved}),
+    }
+
+
+def restore(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
+    root, named = _directory(inputs), _named(inputs, "nats_restore_streams")
+    if not named:
+        raise Failure(
+            "nats_restore_streams is not set. Name what to restore, as in -e nats_restore_streams=hub/ORDERS/ALL."
+        )
+    problems, topology = Problems(), inputs.topology
+    for address in named:
+        if not topology.streams[address].managed or address.site not in inputs.writable_sites:
+            problems.add("nats_restore_streams", f"{address} has managed: false, or is outside this run.")
+    problems.raise_any()
+    force = inputs.options.get("nats_restore_force", False)
+    directories = {address: os.path.join(root, *address) for address in named}
+    done = restoring.restore(topology, dispatcher, directories, inputs.writable_sites, check_mode, force)
+    ledger.note(_RESTORES, done.changes)
+    # Check mode cannot plan the links of a stream that it has not restored.
+    following = "done" if check_mode and done.changes else "jetstream"
+    if following == "done":
+        run_state.HAS_UNAPPLIED_CHANGES.put(True)
+    return {"changed": bool(done.changes), "warnings": done.warnings, "next": following}
+
+
+def checkpoint(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
+    links = [link for link in inputs.topology.present_links if link.standby and link.copy.site in inputs.writable_sites]
+    live, failed = _read(dispatcher, [end for link in links for end in (link.origin, link.copy)])
+    reached = [link for link in links if link.origin.place in live and link.copy.place in live]
+    rows, changed = [], False
+    for link, consumers, is_changed in save_checkpoints(live, reached, dispatcher, check_mode):
+        positions = ", ".join(f"{name} at {one.position}" for name, one in sorted(consumers.items()))
+        rows.append((_state(is_changed, check_mode), link.name, positions or "no durable consumers"))
+        changed |= is_changed
+    rows += [("FAILED", str(place), failure.message) for place, failure in failed.items()]
+    missed = [link.name for link in links if link not in reached]
+    is_excused = all(_is_excused(inputs, place, failure) for place, failure in failed.items())
+    failure = f"There is no new checkpoint for {listing(missed)}." if missed and not is_excused else ""
+    return {"changed": changed, "lines": aligned(rows) or ["There are no standby links."], "failure": failure}
+
+
+def _directory(inputs: Inputs) -> str:
+    if "nats_backup_dir" not in inputs.options:
+        raise Failure("nats_backup_dir is not set. Pass the controller's directory, as in -e nats_backup_dir=backups.")
+    return str(os.path.abspath(os.path.expanduser(inputs.options["nats_backup_dir"])))
+
+
+def _named(inputs: Inputs, variable: str) -> list[Address]:
+    """The streams that a variable names. A fleet stands for its members, and a bucket has either of its names."""
+    problems, known = Problems(), _by_name(inputs.topology)
+    found: list[Address] = []
+    for text in (
+        part.strip() for entry in inputs.options.get(variable, ()) for part in entry.split(",") if part.strip()
+    ):
+        if text not in known:
+            problems.add(variable, f"{text} is not among the topology's streams or buckets.{suggest(text, known)}")
+        found += known.get(text, ())
+    problems.raise_any()
+    return list(dict.fromkeys(found))
+
+
+def _by_name(topology: Topology) -> dict[str, list[Address]]:
+    known: dict[str, list[Address]] = defaultdict(list)
+    for stream in (stream for stream in topology.streams.values() if not stream.absent):
+        site = topology.sites[stream.address.site]
+        for address in (stream.address, stream.declared_address):
+            for name in (site.name, site.fleet) if site.fleet and not site.retired else (site.name,):
+                known[str(address._replace(site=name))].append(stream.address)
+    return dict(known)
+
+
+def _read(
+    dispatcher: Dispatcher, streams: Iterable[Address]
+) -> tuple[dict[Place, AccountSnapshot], dict[Place, JobFailure]]:
+    names: dict[Place, set[str]] = defaultdict(set)
+    for address in streams:
+        names[address.place].add(address.name)
+    queries = {place: AccountQuery(tuple(sorted(some)), consumers=tuple(sorted(some))) for place, some in names.items()}
+    answers: dict[Place, Any] = dict.fromkeys(queries, JobFailure("this run has no login there."))
+    answers.update(dispatcher.each({place: query for place, query in queries.items() if dispatcher.can_ask(place)}))
+    live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
+    return live, {place: answer for place, answer in answers.items() if place not in live}
+
+
+def _is_excused(inputs: Inputs, place: Place, failure: JobFailure) -> bool:
+    is_tolerated = failure.offline and inputs.topology.may_be_offline(place.site)
+    return bool(is_tolerated and inputs.options.get("nats_verify_allow_unreachable"))
+
+
+def _state(changed: bool, check_mode: bool) -> str:
+    if not changed:
+        return "unchanged"
+    return "to save" if check_mode else "saved"

@@ -1,0 +1,9 @@
+---
+- name: Save each stream that has changed
+  leafwright.nats.estate:
+    work: backup
+  run_once: true # noqa: run-once[task]
+  register: nats_estate_result
+
+- name: Go on
+  ansible.builtin.import_tasks: next.yml

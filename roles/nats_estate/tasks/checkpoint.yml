@@ -1,0 +1,9 @@
+---
+- name: Save the consumers' positions at each standby
+  leafwright.nats.estate:
+    work: checkpoint
+  run_once: true # noqa: run-once[task]
+  register: nats_estate_result
+
+- name: Go on
+  ansible.builtin.import_tasks: next.yml

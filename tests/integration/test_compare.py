@@ -1,0 +1,83 @@
+"""A copy's subjects and payloads, compared with its origin's."""
+
+import base64
+
+import pytest
+
+from tests.support.client import LOAD, run
+from tests.support.topologies import add_link, hub_and_leaves
+from tools.servers import NEWEST
+
+VERSIONS = [NEWEST, *(pytest.param(version, marks=pytest.mark.matrix) for version in ("2.14.6", "2.10.26"))]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_healthy_copies_compare_equal_through_filters_and_transforms_and_nothing_is_consumed(direct, version):
+    topology = direct.topology = {"sites": hub_and_leaves(["one"])}
+    transforms = [
+        {"src": "renamed.*.>", "dest": "new.$1.>"},
+        {"src": "renamed.*", "dest": "part.{{partition(3,1)}}.$1"},
+    ]
+    add_link(topology, "mirror", "one/L", "hub/A", mode="mirror")
+    add_link(topology, "filtered", "one/L", "hub/A", filter_subjects="filtered.a.>")
+    add_link(topology, "renamed", "one/L", "hub/A", subject_transforms=transforms)
+    add_link(topology, "trimmed", "one/L", "hub/A")
+    add_link(topology, "shared", "one/L", "hub/A")
+    topology["links"]["shared"]["to"] = "hub/A/C-filtered"
+    topology["streams"]["hub/A/C-trimmed"]["max_msgs"] = 100
+    counts = {"mirror": LOAD, "filtered": LOAD // 2, "renamed": LOAD, "trimmed": 100, "shared": LOAD}
+    if version >= "2.14":
+        add_link(topology, "interest", "one/L", "hub/A", "interest")
+        topology["consumers"] = {"one/L/O-interest/idle": {}}
+        counts["interest"] = LOAD
+    for site in ("hub", "one"):
+        direct.host(site, version)
+    direct.start()
+    direct.converge()
+    origin = direct.client("one/L")
+    for name in counts:
+        origin.publish(f"{name}.a.x", LOAD // 2)
+        origin.publish(f"{name}.b", LOAD // 2)
+    consumers = {name: origin.consumers(f"O-{name}").keys() for name in counts}
+    full, sample = direct.verify(compare="full"), direct.verify(compare="sample")
+    assert {name: (one["verdict"], one["compared"]) for name, one in full.items()} == {
+        name: ("caught_up", count) for name, count in counts.items()
+    }
+    assert all(one["ok"] and 0 < one["compared"] <= 302 for one in sample.values())
+    assert consumers == {name: origin.consumers(f"O-{name}").keys() for name in counts}
+    assert all(origin.count(f"O-{name}") == LOAD for name in counts)
+
+
+def test_the_first_differing_sequences_are_named_without_a_payload(direct):
+    direct.topology = {"sites": hub_and_leaves(())}
+    add_link(direct.topology, "up", "hub/A", "hub/B")
+    # Later servers refuse a publish with a source's header.
+    direct.host("hub", "2.12.8")
+    direct.start()
+    direct.converge()
+    origin, copy = direct.client("hub/A"), direct.client("hub/B")
+    origin.publish("up.x", 25_000, size=300)
+    copy.wait_for_count("C-up", 25_000)
+
+    # Only a copy that was rebuilt by other means can differ from its origin in the middle.
+    config = copy.stream("C-up")["config"]
+    header = base64.b64decode(copy.api("STREAM.MSG.GET.C-up", {"seq": 1})["message"]["hdrs"]).decode()
+    words = header.partition("Nats-Stream-Source: ")[2].split("\r\n")[0].split(" ")
+    copy.api("STREAM.DELETE.C-up")
+    copy.add_stream("C-up", subjects=["up.*"])
+
+    async def forge():
+        for number in range(25_000):
+            payload = f"up.x {number} ".encode().ljust(300, b"!" if number in (776, 23_455) else b".")
+            source = " ".join([words[0], str(number + 1), *words[2:]])
+            await copy.nc.publish("up.y" if number == 900 else "up.x", payload, headers={"Nats-Stream-Source": source})
+            if number % 1000 == 0:
+                await copy.nc.request("$JS.API.STREAM.INFO.C-up", timeout=30)
+
+    run(forge())
+    copy.wait_for_count("C-up", 25_000)
+    copy.api("STREAM.UPDATE.C-up", config)
+    assert direct.verify()["up"]["verdict"] == "caught_up"
+    found = direct.verify(compare="full")["up"]
+    assert (found["verdict"], found["cause"], found["compared"]) == ("incomplete", "differs", 25_000)
+    assert found["reason"].endswith("in 3 messages, first at the origin's sequence 777, 901, 23456.")

@@ -1,0 +1,54 @@
+"""What a standby link compiles to, and what it refuses."""
+
+import pytest
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Address
+from tests.support.topologies import hub_and_leaves
+
+HUB, DR = Address("hub", "B", "ALL"), Address("dr", "L", "ALL")
+
+
+def declared(origin=(), copy=(), version="2.15.1", **link):
+    return {
+        "sites": hub_and_leaves(["dr"], version=version),
+        "streams": {
+            str(HUB): {"subjects": ["orders.>"], "max_age": "1m", **dict(origin)},
+            str(DR): dict(copy),
+            "hub/A/FEED": {"subjects": ["feed"]},
+        },
+        "consumers": {f"{HUB}/billing": {}},
+        "links": {
+            "dr": {"from": str(HUB), "to": str(DR), "mode": "standby", **link},
+            "feed": {"from": "hub/A/FEED", "to": str(HUB)},
+        },
+    }
+
+
+def test_subjects_and_consumers_move_with_the_primary_and_the_grants_stay():
+    before, after = (compile_topology(declared(primary=primary)) for primary in ("origin", "copy"))
+    assert [(link.name, link.origin, link.mirror) for link in after.present_links] == [("dr", DR, True)]
+    assert [link.name for link in before.present_links] == ["dr", "feed"]
+    assert (after.streams[DR].subjects, after.streams[HUB].subjects) == (["orders.>"], [])
+    assert [consumer.stream for consumer in (*before.consumers, *after.consumers)] == [HUB, DR]
+    assert before.streams[DR].config == {"duplicate_window": 60 * 10**9}
+    assert Rendering(before).links == Rendering(after).links
+    assert [one.may_be_offline("hub") for one in (before, after)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("changes", "refusal"),
+    [
+        ({"version": "2.11.11"}, "links.dr.mode: a mirror can only be promoted from 2.12"),
+        ({"filter_subjects": "orders.a"}, "links.dr.filter_subjects: a standby is a whole mirror"),
+        ({"mode": "mirror", "primary": "copy"}, "links.dr.primary: only a standby can take over"),
+        ({"origin": {"retention": "workqueue"}}, "streams.hub/B/ALL.retention: links.dr makes this a mirror"),
+        ({"copy": {"subjects": ["orders.>"]}}, "streams.dr/L/ALL.subjects: this moves with the primary"),
+        ({"copy": {"managed": False}}, "streams.dr/L/ALL.managed: links.dr has to change this"),
+    ],
+)
+def test_what_cannot_fail_over_is_refused_with_the_reason(changes, refusal):
+    with pytest.raises(Failure, match=refusal):
+        Rendering(compile_topology(declared(**changes)))

@@ -28,13 +28,13 @@
         work: report
       run_once: true # noqa: run-once[task]
       register: nats_estate_result
-      tags: [nats_server, nats_jetstream]
+      tags: [always]
 
     - name: Show the changes
       ansible.builtin.import_role:
         name: leafwright.nats.nats_estate
         tasks_from: show
-      tags: [nats_server, nats_jetstream]
+      tags: [always]
 
     - name: Prove that messages move
       ansible.builtin.import_role:

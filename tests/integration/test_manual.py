@@ -45,7 +45,8 @@ def test_generated_files_are_current():
 @pytest.mark.parametrize("page", TOPOLOGIES)
 def test_each_topology_compiles_and_fits_the_schema(page):
     variables = yaml.safe_load(TOPOLOGIES[page])
-    assert compile_topology(variables["nats_topology"]).sites
+    defaults = re.sub(r'"\{\{ \w+ \| default\((.*?)\) \}\}"', r"\1", json.dumps(variables["nats_topology"]))
+    assert compile_topology(yaml.safe_load(defaults)).sites
     jsonschema.validate(variables, json.loads(generate.schema()))
 
 

@@ -134,7 +134,7 @@ def test_a_stream_that_is_origin_and_copy_doubles_nothing_downstream(direct, ver
     assert outcomes(direct) == dict.fromkeys(("source", "far"), ("caught_up", 0, 0))
 
 
-@pytest.mark.parametrize("writes", [4, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, 2, 3, *range(5, 13)))])
+@pytest.mark.parametrize("writes", [4, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, 2, 3, *range(5, 10)))])
 def test_a_restore_that_is_killed_is_completed_by_the_next_and_harmed_by_no_deploy(direct, writes):
     names, origin, copy = linked(direct, kinds=["durable"])
     direct.topology["streams"]["hub/A/C-mirror"] = {}
@@ -144,7 +144,7 @@ def test_a_restore_that_is_killed_is_completed_by_the_next_and_harmed_by_no_depl
     flow(names, origin, copy, 0, HALF, HALF)
     direct.back_up("one/L/O-durable")
     flow(names, origin, copy, HALF, HALF, LOAD)
-    assert is_killed(lambda: direct.restore("one/L/O-durable"), writes) or writes > 10
+    assert is_killed(lambda: direct.restore("one/L/O-durable"), writes)
     direct.converge()
     direct.restore("one/L/O-durable")
     flow(names, origin, copy, LOAD, LOAD, 2 * LOAD)

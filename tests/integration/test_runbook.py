@@ -48,7 +48,8 @@ def test_the_runbook_works_as_written(estate):
     send(0)
     holds("hub/ORDERS", "SALES", 1)
     follow("On a schedule")
-    assert not estate.play("backup").changed
+    # The checkpoint has changed the standby's config.
+    assert [estate.play("backup").changed for _run in range(2)] == [True, False]
     assert not estate.play("checkpoint").changed
 
     send(1)

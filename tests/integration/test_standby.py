@@ -128,6 +128,21 @@ def test_a_dead_hubs_standby_takes_over_and_gets_its_tail_once(direct, version):
     assert direct.verify(compare="sample")["dr"]["verdict"] == "caught_up"
 
 
+def test_a_standby_of_the_same_name_in_another_account_switches_through_durables(direct):
+    link = {"from": "hub/A/ALL", "to": "hub/B/ALL", "mode": "standby", "consumer": "durable"}
+    streams = {"hub/A/ALL": {"subjects": ["orders.>"]}, "hub/B/ALL": {}}
+    direct.topology = {"sites": hub_and_leaves(()), "streams": streams, "links": {"dr": link}}
+    direct.start()
+    direct.converge()
+    a, b = direct.client("hub/A"), direct.client("hub/B")
+    for batch, (client, primary) in enumerate(((a, "copy"), (b, "origin"))):
+        client.publish("orders.x", first=batch * LOAD)
+        assert not switch(direct, link, primary).unfinished
+    b.wait_for_count("ALL", 2 * LOAD)
+    assert a.numbers("ALL") == b.numbers("ALL") == list(range(2 * LOAD))
+    assert (len(a.consumers("ALL")), len(b.consumers("ALL"))) == (1, 0)
+
+
 def test_a_link_into_the_primary_waits_for_the_failback_and_then_goes_on(direct):
     link, hub, dr = standby(direct)
     direct.topology["streams"]["dr/INNER/OUT"] = {"subjects": ["out"], "retention": "workqueue"}
@@ -205,7 +220,7 @@ def test_a_buckets_tail_replaces_no_newer_value(direct):
     assert values(hub) == {**old, "k1": "tail", "k2": "new", "k3": "new", "k4": "back"}
 
 
-@pytest.mark.parametrize("writes", [2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, *range(3, 13)))])
+@pytest.mark.parametrize("writes", [2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, *range(3, 15)))])
 def test_a_failover_that_is_killed_is_completed_by_the_next(direct, writes):
     link, hub, dr = standby(direct)
     hub.publish("orders.x")
@@ -216,7 +231,7 @@ def test_a_failover_that_is_killed_is_completed_by_the_next(direct, writes):
     direct.restart("dr")
     link["primary"] = "copy"
     direct.topology["streams"]["hub/A/ALL"]["allow"] = "recreate"
-    assert is_killed(direct.converge, writes) or writes > 10
+    assert is_killed(direct.converge, writes)
     direct.relays["dr"].mend()
     direct.wait_for_leaf("dr")
     assert not direct.converge().unfinished
@@ -281,10 +296,14 @@ def test_replicated_streams_switch_fail_over_and_fail_back_under_load(estate):
         link["primary"] = primary
         estate.deploy()
 
+    # In a cluster, a mirror has no duplicate window.
+    unacknowledged = {"first": 10**6, "headers": {"Nats-Msg-Id": "sent twice"}}
+    hub.publish("orders.x", 1, **unacknowledged)
     estate.play("checkpoint")
     online = {name: estate.take_offline(name) for name in hubs}
     link["primary"] = "copy"
     estate.deploy(nats_verify_allow_unreachable=True)
+    dr.publish("orders.x", 1, **unacknowledged)
     sent = publisher.sent
     wait_for(lambda: publisher.sent > sent + 10, "publishes at the standby")
     estate.hosts.update(online)
@@ -293,7 +312,7 @@ def test_replicated_streams_switch_fail_over_and_fail_back_under_load(estate):
     link["primary"] = "origin"
     estate.deploy(nats_verify_compare="full")
 
-    expected = list(range(publisher.stop()))
+    expected = [*range(publisher.stop()), 10**6]
     wait_for(lambda: set(worker.seen) == set(expected), "the consumer", 120)
     worker.stop()
     for client in (hub, dr):

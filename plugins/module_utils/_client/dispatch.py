@@ -35,6 +35,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     snapshots.Restore: snapshots.restore,
     writing.ReadOut: writing.read_out,
     writing.Publish: writing.publish,
+    writing.RememberIds: writing.remember_ids,
     writing.Pad: writing.pad,
     watching.Watch: watching.watch,
     watching.Peeks: watching.peek,

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._core.base.errors import Failure
+from .._core.recovery.detaching import with_room_for_fillers
 from .connection import Connection, together
 from .jetstream_api import ApiError, JetStream
 from .scanning import scan
 
-# How many fillers are stored before they are purged again.
+MESSAGE_ID = "Nats-Msg-Id"
+# How many empty messages are stored before they are purged again.
 FILLERS = 1000
 _MOST_BYTES = 8 * 1024**2
 
@@ -50,6 +52,32 @@ class Pad:
     stream: str
     subject: str
     last_seq: int
+
+
+@dataclass(frozen=True)
+class RememberIds:
+    """Have a stream that is shut take the ids of its newest messages for duplicates, however old they are."""
+
+    stream: str
+    subject: str
+
+
+async def remember_ids(connection: Connection, work: RememberIds) -> bool:
+    """An id that it does not know is stored on an empty message, and outlasts its purge. False if that is not safe."""
+    api = JetStream(connection)
+    info = await api.call(f"STREAM.INFO.{work.stream}")
+    config, last_seq, ids = info["config"], info["state"]["last_seq"], []
+    async for batch in scan(api, info, max(last_seq - FILLERS + 1, 1), last_seq, headers_only=True):
+        ids += [message.headers[MESSAGE_ID] for message in batch if MESSAGE_ID in message.headers]
+    if not ids or config.get("deny_purge") or info["state"]["consumer_count"]:
+        return not ids
+    await api.call(f"STREAM.UPDATE.{work.stream}", with_room_for_fillers(config))
+    try:
+        await together(_store(connection, work.subject, b"", {MESSAGE_ID: one}) for one in ids)
+    finally:
+        await api.call(f"STREAM.PURGE.{work.stream}", {"filter": work.subject})
+        await api.call(f"STREAM.UPDATE.{work.stream}", config)
+    return True
 
 
 async def read_out(connection: Connection, work: ReadOut) -> list[Whole]:

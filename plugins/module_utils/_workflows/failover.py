@@ -12,6 +12,7 @@ from functools import partial
 
 from .._client.dispatch import Dispatcher, JobFailure
 from .._client.trails import Lookups
+from .._client.writing import RememberIds
 from .._core.base import units
 from .._core.base.errors import Failure, Problems, listing
 from .._core.deploy.plan import PlannedChange
@@ -24,6 +25,7 @@ from .._core.planning import holds
 from .._core.recovery import detaching, switching
 from .._core.recovery.switch_changes import consent_wanted, may_become_mirror, switch_changes
 from .._core.recovery.switching import Pair, Promotion
+from .._core.topology import derived_names
 from .._core.topology.model import Link, Topology
 from .._core.topology.objects import Address
 from .standings import standings_of
@@ -103,34 +105,48 @@ class Failover:
             self._demote(pair)
 
     def _promote(self, pair: Pair) -> Pair:
-        link, dispatcher = pair.link, self._dispatcher
+        link, dispatcher, place = pair.link, self._dispatcher, pair.link.origin.place
         if (pair.primary or {})["config"].get("mirror"):
             pair = self._caught_up(pair)
-            do(dispatcher, link.origin.place, switching.end_mirroring(link, pair.primary or {}))
+            do(dispatcher, place, switching.end_mirroring(self._topology, link, pair.primary or {}))
             pair = self._again(pair)
         promotion = Promotion.of(pair.primary) or Promotion(pair.last_seq, holds.OPENING)
-        is_aligned = False
-        if pair.former and self._holds_more(link.copy, promotion.last_seq):
-            # The mirror was cut off. Its tail goes first, so that messages keep their order.
-            config, marks = (pair.primary or {})["config"], {ownership.PROMOTED: str(promotion)}
-            do(dispatcher, link.origin.place, detaching.update(str(link.origin), config, marks))
-            pair = self._again(pair)
-            parted_at = parting_point(dispatcher, pair)
-            published = publish_tail(dispatcher, pair, parted_at).published
-            pair = self._again(pair)
-            is_aligned = not pair.behind and published == pair.last_seq - parted_at
+        config, marks = (pair.primary or {})["config"], {ownership.PROMOTED: str(promotion)}
+        do(dispatcher, place, detaching.update(str(link.origin), config, marks))
+        is_aligned = self._is_aligned_by_its_tail(self._again(pair), promotion)
+        pair = self._again(pair)
         is_equal = pair.former and pair.holds_all_history and not pair.has_holes
-        last_seq = pair.last_seq if is_aligned else promotion.last_seq
-        carried = pair.consumers_to_carry(self._topology, last_seq)
-        do(dispatcher, link.origin.place, *switching.carry(link.origin, carried))
+        carried = pair.consumers_to_carry(self._topology, pair.last_seq if is_aligned else promotion.last_seq)
+        self._remember_ids(link)
+        do(dispatcher, place, *switching.carry(link.origin, carried))
         promotion = promotion._replace(state="alone" if not is_equal else "aligned" if is_aligned else "equal")
-        do(dispatcher, link.origin.place, switching.open_to_publishers(self._topology, pair, promotion))
+        do(dispatcher, place, switching.open_to_publishers(self._topology, pair, promotion))
         if not pair.former:
             self._result.warnings.append(
-                f"{link.origin} is the primary from sequence {last_seq + 1} on. If {link.copy} comes back, it "
-                "takes publishes too until the next deploy fences it, so keep its clients away until then."
+                f"{link.origin} is the primary after sequence {promotion.last_seq}. If {link.copy} comes back, it takes "
+                "publishes too until the next deploy fences it, so keep its clients away until then."
             )
         return self._again(pair)
+
+    def _is_aligned_by_its_tail(self, pair: Pair, promotion: Promotion) -> bool:
+        """A mirror that was cut off gets its tail before it opens. True if each message then has its old number."""
+        if not pair.former or not self._holds_more(pair.link.copy, promotion.last_seq):
+            return False
+        parted_at = parting_point(self._dispatcher, pair)
+        published = publish_tail(self._dispatcher, pair, parted_at).published
+        pair = self._again(pair)
+        return not pair.behind and published == pair.last_seq - parted_at
+
+    def _remember_ids(self, link: Link) -> None:
+        """A publisher whose last message went unacknowledged sends it again, to the new primary."""
+        address = link.origin
+        work = RememberIds(address.name, derived_names.idle_subject(address.name))
+        has_copies = any(other.origin == address and not other.standby for other in self._topology.present_links)
+        if has_copies or not self._dispatcher.one(address.place, work):
+            self._result.warnings.append(
+                f"{address} may store a publisher's retry of a message from before the failover a second time. It has "
+                "readers or deny_purge, so it knows only the ids that its duplicate window held as a mirror."
+            )
 
     def _caught_up(self, pair: Pair) -> Pair:
         dispatcher, link = self._dispatcher, pair.link
@@ -139,7 +155,7 @@ class Failover:
         while pair.former and not pair.is_cut_off and self._holds_more(link.copy, pair.last_seq):
             if dispatcher.once(time.monotonic) > deadline:
                 raise Failure(
-                    f"{link.path}: {link.copy} is fenced, and {link.origin} is still {messages(pair.behind)} behind it. "
+                    f"{link.path}: {link.copy} is fenced, and {link.origin} is still {messages(pair.behind)} behind. "
                     "Run this again to wait on, or set primary back to open it again.",
                     changed=True,
                 )
@@ -178,6 +194,8 @@ class Failover:
         replacement = Replacement.same_numbers() if is_aligned else Replacement(parted_at, parted_at + 1)
         detach_copies(self._topology, link.copy, replacement, dispatcher)
         marks = self._positions_of_sources(link.copy) if self._holds_more(link.copy, parted_at) else {}
+        if link.wiring.consumer not in pair.new.consumers.get(link.origin.name, {}):
+            do(dispatcher, link.origin.place, *switching.durable_for(link))
         for step in switching.as_mirror(link, pair.former or {}, marks):
             do(dispatcher, link.copy.place, step)
         config = read(dispatcher, link.origin).streams[link.origin.name]["config"]

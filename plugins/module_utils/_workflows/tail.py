@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .._client.dispatch import Dispatcher
 from .._client.trails import Lookups
-from .._client.writing import Publish, ReadOut, Whole
+from .._client.writing import MESSAGE_ID, Publish, ReadOut, Whole
 from .._core.history.trail import Lookup, Message
 from .._core.jetstream import sources
 from .._core.recovery import detaching, switching
@@ -18,7 +18,6 @@ from .steps import do, read
 
 # On each message of a tail: the old primary's life and its sequence there. A run that was cut short goes on by it.
 TAIL_HEADER = "Leafwright-Tail"
-_MESSAGE_ID = "Nats-Msg-Id"
 # These belong to the way in which a message first arrived, and would be refused now.
 _SPENT_HEADERS = ("Nats-Expected-", "Nats-Batch-", sources.HEADER)
 _PROBES = 32
@@ -63,7 +62,7 @@ def publish_tail(dispatcher: Dispatcher, pair: Pair, parted_at: int) -> Tail:
     link, tail, life = pair.link, Tail(), sources.life_of(pair.former or {})
     ids, subjects = set(), set()
     for message in _read(dispatcher, link.copy, parted_at + 1, headers_only=True):
-        ids.add(message.headers.get(_MESSAGE_ID))
+        ids.add(message.headers.get(MESSAGE_ID))
         subjects.add(message.subject)
     done, known_ids, written = parted_at, set(), set()
     for message in _read(dispatcher, link.origin, parted_at + 1, headers_only=True) if subjects else ():
@@ -72,13 +71,13 @@ def publish_tail(dispatcher: Dispatcher, pair: Pair, parted_at: int) -> Tail:
             done = max(done, int(sequence))
             tail.published += 1
         else:
-            known_ids |= ids & {message.headers.get(_MESSAGE_ID, "")}
+            known_ids |= ids & {message.headers.get(MESSAGE_ID, "")}
             written |= subjects & {message.subject}
     keeps_last_values = (pair.primary or {})["config"]["max_msgs_per_subject"] > 0
     while subjects and (batch := dispatcher.one(link.copy.place, ReadOut(link.copy.name, done + 1))):
         due = []
         for message in batch:
-            if message.headers.get(_MESSAGE_ID) in known_ids:
+            if message.headers.get(MESSAGE_ID) in known_ids:
                 tail.retried += 1
             elif message.subject in written and (keeps_last_values or "Nats-Rollup" in message.headers):
                 tail.replaced += 1

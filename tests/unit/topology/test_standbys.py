@@ -17,11 +17,12 @@ def declared(origin=(), copy=(), version="2.15.1", **link):
         "streams": {
             str(HUB): {"subjects": ["orders.>"], "max_age": "1m", **dict(origin)},
             str(DR): dict(copy),
+            "dr/L/OTHER": {},
             "hub/A/FEED": {"subjects": ["feed"]},
         },
         "consumers": {f"{HUB}/billing": {}},
         "links": {
-            "dr": {"from": str(HUB), "to": str(DR), "mode": "standby", **link},
+            "dr": {"from": str(HUB), "to": str(DR), "mode": "standby", "consumer": "durable", **link},
             "feed": {"from": "hub/A/FEED", "to": str(HUB)},
         },
     }
@@ -33,7 +34,7 @@ def test_subjects_and_consumers_move_with_the_primary_and_the_grants_stay():
     assert [link.name for link in before.present_links] == ["dr", "feed"]
     assert (after.streams[DR].subjects, after.streams[HUB].subjects) == (["orders.>"], [])
     assert [consumer.stream for consumer in (*before.consumers, *after.consumers)] == [HUB, DR]
-    assert before.streams[DR].config == {"duplicate_window": 60 * 10**9}
+    assert before.streams[DR].defaults == {"duplicate_window": 60 * 10**9}
     assert Rendering(before).links == Rendering(after).links
     assert [one.may_be_offline("hub") for one in (before, after)] == [False, True]
 
@@ -41,7 +42,10 @@ def test_subjects_and_consumers_move_with_the_primary_and_the_grants_stay():
 @pytest.mark.parametrize(
     ("changes", "refusal"),
     [
-        ({"version": "2.11.11"}, "links.dr.mode: a mirror can only be promoted from 2.12"),
+        (
+            {"version": "2.11.11", "consumer": "auto", "to": "dr/L/OTHER"},
+            "links.dr.mode: a mirror can only be promoted from 2.12",
+        ),
         ({"filter_subjects": "orders.a"}, "links.dr.filter_subjects: a standby is a whole mirror"),
         ({"mode": "mirror", "primary": "copy"}, "links.dr.primary: only a standby can take over"),
         ({"origin": {"retention": "workqueue"}}, "streams.hub/B/ALL.retention: links.dr makes this a mirror"),

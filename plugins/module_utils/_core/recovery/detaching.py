@@ -13,6 +13,8 @@ from ..nats.schema import JSON
 from ..planning.plan import Step
 from ..topology import derived_names
 
+_FILLER_BYTES = 1024**2
+
 
 def update(label: str, config: JSON, marks: Mapping[str, str] | None = None) -> Step:
     return Step(f"stream {label}", f"STREAM.UPDATE.{config['name']}", ownership.with_marks(config, marks or {}))
@@ -25,6 +27,12 @@ def shut(config: JSON) -> JSON:
     left_out = ("sources", "republish", "subject_transform")
     kept = {key: value for key, value in config.items() if key not in left_out}
     return {**kept, "subjects": [derived_names.idle_subject(config["name"])]}
+
+
+def with_room_for_fillers(config: JSON) -> JSON:
+    """The config under which one batch of empty messages pushes no other out."""
+    max_bytes = config["max_bytes"] + _FILLER_BYTES if config.get("max_bytes", 0) > 0 else -1
+    return {**config, "max_msgs": -1, "max_bytes": max_bytes, "discard_new_per_subject": False}
 
 
 def detach(standing: Standing, replacement: Replacement, owner: str) -> Step | None:

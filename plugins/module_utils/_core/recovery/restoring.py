@@ -21,8 +21,6 @@ from .backups import Backup
 
 # These depend on the site that a stream is restored at.
 _OF_THE_SITE = ("num_replicas", "placement")
-# Room for one batch of fillers, so that they push no message out.
-_FILLER_BYTES = 1024**2
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,7 @@ class Restoration:
         """The config under which it is filled and padded."""
         config = detaching.shut({**self.final_config(), "sealed": False})
         if self.padded_to > self.backup.state["last_seq"]:
-            config.update(deny_purge=False, no_ack=False, max_msgs=-1, discard_new_per_subject=False)
-            if config.get("max_bytes", 0) > 0:
-                config["max_bytes"] += _FILLER_BYTES
+            config = {**detaching.with_room_for_fillers(config), "deny_purge": False, "no_ack": False}
         return ownership.with_marks(config, {ownership.RESTORING: json.dumps(self.old_state), ownership.RESTORED: ""})
 
     def check(self, problems: Problems) -> None:

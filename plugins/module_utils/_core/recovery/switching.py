@@ -18,7 +18,7 @@ from ..planning.plan import Step
 from ..topology import derived_names
 from ..topology.model import Link, Topology
 from ..topology.objects import Address
-from ..topology.standbys import OF_THE_PRIMARY
+from ..topology.standbys import OF_THE_PRIMARY, duplicate_window
 from . import detaching
 
 # The two ends may drop a message for its age this far apart.
@@ -31,8 +31,8 @@ class Promotion(NamedTuple):
     """The mark on a new primary: its last sequence as a mirror, and how it took over."""
 
     last_seq: int
-    # `opening` until it takes publishes. Then `equal` if it had all that the old primary holds, `aligned` if it has also
-    # given a tail the numbers that it had there, and else `alone`.
+    # `opening` until it takes publishes. Then `equal` if it had all that the old primary holds, `aligned` if it has
+    # also given a tail the numbers that it had there, and else `alone`.
     state: str
 
     @classmethod
@@ -178,9 +178,10 @@ def is_fenced(former: JSON) -> bool:
     return ownership.FENCED in ownership.metadata(former) and not own_subjects(config) and not config.get("sources")
 
 
-def end_mirroring(link: Link, primary: JSON) -> Step:
+def end_mirroring(topology: Topology, link: Link, primary: JSON) -> Step:
     """Only once it has stopped mirroring is its last sequence final, so it is not opened yet."""
     config = {key: value for key, value in primary["config"].items() if key not in ("mirror", "mirror_direct")}
+    config["duplicate_window"] = duplicate_window({**config, **topology.streams[link.origin].config})
     marks = {ownership.PROMOTED: holds.OPENING, f"{ownership.LINK}{link.copy}": ""}
     return detaching.update(str(link.origin), detaching.shut(config), marks)
 
@@ -204,6 +205,13 @@ def taking_tail(config: JSON, takes: bool) -> JSON:
     if not takes:
         return {**plain, "subjects": subjects}
     return {**plain, "subjects": [*subjects, pattern], "subject_transform": {"src": pattern, "dest": ">"}}
+
+
+def durable_for(link: Link) -> Iterator[Step]:
+    """It has to be there before the mirror, which would otherwise back off."""
+    if link.durable:
+        body = {"stream_name": link.origin.name, "config": {"durable_name": link.durable.name, **link.durable.config}}
+        yield Step(link.path, f"CONSUMER.CREATE.{link.origin.name}.{link.durable.name}", body)
 
 
 def as_mirror(link: Link, former: JSON, marks: Mapping[str, str]) -> Sequence[Step]:

@@ -19,6 +19,7 @@ _NOT_ON_A_LINK = (
     *("durable", "api_prefix", "deliver_prefix", "on_change"),
 )
 _NOT_ON_A_STREAM = ("subject_transform", "allow_msg_counter", "allow_msg_schedules", "sealed", "no_ack")
+_WINDOW = "duplicate_window"
 # The server's own default for a stream that is no mirror.
 _DUPLICATE_WINDOW = 120 * units.SECOND
 
@@ -32,8 +33,6 @@ def check_declaration(path: str, given: JSON, origin: Stream, copy: Stream, is_f
             f"{path}.{key}",
             "a standby is a whole mirror that can run either way, so it has no such setting. Remove it.",
         )
-    if given.get("consumer", "auto") not in ("auto", "ephemeral"):
-        problems.add(f"{path}.consumer", "a standby reads through an ephemeral consumer. Remove this.")
     if origin.bucket and origin.address.name != copy.address.name:
         problems.add(f"{path}.to", "clients find a bucket by its name, so its standby needs the same one.")
     for stream in (origin, copy) if given.get("state") != "absent" else ():
@@ -51,15 +50,23 @@ def check_declaration(path: str, given: JSON, origin: Stream, copy: Stream, is_f
 
 
 def with_roles(origin: Stream, copy: Stream, primary: Address) -> tuple[Stream, Stream]:
-    """Both streams as they are to be. A mirror has to remember message ids before it is promoted, not after."""
-    window = origin.config.get("duplicate_window")
-    ages = [end.config.get("max_age") or _DUPLICATE_WINDOW for end in (origin, copy)]
-    shared = {"duplicate_window": window or min(_DUPLICATE_WINDOW, *ages)}
-    if primary == origin.address:
-        return origin, replace(copy, config={**shared, **copy.config})
-    moving = {key: origin.config[key] for key in OF_THE_PRIMARY if key in origin.config}
-    staying = {key: value for key, value in origin.config.items() if key not in (*moving, "first_seq")}
-    return replace(origin, config={**shared, **staying}), replace(copy, config={**shared, **copy.config, **moving})
+    """Both streams as they are to be."""
+    if primary == copy.address:
+        moving = {key: origin.config[key] for key in (*OF_THE_PRIMARY, _WINDOW) if key in origin.config}
+        staying = {key: value for key, value in origin.config.items() if key not in (*moving, "first_seq")}
+        return _as_mirror(replace(origin, config=staying), origin), replace(copy, config={**moving, **copy.config})
+    return origin, _as_mirror(copy, origin)
+
+
+def duplicate_window(config: JSON) -> int:
+    """For how long a stream with this config remembers message ids, once it is no mirror."""
+    return int(config.get(_WINDOW) or min(_DUPLICATE_WINDOW, config.get("max_age") or _DUPLICATE_WINDOW))
+
+
+def _as_mirror(stream: Stream, origin: Stream) -> Stream:
+    """A mirror that has a duplicate window knows its ids when it is promoted. A cluster's may drop the setting."""
+    window = min(duplicate_window(origin.config), stream.config.get("max_age") or duplicate_window(origin.config))
+    return replace(stream, defaults={**stream.defaults, _WINDOW: window})
 
 
 def with_suspended(

@@ -115,7 +115,8 @@ def test_what_reached_no_copy_is_named_as_lost_for_good(direct):
     assert outcomes(direct) == {"source": ("caught_up", 30, 0)}
 
 
-@pytest.mark.parametrize("version", VERSIONS[:2])
+@pytest.mark.matrix
+@pytest.mark.parametrize("version", [NEWEST, "2.14.6"])
 def test_a_stream_that_is_origin_and_copy_doubles_nothing_downstream(direct, version):
     names, origin, middle = linked(direct, version, ["source"])
     direct.topology["streams"]["hub/B/FAR"] = {}

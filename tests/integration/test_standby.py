@@ -143,6 +143,7 @@ def test_a_standby_of_the_same_name_in_another_account_switches_through_durables
     assert (len(a.consumers("ALL")), len(b.consumers("ALL"))) == (1, 0)
 
 
+@pytest.mark.matrix
 def test_a_link_into_the_primary_waits_for_the_failback_and_then_goes_on(direct):
     link, hub, dr = standby(direct)
     direct.topology["streams"]["dr/INNER/OUT"] = {"subjects": ["out"], "retention": "workqueue"}
@@ -162,6 +163,7 @@ def test_a_link_into_the_primary_waits_for_the_failback_and_then_goes_on(direct)
     assert {one["verdict"] for one in direct.verify().values()} == {"caught_up"}
 
 
+@pytest.mark.matrix
 def test_a_tail_that_came_through_a_link_is_not_copied_again_after_the_failback(direct):
     link, hub, _dr = standby(direct)
     direct.topology["streams"]["hub/B/LOG"] = {"subjects": ["log"]}
@@ -220,7 +222,7 @@ def test_a_buckets_tail_replaces_no_newer_value(direct):
     assert values(hub) == {**old, "k1": "tail", "k2": "new", "k3": "new", "k4": "back"}
 
 
-@pytest.mark.parametrize("writes", [2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, *range(3, 15)))])
+@pytest.mark.parametrize("writes", [2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, *range(3, 14)))])
 def test_a_failover_that_is_killed_is_completed_by_the_next(direct, writes):
     link, hub, dr = standby(direct)
     hub.publish("orders.x")

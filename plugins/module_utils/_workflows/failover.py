@@ -123,8 +123,8 @@ class Failover:
         do(dispatcher, place, switching.open_to_publishers(self._topology, pair, promotion))
         if not pair.former:
             self._result.warnings.append(
-                f"{link.origin} is the primary after sequence {promotion.last_seq}. If {link.copy} comes back, it takes "
-                "publishes too until the next deploy fences it, so keep its clients away until then."
+                f"{link.origin} is the primary after sequence {promotion.last_seq}. If {link.copy} comes back, it "
+                "takes publishes too until the next deploy fences it, so keep its clients away until then."
             )
         return self._again(pair)
 

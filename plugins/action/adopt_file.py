@@ -15,7 +15,7 @@ from ..module_utils._core.jetstream.snapshot import AccountQuery
 from ..module_utils._host import files
 from ..plugin_utils._action import Action
 from ..plugin_utils._inputs import VariableReader
-from ..plugin_utils._running_servers import Survey
+from ..plugin_utils._running_servers import RunningServers
 from ..plugin_utils._steps import adopted_file
 
 
@@ -31,10 +31,10 @@ class ActionModule(Action):
         if before and not before.startswith(adopted_file.HEADER):
             raise Failure(f"nats_adopt_file: {path} was not written by adopt. Remove it, or name another file.")
         reader = VariableReader(self._task, self._templar, task_vars)
-        survey, problems = Survey(reader, task_vars, use_topology=False), Problems()
-        hosts = survey.hosts(AccountQuery(all_consumers=True))
+        running, problems = RunningServers(reader, task_vars, use_topology=False), Problems()
+        hosts = running.hosts(AccountQuery(all_consumers=True))
         # Half an estate would look like a whole one, and replace a good file.
-        for gap in survey.gaps:
+        for gap in running.gaps:
             problems.add(
                 ":".join(str(part) for part in (gap.config, gap.file, gap.line) if part), f"{gap.message} {gap.fix}"
             )

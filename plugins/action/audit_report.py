@@ -15,7 +15,7 @@ from ..module_utils._core.jetstream.snapshot import AccountQuery
 from ..module_utils._host import files
 from ..plugin_utils._action import Action
 from ..plugin_utils._inputs import VariableReader
-from ..plugin_utils._running_servers import Survey
+from ..plugin_utils._running_servers import RunningServers
 
 _OPTIONS = {
     "fail_on": {"type": "str", "default": "error"},
@@ -29,8 +29,8 @@ class ActionModule(Action):
     def work(self, task_vars: dict[str, Any]) -> Result:
         _validation, options = self.validate_argument_spec(_OPTIONS)
         threshold = FAIL_ON.of_option(options, "fail_on")
-        survey = Survey(VariableReader(self._task, self._templar, task_vars), task_vars, use_topology=True)
-        findings = estate_findings(survey.hosts(AccountQuery()), survey.gaps)
+        running = RunningServers(VariableReader(self._task, self._templar, task_vars), task_vars, use_topology=True)
+        findings = estate_findings(running.hosts(AccountQuery()), running.gaps)
         verdict = judged(findings, threshold)
         report = {"format": 1, "ok": "failed" not in verdict, "findings": verdict["findings"]}
         if options["dest"]:

@@ -133,7 +133,7 @@ class ActionModule(Action):
     def _change(self, work: str, inputs: Inputs, is_resuming: bool) -> Result:
         """The steps that leave changes in the ledger."""
         with _ledger.opened() as ledger:
-            if "nats_approved_plan" in inputs.options and not ledger.playbook:
+            if "nats_approved_plan" in inputs.options and ledger.playbook in ("", "restore"):
                 raise Failure("nats_approved_plan: only the deploy playbook can be held to a plan. Run that instead.")
             ledger.topology = inputs.topology.name
             if work == "prepare":

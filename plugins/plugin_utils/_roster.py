@@ -16,12 +16,12 @@ def with_absent_members(inputs: Inputs, dispatcher: Dispatcher, recorded: Mappin
     topology, hubs = inputs.topology, inputs.fleet_hubs
     if not hubs:
         return inputs
-    looks = {
-        place: look
-        for place, look in queries_to_read(topology).items()
+    queries = {
+        place: query
+        for place, query in queries_to_read(topology).items()
         if topology.sites[place.site].is_hub and place in dispatcher.endpoints
     }
     # A hub that does not answer is reported by the work that follows.
-    live = {place: answer for place, answer in dispatcher.each(looks).items() if isinstance(answer, AccountSnapshot)}
+    live = {place: answer for place, answer in dispatcher.each(queries).items() if isinstance(answer, AccountSnapshot)}
     members = known_members(topology, hubs, live)
     return inputs.remembering({fleet: members[fleet] | recorded.get(fleet, set()) for fleet in hubs})

@@ -34,7 +34,7 @@ _LOGINS = MapOf(
 _ADDRESSES = ("nats_server_address", "ansible_host")
 
 
-class Survey:
+class RunningServers:
     """`gaps` collects what could not be read. With `use_topology`, its hosts are the estate and its logins count."""
 
     def __init__(self, reader: VariableReader, task_vars: Mapping[str, Any], use_topology: bool) -> None:
@@ -48,7 +48,7 @@ class Survey:
         sites = self._inputs.topology.sites.values() if self._inputs else ()
         self._site_of = {host: site for site in sites for host in site.hosts}
 
-    def hosts(self, look: AccountQuery) -> list[Running]:
+    def hosts(self, query: AccountQuery) -> list[Running]:
         """A config is judged for its running server's version, unless nats_audit_target_version names another."""
         configs, endpoints, targeted = {}, {}, set()
         for config in self._configs():
@@ -64,7 +64,7 @@ class Survey:
                 self._unlisted(config, str(failure))
         accounts: dict[str, dict[str, AccountSnapshot]] = {name: {} for name in configs}
         with Dispatcher(endpoints) as dispatcher:
-            for (name, account), live in dispatcher.each(dict.fromkeys(endpoints, look)).items():
+            for (name, account), live in dispatcher.each(dict.fromkeys(endpoints, query)).items():
                 if isinstance(live, JobFailure):
                     self._unlisted(configs[name], f"account {account}: {live.message}")
                 else:

@@ -99,6 +99,30 @@ def test_a_restored_copy_fetches_what_its_origin_still_has_and_the_rest_is_repor
     assert sum(f"{HALF} messages ({HALF + 1}-{LOAD})" in warning for warning in done.warnings) == len(dropping)
 
 
+@pytest.mark.parametrize("version", VERSIONS[:2])
+def test_a_backup_from_before_a_rebuild_brings_what_was_never_copied(direct, version):
+    names, origin, copy = linked(direct, version, ["source", "workqueue"])
+    origins = [f"one/L/O-{name}" for name in names]
+    flow(names, origin, copy, 0, LOAD, LOAD)
+    origin.wait_for_count("O-workqueue", 0)
+    direct.relays["one"].cut()
+    for name in names:
+        origin.publish(f"{name}.x", 100, first=LOAD)
+    direct.back_up(*origins)
+    direct.replace_disk("one")
+    direct.relays["one"].mend()
+    direct.wait_for_leaf("one")
+    direct.converge()
+    origin = direct.client("one/L")
+    # These get the numbers of messages in the backup.
+    flow(names, origin, copy, 1000, 50, LOAD + 50)
+    direct.restore(*origins)
+    for name in names:
+        copy.wait_for_count(f"C-{name}", LOAD + 150)
+        assert copy.numbers(f"C-{name}") == [*range(LOAD), *range(1000, 1050), *range(LOAD, LOAD + 100)]
+    assert outcomes(direct) == dict.fromkeys(names, ("caught_up", 0, 0))
+
+
 def test_what_reached_no_copy_is_named_as_lost_for_good(direct):
     names, origin, copy = linked(direct, kinds=["source"])
     flow(names, origin, copy, 0, HALF, HALF)

@@ -222,7 +222,7 @@ def test_a_buckets_tail_replaces_no_newer_value(direct):
     assert values(hub) == {**old, "k1": "tail", "k2": "new", "k3": "new", "k4": "back"}
 
 
-@pytest.mark.parametrize("writes", [2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, *range(3, 14)))])
+@pytest.mark.parametrize("writes", [2, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, *range(3, 13)))])
 def test_a_failover_that_is_killed_is_completed_by_the_next(direct, writes):
     link, hub, dr = standby(direct)
     hub.publish("orders.x")

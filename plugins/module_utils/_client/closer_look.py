@@ -22,7 +22,7 @@ _CLUSTER_REQUIRED = 10010
 _FEW_SUBJECTS = 2000
 
 
-async def addressed(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
+async def addressed(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
     """The version, clustering and domain of the JetStream that answers. The greeting is only the nearest server's."""
     if api.is_remote:
         account = await api.hint("INFO")
@@ -30,7 +30,7 @@ async def addressed(api: JetStream, live: AccountSnapshot, look: AccountQuery) -
     greeting = api.connection.greeting
     if api.is_remote or (greeting.get("cluster") and not live.clustered):
         clustered = any(info["config"]["num_replicas"] > 1 for info in live.streams.values())
-        if not clustered and any(wanted.get("num_replicas", 1) > 1 for wanted in look.wanted.values()):
+        if not clustered and any(wanted.get("num_replicas", 1) > 1 for wanted in query.wanted.values()):
             # Only a cluster looks for the stream. If nothing answers, the server gets the last word.
             answer = await api.hint("STREAM.LEADER.STEPDOWN._LEAFWRIGHT_NO_SUCH_STREAM")
             clustered = answer.get("error", {}).get("err_code") != _CLUSTER_REQUIRED
@@ -49,17 +49,17 @@ def _version(account: JSON, live: AccountSnapshot) -> Version | None:
     return _LEVELS[min(int(level), len(_LEVELS) - 1)]
 
 
-async def with_origins(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
+async def with_origins(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
     """The origins in the same account, as far as the login may see them. The server judges a copy by them."""
-    configs = [*look.wanted.values(), *(live.streams[name]["config"] for name in look.wanted if name in live.streams)]
+    configs = [*query.wanted.values(), *(live.streams[name]["config"] for name in query.wanted if name in live.streams)]
     local = {one["name"] for config in configs for one in sources.of(config) if not sources.api_prefix(one)}
-    answers = await together(api.hint(f"STREAM.INFO.{name}") for name in local.difference(live.streams, look.wanted))
+    answers = await together(api.hint(f"STREAM.INFO.{name}") for name in local.difference(live.streams, query.wanted))
     return replace(live, streams={**{one["config"]["name"]: one for one in answers if "config" in one}, **live.streams})
 
 
-async def with_quotas(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
+async def with_quotas(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
     """The account's limits, if a stream is to take more of them. They apply to all of its streams together."""
-    if not any(_changes(live, name, wanted, quotas.CLAIMS) for name, wanted in look.wanted.items()):
+    if not any(_changes(live, name, wanted, quotas.CLAIMS) for name, wanted in query.wanted.items()):
         return live
     account = await api.hint("INFO")
     if account.get("streams", 0) > len(live.streams) and quotas.is_limited(account):
@@ -69,10 +69,10 @@ async def with_quotas(api: JetStream, live: AccountSnapshot, look: AccountQuery)
     return replace(live, account=account)
 
 
-def with_new_consumer_limits(live: AccountSnapshot, look: AccountQuery) -> list[str]:
+def with_new_consumer_limits(live: AccountSnapshot, query: AccountQuery) -> list[str]:
     """The streams whose consumers have to fit new limits."""
-    limited = (name for name, wanted in look.wanted.items() if wanted.get("consumer_limits") and name in live.streams)
-    return [name for name in limited if _changes(live, name, look.wanted[name], ("consumer_limits",))]
+    limited = (name for name, wanted in query.wanted.items() if wanted.get("consumer_limits") and name in live.streams)
+    return [name for name in limited if _changes(live, name, query.wanted[name], ("consumer_limits",))]
 
 
 def _changes(live: AccountSnapshot, name: str, wanted: JSON, keys: tuple[str, ...]) -> bool:
@@ -80,20 +80,22 @@ def _changes(live: AccountSnapshot, name: str, wanted: JSON, keys: tuple[str, ..
     return not info or any(key in wanted and wanted[key] != info["config"].get(key) for key in keys)
 
 
-async def with_counts(api: JetStream, live: AccountSnapshot, look: AccountQuery) -> AccountSnapshot:
+async def with_counts(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
     lowered, aged = [], []
-    for name, wanted in look.wanted.items():
+    for name, wanted in query.wanted.items():
         if info := live.streams.get(name):
             is_countable = not api.is_remote or info["state"].get("num_subjects", 0) <= _FEW_SUBJECTS
-            if is_countable and losses.lowers_history(info, look.per_subject.get(name, 0)):
+            if is_countable and losses.lowers_history(info, query.per_subject.get(name, 0)):
                 lowered.append(name)
             # A message that is fetched from afar can exceed max_payload.
             is_new_age = not api.is_remote and _changes(live, name, wanted, ("max_age",))
             if is_new_age and losses.is_aged(info, wanted["max_age"], live.now):
                 aged.append(name)
     held = [name for name, consumers in live.consumers.items() if _filters_matter(live.streams[name], consumers)]
-    surplus = await together(_surplus(api, name, look.per_subject[name]) for name in lowered)
-    expiring = await together(_older(api, live.streams[name], live.now - look.wanted[name]["max_age"]) for name in aged)
+    surplus = await together(_surplus(api, name, query.per_subject[name]) for name in lowered)
+    expiring = await together(
+        _older(api, live.streams[name], live.now - query.wanted[name]["max_age"]) for name in aged
+    )
     counts = await together(api.hint(f"STREAM.INFO.{name}", {"subjects_filter": ">"}) for name in held)
     return replace(
         live,

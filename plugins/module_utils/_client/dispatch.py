@@ -21,7 +21,7 @@ from .connection import Connection, Offline
 T = TypeVar("T")
 
 HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
-    AccountQuery: read_account.survey,
+    AccountQuery: read_account.read,
     read_account.Steps: read_account.carry_out,
     canaries.Canaries: canaries.exchange,
     canaries.RequestProbes: canaries.ask,

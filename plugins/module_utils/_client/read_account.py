@@ -25,11 +25,11 @@ class Steps:
     steps: tuple[Step, ...]
 
 
-async def survey(connection: Connection, look: AccountQuery) -> AccountSnapshot:
+async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
     api = JetStream(connection)
-    streams = await api.streams(look.streams)
-    if look.subjects and not all(name in streams and _holds(streams[name], look) for name in look.streams or ()):
-        for rivals in await together(_overlapping(api, subject) for subject in look.subjects):
+    streams = await api.streams(query.streams)
+    if query.subjects and not all(name in streams and _holds(streams[name], query) for name in query.streams or ()):
+        for rivals in await together(_overlapping(api, subject) for subject in query.subjects):
             streams = {**rivals, **streams}
     stamp = next((info["ts"] for info in streams.values() if "ts" in info), None)
     live = AccountSnapshot(
@@ -39,19 +39,19 @@ async def survey(connection: Connection, look: AccountQuery) -> AccountSnapshot:
         now=units.epoch_nanoseconds(stamp) if stamp else time.time_ns(),
         streams=streams,
     )
-    read = streams if look.all_consumers else {*look.consumers, *closer_look.with_new_consumer_limits(live, look)}
+    read = streams if query.all_consumers else {*query.consumers, *closer_look.with_new_consumer_limits(live, query)}
     parents = [name for name in sorted(read) if name in streams]
     # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
     parents = [
         n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"
     ]
     live = replace(live, consumers=dict(zip(parents, await together(map(api.consumers, parents)))))
-    if look.planning:
-        if look.streams is not None:
-            live = await closer_look.with_origins(api, live, look)
-        live = await closer_look.with_quotas(api, live, look)
-        live = await closer_look.with_counts(api, live, look)
-    return await closer_look.addressed(api, live, look)
+    if query.planning:
+        if query.streams is not None:
+            live = await closer_look.with_origins(api, live, query)
+        live = await closer_look.with_quotas(api, live, query)
+        live = await closer_look.with_counts(api, live, query)
+    return await closer_look.addressed(api, live, query)
 
 
 async def carry_out(connection: Connection, work: Steps) -> list[JSON | None]:
@@ -115,8 +115,8 @@ async def _make_way(api: JetStream, step: Step) -> Step:
     return replace(step, body={**config, "first_seq": info["state"]["last_seq"] + 1})
 
 
-def _holds(info: JSON, look: AccountQuery) -> bool:
-    return set(look.subjects) <= set(info["config"].get("subjects") or ())
+def _holds(info: JSON, query: AccountQuery) -> bool:
+    return set(query.subjects) <= set(info["config"].get("subjects") or ())
 
 
 async def _overlapping(api: JetStream, subject: str) -> dict[str, JSON]:

@@ -171,12 +171,13 @@ class Failover:
     def _demote(self, pair: Pair) -> None:
         link, dispatcher = pair.link, self._dispatcher
         parted_at = parting_point(dispatcher, pair)
-        # Those that no checkpoint and no declaration knew of.
-        do(
-            dispatcher,
-            link.origin.place,
-            *switching.carry(link.origin, pair.consumers_to_carry(self._topology, parted_at)),
-        )
+        if not Promotion.of(pair.primary):
+            # It was promoted by hand, which only its old link's mark shows, and the next plan removes that.
+            marks = {ownership.PROMOTED: str(Promotion(parted_at, "alone"))}
+            do(dispatcher, link.origin.place, detaching.update(str(link.origin), (pair.primary or {})["config"], marks))
+        # These are the consumers that no checkpoint and no declaration knew of.
+        carried = pair.consumers_to_carry(self._topology, parted_at)
+        do(dispatcher, link.origin.place, *switching.carry(link.origin, carried))
         tail = publish_tail(dispatcher, pair, parted_at)
         if tail.published or tail.retried or tail.replaced:
             self._result.warnings.append(f"{link.copy} had messages that {link.origin} never got. {tail}")
@@ -198,9 +199,6 @@ class Failover:
             do(dispatcher, link.origin.place, *switching.durable_for(link))
         for step in switching.as_mirror(link, pair.former or {}, marks):
             do(dispatcher, link.copy.place, step)
-        config = read(dispatcher, link.origin).streams[link.origin.name]["config"]
-        marks = {ownership.PROMOTED: "", f"{ownership.LINK}{link.copy}": ""}
-        do(dispatcher, link.origin.place, detaching.update(str(link.origin), config, marks))
 
     def _positions_of_sources(self, former: Address) -> dict[str, str]:
         """A tail's messages lose the header that tells a source's position, so marks keep that until the failback."""

@@ -194,7 +194,7 @@ def _take_fillers_out(dispatcher: Dispatcher, restoration: Restoration) -> None:
 
 def _described(restoration: Restoration) -> PlannedChange:
     stream, state, old = restoration.stream, restoration.backup.state, restoration.old_state
-    later = max(min(old["last_seq"] - state["last_seq"], old["messages"]), 0)
+    later = max(min(old["last_seq"] - old["same_to"], old["messages"]), 0)
     return PlannedChange(
         "restore",
         "bucket" if stream.bucket else "stream",
@@ -206,8 +206,8 @@ def _described(restoration: Restoration) -> PlannedChange:
 
 
 def _costs(restoration: Restoration) -> list[str]:
-    address, state = restoration.stream.declared_address, restoration.backup.state
-    saved_to, ended_at = state["last_seq"], restoration.old_state["last_seq"]
+    address, old = restoration.stream.declared_address, restoration.old_state
+    saved_to, ended_at = old["same_to"], old["last_seq"]
     if restoration.refills_alike:
         return []
     costs = []
@@ -223,7 +223,8 @@ def _costs(restoration: Restoration) -> list[str]:
         gone = f"{messages(ended_at - copied_to)} ({copied_to + 1}-{ended_at})"
         costs.append(f"{address}: {gone} came after the backup and reached no copy. They are lost for good{unless}.")
     if not restoration.info and own_subjects(restoration.backup.config):
-        costs.append(f"{address} was missing. Whatever it had taken after sequence {copied_to} is lost for good.")
+        kept_to = max(copied_to, restoration.backup.state["last_seq"])
+        costs.append(f"{address} was missing. Whatever it had taken after sequence {kept_to} is lost for good.")
     if refilling and holders:
         costs.append(f"What {address} copies again from its origins reaches {listing(holders)} a second time.")
     return costs

@@ -38,19 +38,21 @@ class _Case:
 
 
 class Verification:
-    """Accounts without an endpoint have no login. `troubles` holds those that have one, and did not answer."""
+    """Accounts without an endpoint have no login. `failures` holds those that have one, and did not answer."""
 
     def __init__(
         self,
         topology: Topology,
         dispatcher: Dispatcher,
-        looks: Mapping[Place, AccountQuery],
+        queries: Mapping[Place, AccountQuery],
         guessed_routes: bool = False,
     ) -> None:
         self._topology, self._dispatcher = topology, dispatcher
         self._live: dict[Place, AccountSnapshot] = {}
-        self.troubles: dict[Place, JobFailure] = {}
-        self._live.update(self._ask({place: look for place, look in looks.items() if place in dispatcher.endpoints}))
+        self.failures: dict[Place, JobFailure] = {}
+        self._live.update(
+            self._ask({place: query for place, query in queries.items() if place in dispatcher.endpoints})
+        )
         self._route_prober = RouteProber(topology, self._live, dispatcher, guessed_routes)
         self._tracker = Tracker(topology, self._live)
         # The leaves through which a copy moved in the last window.
@@ -59,16 +61,16 @@ class Verification:
     def unreachable(self, wiring: Wiring) -> Place | None:
         route = self._topology.routes.of(wiring)
         stops = [wiring.origin.place, *(boundary.copy_side for boundary in route)]
-        failed = [place for place in stops if place in self.troubles]
+        failed = [place for place in stops if place in self.failures]
         # What cannot be excused is named first.
         return min(
-            failed, key=lambda p: self.troubles[p].offline and self._topology.may_be_offline(p.site), default=None
+            failed, key=lambda p: self.failures[p].offline and self._topology.may_be_offline(p.site), default=None
         )
 
     def reader_fault(self, wiring: Wiring) -> str:
         """What keeps a reader from reading, apart from its grants."""
         if place := self.unreachable(wiring):
-            return f"{place}: {self.troubles[place].message}"
+            return f"{place}: {self.failures[place].message}"
         live, stream = self._live.get(wiring.origin.place), wiring.origin.name
         exists = not live or not stream or stream in live.streams
         if not exists or (live and wiring.consumer != "*" and wiring.consumer not in live.consumers.get(stream, {})):
@@ -158,18 +160,18 @@ class Verification:
         return {boundary.leaf.site for boundary in route if boundary.leaf}
 
     def _ask(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
-        answers = self._dispatcher.each({place: one for place, one in work.items() if place not in self.troubles})
-        self.troubles.update((place, answer) for place, answer in answers.items() if isinstance(answer, JobFailure))
-        return {place: answer for place, answer in answers.items() if place not in self.troubles}
+        answers = self._dispatcher.each({place: one for place, one in work.items() if place not in self.failures})
+        self.failures.update((place, answer) for place, answer in answers.items() if isinstance(answer, JobFailure))
+        return {place: answer for place, answer in answers.items() if place not in self.failures}
 
     def _still_reachable(self, cases: list[_Case]) -> list[_Case]:
         reachable = []
         for case in cases:
             copy = case.link.copy.place
             if place := self.unreachable(case.link.wiring):
-                trouble = self.troubles[place]
+                failure = self.failures[place]
                 case.judgement = Judgement(
-                    "unreachable", f"{place}: {trouble.message}", "offline" if trouble.offline else "refused"
+                    "unreachable", f"{place}: {failure.message}", "offline" if failure.offline else "refused"
                 )
             elif copy not in self._live:
                 fix = f"Add nats_credentials.accounts.{copy}."

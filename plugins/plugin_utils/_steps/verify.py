@@ -29,9 +29,9 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     if check_mode and run_state.HAS_UNAPPLIED_CHANGES.get():
         return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
     topology, options = inputs.topology, inputs.options
-    looks = queries_to_read(topology)
+    queries = queries_to_read(topology)
     verification = Verification(
-        topology, dispatcher, {p: look for p, look in looks.items() if p.site in inputs.readable_sites}
+        topology, dispatcher, {p: query for p, query in queries.items() if p.site in inputs.readable_sites}
     )
     planned = PLANNED.get()
     # The server role accepts a site that the inventory lacks only if its neighbours remember it. Else it may be a typo.
@@ -39,7 +39,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     lost = {name for name in unknown_patterns if name in topology.sites and not topology.sites[name].hosts}
     for name in lost:
         accounts = topology.sites[name].accounts
-        verification.troubles.update({Place(name, account): JobFailure(unknown_patterns[name]) for account in accounts})
+        verification.failures.update({Place(name, account): JobFailure(unknown_patterns[name]) for account in accounts})
 
     def in_scope(wiring: Wiring) -> bool:
         ends = {wiring.origin.site, wiring.target.site}
@@ -55,7 +55,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     judgements, probe_results = verification.run(links, readers)
 
     def excused(place: Place | None) -> bool:
-        is_tolerated = place and verification.troubles[place].offline and topology.may_be_offline(place.site)
+        is_tolerated = place and verification.failures[place].offline and topology.may_be_offline(place.site)
         return bool(is_tolerated and options.get("nats_verify_allow_unreachable"))
 
     sites = {
@@ -64,8 +64,8 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     }
     for name in unknown_patterns.keys() & topology.fleets.keys():
         sites[name] = {"site": name, "reason": inputs.unknown_patterns[name], "ok": False}
-    for place, trouble in verification.troubles.items():
-        sites[place.site] = {"site": place.site, "reason": trouble.message, "ok": excused(place)}
+    for place, failure in verification.failures.items():
+        sites[place.site] = {"site": place.site, "reason": failure.message, "ok": excused(place)}
     report = VerifyReport(
         topology=topology.name,
         links=[

@@ -14,8 +14,8 @@ from ..nats.subject_table import API
 from ..nats.subjects import SubjectIndex
 from .findings import Finding, finding
 from .gaps import v1_only
-from .gates import AllowedSubject, Gate
 from .network import AccountNode, Hop, Network, Origin
+from .subject_filter import AllowedSubject, SubjectFilter
 from .subject_patterns import FORMATS, Scope, api_prefix, api_rows, could_deliver, is_jetstream, row, v1_scope
 
 _PULL = row("pull", "pull")
@@ -77,7 +77,7 @@ def check_exports(
                     users.setdefault((kind, offer.first.subject), {})[importer] = None
                     if kind == "service" and _carries_pulls(passage.subject):
                         pulled_from.add(offer.first.subject)
-    services = Gate(
+    services = SubjectFilter(
         AllowedSubject(e.subject, e.subject, Rule(e.subject, e.location))
         for e in side.account.exports
         if e.kind == "service"
@@ -118,7 +118,7 @@ def _carries_pulls(subject: str) -> bool:
     return any(need is _PULL for need, _scope in api_rows(subject))
 
 
-def _single_response(export: Export, services: Gate, is_imported: bool) -> Iterator[Finding]:
+def _single_response(export: Export, services: SubjectFilter, is_imported: bool) -> Iterator[Finding]:
     if _carries_pulls(export.subject):
         flows, acks = (services.allows(Scope("*").sample(rows[0])) for rows in FORMATS.values())
         only_sourced = flows and not acks and not subjects.covers(export.subject, f"{api_prefix(export.subject)}.>")
@@ -133,7 +133,7 @@ def _single_response(export: Export, services: Gate, is_imported: bool) -> Itera
         yield finding("single_response", export.location, export.subject, message, fix, severity)
 
 
-def _unused_v1(side: AccountNode, export: Export, services: Gate) -> Iterator[Finding]:
+def _unused_v1(side: AccountNode, export: Export, services: SubjectFilter) -> Iterator[Finding]:
     """An export that is imported is judged together with its import, by the check of that crossing.
 
     This one carries nothing yet, so nothing can stall on it.

@@ -9,8 +9,8 @@ from ..nats import subject_table, versions
 from ..nats.subject_table import API, SubjectRule
 from .findings import Finding, finding
 from .gaps import Gap, too_old_for_a_durable, too_old_for_v2, v1_only
-from .gates import AllowedSubject, prefix_across
 from .network import Hop, Network, Origin
+from .subject_filter import AllowedSubject, prefix_across
 from .subject_patterns import FORMATS, PICKED, Scope, api_rows, could_deliver, row, v1_scope
 
 _CREATES = (row("managed", "create", "bare"), row("managed", "create", "filtered"))

@@ -14,8 +14,8 @@ from ..nats.subject_table import API, NEEDS_OF, SubjectRule
 from .doubles import stored_twice
 from .findings import Finding, finding
 from .gaps import Gap, too_old_for_a_durable, too_old_for_v2
-from .gates import Gate, prefix_across
 from .network import AccountNode, Hop, Network, Origin
+from .subject_filter import SubjectFilter, prefix_across
 from .subject_patterns import PICKED, Scope, domain_in, row
 
 
@@ -111,7 +111,9 @@ class _Link:
         # With no import at all, a prefix like ACC.<account>.API still tells which one is missing.
         named = self.network.neighbour(side, prefix.split(".")[1]) if prefix.count(".") == 2 else None
         if named and named is not side and not imports and not (domain_in(prefix) and side.leaf_exits):
-            yield _Leg(named.importers.get(side.name) or Hop(side, named, Gate([]), Gate([])), prefix, API)
+            yield _Leg(
+                named.importers.get(side.name) or Hop(side, named, SubjectFilter([]), SubjectFilter([])), prefix, API
+            )
         for hop in side.leaf_exits:
             # A server keeps its own domain's prefix from every leaf connection to another domain.
             if not _is_domain_of(side, prefix) or (hop.origin_side and _is_domain_of(hop.origin_side, prefix)):

@@ -11,9 +11,9 @@ from ..nats.subject_table import API
 from .check_accounts import WIDE
 from .findings import Finding, finding
 from .gaps import v1_only
-from .gates import AllowedSubject, Gate
 from .network import AccountNode, Hop, LeafConnection, Network, Origin
 from .outline import Outline
+from .subject_filter import AllowedSubject, SubjectFilter
 from .subject_patterns import FORMATS, PICKED, Scope, api_prefix, domain_in, v1_scope
 
 _V1_REPLY = subject_table.SOURCE_REPLIES.replace(">", PICKED)
@@ -47,7 +47,7 @@ def _open_directions(user: User) -> Iterator[Finding]:
 
 
 def _client_formats(network: Network, side: AccountNode, user: User) -> Iterator[Finding]:
-    gate = Gate(AllowedSubject(rule.subject, rule.subject, rule) for rule in user.publish.allow)
+    gate = SubjectFilter(AllowedSubject(rule.subject, rule.subject, rule) for rule in user.publish.allow)
     for rule in user.publish.allow:
         found = v1_scope(rule.subject)
         if found and not gate.allows(found[2].sample(found[1])) and found[2].stream not in network.domains:

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..nats import subjects
 from ..topology.objects import filters_of
-from .gates import Gate
 from .network import Hop
+from .subject_filter import SubjectFilter
 
 
 def stored_twice(
@@ -27,7 +27,7 @@ def stored_twice(
     return sorted(doubled)
 
 
-def _through(gate: Gate, patterns: Iterable[str]) -> list[str]:
+def _through(gate: SubjectFilter, patterns: Iterable[str]) -> list[str]:
     if not gate.is_open:
         patterns = [
             one for pattern in patterns for one in _common([pattern], [p.subject for p in gate.matching(pattern)])

@@ -8,9 +8,9 @@ from ..accounts.model import Rule
 from ..nats import versions
 from ..nats.subject_table import SubjectRule
 from .findings import Finding, finding
-from .gates import Denial
 from .network import Hop, Origin
 from .outline import Outline
+from .subject_filter import Denial
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from ..accounts.model import Account, Direction, Import, Rule, User
 from ..conf.emit import inline
 from ..nats.subject_table import API, IMPORTED_REPLIES
 from ..nats.subjects import SubjectIndex
-from .gates import AllowedSubject, Denial, Gate, prefix_across
 from .outline import GLOBAL_ACCOUNT, Outline, Remote
+from .subject_filter import AllowedSubject, Denial, SubjectFilter, prefix_across
 from .subject_patterns import NO_DOMAIN, api_prefix, domain_in
 
 _NAMED_LEAF = re.compile(r"(?<![a-z])leaf(node|user)?(?![a-z])", re.IGNORECASE)
@@ -66,8 +66,8 @@ class Hop:
 
     copy_side: AccountNode | None
     origin_side: AccountNode | None
-    toward: Gate
-    back: Gate
+    toward: SubjectFilter
+    back: SubjectFilter
     connection: LeafConnection | None = None
     upward: bool = False
 
@@ -159,7 +159,7 @@ class Network:
                 passages.setdefault(origin_side, {"service": [], "stream": []})[item.kind].append(passage)
         for origin_side, kinds in passages.items():
             origin_side.importers[copy_side.name] = Hop(
-                copy_side, origin_side, Gate(kinds["service"]), Gate(kinds["stream"])
+                copy_side, origin_side, SubjectFilter(kinds["service"]), SubjectFilter(kinds["stream"])
             )
             yield origin_side.importers[copy_side.name]
 
@@ -238,6 +238,8 @@ def _both_ways(connection: LeafConnection) -> Iterator[Hop]:
     yield Hop(connection.hub, connection.leaf, down, up, connection)
 
 
-def _gate(direction: Direction, name: str, denied: tuple[Rule, ...], option: str) -> Gate:
+def _gate(direction: Direction, name: str, denied: tuple[Rule, ...], option: str) -> SubjectFilter:
     denials = [Denial(rule, f"the {name} deny list") for rule in direction.deny] + [Denial(r, option) for r in denied]
-    return Gate([AllowedSubject(rule.subject, rule.subject, rule) for rule in direction.allow] or None, denials)
+    return SubjectFilter(
+        [AllowedSubject(rule.subject, rule.subject, rule) for rule in direction.allow] or None, denials
+    )

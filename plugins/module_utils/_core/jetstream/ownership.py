@@ -26,7 +26,8 @@ RESUME = "leafwright.resume."
 FIRST_SEQ = "leafwright.first_seq"
 # On a link's durable: its baseline's `since`, for a copy that is rebuilt.
 SINCE = "leafwright.since"
-# On a stream while it is restored: where the old one had ended. Afterwards: the backup's checksum.
+# On a stream while it is restored: where the old one had ended. Afterwards: the backup's checksum and last
+# sequence, and the time.
 RESTORING = "leafwright.restoring"
 RESTORED = "leafwright.restored"
 # On a standby link's ends: a primary that takes no more publishes, and the standby that has taken over from it.

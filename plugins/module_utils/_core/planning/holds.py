@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from ..jetstream import ownership
 from ..jetstream.snapshot import AccountSnapshot
@@ -16,10 +17,7 @@ OPENING = "opening"
 
 def streams_on_hold(topology: Topology, live: Mapping[Place, AccountSnapshot]) -> dict[Address, str]:
     """Each with what to tell the user. A failover speaks for itself."""
-
-    def info(address: Address) -> JSON | None:
-        return live[address.place].streams.get(address.name) if address.place in live else None
-
+    info = partial(_info, live)
     holds = {
         address: f"{address} is shut since its restore was cut short. Run the restore again."
         for address in topology.streams
@@ -33,6 +31,15 @@ def streams_on_hold(topology: Topology, live: Mapping[Place, AccountSnapshot]) -
         if is_former_primary(link, info(link.origin), info(link.copy)):
             holds.setdefault(link.copy, "")
     return holds
+
+
+def spent_marks(topology: Topology, live: Mapping[Place, AccountSnapshot]) -> dict[Address, dict[str, str]]:
+    """A primary whose standby mirrors it is neither fenced nor newly promoted."""
+    return {
+        link.origin: {ownership.FENCED: "", ownership.PROMOTED: ""}
+        for link in topology.present_links
+        if link.standby and (_info(live, link.copy) or {"config": {}})["config"].get("mirror")
+    }
 
 
 def awaits_promotion(primary: JSON | None) -> bool:
@@ -57,3 +64,7 @@ def is_former_primary(link: Link, primary: JSON | None, standby: JSON | None) ->
 def took_over(info: JSON, other: Address) -> bool:
     """Whether this stream was the other's mirror, and was promoted, by a deploy or by hand."""
     return ownership.PROMOTED in ownership.metadata(info) or other in ownership.links(info)
+
+
+def _info(live: Mapping[Place, AccountSnapshot], address: Address) -> JSON | None:
+    return live[address.place].streams.get(address.name) if address.place in live else None

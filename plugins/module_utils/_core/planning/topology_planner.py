@@ -19,7 +19,7 @@ from ..verify.discovery import discovered_link
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .durable_planner import DurablePlanner
-from .holds import streams_on_hold
+from .holds import spent_marks, streams_on_hold
 from .linking import CopyEdit, Keeping, Relinking
 from .plan import Plan
 from .stream_planner import StreamPlanner
@@ -158,7 +158,7 @@ class TopologyPlanner:
         for link in self._topology.present_links:
             if link.copy.site != link.origin.site:
                 fed[link.origin].append(self._topology.sites[link.copy.site])
-        wanted, origins = [], {}
+        wanted, origins, spent = [], {}, spent_marks(self._topology, self._live)
         for stream in [*self._topology.streams.values(), *self._undeclared_streams()]:
             address = stream.address
             if not stream.managed or not self._can_write(address.place) or address in self._waiting:
@@ -166,7 +166,7 @@ class TopologyPlanner:
             if not stream.absent:
                 stream = self._linked(stream, self.plan, self.relinking, self._is_recreated(stream))
                 feeds = self._feeds(address, fed[address]) if address in self._topology.streams else {}
-                metadata = {**stream.config["metadata"], **feeds, ownership.FENCED: ""}
+                metadata = {**stream.config["metadata"], **feeds, **spent.get(address, {})}
                 wanted.append(replace(stream, config={**stream.config, "metadata": metadata}))
                 origins[address] = [
                     link.origin for link in self._incoming[address] if not link.absent and not link.suspended

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..base import units
 from ..base.errors import Problems
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
@@ -41,15 +42,34 @@ class Restoration:
     def is_done(self) -> bool:
         """Restoring it again would destroy what has come since, which no consent of then covers."""
         marks = ownership.metadata(self.info)
-        return marks.get(ownership.RESTORED) == self.backup.sha256 and ownership.RESTORING not in marks
+        return (
+            marks.get(ownership.RESTORED, "").partition(" ")[0] == self.backup.sha256
+            and ownership.RESTORING not in marks
+        )
 
     @property
     def old_state(self) -> JSON:
-        """The `last_seq` and `messages` of the stream that is replaced, also once an earlier run has deleted it."""
+        """The `last_seq`, `messages` and `same_to` of the stream that is replaced, also once a run has deleted it."""
         marked = ownership.metadata(self.info).get(ownership.RESTORING, "")
         if marked.startswith("{"):
             return dict(json.loads(marked))
-        return {key: self.info["state"][key] if self.info else 0 for key in ("last_seq", "messages")}
+        state = {key: self.info["state"][key] if self.info else 0 for key in ("last_seq", "messages")}
+        return {**state, "same_to": self._same_to()}
+
+    def _same_to(self) -> int:
+        """The last sequence that means the same message in the backup and in the stream.
+
+        A stream that was created anew or restored since the backup has given later numbers to other messages.
+        """
+        handovers = (one.ends.handover for one in self.outgoing if one.ends.handover)
+        limits = [self.backup.state["last_seq"], *(one.replacement.same_to for one in handovers if one.replacement)]
+        if self.info:
+            began_at, began_after = units.epoch_nanoseconds(self.info["created"]), ownership.first_ever(self.info) - 1
+            if restored := ownership.metadata(self.info).get(ownership.RESTORED, "").split()[1:]:
+                began_after, began_at = map(int, restored)
+            if began_after and units.epoch_nanoseconds(self.backup.state["last_ts"]) < began_at:
+                limits.append(began_after)
+        return int(min(limits))
 
     @property
     def refills_alike(self) -> bool:
@@ -74,7 +94,10 @@ class Restoration:
         """`last_seq` is the restored stream's, before any padding."""
         if self.refills_alike:
             return Replacement.same_numbers()
-        return Replacement(last_seq, max(last_seq, self.padded_to) + 1, max(self.old_state["last_seq"], last_seq))
+        old = self.old_state
+        if old["same_to"] < self.backup.state["last_seq"]:
+            return Replacement(old["same_to"], old["same_to"] + 1, max(old["last_seq"], old["same_to"]))
+        return Replacement(last_seq, max(last_seq, self.padded_to) + 1, max(old["last_seq"], last_seq))
 
     def final_config(self) -> JSON:
         """Without its links' sources, which the next plan attaches once their durables have been set back."""
@@ -93,7 +116,8 @@ class Restoration:
                 config.get("subjects") or config["sources"]
             ):
                 config["subjects"] = detaching.shut({"name": config["name"]})["subjects"]
-        marks = {ownership.RESTORED: self.backup.sha256, ownership.RESTORING: ""}
+        restored = f"{self.backup.sha256} {self.backup.state['last_seq']} {self.live.now}"
+        marks = {ownership.RESTORED: restored, ownership.RESTORING: ""}
         return ownership.with_marks(config, marks)
 
     def shut_config(self) -> JSON:

@@ -26,8 +26,8 @@ class Denial:
     option: str
 
 
-class Gate:
-    """`passages` is None where everything is allowed that is not denied."""
+class SubjectFilter:
+    """What may cross in one direction. `passages` is None where everything is allowed that is not denied."""
 
     def __init__(self, passages: Iterable[AllowedSubject] | None, denials: Iterable[Denial] = ()) -> None:
         self.is_open = passages is None

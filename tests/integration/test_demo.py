@@ -22,6 +22,7 @@ def processes_under(directory):
     return found
 
 
+@pytest.mark.matrix
 def test_the_demo_copies_down_each_link_names_the_broken_grant_and_cleans_up(tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()

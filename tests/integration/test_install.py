@@ -22,6 +22,7 @@ def files_under(home):
     return sorted(str(path.relative_to(home)) for path in home.rglob("*") if not path.is_dir())
 
 
+@pytest.mark.matrix
 def test_deploy_installs_on_fresh_hosts_and_goes_on_without_an_offline_edge(estate, mirror):
     mirror.add(NEWEST)
     homes = [add_host(estate, name) for name in ("hub", "one")]

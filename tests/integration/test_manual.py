@@ -125,6 +125,7 @@ def examples_of(name):
     return [{key: value for key, value in task.items() if key != "register"} for task in yaml.safe_load(text)]
 
 
+@pytest.mark.matrix
 def test_the_modules_examples_run_with_the_documented_permissions(start_server, connect, tmp_path):
     applying, _verifying, _system = map(yaml.safe_load, blocks("docs/permissions.md", "yaml"))
     users = json.dumps(

@@ -1,8 +1,11 @@
 import re
 
+import pytest
+
 from tests.support.ansible import tasks
 
 
+@pytest.mark.matrix
 def test_verify_writes_a_page_that_names_the_missing_subject_and_the_filter_marks_the_link(estate, tmp_path):
     page = tmp_path / "out" / "report.html"
     estate.variables["nats_verify_html"] = str(page)

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.support.client import LOAD
 from tests.support.topologies import add_link, hub_and_leaves
 
@@ -53,6 +55,7 @@ def test_a_plan_shows_all_changes_and_refusals_and_binds_the_deploy(estate, tmp_
     assert not estate.play("deploy", nats_approved_plan=digest).changed
 
 
+@pytest.mark.matrix
 def test_a_plan_admits_what_a_stopped_server_hides_and_its_deploy_goes_no_further(estate, tmp_path):
     estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {"subjects": ["s"]}}}
     estate.deploy()
@@ -86,6 +89,7 @@ def test_a_mistake_is_printed_once_and_leaves_no_old_plan(estate, tmp_path):
     assert not estate.config("hub").exists()
 
 
+@pytest.mark.matrix
 def test_tags_run_one_part_of_a_deploy(estate):
     estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {}}}
     servers = estate.play("deploy", "--tags", "nats_server")

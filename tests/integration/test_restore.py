@@ -99,7 +99,8 @@ def test_a_restored_copy_fetches_what_its_origin_still_has_and_the_rest_is_repor
     assert sum(f"{HALF} messages ({HALF + 1}-{LOAD})" in warning for warning in done.warnings) == len(dropping)
 
 
-@pytest.mark.parametrize("version", VERSIONS[:2])
+@pytest.mark.matrix
+@pytest.mark.parametrize("version", [NEWEST, "2.14.6"])
 def test_a_backup_from_before_a_rebuild_brings_what_was_never_copied(direct, version):
     names, origin, copy = linked(direct, version, ["source", "workqueue"])
     origins = [f"one/L/O-{name}" for name in names]

@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 LINK := .dev/ansible_collections/leafwright/nats
 COMPAT := $(CURDIR)/.dev/compat
 SANITY := .dev/sanity/ansible_collections/leafwright/nats
-MAIN_JOB ?= tests/integration/test_packaging.py tests/integration/test_install.py \
+MAIN_JOB ?= tests/integration/test_packaging.py tests/integration/test_install.py tests/integration/test_plan.py \
 	tests/integration/test_links_flow.py::test_every_kind_on_every_route_copies_exactly_once
 
 export PATH := $(BIN):$(PATH)

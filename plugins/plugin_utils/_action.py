@@ -16,7 +16,7 @@ class _Refused(AnsibleActionFail):  # type: ignore[misc]
     """From 2.19, ansible-core prints a failure's message twice. This gives it a short headline for the first time."""
 
     def __init__(self, result: Result) -> None:
-        super().__init__("See below.", result=result)
+        super().__init__("See below.", result=dict(result))
         self._whole = result
         # Older versions read this instead.
         self.result.update(result)
@@ -25,6 +25,12 @@ class _Refused(AnsibleActionFail):  # type: ignore[misc]
     @property
     def result_contribution(self) -> Result:
         return self._whole
+
+    def as_task_result(self, task_result: Any) -> Any:
+        """Takes the place of `result_contribution` from 2.21."""
+        task_result = super().as_task_result(task_result)
+        task_result.msg = self._whole["msg"]
+        return task_result
 
 
 class Action(ActionBase):  # type: ignore[misc]

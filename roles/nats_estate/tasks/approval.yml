@@ -10,6 +10,6 @@
   register: nats_estate_result
   tags: [always]
 
-- name: Choose the next step
-  ansible.builtin.include_tasks: "{{ nats_estate_result.next }}.yml"
+- name: Go on
+  ansible.builtin.import_tasks: next.yml
   tags: [always]

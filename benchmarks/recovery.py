@@ -64,8 +64,8 @@ def main() -> None:
             return bench.play("backup", "plain", *directory, "-e", f"nats_backup_streams=hub/A/{name}")
 
         def raw_backup(name: str) -> Cost:
-            (bench.directory / name).unlink(missing_ok=True)
-            return _raw(bench, "backup", name, name)
+            (bench.directory / f"{name}.raw").unlink(missing_ok=True)
+            return _raw(bench, "backup", name, f"{name}.raw")
 
         def restore(name: str) -> Cost:
             _raw(bench, "delete", name)
@@ -73,7 +73,7 @@ def main() -> None:
 
         def raw_restore(name: str) -> Cost:
             _raw(bench, "delete", name)
-            return _raw(bench, "restore", name, name)
+            return _raw(bench, "restore", name, f"{name}.raw")
 
         _measure("backup", backup, raw_backup)
         _measure("restore", restore, raw_restore)

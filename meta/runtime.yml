@@ -2,6 +2,7 @@
 requires_ansible: ">=2.16.0"
 action_groups:
   nats:
+    - account_grants
     - consumer
     - consumer_info
     - jetstream_apply

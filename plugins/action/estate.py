@@ -24,8 +24,9 @@ from ..plugin_utils._action import Action
 from ..plugin_utils._inputs import Inputs, VariableReader
 from ..plugin_utils._ledger import LEDGER, Ledger
 from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
-from ..plugin_utils._roster import with_absent_members
+from ..plugin_utils._roster import with_absent_members, with_found_accounts
 from ..plugin_utils._steps import (
+    accounts,
     cleanup,
     jetstream,
     recovery,
@@ -39,11 +40,12 @@ from ..plugin_utils._steps import (
 )
 
 # These follow `prepare`, and go on with what it read.
-_CONTINUING = ("plan", "review", "preflight")
+_CONTINUING = ("plan", "review", "push", "preflight")
 _SINGLE_STEPS = {"cleanup": cleanup.cleanup, "backup": recovery.backup, "checkpoint": recovery.checkpoint}
 _CHANGING_STEPS = {
     "plan": server_plan.plan,
     "review": server_rollout.review,
+    "push": accounts.push,
     "apply": jetstream.apply,
     "restore": recovery.restore,
 }
@@ -77,7 +79,7 @@ class ActionModule(Action):
             return {"waiting_for": waiting.hosts, "next": "relay" if are_in_play else "relay_outside"}
         except Failure as failure:
             self._leave_no_old_report(work, str(failure))
-            ledger = LEDGER.get() if work in ("plan", "review", "conclude", "apply") else None
+            ledger = LEDGER.get() if work in ("plan", "review", "push", "conclude", "apply") else None
             if ledger and not self._check_mode and (lines := change_lines(ledger.plan.changes, ledger.fleets)):
                 Display().display("\n".join(["Done before this failure:", *lines]))
             raise
@@ -109,6 +111,7 @@ class ActionModule(Action):
         if work == "prepare" or work in _CHANGING_STEPS:
             return self._change(work, inputs, is_resuming)
         with RelayingDispatcher(inputs, inputs.readable_sites, is_resuming) as dispatcher:
+            inputs = with_found_accounts(inputs, dispatcher)
             if work == "preflight":
                 return upgrade.preflight(inputs, dispatcher)
             inputs = _with_members(inputs, dispatcher)
@@ -143,6 +146,7 @@ class ActionModule(Action):
                 return {}
             try:
                 with RelayingDispatcher(inputs, inputs.readable_sites, is_resuming) as dispatcher:
+                    inputs = with_found_accounts(inputs, dispatcher) if work not in ("review", "push") else inputs
                     inputs = _with_members(inputs, dispatcher) if work not in _CONTINUING else inputs
                     result = _CHANGING_STEPS[work](inputs, dispatcher, ledger, self._check_mode)
             except Failure as failure:

@@ -11,6 +11,7 @@ author: The leafwright.nats contributors (!UNKNOWN)
 description:
   - Reads a hand-written nats-server config, infers its sources, mirrors and readers from their grants, and reports
     what they lack, what is granted too widely, and what the server will refuse or silently ignore.
+  - In operator mode it reads the accounts' JWTs from the resolver's directory and from C(resolver_preload).
   - Contacts no server, and needs neither nats-server nor nats-py on the host.
   - It sees one config. The role C(leafwright.nats.nats_audit) also judges each leaf against its hub.
 extends_documentation_fragment:
@@ -26,6 +27,11 @@ options:
       - The choices, in any case, are V(error), V(warning), V(note), V(never).
     type: str
     default: never
+  nsc_store:
+    description:
+      - An operator's directory in an nsc store. It adds users' permissions, and accounts that the server does not hold.
+    type: path
+    version_added: 1.1.0
   outline_as:
     description: Return RV(outline), in which the config has this name. The role uses it to compare hosts.
     type: str
@@ -79,19 +85,24 @@ outline:
   returned: if O(outline_as) is given
 """
 
+import time
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._ansible.config_file import CONFIG_FILE_OPTIONS, take_environment
 from ..module_utils._ansible.results import Result, finish
 from ..module_utils._core.audit.findings import FAIL_ON, judged
+from ..module_utils._core.audit.from_jwts import with_accounts
 from ..module_utils._core.audit.outline import to_json
 from ..module_utils._core.audit.run import audit_together, outline_of, target
 from ..module_utils._host.config_files import parse_file
+from ..module_utils._host.jwt_files import read_store, with_jwt_files
 
 OPTIONS = {
     **CONFIG_FILE_OPTIONS,
     "target_version": {"type": "str"},
     "fail_on": {"type": "str", "default": "never"},
+    "nsc_store": {"type": "path"},
     "outline_as": {"type": "str"},
 }
 
@@ -102,8 +113,10 @@ def main() -> None:
 
     def work() -> Result:
         version = target(module.params["target_version"])
-        config = outline_of(parse_file(module.params["path"], environment), version, name or "")
+        document = parse_file(module.params["path"], environment)
+        config = with_jwt_files(outline_of(document, version, name or ""), document)
         outline = {"outline": to_json(config)} if name else {}
+        config = with_accounts(config, read_store(module.params["nsc_store"]), int(time.time()))
         return {**judged(audit_together([config]), FAIL_ON.of_option(module.params, "fail_on")), **outline}
 
     finish(module, work)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -12,13 +12,14 @@ from ..module_utils._core.base import units
 from ..module_utils._core.base.errors import Failure, Problems, suggest
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.nats.endpoint import Endpoint, Login
-from ..module_utils._core.nats.schema import ANYTHING, BOOLEAN, DURATION, JSON, TEXT, Field, ListOf, Record
+from ..module_utils._core.nats.schema import ANYTHING, BOOLEAN, DURATION, JSON, TEXT, Choice, Field, ListOf, Record
 from ..module_utils._core.targets.choice import is_hand_written
 from ..module_utils._core.topology.host_settings import VARIABLES, Host, read_host
 from ..module_utils._core.topology.keys import THRESHOLDS
 from ..module_utils._core.topology.logins import Logins
 from ..module_utils._core.topology.model import Site, Topology
 from ..module_utils._core.topology.objects import Place
+from ..module_utils._core.topology.operator_keys import FoundAccount
 from ..module_utils._core.verify.evidence import Thresholds
 from ._variables import plain, structured
 
@@ -39,6 +40,8 @@ OPTIONS = Record(
     Field("nats_restore_streams", ListOf(TEXT), "The streams and buckets to restore."),
     Field("nats_restore_force", BOOLEAN, "Restore a stream although it was last restored from the same backup."),
     Field("nats_render_dir", TEXT, "Where to write the rendered blocks."),
+    Field("nats_render_format", Choice(("conf", "nsc")), "Files to include, the default, or nsc commands."),
+    Field("nats_creds_dir", TEXT, "Where to write the creds files of applications' users, in operator mode."),
     Field("nats_adopt_file", TEXT, "Where to write the adopted topology."),
     Field("nats_cleanup_delete", BOOLEAN, "Delete the orphans, instead of only listing them."),
     *(
@@ -76,6 +79,8 @@ class Inputs:
     previous_secret: Any
     credentials: Any
     options: JSON
+    # The accounts of existing operators, once their servers have been asked.
+    found_accounts: Mapping[Place, FoundAccount] = field(default_factory=dict)
 
     def remembering(self, members: Mapping[str, Iterable[str]]) -> Inputs:
         """The same inputs, with fleet members that only the hubs' records know."""
@@ -98,7 +103,8 @@ class Inputs:
 
     @cached_property
     def logins(self) -> Logins:
-        return Logins(self.topology, self.secret, self.credentials, self.hand_written_sites, self.previous_secret)
+        hand_written, found = self.hand_written_sites, self.found_accounts
+        return Logins(self.topology, self.secret, self.credentials, hand_written, self.previous_secret, found)
 
     @cached_property
     def writable_sites(self) -> set[str]:

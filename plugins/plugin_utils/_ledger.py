@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..module_utils._core.base.errors import Failure, Problems
+from ..module_utils._core.deploy import approval
 from ..module_utils._core.deploy.plan import DeployPlan, PlannedChange, net_changes
+from ..module_utils._core.reports.plan_lines import change_lines
 from ._run_state import Slot
 
 # Stands in for a host, as the source of the changes to streams, consumers and links.
@@ -54,6 +56,15 @@ class Ledger:
         if self.is_planning:
             self.refusals += problems.errors
         else:
+            problems.raise_any()
+
+    def hold_to_approval(self, changes: Iterable[PlannedChange]) -> None:
+        """The servers' state may have changed since the plan was checked, or could not be read then."""
+        if self.approved:
+            problems = Problems()
+            beyond = approval.not_among((change for change in changes if change.action != "mark"), self.approved)
+            for line in change_lines(beyond, self.fleets):
+                problems.add("nats_approved_plan", f"this is not in the plan, so make a new one: {line}")
             problems.raise_any()
 
     def note_failure(self, failure: Failure) -> None:

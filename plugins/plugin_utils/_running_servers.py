@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ..module_utils._client.dispatch import Dispatcher, JobFailure
 from ..module_utils._core.accounts.model import NOWHERE, Location
 from ..module_utils._core.audit.findings import Finding, finding
+from ..module_utils._core.audit.from_jwts import with_accounts
 from ..module_utils._core.audit.outline import Outline, from_json
 from ..module_utils._core.audit.report import Running
 from ..module_utils._core.base.errors import Failure, Problems, suggest
@@ -19,6 +21,8 @@ from ..module_utils._core.topology import derived_names
 from ..module_utils._core.topology.host_settings import Host
 from ..module_utils._core.topology.keys import URL
 from ..module_utils._core.topology.objects import Place
+from ..module_utils._core.topology.operator_keys import FoundAccount
+from ..module_utils._host.jwt_files import read_store
 from ._inputs import Inputs, VariableReader
 from ._variables import structured
 
@@ -76,7 +80,8 @@ class RunningServers:
         for name in map(str.__str__, self._vars["ansible_play_hosts_all"]):
             read = self._vars["hostvars"][name].get("nats_audit_read", {})
             if "outline" in read:
-                yield from_json(read["outline"])
+                store = self._reader.values_of(name, ["nats_audit_nsc_store"]).get("nats_audit_nsc_store")
+                yield with_accounts(from_json(read["outline"]), read_store(store), int(time.time()))
             elif not self._inputs or name in self._site_of:
                 cause = read.get("cause") or read.get("msg") or "the host did not get this far in the play."
                 self._gap(
@@ -94,13 +99,14 @@ class RunningServers:
             fix = "If the controller can reach this server, list logins in nats_audit_logins."
             self.gaps.append(finding("not_audited", config.location, "", message, fix))
             return
-        host, endpoints = inputs.hosts[config.name], inputs.endpoints([site.name])
+        keys = {Place(site.name, one.name): FoundAccount(one.key) for one in config.accounts if one.key}
+        host, endpoints = inputs.hosts[config.name], replace(inputs, found_accounts=keys).endpoints([site.name])
         for account in (account for account in config.accounts if account.jetstream):
             place = Place(site.name, account.name)
             endpoint = endpoints.get(place)
             # A derived login only exists once a deploy has written this config.
-            is_derived = endpoint and endpoint.login.user == derived_names.account_user(place)
-            if endpoint and (not is_derived or any(user.name == endpoint.login.user for user in account.users)):
+            is_there = any(user.name.rpartition(" ")[2] == derived_names.account_user(place) for user in account.users)
+            if endpoint and (is_there or not inputs.logins.is_derived(place)):
                 yield account.name, replace(endpoint, servers=(f"nats://{host.at(host.port)}",))
 
     def _unlisted(self, config: Outline, reason: str) -> None:

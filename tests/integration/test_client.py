@@ -5,10 +5,9 @@ import json
 import ssl
 import subprocess
 
-import nkeys
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._ansible import cli_context, options
+from ansible_collections.leafwright.nats.plugins.module_utils._ansible import options
 from ansible_collections.leafwright.nats.plugins.module_utils._client import jetstream_api
 from ansible_collections.leafwright.nats.plugins.module_utils._client.connection import Connection
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
@@ -22,7 +21,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.obj
 from tests.support.certificates import Authority
 from tests.support.client import run
 from tests.support.in_process import Modules
-from tests.support.operator import _jwt, new_key, operator_mode
+from tests.support.operator import ExistingOperator, operator_mode
 from tools.loopback import free_port, wait_for
 
 NO_STREAMS = json.dumps({"total": 0, "streams": []}).encode()
@@ -30,31 +29,18 @@ NO_STREAMS = json.dumps({"total": 0, "streams": []}).encode()
 
 def importing_accounts(count):
     """A config in operator mode whose accounts each import from the next eight, and a creds text for each."""
-    operator, system = new_key(nkeys.PREFIX_BYTE_OPERATOR)[0], new_key(nkeys.PREFIX_BYTE_ACCOUNT)[0]
-    keys = [new_key(nkeys.PREFIX_BYTE_ACCOUNT)[0] for _account in range(count)]
-    unlimited = dict.fromkeys(("subs", "data", "payload"), -1)
-    limits = {**unlimited, **dict.fromkeys(("imports", "exports", "conn", "leaf"), -1), "wildcards": True}
-    storage = dict.fromkeys(("mem_storage", "disk_storage", "streams", "consumer"), -1)
-    preload, creds = {system: {"limits": limits}}, []
-    for number, key in enumerate(keys):
+    names = [f"N{number}" for number in range(count)]
+    operator, claims = ExistingOperator(*names), {}
+    for number, name in enumerate(names):
         others = [(number + step) % count for step in range(1, 9)]
-        preload[key] = {
-            "limits": {**limits, **storage},
+        claims[name] = {
             "exports": [{"subject": f"ask.{number}", "type": "service"}],
             "imports": [
-                {"account": keys[other].public_key.decode(), "subject": f"ask.{other}", "type": "service"}
+                {"account": operator.public(names[other]), "subject": f"ask.{other}", "type": "service"}
                 for other in others
             ],
         }
-        user, seed = new_key(nkeys.PREFIX_BYTE_USER)
-        stored = {"user_jwt": _jwt(key, user, {"type": "user", **unlimited}), "user_seed": seed}
-        creds.append(cli_context.value(stored, "creds"))
-    jwts = {key.public_key.decode(): _jwt(operator, key, {"type": "account", **own}) for key, own in preload.items()}
-    config = (
-        f'operator: "{_jwt(operator, operator, {"type": "operator"})}"\nsystem_account: {system.public_key.decode()}\n'
-        f"resolver: MEMORY\nresolver_preload: {json.dumps(jwts)}"
-    )
-    return config, creds
+    return operator.config(None, **claims), [operator.creds(name) for name in names]
 
 
 def test_accounts_that_the_server_is_still_loading_are_waited_for(start_server):

@@ -33,9 +33,21 @@ def assert_each_copies_once(estate, cases):
             clients[origin].wait_for_count(f"O-{name}", 0)
 
 
-@pytest.mark.parametrize("subject_format", ["v1", "v2"])
-def test_every_kind_on_every_route_copies_exactly_once(estate, subject_format):
+@pytest.mark.parametrize(
+    ("subject_format", "auth", "version"),
+    [
+        pytest.param("v1", "config", "2.15.1", marks=pytest.mark.matrix),
+        ("v2", "config", "2.15.1"),
+        ("v1", "operator", "2.15.1"),
+        pytest.param("v2", "operator", "2.15.1", marks=pytest.mark.matrix),
+        pytest.param("v1", "operator", "2.14.6", marks=pytest.mark.matrix),
+        pytest.param("v2", "operator", "2.14.6", marks=pytest.mark.matrix),
+    ],
+)
+def test_every_kind_on_every_route_copies_exactly_once(estate, subject_format, auth, version):
     estate.topology = {"sites": hub_and_leaves(subject_format=subject_format)}
+    estate.topology["sites"]["hub"]["auth"] = auth
+    estate.host("hub", version)
     cases = {}
     for number, (route, ends) in enumerate(ROUTES.items()):
         for other, (kind, retention) in enumerate(KINDS.items()):
@@ -45,7 +57,8 @@ def test_every_kind_on_every_route_copies_exactly_once(estate, subject_format):
             cases[f"{kind}-{route}"] = ends
     estate.deploy()
     assert estate.monitor("hub")["feature_flags"]["js_ack_fc_v2"] is (subject_format == "v2")
-    assert ("$JSC.R.>" in estate.config("hub").read_text()) is (subject_format == "v1")
+    if auth == "config":
+        assert ("$JSC.R.>" in estate.config("hub").read_text()) is (subject_format == "v1")
     assert_each_copies_once(estate, cases)
     assert not estate.deploy().changed
 
@@ -71,6 +84,19 @@ def test_ephemeral_links_work_between_old_and_new_servers(estate, hub, one, two)
     for host, version in versions.items():
         assert ("feature_flags" in estate.config(host).read_text()) is (version >= "2.14")
     assert_each_copies_once(estate, cases)
+    assert not estate.deploy().changed
+
+
+@pytest.mark.matrix
+def test_ephemeral_links_work_under_an_operator_on_the_oldest_server(estate):
+    estate.topology = {"sites": hub_and_leaves()}
+    estate.topology["sites"]["hub"]["auth"] = estate.topology["sites"]["two"]["auth"] = "operator"
+    for host in ("hub", "one", "two"):
+        estate.host(host, "2.10.26")
+    for name, ends in ROUTES.items():
+        add_link(estate.topology, name, *ends)
+    estate.deploy()
+    assert_each_copies_once(estate, ROUTES)
     assert not estate.deploy().changed
 
 

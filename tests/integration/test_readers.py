@@ -53,8 +53,16 @@ async def is_answered(nc, subject):
     return True
 
 
-@pytest.mark.parametrize("subject_format", [pytest.param("v1", marks=pytest.mark.matrix), "v2"])
-def test_readers_can_pull_and_answer_and_nothing_else(estate, subject_format):
+@pytest.mark.parametrize(
+    ("subject_format", "auth", "version"),
+    [
+        ("v2", "config", "2.15.1"),
+        pytest.param("v1", "config", "2.15.1", marks=pytest.mark.matrix),
+        pytest.param("v2", "operator", "2.15.1", marks=pytest.mark.matrix),
+        pytest.param("v1", "operator", "2.14.6", marks=pytest.mark.matrix),
+    ],
+)
+def test_readers_can_pull_and_answer_and_nothing_else(estate, subject_format, auth, version):
     consumers = {
         f"hub/A/JOBS/{name}": {"ack_wait": "8s", "max_ack_pending": 200, "readers": place}
         for name, place in READERS.items()
@@ -67,6 +75,8 @@ def test_readers_can_pull_and_answer_and_nothing_else(estate, subject_format):
         "streams": streams,
         "consumers": consumers,
     }
+    estate.topology["sites"]["hub"]["auth"] = auth
+    estate.host("hub", version)
     estate.deploy()
     origin = estate.client("hub/A")
     origin.publish("jobs", 210, 100)
@@ -100,8 +110,14 @@ def test_readers_can_pull_and_answer_and_nothing_else(estate, subject_format):
     wait_for(lambda: origin.consumers("BIG")["push"]["ack_floor"]["stream_seq"] == 400, "all pushed messages")
 
     broken = ('response: "stream"', "response: single"), ('"_INBOX_one.L.>"', '"nothing"')
-    estate.edit_config("hub", lambda text: text.replace(*broken[0]).replace(*broken[1]))
-    estate.kick_leaves("hub", "hub")
+    if auth == "config":
+        estate.edit_config("hub", lambda text: text.replace(*broken[0]).replace(*broken[1]))
+        estate.kick_leaves("hub", "hub")
+    else:
+        connection = estate.monitor("one", "leafz")["leafs"][0]["id"]
+        estate.edit_jwt("hub/A", lambda text: text.replace('"Stream"', '"Singleton"').replace(*broken[1]))
+        estate.edit_jwt("hub/B", str)
+        wait_for(lambda: [leaf for leaf in estate.monitor("one", "leafz")["leafs"] or () if leaf["id"] != connection])
     estate.play("verify", ok=False)
     missing = {one["reads"]: [entry["purpose"] for entry in one["missing"]] for one in estate.report["readers"]}
     assert missing == {
@@ -112,8 +128,18 @@ def test_readers_can_pull_and_answer_and_nothing_else(estate, subject_format):
     }
 
 
-def test_the_wider_forms_and_a_bucket_mirrored_under_another_name(estate):
+@pytest.mark.parametrize(
+    ("auth", "version"),
+    [
+        ("config", "2.15.1"),
+        pytest.param("operator", "2.15.1", marks=pytest.mark.matrix),
+        pytest.param("operator", "2.14.6", marks=pytest.mark.matrix),
+    ],
+)
+def test_the_wider_forms_and_a_bucket_mirrored_under_another_name(estate, auth, version):
     sites = hub_and_leaves(["one"])
+    sites["hub"]["auth"] = auth
+    estate.host("hub", version)
     sites["hub"]["accounts"] = {"A": {}, "B": {}, "C": {"api_readers": ["hub/B", "one/L"]}}
     estate.topology = {
         "sites": sites,

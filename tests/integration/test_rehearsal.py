@@ -28,7 +28,9 @@ all:
 """
 VARIABLES = """
 nats_secret: planted-secret
-nats_credentials: {accounts: {partner/FEED: {user: real, password: planted-password}}}
+nats_credentials:
+  accounts: {partner/FEED: {creds: planted-creds}, partner/SYS: {creds: planted-creds}}
+  operators: {partner: {signing_key: planted-key}}
 renamed: !unsafe "partner.{{wildcard(1)}}"
 nats_topology:
   sites:
@@ -37,6 +39,7 @@ nats_topology:
       leaf_urls: ["127.0.0.1:PORT"]
       tls: {ca: /nowhere/ca.pem}
       version: "2.14.6"
+      auth: operator
       accounts: [FEED]
     hub:
       hosts: nats_hub
@@ -129,6 +132,7 @@ def test_a_real_topology_is_rehearsed_without_a_connection_to_it(project):
         everything = state("hub-1", "hub/ORDERS", "ALL")
         counts = {subject.rpartition(".")[0]: count for subject, count in everything["subjects"].items()}
         assert counts == dict.fromkeys(("orders.store-1", "orders.store-2", "partner"), LOAD)
+        assert monitor(ports["partner-stand-in-1"], "varz")["trusted_operators_claim"][0]["name"] == "partner"
         assert everything["bytes"] > 3 * 6e6
         for store in ("store-1", "store-2"):
             assert state(store, f"{store}/SHOP", "KV_prices")["last_seq"] == LOAD

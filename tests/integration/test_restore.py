@@ -100,6 +100,36 @@ def test_a_restored_copy_fetches_what_its_origin_still_has_and_the_rest_is_repor
 
 
 @pytest.mark.matrix
+@pytest.mark.parametrize(
+    ("version", "wiped", "newer"),
+    [
+        *((NEWEST, wiped, newer) for wiped in ("", "hub", "one", "hub one") for newer in ("origin", "copy")),
+        *((version, "hub one", "copy") for version in ("2.14.6", "2.10.26")),
+        ("2.14.6", "", "origin"),
+    ],
+)
+def test_both_ends_of_a_link_are_restored_together_and_nothing_is_doubled(direct, version, wiped, newer):
+    names, origin, copy = linked(direct, version, ["source", "mirror", "durable"])
+    ends = {"origin": [f"one/L/O-{name}" for name in names], "copy": [f"hub/A/C-{name}" for name in names]}
+    flow(names, origin, copy, 0, HALF, HALF)
+    direct.back_up(*ends["copy" if newer == "origin" else "origin"])
+    flow(names, origin, copy, HALF, HALF, LOAD)
+    direct.back_up(*ends[newer])
+    for host in wiped.split():
+        direct.replace_disk(host)
+    direct.wait_for_leaf("one")
+    direct.restore(*ends["origin"], *ends["copy"])
+    origin, copy = direct.client("one/L"), direct.client("hub/A")
+    for name in names:
+        origin.publish(f"{name}.x", first=LOAD)
+    for name in names:
+        copy.wait_for_count(f"C-{name}", 2 * LOAD)
+    assert outcomes(direct) == dict.fromkeys(names, ("caught_up", 0, 0))
+    for name in names:
+        assert copy.numbers(f"C-{name}") == list(range(2 * LOAD)), name
+
+
+@pytest.mark.matrix
 @pytest.mark.parametrize("version", [NEWEST, "2.14.6"])
 def test_a_backup_from_before_a_rebuild_brings_what_was_never_copied(direct, version):
     names, origin, copy = linked(direct, version, ["source", "workqueue"])

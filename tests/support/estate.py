@@ -10,8 +10,9 @@ import socket
 import subprocess
 
 import yaml
+from nkeys import PREFIX_BYTE_OPERATOR
 
-from tests.support import ansible
+from tests.support import ansible, operator
 from tests.support.client import Client
 from tests.support.server import monitor
 from tools.loopback import free_port, wait_for
@@ -128,8 +129,11 @@ class Estate:
         """An independent client, logged in as the collection is."""
         site, account = place.split("/")
         hosts = [host] if host else self.topology["sites"].get(site, {}).get("hosts", [site])
-        password = derived_password(f"account/{place}", self.variables["nats_secret"])
-        self._clients.append(Client([self.url(name) for name in hosts], f"leafwright-{account}", password, **options))
+        secret = self.variables["nats_secret"]
+        login = {"user": f"leafwright-{account}", "password": derived_password(f"account/{place}", secret)}
+        if self.topology["sites"].get(site, {}).get("auth") == "operator":
+            login = {"user_credentials": operator.derived_creds(site, account, secret)}
+        self._clients.append(Client([self.url(name) for name in hosts], **login, **options))
         return self._clients[-1]
 
     def config(self, host):
@@ -189,6 +193,20 @@ class Estate:
         loaded = self.monitor(host)["config_load_time"]
         self.signal(host, signal.SIGHUP)
         wait_for(lambda: self.monitor(host)["config_load_time"] != loaded, "the reload")
+
+    def jwt(self, place, host=None):
+        """The claims that a node of a site under the collection's own operator runs with."""
+        site, account = place.split("/")
+        page = self.monitor(host or site, f"accountz?acc={operator.derived_account_key(site, account)}")
+        return operator.claims_of(page["account_detail"]["jwt"])
+
+    def edit_jwt(self, place, edit):
+        """Change the JSON of an account's claims behind the collection's back, and push it."""
+        site, claims = place.split("/")[0], self.jwt(place)
+        signer, _seed = operator.derived_key(PREFIX_BYTE_OPERATOR, self.variables["nats_secret"], f"operator/{site}")
+        edited = json.loads(edit(json.dumps(claims["nats"])))
+        token = operator.signed(signer, claims["sub"], edited, name=claims["name"], iat=claims["iat"] + 1)
+        operator.push(self.client(f"{site}/SYS"), token)
 
     def kick_leaves(self, site, host):
         before, system = self.leaf_ids(host), self.client(f"{site}/SYS", host)

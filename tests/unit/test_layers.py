@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 MODULE_UTILS = Path(__file__).resolve().parents[2] / "plugins" / "module_utils"
-CORE = ("base", "nats", "conf", "accounts", "topology", "jetstream", "history", "grants", "audit", "targets", "deploy")
-CORE += ("verify", "planning", "recovery", "reports", "adopt", "rehearsal")
+CORE = ("base", "nats", "conf", "jwt", "accounts", "topology", "jetstream", "history", "grants", "audit", "targets")
+CORE += ("deploy", "verify", "planning", "recovery", "reports", "adopt", "rehearsal")
 LAYERS = [*(f"_core/{folder}" for folder in CORE), "_client", "_workflows", "_host", "_ansible"]
 TREES = {
     path.relative_to(MODULE_UTILS): ast.parse(path.read_text(), feature_version=(3, 9))
@@ -42,6 +42,8 @@ def test_a_layer_imports_only_the_standard_library_and_the_layers_before_it(laye
     allowed = {*sys.stdlib_module_names, *LAYERS[: LAYERS.index(layer) + 1]}
     if layer == "_ansible":
         allowed.add("ansible")
+    if layer == "_core/jwt":
+        allowed.add("cryptography")
     own = [path for path in TREES if layer_of(path) == layer]
     assert {(path.name, name) for path in own for name in imported(path) if name not in allowed} == set()
 

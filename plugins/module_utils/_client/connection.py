@@ -180,15 +180,26 @@ class Connection:
                 del self._waiting[pending]
 
     async def collect(self, subject: str, body: JSON, expected: int, seconds: float) -> list[JSON]:
-        """The answers of several servers to one request."""
-        answers: list[JSON] = []
-        inbox = self.new_inbox()
-        stop = await self.listen(inbox, lambda message: answers.append(json.loads(message.data or b"{}")))
-        await self.publish(subject, json.dumps(body).encode(), reply=inbox)
-        deadline = asyncio.get_running_loop().time() + seconds
-        while len(answers) < expected and asyncio.get_running_loop().time() < deadline:
-            await asyncio.sleep(0.02)
-        await stop()
+        """The answers of several servers to one request in JSON."""
+        answers = await self.gather(subject, json.dumps(body).encode(), expected, seconds)
+        return [json.loads(answer or b"{}") for answer in answers]
+
+    async def gather(self, subject: str, payload: bytes, expected: int, seconds: float | None = None) -> list[bytes]:
+        """The answers to one request, once there are that many or the time is up."""
+        answers: list[bytes] = []
+        inbox, is_complete = self.new_inbox(), asyncio.Event()
+
+        def receive(message: Any) -> None:
+            answers.append(bytes(message.data))
+            if len(answers) >= expected:
+                is_complete.set()
+
+        async with self._slots:
+            stop = await self.listen(inbox, receive)
+            await self.publish(subject, payload, reply=inbox)
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(is_complete.wait(), seconds or self.endpoint.timeout)
+            await stop()
         return answers
 
     def new_inbox(self) -> str:

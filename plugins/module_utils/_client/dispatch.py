@@ -15,7 +15,7 @@ from .._core.jetstream.snapshot import AccountQuery
 from .._core.nats.endpoint import Endpoint
 from .._core.nats.schema import JSON
 from .._core.topology.objects import Place
-from . import canaries, digests, read_account, snapshots, system, trails, watching, writing
+from . import canaries, digests, read_account, resolver, snapshots, system, trails, watching, writing
 from .connection import Connection, Offline
 
 T = TypeVar("T")
@@ -48,6 +48,11 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     system.HiddenConsumers: system.hidden_consumers,
     system.Reconnect: system.reconnect,
     system.Health: system.health,
+    resolver.Nodes: resolver.nodes,
+    resolver.StoredJwts: resolver.stored_jwts,
+    resolver.Push: resolver.push,
+    resolver.LoadedAccounts: resolver.loaded_accounts,
+    resolver.WithStreams: resolver.with_streams,
 }
 
 

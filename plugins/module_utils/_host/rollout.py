@@ -119,7 +119,7 @@ class Rollout:
         only_comments = proposal.action == "write" and not proposal.waiting
         keeps_time = only_comments and server.varz and not server.varz.get("config_digest")
         for path, content in changed.items():
-            status = os.stat(path) if keeps_time else None
+            status = os.stat(path) if keeps_time and before[path] is not None else None
             server.write(path, content)
             if status:
                 os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -25,6 +25,7 @@ from .._core.deploy import restart_rules
 from .._core.deploy.config_changes import config_changes
 from .._core.deploy.deployed_logins import deployed_logins
 from .._core.deploy.messages import HostRequest, Inspection, Proposal
+from .._core.jwt import tokens
 from .._core.nats import versions
 from .._core.nats.schema import JSON
 from .._core.nats.versions import Version
@@ -140,7 +141,14 @@ class Server:
             domain=str(lowered(options.get("jetstream")).get("domain", "")),
             logins=deployed_logins(self.current.data) if self.current and text.startswith(HEADER.encode()) else {},
             files_digest=self.files_digest(),
+            operator=_operator_key(options.get("operator")),
+            creds={path: hashlib.sha256(files.read(path) or b"").hexdigest() for path in self._own_creds_files()},
         )
+
+    def _own_creds_files(self) -> list[str]:
+        leafnodes = lowered(lowered(self.current.data if self.current else {}, "server").get("leafnodes"))
+        paths = (str(lowered(remote, "remote").get("credentials")) for remote in leafnodes.get("remotes") or ())
+        return [path for path in paths if path.startswith(f"{self.order.host.config_file}.leaf-")]
 
     def files_digest(self) -> str:
         """A digest of the config's files as they are on disk now."""
@@ -159,8 +167,8 @@ class Server:
 
     def wanted_files(self) -> dict[str, bytes]:
         """The new content of each file that changes."""
-        text = self.order.text.encode()
-        return {} if text == files.read(self.path) else {self.path: text}
+        wanted = {path: text.encode() for path, text in {**self.order.creds, self.path: self.order.text}.items()}
+        return {path: content for path, content in wanted.items() if content != files.read(path)}
 
     def propose(self, changed: Mapping[str, bytes], restart: bool = False) -> Proposal:
         """What these files take. `restart` asks for one even where a reload looks enough."""
@@ -168,7 +176,7 @@ class Server:
         if document is None:
             raise Failure("nats_server_settings holds something that the config format cannot express.")
         old, new = self._loaded(), document.data
-        diffs = tuple(self._diff(path, content) for path, content in changed.items())
+        diffs = tuple(self._diff(path, content) for path, content in changed.items() if path not in self.order.creds)
         proposal = Proposal("none", diffs=diffs)
         if not self.varz:
             self._refuse_losing_streams(old, new)
@@ -193,7 +201,8 @@ class Server:
         proposal = replace(proposal, reconnect=tuple(stale), shut_out=tuple(key for key in stale if key not in users))
         if reasons:
             return replace(proposal, action="reload", reasons=tuple(reasons))
-        return replace(proposal, action="write", reasons=("only comments changed",)) if changed else proposal
+        reason = "its leaf has new creds" if changed.keys() & self.order.creds.keys() else "only comments changed"
+        return replace(proposal, action="write", reasons=(reason,)) if changed else proposal
 
     def _loaded(self) -> JSON:
         """The config that a change starts from."""
@@ -337,6 +346,14 @@ class Server:
         if self.service.keeps_its_store(bool(named_directory(new))):
             after = replace(after, directory=before.directory)
         refuse_losing_streams(before, after, _jetstream(self.varz, "stats").get("storage", 0))
+
+
+def _operator_key(operator: object) -> str:
+    """An operator that a config only names by its file is none of ours, and any other text stands for its key."""
+    try:
+        return str(tokens.decode(str(operator), "operator")["sub"])
+    except ValueError:
+        return "unknown" if operator else ""
 
 
 def _jetstream(varz: JSON | None, part: str) -> JSON:

@@ -25,7 +25,7 @@ from .._core.jetstream.snapshot import query_for
 from .._core.planning import trials
 from .._core.planning.plan import Step
 from .._core.recovery import backups, detaching
-from .._core.recovery.restoring import Restoration
+from .._core.recovery.restoring import Restoration, in_order
 from .._core.topology import derived_names
 from .._core.topology.model import Topology
 from .._core.topology.objects import Address, Stream
@@ -73,7 +73,7 @@ def restore(
     problems.raise_any()
     for restoration in due if not check_mode else ():
         _try(dispatcher, restoration)
-    for restoration in due:
+    for restoration in in_order(due):
         if not check_mode:
             restoration = _replace_stream(topology, dispatcher, restoration)
         result.changes.append(_described(restoration))
@@ -162,7 +162,9 @@ def _replace_stream(topology: Topology, dispatcher: Dispatcher, restoration: Res
     if last_seq != backup.state["last_seq"] and not restoration.refills_alike:
         # Messages arrived while the snapshot was taken.
         detach_copies(topology, address, restoration.replacement(last_seq), dispatcher)
-    do(dispatcher, place, detaching.update(label, restoration.final_config()))
+    after_restores = [one.ends.link for one in restoration.incoming if ownership.restored(one.ends.origin)]
+    handovers = restoration.handovers(standings_of(topology, after_restores, dispatcher, traced=True))
+    do(dispatcher, place, detaching.update(label, restoration.final_config(), handovers))
     return restoration
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
-from .._client.system import HiddenConsumers
+from .._client.system import HiddenConsumers, WhoAmI
 from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch
 from .._core.base import units
 from .._core.base.errors import Failure, listing
@@ -268,9 +268,10 @@ class Verification:
             site = self._topology.sites[place.site]
             if site.system not in self._dispatcher.endpoints:
                 continue
-            found = self._dispatcher.each({site.system: HiddenConsumers(place.account, max(len(site.hosts), 1))})[
-                site.system
-            ]
+            # A server in operator mode knows an account by its key.
+            account = self._dispatcher.each({place: WhoAmI()})[place] if site.has_operator else place.account
+            asked = HiddenConsumers(account if isinstance(account, str) else "", max(len(site.hosts), 1))
+            found = self._dispatcher.each({site.system: asked})[site.system]
             for case in unclear if not isinstance(found, JobFailure) else ():
                 deliver = self._as_it_is(case).deliver
                 mine = [

@@ -49,11 +49,21 @@ def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[s
         if "allow" in link:
             lines.append(f"Link {name} can lose messages until both ends run 2.14. Its allow key only records that.")
     lines += ["Before a deploy, supply these logins, from a vault:", "  nats_credentials:", "    accounts:"]
-    lines += [f"      {_quoted(place)}: {{user: ..., password: ...}}" for place in adoption.logins]
+    sites = adoption.topology["sites"]
+    with_operator = [name for name, site in sites.items() if "auth" in site]
+    for place in adoption.logins:
+        lines.append(
+            f"      {_quoted(place)}: {{{'creds: ...' if place.site in with_operator else 'user: ..., password: ...'}}}"
+        )
+    if with_operator:
+        lines += ["    operators:", *(f"      {_quoted(name)}: {{signing_key: ...}}" for name in with_operator)]
     if adoption.leaf_users:
         lines.append("    leaves:")
     for leaf, user in adoption.leaf_users.items():
-        lines.append(f"      {_quoted(leaf)}: {{{f'user: {_quoted(user)}' if user else ''}}}")
+        login = (
+            "creds: ..." if sites[leaf.site]["leaf_of"]["site"] in with_operator else user and f"user: {_quoted(user)}"
+        )
+        lines.append(f"      {_quoted(leaf)}: {{{login}}}")
     for config in configs:
         if lacking := list(_lacking(config, variables[config.name])):
             lines += [f"For host {config.name}, set:", *(f"  {line}" for line in lacking)]

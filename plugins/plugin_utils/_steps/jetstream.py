@@ -7,10 +7,8 @@ from collections.abc import Collection, Iterator
 from ...module_utils._ansible.changes import summary
 from ...module_utils._ansible.results import Result
 from ...module_utils._client.dispatch import Dispatcher
-from ...module_utils._core.base.errors import Failure, Problems, listing
-from ...module_utils._core.deploy import approval
+from ...module_utils._core.base.errors import Failure, listing
 from ...module_utils._core.deploy.plan import PlannedChange
-from ...module_utils._core.reports.plan_lines import change_lines
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.converge import Converged, Earlier, converge
 from .. import _run_state as run_state
@@ -32,7 +30,7 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
 
     def review(changes: list[PlannedChange]) -> None:
         proposed[:] = changes
-        _hold_to_approval(changes, ledger)
+        ledger.hold_to_approval(changes)
 
     try:
         done = converge(
@@ -68,16 +66,6 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
     shown = {**summary(done.changes), "changed": bool(done.changes or done.has_switched)}
     shown = shown if not ledger.is_planning or ledger.shows_diffs else {}
     return {**shown, "warnings": warnings, "next": "servers" if regrants else ledger.end_of_role}
-
-
-def _hold_to_approval(changes: list[PlannedChange], ledger: Ledger) -> None:
-    """The streams may have changed since the plan was checked, or could not be read then."""
-    if ledger.approved:
-        problems = Problems()
-        beyond = approval.not_among((change for change in changes if change.action != "mark"), ledger.approved)
-        for line in change_lines(beyond, ledger.fleets):
-            problems.add("nats_approved_plan", f"this is not in the plan, so make a new one: {line}")
-        problems.raise_any()
 
 
 def _as_far_as_known(changes: list[PlannedChange], unread: Collection[Place]) -> Iterator[PlannedChange]:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from ...module_utils._ansible.results import Result
 from ...module_utils._client.connection import public_key
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
-from ...module_utils._core.base.errors import Failure, Problems
+from ...module_utils._core.base.errors import Failure, Problems, listing
 from ...module_utils._core.deploy.kept_logins import kept_on_previous
 from ...module_utils._core.deploy.messages import HostRequest, Inspection, Proposal
+from ...module_utils._core.deploy.operator_rules import routes_that_wait
 from ...module_utils._core.deploy.planned_configs import PlannedConfig
 from ...module_utils._core.deploy.planner import ServerPlanner, as_deployed
 from ...module_utils._core.grants.retained import retained_links
@@ -29,6 +30,7 @@ from .. import _run_state as run_state
 from .._inputs import Inputs
 from .._ledger import Ledger
 from .._roster import with_absent_members
+from . import accounts
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Planned:
     configured: Collection[str]
     # The links whose grants the configs hold, before or after this pass.
     links: Collection[Wiring]
-    flags_pending: bool
+    # Whether flags or JWTs wait for a server to start.
+    needs_another_pass: bool
     grants_to_withdraw: bool
     fleet_members: Mapping[str, set[str]]
     # The ends of the links that the configs recorded before this run wrote any.
@@ -63,7 +66,9 @@ def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
     logins = inputs.logins
     for site in inputs.topology.sites.values():
         for name in site.hosts:
-            system = logins.account(site.system) if site.name in inputs.hand_written_sites else None
+            # A host can ask its server only with a password.
+            can_ask = site.name in inputs.hand_written_sites and not site.has_operator
+            system = logins.account(site.system) if can_ask else None
             run_state.HOST_REQUEST.of(name).put(HostRequest(replace(inputs.hosts[name], settings={}), system))
             run_state.OUTCOME.of(name).drop()
     run_state.HOSTS_AT_WORK.put(frozenset(name for name in play_hosts if name in inputs.hosts))
@@ -73,6 +78,10 @@ def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
 
 def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
     records, inspections, offline = _hosts_answers(inputs)
+    problems = Problems()
+    operator_sites = accounts.OperatorSites(inputs, dispatcher, inspections, offline, problems)
+    for name, lines in operator_sites.records().items():
+        records.setdefault(name, record.GrantRecord()).read(lines)
     inputs = with_absent_members(inputs, dispatcher, record.trusted_members(inputs.fleet_hubs, records))
     topology, prune = inputs.topology, inputs.options.get("nats_jetstream_prune", False)
     recorded = record.trusted_links(topology, records)
@@ -81,19 +90,22 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     readable, writable = inputs.readable_sites - offline.keys(), inputs.writable_sites - offline.keys()
     live, failures, without_login = read_accounts(topology, dispatcher, readable - stopped, prune)
 
-    problems = Problems()
     for edge, reason in offline.items():
         problems.warn("", f"{edge} is offline, and stays as it is: {reason}")
     for place, failure in failures.items():
-        # A whole config is about to bring its own logins. Anywhere else, a refusal will not go away.
-        if not failure.offline and place.site in inputs.hand_written_sites:
+        # A whole config or a JWT is about to bring our own logins. Anywhere else, a refusal will not go away.
+        if not failure.offline and place.site in inputs.hand_written_sites and not inputs.logins.is_derived(place):
             problems.add(str(place), failure.message)
-    planner = ServerPlanner(topology, inputs.hosts, inspections, inputs.unknown_patterns, problems)
-    versions = planner.versions(live, check_mode)
+    planner = ServerPlanner(
+        topology, inputs.hosts, inspections, inputs.unknown_patterns, problems, inputs.logins.operators
+    )
+    answering = {**operator_sites.versions(), **{place.site: state.version for place, state in live.items()}}
+    versions = planner.versions(answering, check_mode)
     planner.check_sites()
     check_replicas(topology, inputs.hand_written_sites, problems)
     deployed = {name: found.logins for name, found in inspections.items()}
-    inputs.logins.on_previous = kept_on_previous(topology, inputs.logins, deployed, problems)
+    on_previous = kept_on_previous(topology, inputs.logins, deployed, problems)
+    inputs.logins.on_previous = on_previous | set(routes_that_wait(topology, inputs.logins, inspections))
     ledger.refuse(problems)
 
     changeable = {place: state for place, state in live.items() if place.site in writable}
@@ -105,6 +117,14 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
         TopologyPlanner(topology, expected, writable, without_login, prune, standings=standings).plan.problems
     )
 
+    certificates = {name: found.certificates for name, found in inspections.items()}
+    spared = {*offline, *operator_sites.leaves_to_spare(inputs)}
+    configs = planner.configs(rendering, HostFacts(inputs.hosts, inputs.logins, public_key, certificates), spared)
+    links = {*rendering.links, *recorded.values()}
+    reached = {site.name for site in topology.sites.values() if site.hosts and configs.keys() >= set(site.hosts)}
+    operator_sites.plan(inputs, rendering, links, reached - inputs.hand_written_sites)
+    ledger.refuse(problems)
+
     backlogs = []
     if first_pass := PLANNED.get():
         # A later pass of this run would find its own work in the records.
@@ -113,20 +133,27 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
         backlogs = drain_retired(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)
         have_run = {(link.origin, link.target) for link in recorded.values()}
 
-    certificates = {name: found.certificates for name, found in inspections.items()}
-    configs = planner.configs(rendering, HostFacts(inputs.hosts, inputs.logins, public_key, certificates), offline)
     planner.warn_of_cleartext()
-    changing, forecast, planned_configs = [], {}, {}
+    changing: list[str] = []
+    forecast, planned_configs = {}, {}
     for site in topology.sites.values():
         for node in (node for node in versions[site.name] if node.name in configs):
             config, flags = configs[node.name], rendering.flags.of(site.name, node)
             planned_configs[node.name] = PlannedConfig.of(inputs.hosts[node.name].config_file, config, node, flags)
             if planner.may_change(node.name, config):
                 request = run_state.HOST_REQUEST.of(node.name)
-                request.put(replace(request.require(), text=config.text, additions=config.additions))
+                request.put(
+                    replace(request.require(), text=config.text, additions=config.additions, creds=config.creds)
+                )
                 changing.append(node.name)
-                empty = as_deployed(AccountSnapshot(OLDEST_SUPPORTED, domain=site.domain), versions[site.name])
-                forecast.update({Place(site.name, account): empty for account in site.accounts})
+        if site.name in operator_sites.pending or any(name in changing for name in site.hosts):
+            empty = as_deployed(AccountSnapshot(OLDEST_SUPPORTED, domain=site.domain), versions[site.name])
+            forecast.update({Place(site.name, account): empty for account in site.accounts})
+    unasked = forecast.keys() - live.keys()
+    with_streams = planner.accounts_with_streams() | operator_sites.with_streams(inputs, unasked)
+    waiting = [name for name, site in operator_sites.pending.items() if not site.is_ready]
+    if waiting and not changing and not check_mode:
+        problems.warn("", f"The JWTs of {listing(waiting)} wait until all servers there run their new config.")
     run_state.HOSTS_AT_WORK.put(frozenset(changing))
     PLANNED_CONFIGS.put(planned_configs)
     PLANNED.put(
@@ -134,17 +161,18 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
             hosts=tuple(changing),
             offline=offline,
             forecast=forecast,
-            unread=planner.accounts_with_streams() - live.keys(),
+            unread=with_streams - live.keys(),
             configured=planner.configured_sites(),
-            links={*rendering.links, *recorded.values()} if changing else (),
-            flags_pending=rendering.flags.held_back,
+            links=links if changing else (),
+            needs_another_pass=rendering.flags.held_back or bool(waiting),
             grants_to_withdraw=bool(retained),
             fleet_members={fleet: set(names) for fleet, names in topology.fleets.items()},
             have_run=have_run,
         )
     )
     ledger.fleets = topology.fleets
-    following = "preflight" if ledger.playbook == "upgrade" else "review" if changing else ledger.end_of_role
+    following = "preflight" if ledger.playbook == "upgrade" else "review" if changing else ""
+    following = following or accounts.first(ledger.end_of_role)
     return {"next": following, "warnings": [*problems.warnings, *backlogs]}
 
 

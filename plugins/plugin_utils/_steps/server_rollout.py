@@ -18,6 +18,7 @@ from ...module_utils._core.topology.objects import Place
 from .. import _run_state as run_state
 from .._inputs import Inputs
 from .._ledger import Ledger
+from . import accounts
 from .server_plan import PLANNED, staged_configs
 
 # A healthy cluster under load shows a lagging replica now and then, so it gets a little time to look fit.
@@ -87,10 +88,11 @@ def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: b
     busy_sites = {one.system.site for one in busy} | {
         site.name for site in topology.sites.values() if set(site.hosts) & set(planned.hosts) - approvals.keys()
     }
+    busy_sites.update(accounts.PENDING.require())
     forecast = {place: live for place, live in planned.forecast.items() if place.site in busy_sites}
-    PLANNED.put(replace(planned, forecast=forecast, flags_pending=planned.flags_pending and bool(busy)))
+    PLANNED.put(replace(planned, forecast=forecast, needs_another_pass=planned.needs_another_pass and bool(busy)))
     following = _step_after("", list(approvals.values())) if not ledger.is_planning or ledger.shows_diffs else ""
-    return {"next": following or ledger.end_of_role, "warnings": list(problems.warnings)}
+    return {"next": accounts.first(following or ledger.end_of_role), "warnings": list(problems.warnings)}
 
 
 def conclude(step: str, ledger: Ledger, check_mode: bool) -> Result:
@@ -112,7 +114,7 @@ def conclude(step: str, ledger: Ledger, check_mode: bool) -> Result:
         raise Failure(
             f"{overtaken}: its config changed under {plans} plans in a row. Stop what writes it, and run again."
         )
-    plans_again = (overtaken or PLANNED.require().flags_pending) and not check_mode
+    plans_again = (overtaken or PLANNED.require().needs_another_pass) and not check_mode
     return {"next": "servers" if plans_again else ledger.end_of_role}
 
 

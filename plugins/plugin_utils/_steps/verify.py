@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
+from ...module_utils._core.base.errors import Failure
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.planning.topology_planner import queries_to_read
 from ...module_utils._core.reports import as_text
@@ -16,8 +18,10 @@ from ...module_utils._core.topology.keys import THRESHOLDS
 from ...module_utils._core.topology.model import Link, Topology, Wiring
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._core.verify.evidence import Judgement, ProbeResult, Thresholds
+from ...module_utils._core.verify.removed_entries import FIX, RemovedEntries
 from ...module_utils._core.verify.verdicts import passes
 from ...module_utils._host import files
+from ...module_utils._workflows.account_jwts import now_at, read_resolver
 from ...module_utils._workflows.verify import Verification
 from .. import _run_state as run_state
 from .._html_report import html_report
@@ -54,6 +58,20 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     readers = list(filter(in_scope, topology.readers))
     judgements, probe_results = verification.run(links, readers)
 
+    failing = [
+        number
+        for number, (one, (_link, limits)) in enumerate(zip(judgements, links))
+        if not passes(one.verdict, limits)
+    ]
+    removed = (
+        _removed_entries(inputs, dispatcher)
+        if failing or verification.failures or any(one.missing for one in probe_results)
+        else None
+    )
+    if removed:
+        for number in failing:
+            judgements[number] = removed.explained(links[number][0].wiring, judgements[number])
+
     def excused(place: Place | None) -> bool:
         is_tolerated = place and verification.failures[place].offline and topology.may_be_offline(place.site)
         return bool(is_tolerated and options.get("nats_verify_allow_unreachable"))
@@ -85,14 +103,24 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             if not link.absent and (link.suspended or not in_scope(link.wiring))
         ],
     )
+    of_readers = sorted(set(filter(None, map(removed.reason, readers)))) if removed else []
     if not check_mode:
         _write(report, topology, options)
     return {
         "lines": as_text.lines(report.for_people(topology.streams.values())) or ["There are no links to verify."],
-        "warnings": [f"{name}: {text}" for name, text in report.warnings],
+        "warnings": [*(f"{name}: {text}" for name, text in report.warnings), *(f"{text} {FIX}" for text in of_readers)],
         "failure": report.failure,
         **published("nats_verify", report.as_json()),
     }
+
+
+def _removed_entries(inputs: Inputs, dispatcher: Dispatcher) -> RemovedEntries | None:
+    resolvers = {}
+    for name in sorted(inputs.logins.operators.keys() & inputs.readable_sites):
+        # A site that cannot be asked is in the report already.
+        with contextlib.suppress(Failure):
+            resolvers[name] = read_resolver(dispatcher, inputs.topology.sites[name].system)
+    return RemovedEntries(inputs.topology, inputs.logins, resolvers, now_at(dispatcher)) if resolvers else None
 
 
 def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> None:

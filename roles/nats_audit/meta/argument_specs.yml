@@ -33,6 +33,12 @@ argument_specs:
             C(tls_ca), C(tls_first) and C(servers), whose default is the host's address with the port in its config.
         type: raw
         default: {}
+      nats_audit_nsc_store:
+        description:
+          - For a host in operator mode, its operator's directory in an nsc store on the controller.
+          - It adds users' permissions, and accounts that the host's resolver does not hold.
+        type: str
+        default: ""
   adopt:
     short_description: Write a topology from running servers and their configs
     description:

@@ -19,12 +19,12 @@ class MergedExport:
 
     @property
     def is_public(self) -> bool:
-        return not (self.accounts or self.account_position)
+        return not (self.accounts or self.account_position or self.first.needs_token)
 
     def admits(self, importer: str, subject: str) -> bool:
         if self.account_position:
             return subject.split(".")[self.account_position - 1 : self.account_position] == [importer]
-        return not self.accounts or importer in self.accounts
+        return self.is_public or importer in self.accounts
 
 
 class MergedExports:

@@ -54,6 +54,8 @@ class User:
     publish: Direction
     subscribe: Direction
     connection_types: tuple[str, ...]
+    # In a JWT, the scoped signing key whose users have these permissions.
+    signing_key: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Export:
     account_position: int = 0
     many_replies: bool = False
     location: Location = NOWHERE
+    # In a JWT, a private export admits only who holds an activation, even if that is nobody.
+    needs_token: bool = False
 
     @classmethod
     def from_config(cls, entry: Mapping[str, Any]) -> Export | None:
@@ -134,3 +138,5 @@ class Account:
     imports: tuple[Import, ...] = ()
     users: tuple[User, ...] = ()
     jetstream: bool = False
+    # The public key of an account in a JWT.
+    key: str = ""

@@ -57,8 +57,10 @@ class RunningSites:
             if not re.fullmatch(NAME_PATTERN, account.name):
                 self._left_out.append(f"Account {account.name} of {name}: a topology cannot hold this name.")
             elif account.name != config.system_account and not is_unused:
-                accounts[account.name] = {} if account.jetstream else {"jetstream": False}
+                key = {"key": account.key} if account.key else {}
+                accounts[account.name] = {**key, **({} if account.jetstream else {"jetstream": False})}
         site: JSON = {"hosts": [host.config.name for host in members]}
+        site.update({"auth": "operator"} if config.has_operator else {})
         site.update({"domain": config.domain} if config.domain else {})
         if running := [live.version for host in members for live in host.accounts.values()]:
             site["version"] = str(min(running))

@@ -20,14 +20,15 @@ def check_cycles(config: Outline) -> Iterator[Finding]:
         pair = item.kind, frozenset((importer, item.account))
         if pair not in reported:
             reported.add(pair)
-            yield _closed(cycle) if cycle.is_closed else _meeting(cycle)
+            yield _closed(cycle, config.has_operator) if cycle.is_closed else _meeting(cycle)
 
 
-def _closed(cycle: Cycle) -> Finding:
+def _closed(cycle: Cycle, is_in_jwts: bool) -> Finding:
     (importer, item), (account, back) = cycle.steps[0], cycle.steps[-1]
+    line, outcome = ("", "leaves one out") if is_in_jwts else (f" on line {back.location.line}", "refuses the config")
     message = (
         f"{importer} imports {item.subject} from {item.account}, and {account} imports {back.subject} from "
-        f"{importer} on line {back.location.line}. They overlap, so the server refuses the config as a cycle."
+        f"{importer}{line}. They overlap, so the server {outcome} as a cycle."
     )
     fix = "Narrow one of the two, or rename it with 'to'."
     if found := v1_scope(item.subject) or v1_scope(back.subject):

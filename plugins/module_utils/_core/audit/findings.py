@@ -19,6 +19,7 @@ CODES = {
     "one_create_form": ("warning", "Only one of the two subjects that create a consumer is granted."),
     "export_not_imported": ("error", "An account does not import a JetStream subject that is exported to it."),
     "import_not_exported": ("error", "No export admits an import, or only some of those that cover it do."),
+    "refused_jwt": ("error", "An account's JWT is malformed, has expired, or is signed by an untrusted key."),
     "duplicate_import": ("error", "The server refuses an import as a repeat of another."),
     "import_cycle": ("error", "The server reads imports of overlapping subjects as a cycle."),
     "v1_only": ("error", "A `$JS.FC` or `$JS.ACK` entry matches only the v1 subject format."),

@@ -47,9 +47,6 @@ class _Reading:
         accounts = [self._account(name, node, server) for name, node in account_nodes(self.document).items()]
         top = Location(self.name, self.document.files[0], 1)
         users = self._users(self._block(server.node("authorization"), "authorization"))
-        if operator := server.node("operator"):
-            message = "This server takes its accounts from JWTs, so their exports, imports and users were not read."
-            self._report("not_audited", operator, message, "Check them with the tool that issues the JWTs.")
         for node, cause, fix, certain in startup.mistakes(self.document, self.version):
             outcome = "so the server will not start" if certain else "so the server starts only if a flag sees to that"
             self._report("cannot_start", node, f"{cause}, {outcome}.", fix, "error" if certain else "warning")
@@ -65,12 +62,16 @@ class _Reading:
             no_auth_user=server.text("no_auth_user"),
             system_account=server.text("system_account"),
             cluster=cluster.text("name") if cluster.port else "",
-            accounts=(*accounts, Account(GLOBAL_ACCOUNT, top, users=users, jetstream=not accounts)),
+            accounts=(
+                *accounts,
+                Account(GLOBAL_ACCOUNT, top, users=users, jetstream=not (accounts or server.node("operator"))),
+            ),
             leaf_logins=tuple(self._leaf_logins(leafnodes.node("authorization"))),
             remotes=tuple(remote for remote in remotes if remote),
             flags=tuple(self._flags(server.node("feature_flags"))),
             findings=tuple(self.findings),
             asks_leaves_for_a_user=self._asks_leaves_for_a_user(server, leafnodes, accounts),
+            has_operator=bool(server.node("operator")),
         )
 
     def _location(self, at: Node | Entry) -> Location:

@@ -117,6 +117,9 @@ class Network:
         self.configs = {config.name: config for config in configs}
         self.sides = {(c.name, a.name): AccountNode(c, a) for c in self.configs.values() for a in c.accounts}
         self.domains = {config.domain: config for config in self.configs.values() if config.domain}
+        self._by_key: dict[str, list[AccountNode]] = {}
+        for side in self.sides.values():
+            self._by_key.setdefault(side.account.key, []).append(side)
         self._origins: dict[tuple[AccountNode | None, str], Origin] = {}
         self.hops = [hop for side in self.sides.values() for hop in self._imports_of(side)]
         for connection in self._connections():
@@ -169,9 +172,8 @@ class Network:
         for config in self.configs.values():
             for remote in config.remotes:
                 leaf = self.sides.get((config.name, remote.account))
-                hubs = _likeliest(
-                    remote, [found for found in logins.get(remote.user, ()) if found[0].config is not config]
-                )
+                landings = self._jwt_logins(remote) if remote.hub_account else logins.get(remote.user, ())
+                hubs = _likeliest(remote, [found for found in landings if found[0].config is not config])
                 matched.update(user for _hub, user in hubs if user)
                 yield from (LeafConnection(hub, user, leaf, remote) for hub, user in hubs)
                 if not hubs:
@@ -182,10 +184,20 @@ class Network:
                 if user.name not in exempt and user not in matched and _serves_a_leaf(user, side.config):
                     yield LeafConnection(side, user, None, None)
 
+    def _jwt_logins(self, remote: Remote) -> list[tuple[AccountNode, User | None]]:
+        """Where a leaf with a creds file lands. It has the permissions of its key's scope, or else of its own JWT."""
+        landings = []
+        for side in self._by_key.get(remote.hub_account, ()):
+            users = side.account.users
+            scoped = next((user for user in users if user.signing_key == remote.signed_by), None)
+            stored = next((user for user in users if not user.signing_key and user.name == remote.user), None)
+            landings.append((side, scoped or stored or remote.jwt_user))
+        return [landing for landing in landings if landing[0].config.leaf_port]
+
     def _logins(self) -> dict[str, list[tuple[AccountNode, User | None]]]:
         """Where a leaf lands for each user name. The empty name is a leaf that gives none."""
         logins: dict[str, list[tuple[AccountNode, User | None]]] = {}
-        for config in (config for config in self.configs.values() if config.leaf_port):
+        for config in (config for config in self.configs.values() if config.leaf_port and not config.has_operator):
             found: dict[str, tuple[AccountNode, User | None]] = {
                 user.name: (self.sides[config.name, account.name], user)
                 for account in config.accounts

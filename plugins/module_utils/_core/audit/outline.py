@@ -26,6 +26,10 @@ class Remote:
     deny_exports: tuple[Rule, ...]
     location: Location
     has_login: bool = True
+    # From its creds file: the key of its account at the hub, the key that signed its JWT, and that JWT's permissions.
+    hub_account: str = ""
+    signed_by: str = ""
+    jwt_user: User | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,10 @@ class Outline:
     flags: tuple[Flag, ...]
     findings: tuple[Finding, ...]
     asks_leaves_for_a_user: bool = False
+    has_operator: bool = False
+    # These are public. Of several JWTs of one account, the first counts.
+    operator_jwts: tuple[str, ...] = ()
+    account_jwts: tuple[tuple[Location, str], ...] = ()
 
     def flag(self, name: str) -> bool | None:
         return next((flag.on for flag in self.flags if flag.name == name), None)

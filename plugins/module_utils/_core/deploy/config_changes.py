@@ -10,6 +10,7 @@ from ..accounts.model import Export, Import
 from ..base import units
 from ..conf.aliases import lowered
 from ..conf.redact import REDACTED, REDACTED_NEW, redact, redact_text
+from ..jwt import tokens
 from ..nats.schema import JSON
 from . import restart_rules
 from .messages import ConfigChange
@@ -34,6 +35,8 @@ def config_changes(old: JSON, new: JSON, secrets: Collection[str]) -> Iterator[C
         if value is None or isinstance(value, (int, float)):
             return value
         text = _text(value)
+        if text and tokens.found_in(text) == text:
+            return f"a JWT ending in {text[-6:]}"
         return redact_text(text, [secret for secret in secrets if secret in text])
 
     before, after = dict(_entries(old)), dict(_entries(new))

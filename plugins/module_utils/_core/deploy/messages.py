@@ -25,6 +25,7 @@ class HostRequest:
     text: str = ""
     additions: Additions | None = None
     files_digest: str = ""
+    creds: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Inspection:
     domain: str = ""
     logins: Mapping[str, str] = field(default_factory=dict)
     files_digest: str = ""
+    # The public key of the config's operator, and a digest of each creds file that we have written, by its path.
+    operator: str = ""
+    creds: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ..nats.schema import JSON
 
 FORMAT = 1
 # In the order of a plan's lines.
-KINDS = ("account", "user", "grant", "stream", "bucket", "consumer", "link", "setting", "leaf", "server")
+KINDS = ("account", "user", "creds", "grant", "stream", "bucket", "consumer", "link", "setting", "leaf", "server")
 # What can happen to a server. Each includes those before it.
 SERVER_ACTIONS = ("write", "reload", "restart", "start")
 # Traffic changes these, so a digest leaves them out.
@@ -131,8 +131,9 @@ def _followed_by(first: PlannedChange, second: PlannedChange) -> PlannedChange |
 
 
 def _without_implied(changes: Sequence[PlannedChange]) -> list[PlannedChange]:
-    """A link's change implies new marks at its ends, and a server that starts takes its leaves anew."""
+    """A link's change implies new marks at its ends and in JWTs, and a server that starts takes its leaves anew."""
     ends = {end for change in changes if change.kind == "link" for end in (change.origin, change.copy)}
+    ends |= {change.address for change in changes if change.kind in ("user", "grant")}
     starting = {change.address for change in changes if change.action in ("start", "restart")}
     return [
         change

@@ -11,11 +11,13 @@ from ..base.errors import Problems, listing
 from ..grants.flags import ServerVersion, ServerVersions
 from ..grants.rendering import Rendering
 from ..jetstream.snapshot import AccountSnapshot
+from ..nats.versions import Version
 from ..targets.choice import HOST_TARGETS, is_hand_written, owns_config
 from ..targets.target import HostConfig, HostFacts
 from ..topology.host_settings import Host
 from ..topology.model import Site, Topology, Wiring
 from ..topology.objects import Place
+from ..topology.operator_keys import OperatorKeys
 from .messages import Inspection
 
 _EMPTY = hashlib.sha256().hexdigest()
@@ -31,13 +33,14 @@ class ServerPlanner:
         inspections: Mapping[str, Inspection],
         unknown_sites: Collection[str],
         problems: Problems,
+        operators: Mapping[str, OperatorKeys],
     ) -> None:
+        self._operators = operators
         self._topology, self._hosts, self._inspections = topology, hosts, inspections
         self._unknown_sites, self._problems = unknown_sites, problems
 
-    def versions(self, live: Mapping[Place, AccountSnapshot], check_mode: bool) -> ServerVersions:
+    def versions(self, answering: Mapping[str, Version], check_mode: bool) -> ServerVersions:
         """What each server runs and will run. One that was not inspected goes by its site's answer or declaration."""
-        answering = {place.site: state.version for place, state in live.items()}
         versions: dict[str, tuple[ServerVersion, ...]] = {}
         for site in self._topology.sites.values():
             running = answering.get(site.name) if len(site.hosts) < 2 else None
@@ -90,8 +93,9 @@ class ServerPlanner:
     def may_change(self, name: str, config: HostConfig) -> bool:
         """Whether this host has to look closer. Only its host can tell what a splice would change."""
         found = self._inspections[name]
-        is_same_text = hashlib.sha256(config.text.encode()).hexdigest() == found.text_digest
-        return not (is_same_text and found.settled and found.running in (found.version, None))
+        creds = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in config.creds.items()}
+        is_same = hashlib.sha256(config.text.encode()).hexdigest() == found.text_digest and creds == found.creds
+        return not (is_same and found.settled and found.running in (found.version, None))
 
     def configured_sites(self) -> set[str]:
         """The sites in which some host has a config, or was not asked."""
@@ -109,8 +113,8 @@ class ServerPlanner:
             Place(site.name, account)
             for site in self._topology.sites.values()
             for name in self._inspected_hosts(site)
-            for account in self._inspections[name].accounts_with_streams
-            if account in site.accounts
+            for account in site.accounts
+            if self._directory_of(site, account) in self._inspections[name].accounts_with_streams
         }
 
     def warn_of_cleartext(self) -> None:
@@ -141,13 +145,26 @@ class ServerPlanner:
         return ServerVersion(name, version, found.running, found.flags)
 
     def _check_accounts(self, site: Site, name: str) -> None:
-        for account in self._inspections[name].accounts_with_streams:
-            if account not in (*site.accounts, site.system_account):
-                self._problems.add(
-                    f"{site.path}.accounts",
-                    f"{name} holds streams of account {account}, which is not in the topology, and a config without "
-                    "it would cut them off. Declare the account; to remove it, first give its streams state: absent.",
-                )
+        found = self._inspections[name]
+        if found.accounts_with_streams and found.text_digest != _EMPTY and site.has_operator != bool(found.operator):
+            self._problems.add(
+                f"{site.path}.auth",
+                f"{name} holds streams, which do not survive a change between config and operator mode. Run backup, "
+                "deploy the site with an empty nats_server_data_dir, and run restore.",
+            )
+            return
+        declared = {self._directory_of(site, account) for account in (*site.accounts, site.system_account)}
+        for account in sorted(set(found.accounts_with_streams) - declared):
+            way = "Declare the account, with this as its key" if site.has_operator else "Declare the account"
+            self._problems.add(
+                f"{site.path}.accounts",
+                f"{name} holds streams of account {account}, which is not in the topology, and a config without "
+                f"it would cut them off. {way}; to remove it, first give its streams state: absent.",
+            )
+
+    def _directory_of(self, site: Site, account: str) -> str:
+        """What a server calls an account."""
+        return self._operators[site.name].account_key(account) if site.name in self._operators else account
 
     def _check_member_name(self, site: Site, name: str) -> None:
         deployed_as = self._inspections[name].domain

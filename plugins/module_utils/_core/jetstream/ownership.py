@@ -111,6 +111,19 @@ class Replacement(NamedTuple):
         return position + 1 if position < self.same_to else self.new_from
 
 
+class Restored(NamedTuple):
+    """The backup that a stream was last restored from, and when."""
+
+    sha256: str
+    last_seq: int
+    time: int
+    # Whether its origin gives it what came after the backup again, under the same numbers.
+    refills_alike: bool
+
+    def __str__(self) -> str:
+        return f"{self.sha256} {self.last_seq} {self.time}{' alike' if self.refills_alike else ''}"
+
+
 class Handover(NamedTuple):
     """A source that was detached for another to take over: its position, and the copy's last sequence, before."""
 
@@ -132,6 +145,11 @@ class Handover(NamedTuple):
 
 def metadata(info: Mapping[str, Any] | None) -> dict[str, str]:
     return dict((info or {}).get("config", {}).get("metadata") or {})
+
+
+def restored(info: Mapping[str, Any] | None) -> Restored | None:
+    words = metadata(info).get(RESTORED, "").split()
+    return Restored(words[0], int(words[1]), int(words[2]), "alike" in words[3:]) if len(words) > 2 else None
 
 
 def address(text: str) -> Address | None:

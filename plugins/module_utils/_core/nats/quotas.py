@@ -13,7 +13,7 @@ from .schema import JSON
 CLAIMS = ("storage", "max_bytes", "num_replicas")
 _TOTALS = ("max_memory", "max_storage", "max_streams")
 # Each limit as the API names it, with its spellings in a config.
-_SPELLINGS = {
+SPELLINGS = {
     "max_memory": ("max_memory", "max_mem", "mem", "memory"),
     "max_storage": ("max_store", "max_file", "max_disk", "store", "disk"),
     "max_streams": ("max_streams", "streams"),
@@ -28,7 +28,7 @@ def declared(block: Any) -> JSON:
         return {}
     given = {str(key).lower(): value for key, value in block.items()}
     limits: JSON = {"max_bytes_required": given.get("max_bytes_required") is True}
-    for name, spellings in _SPELLINGS.items():
+    for name, spellings in SPELLINGS.items():
         for key in given.keys() & spellings:
             with contextlib.suppress(ValueError):
                 limits[name] = units.size(given[key])

@@ -46,6 +46,8 @@ FEATURE_FLAGS = Version(2, 14)
 # Older servers misread v2 subjects: they store nothing, and a workqueue origin drops the messages all the same.
 READS_V2 = Version(2, 14)
 RELOADABLE_REMOTES = Version(2, 14)
+# A leaf whose JWT denies every subscription cannot publish either.
+JWT_DENIAL_SILENCES_LEAF = Version(2, 14)
 # Before this, a service import drops the reply to a consumer reset.
 DURABLE_ACROSS_ACCOUNTS = Version(2, 14, 4)
 REPLY_V2 = Version(2, 15)
@@ -55,6 +57,11 @@ V2_BY_DEFAULT = Version(2, 16)
 
 ACK_FC_FLAG = "js_ack_fc_v2"
 REPLY_FLAG = "js_api_reply_v2"
+
+
+def takes_overlapping_jwt_imports(version: Version) -> bool:
+    """Whether a JWT may import overlapping service subjects from different accounts."""
+    return version >= Version(2, 12, 6) or Version(2, 11, 15) <= version < Version(2, 12)
 
 
 def sends_v2(version: Version, flag: bool | None) -> bool:

@@ -36,30 +36,36 @@ def with_room_for_fillers(config: JSON) -> JSON:
 
 
 def detach(standing: Standing, replacement: Replacement, owner: str) -> Step | None:
-    """None for a mirror, which cannot be detached, and for a link without a source."""
+    """None for a mirror, which cannot be detached, and for a link that has yet to run."""
     ends, link = standing.ends, standing.ends.link
-    if not ends.copy or ends.is_mirror or not (ends.handover or ends.is_attached):
+    # A copy that has just been restored has the link's mark and its messages, and no source yet.
+    has_run = ends.handover or ends.is_attached or (link.origin in ownership.links(ends.copy) and standing.position)
+    if not ends.copy or ends.is_mirror or not has_run:
         return None
-    config, source = ends.copy["config"], ends.own_source
+    config = ends.copy["config"]
+    kept = without(sources.of(config), [ends.own_source])
+    subjects = config.get("subjects") or ([] if kept else [derived_names.idle_subject(config["name"])])
+    step = update(
+        str(link.copy), {**config, "sources": kept, "subjects": subjects}, marks(standing, replacement, owner)
+    )
+    return replace(step, expects=sources.summary(config))
+
+
+def marks(standing: Standing, replacement: Replacement, owner: str = "") -> dict[str, str]:
+    """What a detached link leaves on its copy."""
+    ends, link = standing.ends, standing.ends.link
     position = max(standing.position or 0, ends.handover.position if ends.handover else 0)
     if ends.handover and ends.handover.replacement:
         # An earlier run was cut short, and may have seen more of the old origin than this one.
         earlier = ends.handover.replacement
         replacement = replacement._replace(lost_to=replacement.lost_to and max(replacement.lost_to, earlier.lost_to))
-    marks = {
-        f"{ownership.HANDOVER}{link.origin}": str(
-            Handover(source, position, ends.copy["state"]["last_seq"], replacement)
-        )
-    }
+    handover = Handover(ends.own_source, position, (ends.copy or {})["state"]["last_seq"], replacement)
+    found = {f"{ownership.HANDOVER}{link.origin}": str(handover)}
     if not ends.handover:
-        mark = ownership.links(ends.copy).get(link.origin) or LinkMark(
-            sources.fingerprint(source), link.name, owner=owner
-        )
-        marks[f"{ownership.LINK}{link.origin}"] = str(mark._replace(baseline=baselines.closed(standing, position)))
-    kept = without(sources.of(config), [source])
-    subjects = config.get("subjects") or ([] if kept else [derived_names.idle_subject(config["name"])])
-    step = update(str(link.copy), {**config, "sources": kept, "subjects": subjects}, marks)
-    return replace(step, expects=sources.summary(config))
+        new = LinkMark(sources.fingerprint(ends.own_source), link.name, owner=owner)
+        mark = ownership.links(ends.copy).get(link.origin, new)
+        found[f"{ownership.LINK}{link.origin}"] = str(mark._replace(baseline=baselines.closed(standing, position)))
+    return found
 
 
 def without(some: Iterable[JSON], others: Iterable[JSON]) -> list[JSON]:

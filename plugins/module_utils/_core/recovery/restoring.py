@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..base import units
@@ -11,12 +11,12 @@ from ..base.errors import Problems
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
 from ..jetstream import ownership, sources
-from ..jetstream.ownership import Replacement
+from ..jetstream.ownership import Replacement, Restored
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.schema import JSON
 from ..planning.plan import Plan
 from ..planning.stream_planner import StreamPlanner
-from ..topology.objects import Stream
+from ..topology.objects import Address, Stream
 from . import backups, detaching
 from .backups import Backup
 
@@ -41,11 +41,8 @@ class Restoration:
     @property
     def is_done(self) -> bool:
         """Restoring it again would destroy what has come since, which no consent of then covers."""
-        marks = ownership.metadata(self.info)
-        return (
-            marks.get(ownership.RESTORED, "").partition(" ")[0] == self.backup.sha256
-            and ownership.RESTORING not in marks
-        )
+        restored, is_at_work = ownership.restored(self.info), ownership.RESTORING in ownership.metadata(self.info)
+        return bool(restored and restored.sha256 == self.backup.sha256 and not is_at_work)
 
     @property
     def old_state(self) -> JSON:
@@ -65,8 +62,8 @@ class Restoration:
         limits = [self.backup.state["last_seq"], *(one.replacement.same_to for one in handovers if one.replacement)]
         if self.info:
             began_at, began_after = units.epoch_nanoseconds(self.info["created"]), ownership.first_ever(self.info) - 1
-            if restored := ownership.metadata(self.info).get(ownership.RESTORED, "").split()[1:]:
-                began_after, began_at = map(int, restored)
+            if restored := ownership.restored(self.info):
+                began_after, began_at = restored.last_seq, restored.time
             if began_after and units.epoch_nanoseconds(self.backup.state["last_ts"]) < began_at:
                 limits.append(began_after)
         return int(min(limits))
@@ -99,6 +96,22 @@ class Restoration:
             return Replacement(old["same_to"], old["same_to"] + 1, max(old["last_seq"], old["same_to"]))
         return Replacement(last_seq, max(last_seq, self.padded_to) + 1, max(old["last_seq"], last_seq))
 
+    def handovers(self, filled: Iterable[Standing]) -> dict[str, str]:
+        """Marks for the links whose origins were restored after this backup, given where the restored stream stands.
+
+        A source that is merely put back would take such an origin for a new one, and copy all of it again.
+        """
+        marks, saved_at = {}, units.epoch_nanoseconds(self.backup.state["last_ts"])
+        for one in filled:
+            restored = ownership.restored(one.ends.origin)
+            if restored and restored.time > saved_at and one.position and not one.ends.is_mirror:
+                same_to = restored.last_seq
+                replacement = Replacement(same_to, same_to + 1, max(one.position, same_to))
+                marks.update(
+                    detaching.marks(one, Replacement.same_numbers() if restored.refills_alike else replacement)
+                )
+        return marks
+
     def final_config(self) -> JSON:
         """Without its links' sources, which the next plan attaches once their durables have been set back."""
         config = {**self.backup.config, "name": self.stream.address.name}
@@ -116,8 +129,8 @@ class Restoration:
                 config.get("subjects") or config["sources"]
             ):
                 config["subjects"] = detaching.shut({"name": config["name"]})["subjects"]
-        restored = f"{self.backup.sha256} {self.backup.state['last_seq']} {self.live.now}"
-        marks = {ownership.RESTORED: restored, ownership.RESTORING: ""}
+        restored = Restored(self.backup.sha256, self.backup.state["last_seq"], self.live.now, self.refills_alike)
+        marks = {ownership.RESTORED: str(restored), ownership.RESTORING: ""}
         return ownership.with_marks(config, marks)
 
     def shut_config(self) -> JSON:
@@ -172,3 +185,21 @@ class Restoration:
             for error in plan.problems.errors:
                 cause = error.partition(" Recreating the stream")[0]
                 problems.add("", f"{cause} That is about the backup of {address}, so nothing was restored.")
+
+
+def in_order(due: Sequence[Restoration]) -> list[Restoration]:
+    """An origin's restore has to see how far its copies are, so a copy that is missing comes first.
+
+    One that exists comes after its origin, or it would copy again what that origin is about to lose.
+    """
+    origins = {one.stream.address: {link.ends.link.origin for link in one.incoming} for one in due}
+
+    def depth(address: Address, passed: frozenset[Address]) -> int:
+        upstream = (origin for origin in origins[address] if origin in origins and origin not in passed)
+        return max((depth(origin, passed | {address}) + 1 for origin in upstream), default=0)
+
+    def place(one: Restoration) -> tuple[bool, int]:
+        steps = depth(one.stream.address, frozenset())
+        return (True, steps) if one.info else (False, -steps)
+
+    return sorted(due, key=place)

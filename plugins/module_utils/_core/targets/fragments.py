@@ -14,9 +14,9 @@ MARK = "# Written by leafwright.nats.render."
 class Fragments(Target[str]):
     def render(self, site: Site) -> dict[str, str]:
         rendering, texts = self._rendering, {}
-        for account, blocks in rendering.account_blocks(site).items():
+        for account, blocks in rendering.account_blocks(site).items() if not site.has_operator else ():
             texts[f"{site.name}/accounts/{account}.conf"] = _text(f"inside account {account}", blocks)
-        for leaf, account in rendering.leaf_connections(site):
+        for leaf, account in rendering.leaf_connections(site) if not site.has_operator else ():
             path = f"{site.name}/leaves/{derived_names.leaf_user(leaf).removeprefix('leaf-')}.conf"
             where = f"inside the user of account {account} that leaf {leaf} logs in as"
             texts[path] = _text(where, {"permissions": rendering.blocks.permissions(leaf)})

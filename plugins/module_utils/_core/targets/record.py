@@ -27,10 +27,17 @@ def lines_for(rendering: Rendering, site: Site, certificates: str) -> Iterator[s
     if site.hub:
         neighbours.append(rendering.topology.sites[site.hub])
     for other in (*neighbours, *rendering.leaves[site.name]):
-        yield f"member {other.fleet} {other.name}" if other.fleet else f"site {other.name}"
-    for link in rendering.links_through[site.name]:
-        ends = f"{link.origin} {link.target} {link.api_prefix} {link.consumer} {link.deliver}"
-        yield f"link {link.owner} {link.kind} {ends} {'narrow' if link.narrow_reply else 'wide'}"
+        yield neighbour_line(other)
+    yield from map(link_line, rendering.links_through[site.name])
+
+
+def neighbour_line(site: Site) -> str:
+    return f"member {site.fleet} {site.name}" if site.fleet else f"site {site.name}"
+
+
+def link_line(link: Wiring) -> str:
+    ends = f"{link.origin} {link.target} {link.api_prefix} {link.consumer} {link.deliver}"
+    return f"link {link.owner} {link.kind} {ends} {'narrow' if link.narrow_reply else 'wide'}"
 
 
 @dataclass

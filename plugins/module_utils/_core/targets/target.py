@@ -34,6 +34,8 @@ class HostConfig(NamedTuple):
 
     text: str = ""
     additions: Additions | None = None
+    # The creds files that the text names, by their paths.
+    creds: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,6 +16,7 @@ from ..topology import derived_names
 from ..topology.host_settings import Host
 from ..topology.model import Site
 from ..topology.objects import Place
+from .jwts.server_config import operator_settings
 from .stamps import HEADER, RECORD_PREFIX
 from .target import HostConfig, HostTarget
 
@@ -25,6 +26,7 @@ _FROM_TOPOLOGY = "the topology and nats_credentials"
 # Settings that would undo a rendered one, or make the server pick between two at random, and where to set them.
 _RESERVED = {
     **dict.fromkeys(("accounts", "system_account", "system", "jetstream.domain", "operator"), _FROM_TOPOLOGY),
+    **dict.fromkeys(("resolver", "resolver_preload"), "the site's auth"),
     **dict.fromkeys(("leafnodes.remotes", "cluster.routes", "cluster.name", "authorization.users"), _FROM_TOPOLOGY),
     **{f"leafnodes.authorization.{key}": "nats_credentials.leaves" for key in ("user", "users", "password")},
     **dict.fromkeys(("feature_flags.js_ack_fc_v2", "feature_flags.js_api_reply_v2"), "the site's subject_format"),
@@ -55,7 +57,13 @@ class WholeConfigs(HostTarget):
             body = emit(tree)
         except Failure as failure:
             raise Failure(f"the config of {host.name}, at {failure}") from None
-        return HostConfig(HEADER + body + _FOOTER + "".join(comment(RECORD_PREFIX + line) + "\n" for line in recorded))
+        creds = {
+            derived_names.leaf_creds_file(host.config_file, place): HEADER + self._logins.leaf_creds(place)
+            for place in (Place(site.name, account) for account in site.bindings)
+            if self._logins.leaf_role(place)
+        }
+        footer = _FOOTER + "".join(comment(RECORD_PREFIX + line) + "\n" for line in recorded)
+        return HostConfig(HEADER + body + footer, creds=creds)
 
     def tree(self, site: Site, host: Host, flags: Mapping[str, bool]) -> JSON:
         bind = {"host": host.bind} if host.bind else {}
@@ -74,6 +82,8 @@ class WholeConfigs(HostTarget):
         tree = _merged({key: value for key, value in sections.items() if value}, host.settings, host.name, "")
         if not flags:
             tree.pop("feature_flags", None)
+        if site.has_operator:
+            return {**tree, **operator_settings(site, host, self._logins.operators[site.name])}
         return {**tree, "system_account": site.system_account, "accounts": self._accounts(site)}
 
     def _cluster(self, site: Site, host: Host, bind: JSON) -> JSON:
@@ -111,8 +121,15 @@ class WholeConfigs(HostTarget):
         return [url if "://" in url else f"nats-leaf://{url}" for url in hub.leaf_urls] or derived
 
     def _remote(self, place: Place, host: Host, urls: list[str]) -> JSON:
-        login = self._logins.leaf(place)
-        remote: JSON = {"account": place.account, "urls": [_url(url, login) for url in urls]}
+        if self._logins.leaf_role(place):
+            login = Login(creds=derived_names.leaf_creds_file(host.config_file, place))
+        else:
+            login = self._logins.leaf(place)
+        keys = self._logins.operators.get(place.site)
+        remote: JSON = {
+            "account": keys.account_key(place.account) if keys else place.account,
+            "urls": [_url(url, login) for url in urls],
+        }
         if login.creds:
             remote["credentials"] = login.creds
         if any(url.startswith(("tls:", "wss:")) for url in urls) and (tls := _tls_files(host)):

@@ -81,4 +81,10 @@ def leaf_user(place: Place) -> str:
     return f"leaf-{place.site}.{place.account}"
 
 
+def leaf_creds_file(config_file: str, place: Place) -> str:
+    return f"{config_file}.{leaf_user(place)}.creds"
+
+
 ROUTE_USER = "route"
+# A JWT reads an empty allow list as everything, and a leaf's deny of all subscriptions stops its publishing too.
+NOTHING = "_LEAFWRIGHT.nothing"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..jwt.nkeys import account_key
 from ..nats import fields
 from ..nats.schema import (
     ANYTHING,
@@ -21,6 +22,7 @@ from ..nats.schema import (
     ListOf,
     MapOf,
     MapOrNames,
+    Parsed,
     Record,
     Subject,
     Text,
@@ -42,6 +44,7 @@ PLACE = _address("site/ACCOUNT")
 ADDRESS = _address("site/ACCOUNT/NAME")
 
 ACCOUNT = Record(
+    Field("key", Parsed(account_key, "public key"), "In operator mode, its public key. Otherwise its name finds it."),
     Field("jetstream", ANYTHING, "The account's JetStream limits as the server takes them, or false for none."),
     Field("limits", FREE_MAP, "Connection limits, as the server takes them."),
     Field("exports", ListOf(FREE_MAP), "Exports of your own, as the server takes them."),
@@ -79,6 +82,7 @@ SITE = Record(
     Field("each", ListOf(TEXT), "Inventory patterns. Every host becomes a site of its own, named after the host."),
     Field("servers", ListOf(URL), "Client URLs of a site that someone else configures."),
     Field("accounts", MapOrNames(NAME, ACCOUNT), "The site's accounts.", required=True),
+    Field("auth", Choice(("config", "operator")), "Whether accounts are in the config, the default, or in JWTs."),
     Field("domain", SITE_NAME, "The JetStream domain. The default is the site's name if it has a leaf or a hub."),
     Field("system_account", NAME, "The system account. The default is SYS."),
     Field("leaf_of", LEAF_OF, "Makes this site a leaf."),

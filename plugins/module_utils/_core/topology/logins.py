@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-import hashlib
-import hmac
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..base.errors import Failure, Problems, suggest
+from ..jwt import nkeys
 from ..nats.endpoint import Login
-from ..nats.schema import FREE_MAP, INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Record, Text
+from ..nats.schema import FREE_MAP, INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Parsed, Record, Text
 from . import derived_names
 from .keys import PLACE
 from .model import Site, Topology
 from .objects import Place
+from .operator_keys import FoundAccount, OperatorKeys
 from .sites import for_member
 
 _REMEMBERED_ROTATIONS = 20
+_SET_THE_SECRET = (
+    "Set nats_secret to a long random text, such as the output of `openssl rand -hex 32`, and keep it in a vault."
+)
 # The server's spellings of the key.
 _PERMISSIONS = ("permissions", "permission", "authorization")
 _FILLED = Text(r"[\s\S]+", "this is empty. Check the variable or the credential that it comes from.")
 _USER, _PASSWORD = Field("user", _FILLED, "The user's name."), Field("password", _FILLED, "Its password.")
+SIGNING_KEY = Parsed(lambda value: nkeys.KeyPair.from_seed(nkeys.OPERATOR, str(value)), "seed")
 CREDENTIALS = Record(
     Field(
         "accounts",
@@ -46,13 +50,17 @@ CREDENTIALS = Record(
     Field("routes", MapOf(TEXT, Record(_USER, _PASSWORD)), "How the nodes of each site log in to each other."),
     Field("users", MapOf(PLACE, ListOf(FREE_MAP)), "Applications' users, as the server takes them."),
     Field("rotations", MapOf(PLACE, Integer(0)), "Raise a leaf account's number to give it a new derived password."),
+    Field(
+        "operators",
+        MapOf(TEXT, Record(Field("signing_key", SIGNING_KEY, "The seed of a signing key.", required=True))),
+        "For each site with an existing operator, the key that signs its accounts' JWTs.",
+    ),
 )
 
 
 def derive(secret: str, purpose: str) -> str:
-    """HKDF-SHA256 (RFC 5869) with 24 bytes of output, in hex. Servers store these, so it can never change."""
-    key = hmac.new(b"leafwright.nats/1", secret.encode(), hashlib.sha256).digest()
-    return hmac.new(key, purpose.encode() + b"\x01", hashlib.sha256).hexdigest()[:48]
+    """A password."""
+    return nkeys.hkdf(secret, purpose)[:24].hex()
 
 
 class Derivation(NamedTuple):
@@ -68,10 +76,17 @@ class Logins:
 
     `hand_written` are the sites whose users someone else defines, so that no login can be derived for them.
     `on_previous` are the purposes that are still derived from the `previous` secret.
+    `found` are the accounts of existing operators, as their servers know them.
     """
 
     def __init__(
-        self, topology: Topology, secret: Any, credentials: Any, hand_written: Collection[str], previous: Any = None
+        self,
+        topology: Topology,
+        secret: Any,
+        credentials: Any,
+        hand_written: Collection[str],
+        previous: Any = None,
+        found: Mapping[Place, FoundAccount] | None = None,
     ) -> None:
         problems = Problems()
         self._sites, self._hand_written = topology.sites, hand_written
@@ -84,13 +99,56 @@ class Logins:
             for key, entry in entries.items():
                 if fault := _key_fault(topology, section, key) or _entry_fault(section, entry):
                     problems.add(f"nats_credentials.{section}.{key}", fault)
+        # The sites in operator mode whose JWTs we can sign.
+        self.operators: dict[str, OperatorKeys] = {}
+        for site in topology.sites.values():
+            self._add_operator(site, found or {}, problems)
         problems.raise_any()
+
+    def _add_operator(self, site: Site, found: Mapping[Place, FoundAccount], problems: Problems) -> None:
+        listed = self._given.get("operators", {})
+        signing_key = listed.get(site.name, listed.get(site.fleet, {})).get("signing_key")
+        path, is_hand_written = f"nats_credentials.operators.{site.fleet or site.name}", site.name in self._hand_written
+        if signing_key and not site.has_operator:
+            problems.add(path, f"this site keeps its accounts in its config. Set {site.path}.auth: operator.")
+        elif signing_key and site.hosts and not is_hand_written:
+            advice = "Set nats_server_config_mode: splice for its hosts, or give the site servers."
+            problems.add(path, f"a deploy would replace this site's config, and its operator with it. {advice}")
+        elif signing_key and self._listed("accounts", site.system) is None:
+            problems.add(path, f"JWTs are pushed by a system user. List nats_credentials.accounts.{site.system}.")
+        elif signing_key or (site.has_operator and not is_hand_written):
+            if not (self._secret or signing_key):
+                problems.add(
+                    "nats_secret", f"the keys of site {site.name} derive from it, and it is not set. {_SET_THE_SECRET}"
+                )
+                return
+            secrets = (self._secret, self._previous) if self._secret else (signing_key.seed,)
+            distinct = tuple(dict.fromkeys(filter(None, secrets)))
+            self.operators[site.name] = OperatorKeys(site, distinct, signing_key, found)
+
+    def is_derived(self, place: Place) -> bool:
+        """Whether the collection makes its own login to this account, and so has to put it on the server."""
+        can_derive = place.site not in self._hand_written or place.site in self.operators
+        return can_derive and self._listed("accounts", place) is None
+
+    def leaf_role(self, place: Place) -> str:
+        """The name of a leaf's signing key at its hub. It is empty unless we issue that leaf's JWT."""
+        if self._sites[place.site].hub not in self.operators or self._listed("leaves", place) is not None:
+            return ""
+        rotation = self._listed("rotations", place)
+        return derived_names.leaf_user(place) + (f"#{rotation}" if rotation else "")
+
+    def leaf_creds(self, place: Place) -> str:
+        site = self._sites[place.site]
+        return self.operators[site.hub].creds(site.bindings[place.account], self.leaf_role(place))
 
     def account(self, place: Place) -> Login | None:
         """None where someone else configures the site and no login is listed."""
         listed = self._listed("accounts", place)
         if listed is not None:
             return Login(**listed)
+        if place.site in self.operators:
+            return Login(creds=self.operators[place.site].creds(place.account, derived_names.account_user(place)))
         if place.site in self._hand_written:
             return None
         return self._derived(derived_names.account_user(place), f"account/{place}", f"accounts.{place}")
@@ -99,6 +157,8 @@ class Logins:
         """What a server that has not been deployed since nats_secret changed still takes."""
         if not self._previous or self._listed("accounts", place) is not None:
             return None
+        if keys := self.operators.get(place.site):
+            return Login(creds=keys.creds(place.account, derived_names.account_user(place), previous=True))
         return Login(derived_names.account_user(place), self.password(f"account/{place}", previous=True))
 
     def password(self, purpose: str, previous: bool = False) -> str:
@@ -107,8 +167,9 @@ class Logins:
         return derive(secret, purpose) if secret else ""
 
     def leaf_derivation(self, place: Place) -> Derivation | None:
-        """None for a login that is not derived."""
-        if self._listed("leaves", place) is not None or self._sites[place.site].hub in self._hand_written:
+        """None unless the leaf has a derived password."""
+        hub = self._sites[self._sites[place.site].hub]
+        if self._listed("leaves", place) is not None or hub.name in self._hand_written or hub.has_operator:
             return None
         rotation = self._listed("rotations", place) or 0
         earlier = (f"leaf/{place}/{number}" for number in range(max(rotation - _REMEMBERED_ROTATIONS, 0), rotation))
@@ -150,10 +211,7 @@ class Logins:
 
     def _derived(self, user: str, purpose: str, key: str) -> Login:
         if not self._secret:
-            raise Failure(
-                f"nats_secret is not set, and nats_credentials.{key} lists no login. Set nats_secret to a long random "
-                "text, such as the output of `openssl rand -hex 32`, and keep it in a vault."
-            )
+            raise Failure(f"nats_secret is not set, and nats_credentials.{key} lists no login. {_SET_THE_SECRET}")
         return Login(user, self.password(purpose, previous=purpose in self.on_previous))
 
 
@@ -174,7 +232,7 @@ def _key_fault(topology: Topology, section: str, key: str) -> str:
 def _entry_fault(section: str, entry: Any) -> str:
     if section == "users":
         return next(filter(None, map(_user_fault, entry)), "")
-    if section == "rotations" or (section != "routes" and "password" not in entry) or "creds" in entry:
+    if section in ("rotations", "operators") or (section != "routes" and "password" not in entry) or "creds" in entry:
         return ""
     return "" if "user" in entry and "password" in entry else "give both user and password."
 

@@ -41,6 +41,7 @@ class Site:
     leaf_urls: tuple[str, ...] = ()
     run_on_host: bool = False
     tls: JSON | None = None
+    has_operator: bool = False
 
     @property
     def system(self) -> Place:

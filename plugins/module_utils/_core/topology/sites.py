@@ -103,6 +103,7 @@ class DeclaredSites:
             leaf_urls=tuple(given.get("leaf_urls", ())),
             run_on_host=given.get("run_on") == "host",
             tls=given.get("tls"),
+            has_operator=given.get("auth") == "operator",
             **specific,
         )
 
@@ -121,6 +122,13 @@ class DeclaredSites:
         system = given.get("system_account", "SYS")
         if system in given["accounts"]:
             add(f"{path}.accounts", f"{system} is the system account, which holds no streams. Leave it out.")
+        keys = {account: settings["key"] for account, settings in given["accounts"].items() if "key" in settings}
+        if keys and given.get("auth") != "operator":
+            add(
+                f"{path}.accounts.{min(keys)}.key", "only accounts in JWTs have keys. Set auth: operator, or remove it."
+            )
+        if len(set(keys.values())) < len(keys):
+            add(f"{path}.accounts", "two accounts have the same key. Correct one.")
         if "leaf_of" in given:
             self._check_leaf(name, given, f"{path}.leaf_of")
 

@@ -17,6 +17,9 @@ class Splices(HostTarget):
 
     def config(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> HostConfig:
         rendering = self._rendering
+        record = tuple(recorded) if rendering.links_through[site.name] else ()
+        if site.has_operator:
+            return HostConfig(additions=Additions(flags=self._wishes(site, flags), record=record))
         blocks = {account: rendering.blocks.account(Place(site.name, account)) for account in sorted(site.accounts)}
         allow = {
             (account, self._logins.leaf(leaf).user, direction): tuple(entries)
@@ -29,7 +32,7 @@ class Splices(HostTarget):
             imports={account: tuple(lists.get("imports", ())) for account, lists in blocks.items() if lists},
             allow=allow,
             flags=self._wishes(site, flags),
-            record=tuple(recorded) if rendering.links_through[site.name] else (),
+            record=record,
             keep_unrestricted=host.keep_unrestricted,
         )
         return HostConfig(additions=additions)

@@ -1,0 +1,142 @@
+"""Read and push accounts' JWTs through the system account. Each node answers for itself."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass
+
+from .._core.base.errors import Failure, listing
+from .._core.jwt import tokens
+from .._core.nats.schema import JSON
+from .connection import Connection, NoResponders, together
+from .system import ask_server
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Each node's `name`, `version` and trusted `operators`, and the `max_payload` of the connected one."""
+
+
+@dataclass(frozen=True)
+class StoredJwts:
+    """By key, the JWTs that this many nodes hold of these accounts, or with no keys of all."""
+
+    nodes: int
+    keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Push:
+    """Each account's key, the JWTs that may be stored for it now, and its new one."""
+
+    nodes: int
+    jwts: tuple[tuple[str, tuple[str, ...], str], ...]
+
+
+@dataclass(frozen=True, repr=False)
+class LoadedAccounts:
+    """By key and node, the `jwt` in force and its valid `imports`. It waits a while for each to be the one given."""
+
+    nodes: int
+    jwts: dict[str, str]
+    patience: float = 0
+
+
+@dataclass(frozen=True)
+class WithStreams:
+    """Those of these accounts' keys that hold a stream."""
+
+    nodes: int
+    keys: tuple[str, ...]
+
+
+async def nodes(connection: Connection, _work: Nodes) -> list[JSON]:
+    own = await ask_server(connection, "VARZ")
+    every = [own]
+    if peers := own.get("remotes", 0):
+        answers = await _ask_nodes(connection, "$SYS.REQ.SERVER.PING.VARZ", {}, peers + 1)
+        every = [answer["data"] for answer in answers if "data" in answer] or every
+    return [
+        {
+            "name": varz["server_name"],
+            "version": varz["version"],
+            "operators": varz.get("trusted_operators_claim") or [],
+            "max_payload": own["max_payload"],
+        }
+        for varz in every
+    ]
+
+
+async def stored_jwts(connection: Connection, work: StoredJwts) -> dict[str, list[str]]:
+    try:
+        await connection.request("$SYS.REQ.CLAIMS.LIST")
+    except NoResponders:
+        raise Failure(
+            "this server has no full resolver, so JWTs cannot be read from it and pushed to it. Give it one, or issue "
+            "the grants yourself from render with nats_render_format: nsc."
+        ) from None
+    lists = await _ask_nodes(connection, "$SYS.REQ.CLAIMS.LIST", "", work.nodes)
+    known = {key for answer in lists for key in answer.get("data") or ()}
+    keys = sorted(known.intersection(work.keys) if work.keys else known)
+    return dict(zip(keys, await together(_look_up(connection, key, work.nodes) for key in keys)))
+
+
+async def push(connection: Connection, work: Push) -> None:
+    """A push replaces whatever is stored, so each comes right after a look at that."""
+    for key, expected, token in work.jwts:
+        name = tokens.decode(token, "account").get("name", key)
+        if not set(await _look_up(connection, key, work.nodes)) <= set(expected):
+            raise Failure(f"someone else has just pushed the JWT of {name}. Run this again.")
+        answers = await _ask_nodes(connection, "$SYS.REQ.CLAIMS.UPDATE", token, work.nodes)
+        if errors := {answer["error"].get("description", "") for answer in answers if "error" in answer}:
+            raise Failure(f"the server refused the JWT of {name}: {listing(sorted(errors))}.")
+
+
+async def loaded_accounts(connection: Connection, work: LoadedAccounts) -> dict[str, dict[str, JSON]]:
+    """Accounts that import from each other are loaded one by one, since first logins that come together can fail."""
+    deadline, loaded = time.monotonic() + work.patience, {}
+    for key, token in work.jwts.items():
+        while True:
+            await _ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.CONNZ", {"limit": 1}, work.nodes)
+            answers = await _ask_nodes(connection, "$SYS.REQ.SERVER.PING.ACCOUNTZ", {"account": key}, work.nodes)
+            loaded[key] = {answer["server"]["name"]: _in_force(answer.get("data") or {}) for answer in answers}
+            if all(node["jwt"] == token for node in loaded[key].values()) or time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.1)
+    return loaded
+
+
+async def with_streams(connection: Connection, work: WithStreams) -> list[str]:
+    holding = []
+    for key in work.keys:
+        answers = await _ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.JSZ", {"streams": True}, work.nodes)
+        if len(answers) < work.nodes or any((answer.get("data") or {}).get("stream_detail") for answer in answers):
+            holding.append(key)
+    return holding
+
+
+def _in_force(accountz: JSON) -> JSON:
+    detail = accountz.get("account_detail") or {}
+    imports = [entry for entry in detail.get("imports") or () if not entry.get("invalid")]
+    # Versions differ in which of these holds the local subject.
+    spellings = ("subject", "to", "local_subject")
+    return {
+        "jwt": detail.get("jwt", ""),
+        "imports": [(one["type"], one["account"], one[key]) for one in imports for key in spellings if one.get(key)],
+    }
+
+
+async def _look_up(connection: Connection, key: str, count: int) -> list[str]:
+    answers = await connection.gather(f"$SYS.REQ.ACCOUNT.{key}.CLAIMS.LOOKUP", b"", count)
+    if not answers:
+        raise Failure(f"no node answers a lookup of the account {key}. Check the system user's permissions.")
+    return sorted({answer.decode(errors="replace") for answer in answers if answer})
+
+
+async def _ask_nodes(connection: Connection, subject: str, body: JSON | str, count: int) -> list[JSON]:
+    answers = await connection.gather(subject, (body if isinstance(body, str) else json.dumps(body)).encode(), count)
+    if not any(answers):
+        raise Failure(f"no node answers {subject}. Check that the system user may publish to it.")
+    return [json.loads(answer) for answer in answers if answer]

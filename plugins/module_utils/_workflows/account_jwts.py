@@ -1,0 +1,81 @@
+"""Bring a site's account JWTs to what is wanted, and prove that on every node."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping
+
+from .._client.dispatch import Dispatcher
+from .._client.resolver import LoadedAccounts, Nodes, Push, StoredJwts
+from .._core.accounts.claims import AccountClaims
+from .._core.base.errors import Failure, Problems, listing
+from .._core.targets.jwts.pushes import Issuer, Pushes
+from .._core.targets.jwts.stored import Resolver
+from .._core.targets.jwts.target import WantedAccount
+from .._core.topology.objects import Place
+
+_LOADING_SECONDS = 5
+
+
+def now_at(dispatcher: Dispatcher) -> int:
+    return int(dispatcher.once(time.time))
+
+
+def read_resolver(dispatcher: Dispatcher, system: Place, keys: Iterable[str] = ()) -> Resolver:
+    """With `keys`, only those accounts are read."""
+    nodes = dispatcher.one(system, Nodes())
+    if not any(node["operators"] for node in nodes):
+        return Resolver(nodes)
+    return Resolver.of(nodes, dispatcher.one(system, StoredJwts(len(nodes), tuple(keys))), now_at(dispatcher))
+
+
+class JwtPusher:
+    def __init__(self, dispatcher: Dispatcher, system: Place, issuer: Issuer, resolver: Resolver) -> None:
+        self._dispatcher, self._system, self._issuer, self._resolver = dispatcher, system, issuer, resolver
+
+    def plan(self, wanted: Mapping[str, WantedAccount], problems: Problems) -> Pushes:
+        """A JWT that is right is pushed again only if some node does not run it whole."""
+        resolver, now = self._resolver, now_at(self._dispatcher)
+        pushes = self._issuer.pushes(resolver, wanted, (), now, problems)
+        keys = (account.key for account in wanted.values())
+        unchanged = {key: resolver.jwts[key] for key in keys if key not in pushes.newest}
+        disputed = {key for key in unchanged if len(resolver.held[key]) > 1}
+        if again := disputed | self._faults(unchanged, resolver.accounts, patience=0).keys():
+            return self._issuer.pushes(resolver, wanted, again, now, problems)
+        return pushes
+
+    def push(self, wanted: Mapping[str, WantedAccount], pushes: Pushes) -> None:
+        """An importer that a node has loaded too early stays incomplete, so that is signed and pushed once more."""
+        faults = self._pushed(wanted, pushes)
+        if faults:
+            self._resolver, problems = read_resolver(self._dispatcher, self._system), Problems()
+            pushes = self._issuer.pushes(self._resolver, wanted, faults, now_at(self._dispatcher), problems)
+            problems.raise_any()
+            faults = self._pushed(wanted, pushes)
+        if faults:
+            said = listing(f"{pushes.accounts[key].name}: {fault}" for key, fault in faults.items())
+            advice = "Read that node's log, and check that the account's limits allow its imports and exports."
+            raise Failure(f"{self._issuer.path}: the JWTs are pushed, but not in force. {said}. {advice}", changed=True)
+
+    def _pushed(self, wanted: Mapping[str, WantedAccount], pushes: Pushes) -> dict[str, str]:
+        expected = {key: tuple(jwts) for key, jwts in self._resolver.held.items()}
+        for wave in pushes.waves:
+            jwts = tuple((key, expected.get(key, ()), token) for key, token in wave.items())
+            self._dispatcher.one(self._system, Push(len(self._resolver.nodes), jwts))
+            expected.update({key: (*expected.get(key, ()), token) for key, token in wave.items()})
+        jwts_now = {**self._resolver.jwts, **pushes.newest}
+        wanted_jwts = {account.key: jwts_now[account.key] for account in wanted.values()}
+        return self._faults(wanted_jwts, pushes.accounts, _LOADING_SECONDS)
+
+    def _faults(self, jwts: dict[str, str], accounts: Mapping[str, AccountClaims], patience: float) -> dict[str, str]:
+        """By account, what some node has not loaded."""
+        count, faults = len(self._resolver.nodes), {}
+        loaded = self._dispatcher.one(self._system, LoadedAccounts(count, jwts, patience)) if jwts else {}
+        for key, nodes in loaded.items():
+            for name in sorted(node["name"] for node in self._resolver.nodes):
+                fault = (
+                    self._issuer.fault_of_node(accounts[key], jwts[key], nodes[name]) if name in nodes else "is silent"
+                )
+                if fault:
+                    faults[key] = f"{name} {fault}"
+        return faults

@@ -1,0 +1,167 @@
+"""The part of the nats_server role for sites in operator mode, whose accounts are JWTs in a resolver."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from ...module_utils._ansible.results import Result
+from ...module_utils._client.dispatch import Dispatcher
+from ...module_utils._client.resolver import WithStreams
+from ...module_utils._core.base.errors import Failure, Problems
+from ...module_utils._core.deploy import operator_rules
+from ...module_utils._core.deploy.jwt_changes import jwt_changes
+from ...module_utils._core.deploy.messages import Inspection
+from ...module_utils._core.deploy.plan import PlannedChange
+from ...module_utils._core.deploy.server_changes import ConfigDescriber
+from ...module_utils._core.grants.rendering import Rendering
+from ...module_utils._core.nats.versions import Version
+from ...module_utils._core.targets.jwts.marks import Marks
+from ...module_utils._core.targets.jwts.pushes import Issuer, Pushes
+from ...module_utils._core.targets.jwts.stored import Resolver
+from ...module_utils._core.targets.jwts.target import AccountJwts, WantedAccount
+from ...module_utils._core.topology.model import Site, Wiring
+from ...module_utils._core.topology.objects import Place
+from ...module_utils._workflows.account_jwts import JwtPusher, now_at, read_resolver
+from .. import _run_state as run_state
+from .._inputs import Inputs
+from .._ledger import Ledger
+from . import creds_files
+
+
+@dataclass(frozen=True, repr=False)
+class PendingSite:
+    """A site whose JWTs or creds files are to change. Unless it `is_ready`, its servers have to start first."""
+
+    resolver: Resolver
+    wanted: Mapping[str, WantedAccount]
+    pushes: Pushes
+    changes: tuple[PlannedChange, ...]
+    creds: Mapping[str, str]
+    is_ready: bool
+
+
+PENDING: run_state.Slot[dict[str, PendingSite]] = run_state.Slot("pending JWTs")
+_AFTER_THE_PUSH: run_state.Slot[str] = run_state.Slot("step after the push")
+
+
+class OperatorSites:
+    """Reads the resolvers of the sites whose JWTs we sign, and plans their pushes."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        dispatcher: Dispatcher,
+        inspections: Mapping[str, Inspection],
+        offline: Collection[str],
+        problems: Problems,
+    ) -> None:
+        self._dispatcher, self._inspections, self._problems = dispatcher, inspections, problems
+        self._marks = Marks(inputs.topology.name, inputs.topology.former_names)
+        self._resolvers: dict[str, Resolver] = {}
+        # The sites whose servers hold JWTs that cannot be read now.
+        self._unread: set[str] = set()
+        self.pending: dict[str, PendingSite] = {}
+        for name in sorted(inputs.logins.operators.keys() & inputs.readable_sites - set(offline)):
+            self._read(inputs, inputs.topology.sites[name])
+
+    def versions(self) -> dict[str, Version]:
+        return {name: resolver.oldest for name, resolver in self._resolvers.items() if resolver.oldest}
+
+    def records(self) -> dict[str, list[str]]:
+        return {
+            name: [line for account in resolver.accounts.values() for line in self._marks.record_in(account)]
+            for name, resolver in self._resolvers.items()
+        }
+
+    def leaves_to_spare(self, inputs: Inputs) -> set[str]:
+        """The leaves whose new creds their hub would not take, and will not be told of in this run."""
+        spared = set()
+        for leaf in inputs.topology.sites.values():
+            if leaf.hub in inputs.logins.operators and not self._inspections.keys().isdisjoint(leaf.hosts):
+                hub = self._resolvers.get(leaf.hub) if leaf.hub not in inputs.writable_sites else None
+                if operator_rules.would_be_locked_out(leaf, inputs.logins, hub, self._marks):
+                    self._problems.warn("", f"{leaf.name} stays as it is until its hub is deployed with it.")
+                    spared.add(leaf.name)
+        return spared
+
+    def plan(self, inputs: Inputs, rendering: Rendering, links: Collection[Wiring], reached: Collection[str]) -> None:
+        """`links` are those whose grants may come or go, and `reached` the sites whose configs this run writes."""
+        target, describer = AccountJwts(rendering, inputs.logins, reached), None
+        for name in sorted((self._resolvers.keys() | self._unread) & inputs.writable_sites):
+            site, keys = inputs.topology.sites[name], inputs.logins.operators[name]
+            if not all(map(keys.is_known, site.accounts)):
+                continue
+            resolver, wanted, now = self._resolvers.get(name, Resolver()), target.render(site), now_at(self._dispatcher)
+            pushes = _pusher(inputs, self._dispatcher, site, resolver).plan(wanted, self._problems)
+            creds = creds_files.changed(inputs, site)
+            if not (pushes.waves or creds):
+                continue
+            describer = describer or ConfigDescriber(inputs.topology, links)
+            names = {account.key: account_name for account_name, account in wanted.items()}
+            found = jwt_changes(resolver.accounts, pushes, names, self._marks, now)
+            changes = [*describer.describe(name, "", found, joins=False), *creds_files.described(site, creds)]
+            if name in self._unread:
+                changes = [PlannedChange("unknown", "account", str(Place(name, one))) for one in site.accounts]
+            is_ready = bool(resolver.nodes) and not resolver.signer_fault(keys.signer.public, now)
+            self.pending[name] = PendingSite(resolver, wanted, pushes, tuple(changes), creds, is_ready)
+            creds_files.warn_if_unwritten(inputs, site, changes, self._problems)
+        PENDING.put(self.pending)
+
+    def with_streams(self, inputs: Inputs, places: Collection[Place]) -> set[Place]:
+        """Those of these accounts that hold streams, as the system account sees them."""
+        holding: set[Place] = set()
+        for name, site in self.pending.items():
+            asked = {one.key: Place(name, account) for account, one in site.wanted.items()}
+            keys = tuple(key for key, place in asked.items() if place in places and key in site.resolver.accounts)
+            if keys:
+                system, work = inputs.topology.sites[name].system, WithStreams(len(site.resolver.nodes), keys)
+                holding.update(asked[key] for key in self._dispatcher.one(system, work))
+        return holding
+
+    def _read(self, inputs: Inputs, site: Site) -> None:
+        keys = inputs.logins.operators[site.name]
+        found = {name: self._inspections[name] for name in site.hosts if name in self._inspections}
+        if keys.is_ours and found:
+            if not operator_rules.check_deployed_operator(found, keys, self._problems):
+                self._resolvers[site.name] = Resolver()
+                return
+            if not any(one.running and one.operator for one in found.values()):
+                self._unread.add(site.name)
+                return
+        try:
+            self._resolvers[site.name] = read_resolver(self._dispatcher, site.system)
+        except Failure as failure:
+            is_offline = failure.fields.get("cause") == "offline"
+            if is_offline and found and not any(one.running for one in found.values()):
+                self._unread.add(site.name)
+            elif site.name in inputs.writable_sites and not (is_offline and inputs.topology.may_be_offline(site.name)):
+                self._problems.add("", str(failure))
+
+
+def first(following: str) -> str:
+    """The step that comes next: a push, if there is one to make before `following`."""
+    if not PENDING.get():
+        return following
+    _AFTER_THE_PUSH.put(following)
+    return "accounts"
+
+
+def push(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
+    """A site that is not ready is pushed by the next pass of the role."""
+    pending = {name: site for name, site in PENDING.require().items() if site.is_ready or check_mode}
+    for site in pending.values():
+        ledger.hold_to_approval(site.changes)
+    for name, site in pending.items():
+        if not check_mode:
+            if site.pushes.waves:
+                _pusher(inputs, dispatcher, inputs.topology.sites[name], site.resolver).push(site.wanted, site.pushes)
+            creds_files.write(site.creds)
+        ledger.note(f"JWTs of {name}", site.changes)
+    return {"changed": bool(pending) and not ledger.is_planning, "next": _AFTER_THE_PUSH.require(), "warnings": []}
+
+
+def _pusher(inputs: Inputs, dispatcher: Dispatcher, site: Site, resolver: Resolver) -> JwtPusher:
+    marks = Marks(inputs.topology.name, inputs.topology.former_names)
+    issuer = Issuer(inputs.logins.operators[site.name].signer, marks, f"{site.path}.accounts")
+    return JwtPusher(dispatcher, site.system, issuer, resolver)

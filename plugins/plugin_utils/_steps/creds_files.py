@@ -1,0 +1,67 @@
+"""The creds files that people hand on themselves: applications', and those of leaves with hand-written configs."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterable, Iterator, Mapping
+
+from ...module_utils._core.base.errors import Problems, listing
+from ...module_utils._core.conf.aliases import lowered
+from ...module_utils._core.deploy.plan import PlannedChange
+from ...module_utils._core.targets.stamps import HEADER
+from ...module_utils._core.topology import derived_names
+from ...module_utils._core.topology.model import Site
+from ...module_utils._core.topology.objects import Place
+from ...module_utils._host import files
+from .._inputs import Inputs
+
+
+def changed(inputs: Inputs, site: Site) -> dict[str, str]:
+    """The new text of each file that changes. It is empty for one of ours that is to go."""
+    if "nats_creds_dir" not in inputs.options:
+        return {}
+    directory = os.path.join(os.path.expanduser(inputs.options["nats_creds_dir"]), site.name)
+    keys = inputs.logins.operators[site.name]
+    wanted = {
+        os.path.join(directory, account, f"{name}.creds"): HEADER + keys.creds(account, role)
+        for account, name, role in _logins(inputs, site)
+    }
+    for path in glob.glob(os.path.join(glob.escape(directory), "*", "*.creds")):
+        if (files.read(path) or b"").startswith(HEADER.encode()):
+            wanted.setdefault(path, "")
+    return {path: text for path, text in wanted.items() if text.encode() != files.read(path)}
+
+
+def described(site: Site, creds: Mapping[str, str]) -> Iterator[PlannedChange]:
+    for path, text in sorted(creds.items()):
+        *_directory, account, file = path.split(os.sep)
+        yield PlannedChange("write" if text else "delete", "creds", f"{site.name}/{account}", file)
+
+
+def write(creds: Mapping[str, str]) -> None:
+    for path, text in creds.items():
+        if text:
+            files.write(path, text.encode())
+        else:
+            files.remove(path)
+
+
+def warn_if_unwritten(inputs: Inputs, site: Site, changes: Iterable[PlannedChange], problems: Problems) -> None:
+    new = {(change.address, change.name) for change in changes if (change.kind, change.action) == ("user", "create")}
+    names = [name for account, name, _role in _logins(inputs, site) if (f"{site.name}/{account}", name) in new]
+    if names and "nats_creds_dir" not in inputs.options:
+        problems.warn("", f"{listing(names)} can log in only with a creds file. Set nats_creds_dir to get it.")
+
+
+def _logins(inputs: Inputs, site: Site) -> Iterator[tuple[str, str, str]]:
+    """Each one's account, name and role."""
+    for account in (*site.accounts, *([site.system_account] if inputs.logins.operators[site.name].is_ours else ())):
+        for user in inputs.logins.users(Place(site.name, account)):
+            name = str(lowered(user, "user")["user"])
+            yield account, name, name
+    for leaf in inputs.topology.sites.values():
+        if leaf.hub == site.name and leaf.name in inputs.hand_written_sites and not leaf.retired:
+            for local, account in leaf.bindings.items():
+                if role := inputs.logins.leaf_role(Place(leaf.name, local)):
+                    yield account, derived_names.leaf_user(Place(leaf.name, local)), role

@@ -45,7 +45,7 @@ def test_an_activation_serves_one_account_and_ends_with_its_link(estate):
 
     estate.edit_jwt("hub/C", importing([{**entry, "token": ""} for entry in granted]))
     assert not is_answered(estate.client("hub/C"), create)
-    with pytest.raises(AssertionError, match="activation token doesn't match account"):
+    with pytest.raises(AssertionError, match="match account it is being included in"):
         estate.edit_jwt("hub/C", importing(granted))
     estate.edit_jwt("hub/C", importing([]))
 

@@ -12,7 +12,6 @@ from ..targets.jwts.merge import content
 from ..targets.jwts.pushes import Pushes
 from ..targets.jwts.settings import OWN_CLAIMS
 from ..topology import derived_names
-from ..topology.operator_keys import FIXED_TIME
 from .config_changes import config_changes
 from .messages import ConfigChange
 
@@ -23,8 +22,6 @@ def jwt_changes(
     """`names` has the topology's name of each of its accounts, by key."""
     if not pushes.waves:
         return []
-    # What a config preloads only lets us in. A plan for a server that has yet to start does not see it either.
-    stored = {key: account for key, account in stored.items() if account.claims.get("iat") != FIXED_TIME}
     before, after = (as_config(accounts, names, marks, now) for accounts in (stored, pushes.accounts))
     changes = list(config_changes(before, after, ()))
     told = {change.account for change in changes}

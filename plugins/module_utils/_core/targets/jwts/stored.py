@@ -38,6 +38,9 @@ class Resolver:
                 except ValueError as error:
                     faults[key] = str(error)
                     continue
+                # What a config of ours preloads only lets us in, and is to be replaced.
+                if claims.get("iat") == FIXED_TIME:
+                    continue
                 is_genuine = claims["sub"] == key and tokens.is_genuine(token, claims["iss"])
                 if not is_genuine or operators.signer_fault(trusted, claims["iss"], now):
                     faults[key] = f"it is signed by {claims['iss']}, which the operator does not trust"
@@ -73,7 +76,7 @@ class Resolver:
             problems.add(path, f"the resolver has no valid JWT for it. Push a good one in place of {unusable}.")
         elif not account:
             advice = "" if pinned else suggest(name, (one.name for one in self.accounts.values()))
-            problems.add(path, f"the resolver has no such account. Create and push it with nsc.{advice}")
+            problems.add(path, f"the resolver has no such account, or its JWT has expired. Push one with nsc.{advice}")
         elif late := tokens.time_fault(account.claims, now):
             problems.add(path, f"its JWT is refused, since {late}. Issue and push a new one with nsc.")
         else:

@@ -151,8 +151,12 @@ def test_a_new_secret_replaces_every_key_but_those_of_accounts(estate, hosts):
     estate.client("hub/B").wait_for_count("C-b", 2 * LOAD)
     assert estate.client("hub/B").numbers("C-b") == list(range(2 * LOAD))
     estate.client("hub/A").wait_for_count("SALES", LOAD)
-    with pytest.raises(nats.errors.Error, match="Authorization"):
-        Client(estate.url("hub"), user_credentials=operator.derived_creds("hub", "A", SECRET), allow_reconnect=False)
+    for account in ("A", "SYS"):
+        with pytest.raises(nats.errors.Error, match="Authorization"):
+            old = operator.derived_creds("hub", account, SECRET)
+            Client(estate.url("hub"), user_credentials=old, allow_reconnect=False)
+    estate.topology.update(name="renamed", former_names=["default"])
+    assert not [line for line in estate.deploy().changes if "restart" in line]
     assert not estate.deploy().changed
 
 

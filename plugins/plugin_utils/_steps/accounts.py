@@ -18,6 +18,7 @@ from ...module_utils._core.grants.rendering import Rendering
 from ...module_utils._core.nats.versions import Version
 from ...module_utils._core.targets.jwts.marks import Marks
 from ...module_utils._core.targets.jwts.pushes import Issuer, Pushes
+from ...module_utils._core.targets.jwts.server_config import preloaded_account
 from ...module_utils._core.targets.jwts.stored import Resolver
 from ...module_utils._core.targets.jwts.target import AccountJwts, WantedAccount
 from ...module_utils._core.topology.model import Site, Wiring
@@ -99,7 +100,8 @@ class OperatorSites:
                 continue
             describer = describer or ConfigDescriber(inputs.topology, links)
             names = {account.key: account_name for account_name, account in wanted.items()}
-            found = jwt_changes(resolver.accounts, pushes, names, self._marks, now)
+            preloaded = {keys.account_key(site.system_account): preloaded_account(site, keys)} if keys.is_ours else {}
+            found = jwt_changes(resolver.accounts, pushes, names, self._marks, now, preloaded)
             changes = [*describer.describe(name, "", found, joins=False), *creds_files.described(site, creds)]
             if name in self._unread:
                 changes = [PlannedChange("unknown", "account", str(Place(name, one))) for one in site.accounts]
@@ -151,7 +153,8 @@ def push(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     """A site that is not ready is pushed by the next pass of the role."""
     pending = {name: site for name, site in PENDING.require().items() if site.is_ready or check_mode}
     for site in pending.values():
-        ledger.hold_to_approval(site.changes)
+        # A plan shows the grants as they end up. While a removed link works off its backlog, they are more.
+        ledger.hold_to_approval(change for change in site.changes if change.kind != "grant")
     for name, site in pending.items():
         if not check_mode:
             if site.pushes.waves:

@@ -17,18 +17,23 @@ from .messages import ConfigChange
 
 
 def jwt_changes(
-    stored: Mapping[str, AccountClaims], pushes: Pushes, names: Mapping[str, str], marks: Marks, now: int
+    stored: Mapping[str, AccountClaims],
+    pushes: Pushes,
+    names: Mapping[str, str],
+    marks: Marks,
+    now: int,
+    preloaded: Mapping[str, AccountClaims],
 ) -> list[ConfigChange]:
-    """`names` has the topology's name of each of its accounts, by key."""
+    """`names` has the topology's name of each of its accounts, by key. `preloaded` is what a config brings along."""
     if not pushes.waves:
         return []
-    before, after = (as_config(accounts, names, marks, now) for accounts in (stored, pushes.accounts))
+    before, after = (as_config(accounts, names, marks, now) for accounts in ({**preloaded, **stored}, pushes.accounts))
     changes = list(config_changes(before, after, ()))
     told = {change.account for change in changes}
     for key in pushes.newest:
         account = pushes.accounts[key]
         name = names.get(key, account.name)
-        if name not in told:
+        if name not in told and key in stored:
             action = "mark" if content(account) != content(stored[key]) else "repair"
             changes.append(ConfigChange(action, "account", name, "", "", {}))
     return changes

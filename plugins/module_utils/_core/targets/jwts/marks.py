@@ -10,6 +10,13 @@ from ...nats.schema import JSON
 
 # The roles of our signing keys that are no login.
 ACTIVATIONS, RECORD = "(activations)", "(record)"
+# The mark of the login that a config preloads. It names no topology, so that a new name neither changes the config nor
+# closes the connection that pushes.
+_PRELOADED = "leafwright:(preloaded)"
+
+
+def preloaded_scope(role: str, key: str, template: JSON) -> JSON:
+    return {"kind": "user_scope", "key": key, "role": f"{_PRELOADED} {role}", "template": template}
 
 
 class Marks:
@@ -17,7 +24,7 @@ class Marks:
 
     def __init__(self, owner: str, former_names: Iterable[str] = ()) -> None:
         self.name = f"leafwright:{owner}"
-        self._ours = {f"leafwright:{name}" for name in (owner, *former_names)}
+        self._ours = {_PRELOADED, *(f"leafwright:{name}" for name in (owner, *former_names))}
 
     def is_ours(self, entry: JSON) -> bool:
         """For an export or an import."""

@@ -16,7 +16,7 @@ from ...jwt.nkeys import KeyPair
 from ...nats.schema import JSON
 from ...nats.subjects import SubjectIndex
 from . import settings
-from .marks import ACTIVATIONS, RECORD, Marks
+from .marks import ACTIVATIONS, RECORD, Marks, preloaded_scope
 from .target import WantedAccount
 from .widest import widest
 
@@ -134,7 +134,8 @@ class Merge:
             present[marks.role_of(scope)].append(scope["key"])
         for login in wanted.scopes:
             keys = dict.fromkeys([*login.keys, *(present[login.role] if login.keeps_older_keys else ())])
-            yield from (marks.scope(login.role, key, login.template) for key in keys)
+            scope = preloaded_scope if login.is_preloaded else marks.scope
+            yield from (scope(login.role, key, login.template) for key in keys)
         roles = (self._activation_role(account, importer, item) for importer, item in self._served[account.key])
         for role in filter(None, dict.fromkeys(roles)):
             yield marks.scope(role, self._activation_key(account.key, role).public, _CANNOT_CONNECT)

@@ -38,9 +38,6 @@ class Resolver:
                 except ValueError as error:
                     faults[key] = str(error)
                     continue
-                # What a config of ours preloads only lets us in, and is to be replaced.
-                if claims.get("iat") == FIXED_TIME:
-                    continue
                 is_genuine = claims["sub"] == key and tokens.is_genuine(token, claims["iss"])
                 if not is_genuine or operators.signer_fault(trusted, claims["iss"], now):
                     faults[key] = f"it is signed by {claims['iss']}, which the operator does not trust"

@@ -27,6 +27,7 @@ class Scope:
     keys: tuple[str, ...]
     template: JSON
     keeps_older_keys: bool = False
+    is_preloaded: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class AccountJwts(Target[WantedAccount]):
         keys = self._logins.operators[site.name]
         if self._logins.is_derived(place):
             role = derived_names.account_user(place)
-            yield Scope(role, keys.scope_keys(place.account, role), settings.OWN_LOGIN)
+            yield Scope(
+                role, keys.scope_keys(place.account, role), settings.OWN_LOGIN, is_preloaded=place == site.system
+            )
         elif keys.is_ours:
             raise Failure(f"nats_credentials.accounts.{place}: this site's operator issues its own logins. Remove it.")
         defaults, names = site.accounts.get(place.account, {}).get("default_permissions"), set()

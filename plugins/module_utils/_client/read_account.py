@@ -85,6 +85,9 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
         return {"msg": f"{step.label}: {failure}", **failure.fields}
     if step.body and step.check:
         sent = step.body["config"] if step.api.startswith("CONSUMER.") else step.body
+        if step.api.startswith("CONSUMER.") and compare.not_kept(sent, answer["config"], step.check):
+            # After a restart, the server answers a consumer's first update with the config that it had loaded.
+            answer = await api.hint(f"CONSUMER.INFO.{answer['stream_name']}.{answer['name']}") or answer
         if lost := compare.not_kept(sent, answer["config"], step.check):
             stored = ", ".join(f"{key} is {answer['config'].get(key)!r}" for key in lost)
             server = "the server" if api.is_remote else f"the server ({api.connection.version})"

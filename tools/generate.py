@@ -15,6 +15,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.schema 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import keys, logins
 
 ROOT = Path(__file__).resolve().parents[1]
+_BRACKETS = str.maketrans("{}", "<>")
 _REGION = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -74,14 +75,19 @@ def tables() -> dict[str, str]:
         "bucket": own(keys.BUCKET, list(keys.STREAM.fields.values())),
         "link": own(keys.LINK, (fields.STATE, fields.ALLOW)),
         "consumer": own(keys.CONSUMER, (*fields.CONSUMER_FIELDS, fields.STATE, fields.ALLOW)),
+        "service": keys.SERVICE.fields.values(),
         "credentials": logins.CREDENTIALS.fields.values(),
     }
     found = {name: _table(("Key", "Value", "Meaning"), _rows(entries)) for name, entries in keyed.items()}
-    for name, kinds in (("link subjects", subject_table.LINK_KINDS), ("reader subjects", subject_table.READER_KINDS)):
+    for name, kinds in (
+        ("link subjects", subject_table.LINK_KINDS),
+        ("reader subjects", subject_table.READER_KINDS),
+        ("requester subjects", subject_table.REQUESTER_KINDS),
+    ):
         rows = (
             (
                 f"`{need.purpose}`",
-                f"`{need.template.replace('{', '<').replace('}', '>')}`",
+                f"`{need.template.translate(_BRACKETS)}`",
                 "to the origin" if need.toward_origin else "from the origin",
                 ", ".join(kind for kind in need.kinds if kind in kinds),
                 need.symptom,

@@ -171,7 +171,11 @@ class ActionModule(Action):
 
 
 def _first_step(inputs: Inputs) -> Result:
-    installs = [name for name, host in inputs.hosts.items() if not host.binary and owns_config(host)]
+    installs = [
+        name
+        for name, host in inputs.hosts.items()
+        if not host.binary and owns_config(host) and host.service != "container"
+    ]
     return {"installs": installs, "next": "install" if installs else "servers"}
 
 

@@ -103,11 +103,10 @@ class ActionModule(Action):
     def _apply(self, approved: ApprovedChange) -> Proposal | None:
         done = self._change("restart" if approved.proposal.action == "restart" else "apply")
         if done and done.action == "restart" and approved.proposal.action != "restart" and not approved.may_restart:
-            way = (
-                "deploy without nats_approved_plan"
-                if self._request.host.allow_restart
-                else "set nats_server_allow_restart"
-            )
+            host = self._request.host
+            way = "deploy without nats_approved_plan" if host.allow_restart else "set nats_server_allow_restart"
+            if host.service == "container" and not host.restart_command:
+                way = "set nats_server_restart_command and nats_server_allow_restart"
             raise Failure(
                 f"{self._name}: {'; '.join(done.reasons)}. Its old config is back. If the change is right, it needs a "
                 f"restart: {way} to consent."
@@ -131,7 +130,8 @@ class ActionModule(Action):
     def _faults(self, approved: ApprovedChange) -> str:
         deadline = time.monotonic() + self._request.host.timeout / SECOND
         while True:
-            found = self._as_system(approved, Health(approved.cluster, max(deadline - time.monotonic(), 0)))
+            patience = max(deadline - time.monotonic(), 0)
+            found = self._as_system(approved, Health(approved.cluster, patience, approved.has_gateways))
             if not isinstance(found, JobFailure):
                 return listing(found)
             if time.monotonic() > deadline:

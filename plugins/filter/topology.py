@@ -60,7 +60,7 @@ def link_grants(context: Any, topology: Any, link: str | None = None) -> list[JS
     rendering = rendering_of(context, topology)
     if link is not None:
         _one_of(dict.fromkeys(one.name for one in rendering.topology.links), link, "link")
-    grants = Grants(rendering.topology)
+    grants = Grants(rendering.topology, rendering.old_leaves)
     return [
         {
             "link": wiring.owner,

@@ -40,7 +40,7 @@ OPTIONS = Record(
     Field("nats_restore_streams", ListOf(TEXT), "The streams and buckets to restore."),
     Field("nats_restore_force", BOOLEAN, "Restore a stream although it was last restored from the same backup."),
     Field("nats_render_dir", TEXT, "Where to write the rendered blocks."),
-    Field("nats_render_format", Choice(("conf", "nsc")), "Files to include, the default, or nsc commands."),
+    Field("nats_render_format", Choice(("conf", "helm", "nsc")), "Files to include, Helm values or nsc commands."),
     Field("nats_creds_dir", TEXT, "Where to write the creds files of applications' users, in operator mode."),
     Field("nats_adopt_file", TEXT, "Where to write the adopted topology."),
     Field("nats_cleanup_delete", BOOLEAN, "Delete the orphans, instead of only listing them."),
@@ -265,11 +265,15 @@ class VariableReader:
     def _unknown_patterns(self, declared: JSON) -> dict[str, str]:
         unknown_patterns = {}
         for name, site in declared["sites"].items():
-            key = "each" if site.get("each") else "hosts"
-            patterns = [site[key]] if isinstance(site.get(key), str) else site.get(key) or ()
-            for pattern in filter(self._is_unknown, patterns):
-                advice = suggest(pattern, [*self._inventory.groups, *self._inventory.hosts])
-                unknown_patterns[name] = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
+            given = {key: site.get(key) for key in ("each", "hosts")}
+            given.update(
+                {f"clusters.{key}.hosts": one.get("hosts") for key, one in (site.get("clusters") or {}).items()}
+            )
+            for key, patterns in given.items():
+                for pattern in filter(self._is_unknown, [patterns] if isinstance(patterns, str) else patterns or ()):
+                    advice = suggest(pattern, [*self._inventory.groups, *self._inventory.hosts])
+                    said = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
+                    unknown_patterns[name] = said
         return unknown_patterns
 
     def _host(self, name: str, variables: Mapping[str, Any], problems: Problems) -> Host:

@@ -43,10 +43,10 @@ async def use_with_python(client, bucket):
     return {"found": found, "wrote": True}
 
 
-def use_with_javascript(estate, place, bucket):
+def use_with_javascript(estate, place, bucket, **more):
     site, account = place.split("/")
     login = {"url": estate.url(site), "user": f"leafwright-{account}", "pass": derived_password(f"account/{place}")}
-    request = json.dumps({**login, "bucket": bucket, "get": KEYS, "put": "by-javascript"})
+    request = json.dumps({**login, "bucket": bucket, "get": KEYS, "put": "by-javascript", **more})
     environment = {**os.environ, "NODE_PATH": str(js_client.installed() / "node_modules")}
     command = ["node", ROOT / "tests/support/kv_client.js", request]
     return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
@@ -83,3 +83,23 @@ def test_two_clients_read_and_write_each_form_of_a_copied_bucket(estate):
     everything = {"found": LOAD, "wrote": True}
     assert run(use_with_python(origin, "prices")) == everything
     assert use_with_javascript(estate, "hub/A", "prices") == {**everything, "opened": LOAD}
+
+
+@pytest.mark.matrix
+@pytest.mark.skipif(not shutil.which("npm"), reason="the second client needs node and npm")
+def test_a_writer_puts_and_deletes_through_its_mirror(estate):
+    writers = ["one/L", "one/INNER", "hub/B"]
+    estate.topology = {
+        "sites": hub_and_leaves(["one"]),
+        "buckets": {"hub/A/prices": {"writers": writers}, **{f"{place}/prices": {} for place in writers}},
+        "links": {"prices": {"from": "hub/A/prices", "to": [f"{one}/prices" for one in writers], "mode": "mirror"}},
+    }
+    estate.deploy()
+    origin = run(estate.client("hub/A").nc.jetstream().key_value("prices"))
+    for writer in estate.report["writers"]:
+        run(origin.put("old", b"1"))
+        more = {"get": [], "put": writer["writer"], "remove": "old", "inboxPrefix": writer["inbox_prefix"]}
+        assert use_with_javascript(estate, writer["writer"], "prices", **more)["wrote"]
+        assert run(origin.get(writer["writer"])).value == b"from js"
+        assert "old" not in run(origin.keys())
+    assert sorted(run(origin.keys())) == sorted(writers)

@@ -20,9 +20,9 @@ class Authority:
         self.file = str(self._write(name, self._key, [x509.BasicConstraints(True, None), usage])[0])
 
     def issue(self, name):
-        """The files of a certificate for 127.0.0.1 that serves both as a server's and as a client's."""
+        """The files of a certificate for this name and 127.0.0.1, which serves both as a server's and as a client's."""
         extensions = [
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]),
+            x509.SubjectAlternativeName([x509.DNSName(name), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]),
             x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
         ]

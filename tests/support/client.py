@@ -5,6 +5,7 @@ import base64
 import contextlib
 import json
 import os
+import ssl
 import threading
 
 import nats
@@ -20,6 +21,10 @@ threading.Thread(target=_loop.run_forever, daemon=True).start()
 
 def run(coroutine, timeout=300):
     return asyncio.run_coroutine_threadsafe(coroutine, _loop).result(timeout)
+
+
+def tls_context(ca_file):
+    return ssl.create_default_context(cafile=ca_file)
 
 
 def _payload(subject, number, size, incompressible):
@@ -78,6 +83,9 @@ class Client:
             wait_for(lambda: self.count(stream) == count, timeout=timeout)
         except TimeoutError:
             raise AssertionError(f"{stream} should hold {count} messages: {self.stream(stream)}") from None
+
+    def wait_for_more(self, stream, count):
+        wait_for(lambda: (self.count(stream) or 0) > count, f"more than {count} messages in {stream}", 90)
 
     def publish(self, subject, count=LOAD, size=SIZE, first=0, headers=None, incompressible=False):
         """Store messages whose payloads begin `<subject> <number> `."""

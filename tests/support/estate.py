@@ -19,6 +19,7 @@ from tools.loopback import free_port, wait_for
 from tools.servers import NEWEST, binary
 
 SECRET = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
+_PORTS = ("", "leaf_", "cluster_", "websocket_", "gateway_", "monitor_")
 # `make plans` sets this.
 PLANS_FIRST = bool(os.environ.get("TEST_PLANS_FIRST"))
 
@@ -58,7 +59,7 @@ class Estate:
         if name not in self.hosts:
             home = self.directory / name
             self.hosts[name] = {
-                **{f"nats_server_{kind}port": free_port() for kind in ("", "leaf_", "cluster_", "monitor_")},
+                **{f"nats_server_{kind}port": free_port() for kind in _PORTS},
                 "nats_server_config_file": str(home / "nats.conf"),
                 "nats_server_data_dir": str(home / "data"),
                 "nats_server_pid_file": str(home / "nats.pid"),
@@ -73,8 +74,9 @@ class Estate:
 
     def write(self):
         for site in self.topology.get("sites", {}).values():
-            for name in site["hosts"] if isinstance(site.get("hosts"), list) else ():
-                self.host(name)
+            for part in (site, *site.get("clusters", {}).values()):
+                for name in part["hosts"] if isinstance(part.get("hosts"), list) else ():
+                    self.host(name)
         present = {name: variables for name, variables in self.hosts.items() if name not in self.absent}
         children = {group: {"hosts": {n: None for n in names if n in present}} for group, names in self.groups.items()}
         inventory = {"all": {"hosts": present, "children": children}}
@@ -125,12 +127,15 @@ class Estate:
     def url(self, host):
         return f"nats://127.0.0.1:{self.hosts[host]['nats_server_port']}"
 
+    def login(self, place):
+        password = derived_password(f"account/{place}", self.variables["nats_secret"])
+        return {"user": f"leafwright-{place.split('/')[1]}", "password": password}
+
     def client(self, place, host=None, **options):
         """An independent client, logged in as the collection is."""
         site, account = place.split("/")
         hosts = [host] if host else self.topology["sites"].get(site, {}).get("hosts", [site])
-        secret = self.variables["nats_secret"]
-        login = {"user": f"leafwright-{account}", "password": derived_password(f"account/{place}", secret)}
+        secret, login = self.variables["nats_secret"], self.login(place)
         if self.topology["sites"].get(site, {}).get("auth") == "operator":
             login = {"user_credentials": operator.derived_creds(site, account, secret)}
         self._clients.append(Client([self.url(name) for name in hosts], **login, **options))

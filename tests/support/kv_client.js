@@ -2,8 +2,8 @@
 const { connect } = require("@nats-io/transport-node");
 const { Kvm } = require("@nats-io/kv");
 
-async function main({ url, user, pass, bucket, get, put }) {
-  const connection = await connect({ servers: url, user, pass });
+async function main({ url, user, pass, bucket, get, put, remove, inboxPrefix }) {
+  const connection = await connect({ servers: url, user, pass, inboxPrefix });
   const buckets = new Kvm(connection);
   const count = async (store) => (await Promise.all(get.map((key) => store.get(key)))).filter(Boolean).length;
   // `create` reads the config of a bucket that exists, and follows a mirror to its origin's name. `open` does neither.
@@ -11,6 +11,7 @@ async function main({ url, user, pass, bucket, get, put }) {
   const found = await count(store);
   const opened = await count(await buckets.open(bucket));
   const wrote = await store.put(put, "from js").then(() => true, () => false);
+  if (remove) await store.delete(remove);
   console.log(JSON.stringify({ found, opened, wrote }));
   await connection.close();
 }

@@ -12,7 +12,7 @@ from .._core.planning.plan import Step
 from .._core.topology.objects import Place
 from .._core.verify.comparison import Digested
 from .._core.verify.evidence import Peeked, Watched
-from .._core.verify.probes import Control, RequestProbe
+from .._core.verify.probes import Control, Questioned, RequestProbe
 
 REQUESTS = (
     *HANDLERS,
@@ -23,6 +23,7 @@ REQUESTS = (
     Step,
     RequestProbe,
     Control,
+    Questioned,
     watching.Peek,
     Tracked,
     Lookup,

@@ -14,9 +14,10 @@ from typing import Any
 
 from .._core.base.errors import Failure
 from .._core.nats import versions
-from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Control, RequestProbe, payload
+from .._core.verify.probes import BLOCKED, CROSSES, UNANSWERED, UNKNOWN, Control, Questioned, RequestProbe, payload
 from .connection import Connection, together
 from .controls import Controls
+from .questions import Questions, trace_headers
 from .system import LeafState, leaf_state
 
 _HEADER = "Leafwright-Probe"
@@ -38,6 +39,7 @@ class Canaries:
     controls_sent: tuple[Control, ...] = ()
     controls_awaited: tuple[Control, ...] = ()
     patience: float = 0
+    questioned: tuple[Questioned, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,10 +109,12 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
 
     inbox, stops = connection.new_inbox(), []
     controls = Controls(connection, work.controls_sent, work.controls_awaited, board.note)
+    questions = Questions(connection, work.questioned, board.note)
     try:
         stops.append(await connection.listen(f"{inbox}.>", count_echo))
-        for subject in {subject for _name, subject, _echo in work.listen}:
+        for subject in {subject for _name, subject, _echo in work.listen if subject}:
             stops.append(await connection.listen(subject, receive))
+        await questions.open()
         await controls.open()
         await connection.flush()
         if work.patience:
@@ -118,7 +122,7 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
             board.sent.update(control.leaf for control in work.controls_sent)
             board.awaited.update(control.leaf for control in work.controls_awaited)
         else:
-            board.sent.update(name for name, _subject, _echo in work.send)
+            board.sent.update(entry[0] for entry in (*work.send, *work.questioned))
             board.awaited.update(expected)
     finally:
         board.ready += 1
@@ -131,17 +135,19 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
                 if name not in board.done and subject.lower() not in connection.denied:
                     reply = f"{inbox}.{name}.{rounds}" if echo else ""
                     await connection.publish(subject, payload(subject), reply, {_HEADER: name})
+            await questions.ask()
             await controls.follow(heard_before)
             await connection.flush()
             rounds += 1
         await asyncio.sleep(_PAUSE * min(rounds + 1, 3))
     await connection.flush()
     await controls.close()
+    await questions.close()
     for stop in stops:
         await stop()
     denied = (name for name, subject, _echo in (*work.send, *work.listen) if subject.lower() in connection.denied)
     echoed = {subject.split(".")[-2] for subject, count in echoes.items() if count >= 2}
-    return Heard(tuple(heard), tuple(echoed), tuple(denied), tuple(controls.arrived))
+    return Heard((*heard, *questions.proved), tuple(echoed), (*denied, *questions.unanswered), tuple(controls.arrived))
 
 
 async def ask(connection: Connection, work: RequestProbes) -> list[str]:
@@ -169,7 +175,7 @@ async def _ask(connection: Connection, question: RequestProbe, index: int, may_t
 
 async def _trace(connection: Connection, subject: str) -> str:
     inbox = connection.new_inbox()
-    headers = {"Nats-Trace-Dest": inbox, "Nats-Trace-Only": "true"}
+    headers = trace_headers(inbox)
     answer = await _first(
         connection, inbox, _ANSWER_SECONDS, lambda: connection.publish(subject, payload(subject), "", headers)
     )

@@ -131,19 +131,21 @@ class Connection:
         is_named = greeting.get("cluster") not in (None, "", greeting.get("server_name"))
         return is_named or len(greeting.get("connect_urls") or ()) > 1
 
-    async def open(self) -> None:
+    async def open(self, cluster: str = "") -> None:
         """Try each server once. The library's own retries would hide the cause for two minutes."""
         logins = [*_readings(self.endpoint.login), *filter(None, [self.endpoint.previous_login])]
         attempts = [self._options(login) for login in logins]
-        failures = []
+        failures: list[Failure] = []
         for url, options in itertools.product(self.endpoint.servers, attempts):
             self._client, self._errors = self._module.Client(), []
             try:
                 await self._client.connect([_with_port(url)], **options)
-                return
+                if cluster in ("", self.greeting.get("cluster")):
+                    return
+                failures.append(Offline(f"none of {self.address} is in the cluster {cluster}.", cause="offline"))
             except Exception as error:
                 failures.append(self._explain(self._errors[-1] if self._errors else error))
-                await self.close()
+            await self.close()
         raise next((failure for failure in failures if not isinstance(failure, Offline)), failures[0])
 
     async def close(self) -> None:

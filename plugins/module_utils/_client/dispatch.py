@@ -45,6 +45,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     system.Overview: system.overview,
     system.Reload: system.reload,
     system.LeafState: system.leaf_state,
+    system.ClosedLeaves: system.closed_leaves,
     system.HiddenConsumers: system.hidden_consumers,
     system.Reconnect: system.reconnect,
     system.Health: system.health,
@@ -58,11 +59,15 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
 
 @dataclass(frozen=True)
 class Job:
-    """One piece of work for one account. Set `beside` to a host-run site to run it together with that site's jobs."""
+    """One piece of work for one account. Set `beside` to a host-run site to run it together with that site's jobs.
+
+    With a `cluster`, it has a connection of its own to a server of that cluster.
+    """
 
     place: Place
     work: Any
     beside: str = ""
+    cluster: str = ""
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ class Dispatcher:
         self.outside: Mapping[Place, Endpoint] = {}
         self._say = say
         self._loop = asyncio.new_event_loop()
-        self._connections: dict[Place, asyncio.Future[Connection]] = {}
+        self._connections: dict[tuple[Place, str], asyncio.Future[Connection]] = {}
         _allow_many_sockets()
 
     def __enter__(self: T) -> T:
@@ -135,18 +140,19 @@ class Dispatcher:
     async def _round(self, jobs: Sequence[Job], hold: threading.Event | None) -> list[Any]:
         # A server may have closed a connection since the last round, which only the running loop can notice.
         await asyncio.sleep(0.001)
-        for place, opening in list(self._connections.items()):
+        for key, opening in list(self._connections.items()):
             if opening.exception() or not opening.result().is_open:
-                del self._connections[place]
+                del self._connections[key]
         tracker = canaries.CanaryTracker(sum(isinstance(job.work, canaries.Canaries) for job in jobs), hold)
         return list(await asyncio.gather(*(self._do(job, tracker) for job in jobs)))
 
     async def _do(self, job: Job, tracker: canaries.CanaryTracker) -> Any:
         is_canary = isinstance(job.work, canaries.Canaries)
-        if job.place not in self._connections:
-            self._connections[job.place] = asyncio.ensure_future(self._open(job.place))
+        key = job.place, job.cluster
+        if key not in self._connections:
+            self._connections[key] = asyncio.ensure_future(self._open(*key))
         try:
-            connection = await self._connections[job.place]
+            connection = await self._connections[key]
         except Failure as failure:
             if is_canary:
                 tracker.ready += 1
@@ -158,9 +164,9 @@ class Dispatcher:
         except Failure as failure:
             return JobFailure.of(failure)
 
-    async def _open(self, place: Place) -> Connection:
+    async def _open(self, place: Place, cluster: str) -> Connection:
         connection = Connection(self.endpoint_of(place), self._say)
-        await connection.open()
+        await connection.open(cluster)
         return connection
 
     async def _close(self) -> None:

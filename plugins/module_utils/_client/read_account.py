@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from dataclasses import dataclass, replace
 
 from .._core.base import units
 from .._core.base.errors import Failure
-from .._core.jetstream import compare, sources
+from .._core.jetstream import compare, moves, sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.nats.schema import JSON
 from .._core.planning import trials
@@ -18,6 +19,7 @@ from .connection import Connection, together
 from .jetstream_api import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 
 OVERTAKEN = "overtaken"
+_MOVE_SECONDS = 1800
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         clustered=connection.clustered,
         domain=connection.greeting.get("domain", ""),
         now=units.epoch_nanoseconds(stamp) if stamp else time.time_ns(),
-        streams=streams,
+        streams={name: moves.as_if_attached(info) for name, info in streams.items()} if query.planning else streams,
+        server=connection.greeting["server_name"],
+        cluster="" if api.is_remote else connection.greeting.get("cluster", ""),
     )
     read = streams if query.all_consumers else {*query.consumers, *closer_look.with_new_consumer_limits(live, query)}
     parents = [name for name in sorted(read) if name in streams]
@@ -77,6 +81,8 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
     try:
         if step.replaces:
             step = await _make_way(api, step)
+        if step.awaits_move:
+            await _await_move(api, (step.body or {})["name"])
         if step.expects and await _is_overtaken(api, step):
             return {"msg": f"{step.label}: its sources changed meanwhile. Run this again.", "cause": OVERTAKEN}
         gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND) if step.api.split(".")[1] == "DELETE" else ()
@@ -87,13 +93,23 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
         sent = step.body["config"] if step.api.startswith("CONSUMER.") else step.body
         if step.api.startswith("CONSUMER.") and compare.not_kept(sent, answer["config"], step.check):
             # After a restart, the server answers a consumer's first update with the config that it had loaded.
-            answer = await api.hint(f"CONSUMER.INFO.{answer['stream_name']}.{answer['name']}") or answer
+            answer = await api.call(f"CONSUMER.INFO.{answer['stream_name']}.{answer['name']}")
         if lost := compare.not_kept(sent, answer["config"], step.check):
             stored = ", ".join(f"{key} is {answer['config'].get(key)!r}" for key in lost)
             server = "the server" if api.is_remote else f"the server ({api.connection.version})"
             said = f"{server} did not keep what was declared: {stored}"
             return {"msg": f"{step.label}: {said}. Remove or change that, or upgrade the server."}
     return None
+
+
+async def _await_move(api: JetStream, name: str) -> None:
+    deadline, polls = time.monotonic() + _MOVE_SECONDS, 0
+    while not moves.has_arrived(await api.call(f"STREAM.INFO.{name}")):
+        if time.monotonic() > deadline:
+            raise Failure("it is still moving, and copies nothing meanwhile. Run this again, which finishes the move.")
+        if (polls := polls + 1) % 60 == 0:
+            api.connection.say(f"Waiting for stream {name} to move.")
+        await asyncio.sleep(0.25)
 
 
 async def _is_overtaken(api: JetStream, step: Step) -> bool:

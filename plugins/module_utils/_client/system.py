@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .._core.base import units
 from .._core.base.errors import Failure, listing
 from .._core.deploy.restart_rules import server_error
 from .._core.nats.schema import JSON
@@ -18,6 +19,9 @@ from .connection import Connection, NoResponders
 from .jetstream_api import NOT_ENABLED, JetStream
 
 _PAGE = 1024
+_CLOSED = 1
+# A leaf that was turned away waits up to 30 s before it tries again.
+_RECENT = 40 * units.SECOND
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,13 @@ class LeafState:
 
 
 @dataclass(frozen=True)
+class ClosedLeaves:
+    """The leaf connections that this many servers have just closed, the newest first."""
+
+    servers: int
+
+
+@dataclass(frozen=True)
 class HiddenConsumers:
     """The ephemeral sourcing consumers of an account, which its own API does not list."""
 
@@ -71,6 +82,7 @@ class Health:
 
     servers: tuple[str, ...]
     patience: float
+    has_gateways: bool = False
 
 
 async def ask_server(connection: Connection, what: str, body: JSON | None = None, server_id: str = "") -> JSON:
@@ -145,6 +157,19 @@ async def leaf_state(connection: Connection, work: LeafState) -> bool | None:
         if time.monotonic() > deadline:
             return False
         await asyncio.sleep(0.25)
+
+
+async def closed_leaves(connection: Connection, work: ClosedLeaves) -> list[JSON]:
+    """Each has the `server` that closed it, the `peer` if that had said its name, and the `reason`."""
+    query = {"state": _CLOSED, "sort": "stop", "limit": _PAGE}
+    closed = []
+    for answer in await connection.collect("$SYS.REQ.SERVER.PING.CONNZ", query, work.servers, 2):
+        page = answer.get("data") or {}
+        for one in page.get("connections") or ():
+            age = units.epoch_nanoseconds(page["now"]) - units.epoch_nanoseconds(one["stop"])
+            if one.get("kind") == "Leafnode" and age < _RECENT:
+                closed.append((age, answer["server"]["name"], one.get("name", ""), one["reason"]))
+    return [{"server": server, "peer": peer, "reason": reason} for _age, server, peer, reason in sorted(closed)]
 
 
 async def hidden_consumers(connection: Connection, work: HiddenConsumers) -> list[JSON]:
@@ -225,6 +250,8 @@ async def _parts(connection: Connection, work: Health) -> dict[str, str]:
     for name in (name or next(unnamed, "?") for name in work.servers):
         state = states.get(name, {"error": "it does not answer"})
         parts[f"node {name}"] = "" if state.get("status") == "ok" else str(state.get("error") or "it is not healthy")
+    if work.has_gateways:
+        parts.update(await _gateways(connection, count))
     query = {"accounts": True, "streams": True, "consumer": True, "limit": 100_000}
     for answer in await connection.collect("$SYS.REQ.SERVER.PING.JSZ", query, count, 3):
         for part, group in _groups(answer.get("data") or {}):
@@ -238,6 +265,17 @@ async def _parts(connection: Connection, work: Health) -> dict[str, str]:
             else:
                 parts.setdefault(part, "it has no leader")
     return parts
+
+
+async def _gateways(connection: Connection, count: int) -> dict[str, str]:
+    """/healthz says nothing of them. A node dials one node of each other cluster, so it may have none inbound."""
+    answers = await connection.collect("$SYS.REQ.SERVER.PING.GATEWAYZ", {}, count, 3)
+    nodes = {answer["server"]["name"]: answer["data"] for answer in answers if "data" in answer}
+    clusters, parts = {node.get("name", "") for node in nodes.values()}, {}
+    for name, node in nodes.items():
+        unreached = sorted(clusters - {node.get("name", ""), *(node.get("outbound_gateways") or ())})
+        parts[f"node {name}'s gateway"] = f"it is not connected to {listing(unreached)}" if unreached else ""
+    return {**parts, "nodes' gateways": "" if len(nodes) >= count else "not every node tells of them"}
 
 
 def _groups(jsz: JSON) -> Iterator[tuple[str, JSON]]:

@@ -62,6 +62,15 @@ def write(path: str, content: bytes, mode: int = 0o600, access: Access | None = 
         remove(scratch)
 
 
+def overwrite(path: str, content: bytes) -> None:
+    """Change the file itself. One that replaced it would not be seen where this one is mounted."""
+    with open(path, "r+b") as file:
+        file.write(content)
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def write_report(path: str, text: str) -> None:
     """Write a file that holds no secret, at a path that a user gave."""
     write(os.path.expanduser(path), text.encode(), 0o644)

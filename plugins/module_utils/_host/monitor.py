@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import http.client
 import json
 import secrets
 import socket
 import ssl
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
 
 from .._core.conf.aliases import lowered
 from .._core.nats.endpoint import Login
@@ -17,29 +19,58 @@ _TIMEOUT = 5
 
 
 class Monitor:
-    """It uses the monitoring port of this config. A config without one is asked through its system account."""
+    """It uses the monitoring port of this config. A config without one is asked through its system account.
 
-    def __init__(self, config: JSON, default_port: int, system: Login | None) -> None:
+    `published` is where a container takes clients, which need not be where its config says.
+    """
+
+    def __init__(
+        self, config: JSON, default_port: int, logins: Sequence[Login], published: tuple[str, int] | None = None
+    ) -> None:
         options = lowered(config, "server")
-        bind = str(options.get("host") or "")
-        self._client = _address(options.get("listen") or options.get("port") or 4222, bind)
+        listens = _address(options.get("listen") or options.get("port") or 4222, str(options.get("host") or ""))
+        self._client, self._own_port = published or listens, listens[1]
         port = next((options[key] for key in ("http", "http_port") if key in options), default_port)
-        self._http = _address(port, self._client[0])
+        self._http = (published[0], default_port) if published else _address(port, self._client[0])
         self._base = "/" + str(options.get("http_base_path", "")).strip("/")
         self._tls = lowered(options.get("tls"), "tls")
-        self._system = system
+        self._logins, self._is_published = [login for login in logins if login.password], bool(published)
 
     def varz(self) -> JSON | None:
         """None while nothing answers, or what answers is another server."""
         varz = self._page("varz")
-        if varz and varz.get("port") == self._client[1]:
+        # Containers on one host all have the same port inside.
+        if varz and (
+            varz.get("server_id") == self.server_id() if self._is_published else varz.get("port") == self._own_port
+        ):
             return varz
-        return self._request("VARZ", {})
+        return (self.ask("VARZ", {}) or {}).get("data")
 
     def is_ready(self) -> bool:
         """Whether it takes connections. A cluster may still lack its leader, which takes the other nodes."""
-        health = self._page("healthz?js-enabled-only=true") or self._request("HEALTHZ", {"js-enabled-only": True})
+        health = self._page("healthz?js-enabled-only=true")
+        health = health or (self.ask("HEALTHZ", {"js-enabled-only": True}) or {}).get("data")
         return bool(health and health.get("status") == "ok")
+
+    def server_id(self) -> str | None:
+        """It is new at each start, and the server tells it to anyone."""
+        with contextlib.suppress(OSError, ValueError, KeyError), self._connection() as (greeting, _stream):
+            return str(greeting["server_id"])
+        return None
+
+    def ask(self, what: str, body: JSON) -> JSON | None:
+        """The answer to a request of the system account. It is empty if none came, and None if no login was let in."""
+        for login in self._logins:
+            with contextlib.suppress(OSError, ValueError, KeyError), self._connection() as (greeting, stream):
+                reader, inbox, payload = stream.makefile("rb"), f"_INBOX.{secrets.token_hex(8)}", json.dumps(body)
+                connect = json.dumps({"user": login.user, "pass": login.password, "verbose": False})
+                stream.sendall(f"CONNECT {connect}\r\nPING\r\n".encode())
+                if _next_line(reader, b"PONG"):
+                    request = f"PUB $SYS.REQ.SERVER.{greeting['server_id']}.{what} {inbox} {len(payload)}"
+                    stream.sendall(f"SUB {inbox} 1\r\n{request}\r\n{payload}\r\n".encode())
+                    head = _next_line(reader, b"MSG ")
+                    return dict(json.loads(reader.read(int(head.split()[-1])))) if head else {}
+        return None
 
     def _page(self, page: str) -> JSON | None:
         connection = http.client.HTTPConnection(*self._http, timeout=_TIMEOUT)
@@ -51,26 +82,14 @@ class Monitor:
         finally:
             connection.close()
 
-    def _request(self, what: str, body: JSON) -> JSON | None:
-        if not self._system or not self._system.password:
-            return None
-        login = {"user": self._system.user, "pass": self._system.password, "verbose": False}
-        try:
-            with socket.create_connection(self._client, _TIMEOUT) as plain:
-                first = self._tls.get("handshake_first")
-                line = self._secured(plain) if first else plain
-                greeting = json.loads(line.makefile("rb").readline()[len("INFO ") :])
-                with self._secured(plain) if greeting.get("tls_required") and not first else line as stream:
-                    payload = json.dumps(body)
-                    inbox = f"_INBOX.{secrets.token_hex(8)}"
-                    request = f"PUB $SYS.REQ.SERVER.{greeting['server_id']}.{what} {inbox} {len(payload)}"
-                    lines = (f"CONNECT {json.dumps(login)}", f"SUB {inbox} 1", request, payload, "")
-                    stream.sendall("\r\n".join(lines).encode())
-                    reader = stream.makefile("rb")
-                    head = next(one for one in reader if one.startswith((b"MSG ", b"-ERR")))
-                    return dict(json.loads(reader.read(int(head.split()[-1])))["data"])
-        except (OSError, ValueError, KeyError, StopIteration):
-            return None
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[tuple[JSON, socket.socket]]:
+        with socket.create_connection(self._client, _TIMEOUT) as plain:
+            first = self._tls.get("handshake_first")
+            line = self._secured(plain) if first else plain
+            greeting = json.loads(line.makefile("rb").readline()[len("INFO ") :])
+            with self._secured(plain) if greeting.get("tls_required") and not first else line as stream:
+                yield greeting, stream
 
     def _secured(self, plain: socket.socket) -> ssl.SSLSocket:
         # The certificate names the host, not the local address. Trusting exactly that certificate serves instead.
@@ -80,6 +99,12 @@ class Monitor:
         if self._tls.get("verify"):
             context.load_cert_chain(self._tls["cert_file"], self._tls.get("key_file"))
         return context.wrap_socket(plain)
+
+
+def _next_line(reader: BinaryIO, start: bytes) -> bytes:
+    """Empty if an error or the end of the connection comes first."""
+    line = next((one for one in reader if one.startswith((start, b"-ERR"))), b"")
+    return line if line.startswith(start) else b""
 
 
 def _address(listen: Any, default_host: str) -> tuple[str, int]:

@@ -53,7 +53,7 @@ class Rollout:
         proposal = server.propose(changed, restart)
         if proposal.action == "restart" and not restart:
             return proposal
-        pid = self._service.pid()
+        instance = self._service.instance()
         try:
             self._write(changed, proposal)
             document = server.parse({})
@@ -61,7 +61,7 @@ class Rollout:
         except (Failure, OSError) as error:
             self._restore_files()
             raise Failure(f"{self._said(error)} The files are as they were, and the server was left alone.") from None
-        if refusal and self._service.pid() != pid:
+        if refusal and self._service.instance() != instance:
             raise Failure(f"the server ended during its reload; see its log. {self._go_back(was_running=True)}")
         if refusal:
             self._restore_files()
@@ -131,10 +131,9 @@ class Rollout:
                 files.remove(path)
             elif files.read(path) == text.encode("latin-1"):
                 continue
-            elif access := pending.get("access", {}).get(path):
-                files.write(path, text.encode("latin-1"), access=files.Access(*access))
             else:
-                self._server.write(path, text.encode("latin-1"))
+                access = pending.get("access", {}).get(path)
+                self._server.write(path, text.encode("latin-1"), files.Access(*access) if access else None)
         self._save({"reconnect": self._earlier_reconnects} if self._earlier_reconnects else {})
 
     def _save(self, pending: dict[str, object]) -> None:
@@ -147,7 +146,7 @@ class Rollout:
     def _reload(self, document: Document | None) -> str:
         """The server's reason, if it refused. A signal and systemctl both report success either way."""
         server, monitor, log = self._server, self._server.monitor(document), self._follow_log(document)
-        loaded_at, pid = (server.varz or {}).get("config_load_time"), self._service.pid()
+        loaded_at, instance = (server.varz or {}).get("config_load_time"), self._service.instance()
 
         def took() -> bool:
             varz = monitor.varz()
@@ -161,21 +160,21 @@ class Rollout:
         except (Failure, OSError):
             if not wait_until(took, _FAILED_RELOAD_SECONDS):
                 raise
-        wait_until(lambda: took() or refusal() or self._service.pid() != pid, _RELOAD_SECONDS)
-        if took() and self._service.pid() == pid:
+        wait_until(lambda: took() or refusal() or self._service.instance() != instance, _RELOAD_SECONDS)
+        if took() and self._service.instance() == instance:
             return ""
         return server.clean(refusal().partition("configuration: ")[2]) or "it kept its old config; see its log"
 
     def _start(self, program: str, document: Document | None) -> None:
         monitor, log = self._server.monitor(document), self._follow_log(document)
         self._service.start(program)
-        pid = self._service.pid()
+        instance = self._service.instance()
 
         def is_up() -> bool:
             return bool(monitor.is_ready() and monitor.varz())
 
-        wait_until(lambda: not pid or self._service.pid() != pid or is_up(), self._host.timeout / SECOND)
-        if not (pid and self._service.pid() == pid and is_up()):
+        wait_until(lambda: not instance or self._service.instance() != instance or is_up(), self._host.timeout / SECOND)
+        if not (instance and self._service.instance() == instance and is_up()):
             lines = log().strip().splitlines()
             said = [line.partition("] ")[2] or line for line in lines if "[FTL]" in line or not line.startswith("[")]
             raise Failure(f"the server did not start: {' '.join(said[-3:]) or 'see its log'}.")

@@ -27,11 +27,13 @@ from .._core.deploy.deployed_logins import deployed_logins
 from .._core.deploy.messages import HostRequest, Inspection, Proposal
 from .._core.jwt import tokens
 from .._core.nats import versions
+from .._core.nats.endpoint import Login
 from .._core.nats.schema import JSON
 from .._core.nats.versions import Version
 from .._core.targets.stamps import HEADER, certificates_in, record_in
 from . import files
 from .config_files import parse_file, read_file
+from .container import Container
 from .monitor import Monitor
 from .services import service_of
 from .store import Store, configured_store, named_directory, refuse_losing_streams
@@ -61,7 +63,9 @@ class Server:
         # The kernel follows no `..` out of a directory that does not exist.
         self.path = os.path.join(directory if os.path.isdir(directory) else os.path.realpath(directory), name)
         self.order, self.host = order, replace(order.host, config_file=self.path)
-        self.service = service_of(self.host)
+        self.is_contained = self.host.service == "container"
+        contained = Container(self.host, lambda: self.monitor(self.current)) if self.is_contained else None
+        self.service = contained or service_of(self.host)
         self.pending_path = f"{self.path}.pending"
         self.pending: JSON = json.loads(files.read(self.pending_path) or b"{}")
         self.secrets: set[str] = set()
@@ -73,6 +77,8 @@ class Server:
 
     @cached_property
     def version(self) -> Version | None:
+        if self.is_contained:
+            return Version.parse(self.varz["version"]) if self.varz else self.host.install_version
         if not os.path.exists(self.program):
             return None
         said = subprocess.run([self.program, "--version"], capture_output=True, text=True, timeout=30, check=False)
@@ -91,22 +97,38 @@ class Server:
 
     @cached_property
     def varz(self) -> JSON | None:
-        if self.host.service != "none" and not self.service.pid():
+        if self.host.service != "none" and not self.service.instance():
             return None
         for document in (self.current, self.previous):
             if varz := self.monitor(document).varz():
                 return varz
         if self.host.service == "none":
             return None
+        if self.is_contained:
+            raise Failure(
+                "its container runs, but takes none of our system logins, so no reload could be proved. Stop the "
+                "container, or publish its monitoring port as nats_server_monitor_port."
+            )
         raise Failure(
             "the server runs, but does not answer on its monitoring port, so no reload could be proved. Add "
             f'`http: "127.0.0.1:{self.host.monitor_port}"` to its config, or list its system login in nats_credentials.'
         )
 
     def monitor(self, document: Document | None) -> Monitor:
-        return Monitor(
-            document.data if document else {"port": self.host.port}, self.host.monitor_port, self.order.system
-        )
+        config = document.data if document else {"port": self.host.port}
+        published = (self.host.address, self.host.port) if self.is_contained else None
+        return Monitor(config, self.host.monitor_port, self._system_logins, published)
+
+    @cached_property
+    def _system_logins(self) -> list[Login]:
+        """Until it reloads, the server takes the password that its old config gives our user."""
+        system = self.order.system
+        if not system:
+            return []
+        documents = (document for document in (self.current, self.previous) if document)
+        users = (user for document in documents for user in restart_rules.users_of(document.data).values())
+        written = (Login(system.user, str(user.get("password"))) for user in users if user.get("user") == system.user)
+        return list(dict.fromkeys([system, *written]))
 
     def parse(self, replaced: Mapping[str, bytes]) -> Document | None:
         """None for a file that is to be replaced whole, and is absent or unreadable."""
@@ -163,7 +185,8 @@ class Server:
         if not varz.get("config_digest"):
             return _loaded_after(varz, document.files)
         # Some versions leave variables out of their digest, so in doubt the server's own reading counts.
-        return varz["config_digest"] == document.digest or varz["config_digest"] in self._test(self.path)[1]
+        digest = varz["config_digest"]
+        return digest == document.digest or (not self.is_contained and digest in self._test(self.path)[1])
 
     def wanted_files(self) -> dict[str, bytes]:
         """The new content of each file that changes."""
@@ -257,22 +280,31 @@ class Server:
         proposal = replace(proposal, changes=tuple(changes))
         if not self.version:
             return proposal
-        with tempfile.TemporaryDirectory() as scratch:
-            passed, said = self._test(self._staged(changed, scratch))
-        if not passed:
-            said = self.clean(said.replace(scratch, "")).strip()
-            raise Failure(f"nats-server {self.version} refuses the new config, so nothing was written: {said}")
+        if not self.is_contained:
+            self._validate(changed)
         for node, cause, fix, certain in startup.mistakes(document, self.version) if document else ():
             if certain:
                 place = f"{node.source.name}:{node.line}"
                 raise Failure(f"the new config could not start, so nothing was written. {place}: {cause}. {fix}")
         return proposal
 
+    def _validate(self, changed: Mapping[str, bytes]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            passed, said = self._test(self._staged(changed, scratch))
+        if not passed:
+            said = self.clean(said.replace(scratch, "")).strip()
+            raise Failure(f"nats-server {self.version} refuses the new config, so nothing was written: {said}")
+
     def clean(self, text: str) -> str:
         return restart_rules.server_error(text, self.secrets)
 
-    def write(self, path: str, content: bytes) -> None:
-        files.write_for(self.host.user if self.host.service != "process" else "", path, content)
+    def write(self, path: str, content: bytes, access: files.Access | None = None) -> None:
+        if self.is_contained and os.path.exists(path):
+            files.overwrite(path, content)
+        elif access:
+            files.write(path, content, access=access)
+        else:
+            files.write_for(self.host.user if self.host.service != "process" else "", path, content)
 
     def backup_path(self, path: str) -> str:
         """Where to keep a file before it is replaced, without replacing another. Empty if the file is our own."""

@@ -34,6 +34,10 @@ class Service:
     def pid(self) -> int | None:
         return None
 
+    def instance(self) -> object:
+        """Something that is new at each start, and None while the server does not run."""
+        return self.pid()
+
     def program_in_use(self) -> str:
         """The binary to go back to."""
         return ""

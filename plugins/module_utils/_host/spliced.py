@@ -33,8 +33,8 @@ class SplicedServer(Server):
             return proposal
         return replace(proposal, spliced=outlined(document, self.current, self.version, self.host.name))
 
-    def write(self, path: str, content: bytes) -> None:
-        files.write(path, content, access=files.access_of(path))
+    def write(self, path: str, content: bytes, access: files.Access | None = None) -> None:
+        super().write(path, content, access or files.access_of(path))
 
     def backup_path(self, path: str) -> str:
         """`<file>.bak`, unless that may be the owner's. From then on, it is a name that only we use."""

@@ -21,7 +21,7 @@ from .._core.planning.plan import Change, Plan
 from .._core.planning.topology_planner import TopologyPlanner, queries_to_plan
 from .._core.topology.model import Link, Topology
 from .._core.topology.objects import Address, Place
-from .._core.verify.diagnosis import describe, describe_silence
+from .._core.verify.diagnosis import describe, describe_disconnection, describe_silence
 from .._core.verify.evidence import Thresholds
 from .drain import drain
 from .failover import Failover
@@ -234,9 +234,7 @@ def _probe(
             )
         elif probed.disconnected:
             held.add((link.origin, link.copy))
-            result.warnings.append(
-                f"{link.path} waits, because leaf {probed.disconnected} is not connected to its hub."
-            )
+            result.warnings.append(f"{link.path} waits. {describe_disconnection(probed)}")
         elif probed.wrong_domain:
             advice = "Set the site's domain, or run deploy. If its host was renamed, set nats_site_name."
             problems.add(link.path, f"{probed.wrong_domain} {advice}")

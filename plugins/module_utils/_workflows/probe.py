@@ -9,18 +9,19 @@ from dataclasses import replace
 from typing import Any
 
 from .._client.dispatch import Dispatcher
-from .._client.system import Facts, LeafState
-from .._core.grants.expand import Grant, Grants
+from .._client.system import ClosedLeaves, Facts, LeafState
+from .._core.grants.expand import Grant, Grants, old_leaves
 from .._core.jetstream import sources
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats import versions
 from .._core.nats.schema import JSON
-from .._core.nats.subject_table import LINK_KINDS
+from .._core.nats.subject_table import GATEWAY_REPLY, LINK_KINDS
 from .._core.nats.subjects import SubjectIndex
 from .._core.topology.model import Topology, Wiring
-from .._core.topology.objects import Place
+from .._core.topology.objects import Address, Place
 from .._core.verify.diagnosis import diagnose
 from .._core.verify.evidence import ProbeResult
+from .._core.verify.leaf_refusals import refusal
 from .._core.verify.probes import (
     BLOCKED,
     CROSSES,
@@ -50,8 +51,8 @@ class RouteProber:
         guessed_routes: bool = False,
     ) -> None:
         self._sites, self._live, self._dispatcher, self._guessed = topology.sites, live, dispatcher, guessed_routes
-        self._topology, self.grants = topology, Grants(topology)
-        self._servers = {place.site: state for place, state in live.items()}
+        self._topology, self._servers = topology, {place.site: state for place, state in live.items()}
+        self.grants = Grants(topology, old_leaves(topology, {site: one.version for site, one in self._servers.items()}))
         self._flags: dict[str, JSON] = {}
         self._stored: dict[Place, SubjectIndex[str]] = {}
         self._prober = Prober(dispatcher.once(lambda: f"probe{secrets.token_hex(4)}"), self._domain_of)
@@ -71,7 +72,14 @@ class RouteProber:
             unused = "" if wiring.kind not in LINK_KINDS else "bare" if sources.single_filter(source) else "filtered"
             grants = [grant for grant in self.grants.of(wiring) if grant.need.form != unused or not unused]
             broken = self._broken_route(wiring, grants, down)
-            planned.append((broken, [] if broken else [(grant, self._probe_for(grant, grants)) for grant in grants]))
+            planned.append(
+                (
+                    broken,
+                    []
+                    if broken
+                    else [(grant, self._placed(grant, self._probe_for(grant, grants))) for grant in grants],
+                )
+            )
         asked = [(grant, probe) for _broken, probes in planned for grant, probe in probes if probe]
         outcomes = self._rounds.run([probe for _grant, probe in asked])
         outcomes.update(self._recheck(asked, outcomes))
@@ -80,8 +88,8 @@ class RouteProber:
             for (wiring, _source), (broken, probes) in zip(wirings, planned)
         ]
 
-    def _ask_sites(self, wirings: list[Wiring]) -> set[Place]:
-        """Learn each site's flags, and return the leaves that are not connected."""
+    def _ask_sites(self, wirings: list[Wiring]) -> dict[Place, str]:
+        """Learn each site's flags, and return the leaves that are not connected, each with what shows of the cause."""
         routes = [self._topology.routes.of(wiring) for wiring in wirings]
         leaves = {step.leaf for route in routes for step in route if step.leaf in self._live and not self._guessed}
         ends = {end.site for wiring in wirings for end in (wiring.origin, wiring.target) if end.site in self._servers}
@@ -92,7 +100,17 @@ class RouteProber:
         for place, answer in answers.items():
             if isinstance(answer, dict) and answer["feature_flags"]:
                 self._flags[place.site] = answer["feature_flags"]
-        return {place for place, answer in answers.items() if answer is False}
+        return self._refusals_of([place for place, answer in answers.items() if answer is False])
+
+    def _refusals_of(self, leaves: list[Place]) -> dict[Place, str]:
+        ends = {leaf: (self._sites[leaf.site], self._sites[self._sites[leaf.site].hub]) for leaf in leaves}
+        sites = (site for pair in ends.values() for site in pair if site.system in self._dispatcher.endpoints)
+        answers = self._dispatcher.each({site.system: ClosedLeaves(max(len(site.hosts), 1)) for site in sites})
+        closed = {place: answer for place, answer in answers.items() if isinstance(answer, list)}
+        return {
+            place: refusal(leaf.login, closed.get(leaf.system, ()), closed.get(hub.system, ()))
+            for place, (leaf, hub) in ends.items()
+        }
 
     def _flag(
         self, site: str, name: str, since: versions.Version, default_from: versions.Version | None = None
@@ -109,11 +127,11 @@ class RouteProber:
     def _domain_of(self, site: str) -> str:
         return self._servers[site].domain if site in self._servers else self._sites[site].domain
 
-    def _broken_route(self, wiring: Wiring, grants: list[Grant], down: set[Place]) -> ProbeResult | None:
+    def _broken_route(self, wiring: Wiring, grants: list[Grant], down: Mapping[Place, str]) -> ProbeResult | None:
         """Where nothing can cross, naming each subject would only hide the cause."""
         for grant in grants:
-            if grant.boundary.leaf in down:
-                return ProbeResult(disconnected=str(grant.boundary.leaf))
+            if (leaf := grant.boundary.leaf) and leaf in down:
+                return ProbeResult(disconnected=str(leaf), refusal=down[leaf])
         site, real = self._sites[wiring.origin.site], self._domain_of(wiring.origin.site)
         if grants and grants[0].boundary.leaf and real != site.domain:
             has = f"the domain {real}" if real else "no domain"
@@ -126,10 +144,17 @@ class RouteProber:
         origin_side, copy_side, _leaf = grant.boundary
         if copy_side not in self._live:
             return None
+        if grant.need is GATEWAY_REPLY:
+            # Only a real request from the copy's side gets a gateway's prefix on its reply.
+            creates = [one for one in siblings if one.need.purpose == "create" and one.wiring.kind in LINK_KINDS]
+            is_asked = creates and creates[-1].boundary.copy_side in self._live
+            return self._prober.question(creates[-1], creates[-1]) if is_asked else None
         by_request = self._guessed and grant.need.purpose not in ("delivery", "flow_control")
         on_two_hosts = origin_side.site != copy_side.site and all(
             map(self._dispatcher.runs_on_host, (origin_side.site, copy_side.site))
         )
+        if grant.need.is_acted_on:
+            return self._without_a_message(grant) if not on_two_hosts else None
         if origin_side in self._live and not by_request and not on_two_hosts:
             canary = self._prober.canary(grant)
             return canary if canary and not self._would_be_stored(grant, canary.sent, canary.heard) else None
@@ -139,6 +164,34 @@ class RouteProber:
         request = next(requests, None)
         question = self._prober.question(grant, request) if request and grant.wiring.kind in LINK_KINDS else None
         return question if question and not self._would_be_stored(grant, question.subject, question.reply) else None
+
+    def _without_a_message(self, grant: Grant) -> Canary | None:
+        origin_side, copy_side, leaf = grant.boundary
+        canary = self._prober.canary(grant)
+        if not leaf:
+            return canary if self._live[copy_side].version >= versions.MESSAGE_TRACING else None
+        if not canary or origin_side not in self._live:
+            return None
+        return canary._replace(peer=self._live[leaf].server) if leaf == origin_side else canary
+
+    def _placed(self, grant: Grant, probe: Probe | None) -> Probe | None:
+        """In a supercluster, a grant counts where its stream is. Another cluster's config may differ."""
+        origin_side, copy_side, _leaf = grant.boundary
+        at_copy = self._cluster_of(grant.wiring.target, probe.sender if isinstance(probe, RequestProbe) else copy_side)
+        if not isinstance(probe, Canary):
+            return probe and probe._replace(cluster=at_copy)
+        at_origin = self._cluster_of(grant.wiring.origin, origin_side)
+        sender, receiver = (at_copy if end == copy_side else at_origin for end in (probe.sender, probe.receiver))
+        return probe._replace(clusters=(sender, receiver)) if sender or receiver else probe
+
+    def _cluster_of(self, stream: Address, place: Place) -> str:
+        """The cluster in which an account has to be asked for this stream. It is empty if the usual one will do."""
+        home, declared = self._live.get(stream.place), self._topology.streams.get(stream)
+        if not home or not home.cluster or place.site != stream.site:
+            return ""
+        now = (home.streams.get(stream.name, {}).get("cluster") or {}).get("name")
+        cluster = now or (declared and (declared.config.get("placement") or {}).get("cluster"))
+        return str(cluster) if cluster and cluster != home.cluster else ""
 
     def _would_be_stored(self, grant: Grant, *subjects: str) -> bool:
         route = self._topology.routes.of(grant.wiring)
@@ -179,7 +232,7 @@ class RouteProber:
         late, controls = replace(self._prober, word=f"{self._prober.word}late", for_controls=True), {}
         for canary, grant in canaries.items():
             twin = late.canary(grant)
-            if twin and twin != canary and "{api}" not in grant.need.template:
+            if twin and twin.sent != canary.sent and "{api}" not in grant.need.template and not grant.need.is_acted_on:
                 controls[canary.sender, grant.need.purpose, grant.need.form] = canary, (str(leaf), twin.sent)
         return dict(controls.values())
 
@@ -187,7 +240,7 @@ class RouteProber:
         """The sender's own server says at once that it will not pass a request on, which needs no control."""
         requests = ((canary, grant) for canary, grant in canaries.items() if grant.need.purpose in ("create", "reset"))
         questions = ((canary, self._prober.question(grant, grant)) for canary, grant in requests)
-        return {canary: question for canary, question in questions if question}
+        return {canary: question._replace(cluster=canary.clusters[0]) for canary, question in questions if question}
 
 
 def _interpreted(probes: list[tuple[Grant, Probe | None]], outcomes: Mapping[Probe, str]) -> list[tuple[Grant, str]]:
@@ -195,7 +248,7 @@ def _interpreted(probes: list[tuple[Grant, Probe | None]], outcomes: Mapping[Pro
     results = []
     for grant, probe in probes:
         outcome = outcomes[probe] if probe else UNKNOWN
-        if isinstance(probe, RequestProbe) and grant.need.purpose == "reply":
+        if isinstance(probe, RequestProbe) and grant.need.purpose in ("reply", "gateway_reply"):
             # Nobody answers the reset of a durable that does not exist, so that silence proves nothing.
             lost = SILENT if grant.wiring.kind != "durable" else UNKNOWN
             outcome = {BLOCKED: UNKNOWN, UNANSWERED: lost}.get(outcome, outcome)

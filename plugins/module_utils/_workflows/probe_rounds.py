@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .._client.canaries import Canaries, Heard, RequestProbes
 from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._core.topology.objects import Place
-from .._core.verify.probes import BLOCKED, CROSSES, ONE_REPLY, UNKNOWN, Canary, Control, Probe, RequestProbe
+from .._core.verify.probes import BLOCKED, CROSSES, MESSAGE, ONE_REPLY, UNKNOWN, Canary, Control, Probe, Questioned, RequestProbe
 
 _CONTROL_SECONDS = 8
+
+
+class _Client(NamedTuple):
+    """One connection that takes part."""
+
+    place: Place
+    beside: str
+    cluster: str
+
+    def job(self, work: object) -> Job:
+        return Job(self.place, work, self.beside, self.cluster)
 
 
 @dataclass
@@ -20,10 +32,11 @@ class _Part:
     listen: list[tuple[str, str, bool]] = field(default_factory=list)
     controls_sent: list[Control] = field(default_factory=list)
     controls_awaited: list[Control] = field(default_factory=list)
+    questioned: list[Questioned] = field(default_factory=list)
 
     def work(self, patience: float) -> Canaries:
         controls = tuple(self.controls_sent), tuple(self.controls_awaited)
-        return Canaries(tuple(self.send), tuple(self.listen), *controls, patience)
+        return Canaries(tuple(self.send), tuple(self.listen), *controls, patience, tuple(self.questioned))
 
 
 class ProbeRounds:
@@ -39,25 +52,32 @@ class ProbeRounds:
         self, probes: Iterable[Probe], controls: Mapping[Canary, tuple[str, str]]
     ) -> tuple[dict[Probe, str], set[str]]:
         """`controls` gives some canaries a leaf and a control's subject. Also returns the leaves whose control came."""
-        parts: dict[tuple[Place, str], _Part] = defaultdict(_Part)
-        questions: dict[Place, list[RequestProbe]] = defaultdict(list)
-        canaries: dict[Canary, str] = {}
+        parts: dict[_Client, _Part] = defaultdict(_Part)
+        questions: dict[_Client, list[RequestProbe]] = defaultdict(list)
+        canaries: dict[Canary, tuple[_Client, _Client]] = {}
         for probe in dict.fromkeys(probes):
             if isinstance(probe, RequestProbe):
-                questions[probe.sender].append(probe)
+                questions[_Client(probe.sender, "", probe.cluster)].append(probe)
                 continue
             beside = next(filter(self._dispatcher.runs_on_host, (probe.sender.site, probe.receiver.site)), "")
-            canaries[probe], name = beside, self._names.setdefault(probe, f"{self._word}-{len(self._names)}")
-            sender, receiver = parts[probe.sender, beside], parts[probe.receiver, beside]
-            sender.send.append((name, probe.sent, probe.echo))
+            name = self._names.setdefault(probe, f"{self._word}-{len(self._names)}")
+            canaries[probe] = (
+                _Client(probe.sender, beside, probe.clusters[0]),
+                _Client(probe.receiver, beside, probe.clusters[1]),
+            )
+            sender, receiver = (parts[client] for client in canaries[probe])
+            if probe.method == MESSAGE:
+                sender.send.append((name, probe.sent, probe.echo))
+            else:
+                sender.questioned.append(Questioned(name, probe.sent, probe.method, probe.peer))
             receiver.listen.append((name, probe.heard, probe.echo))
             if probe in controls:
                 leaf, subject = controls[probe]
                 sender.controls_sent.append(Control(leaf, name, subject))
                 receiver.controls_awaited.append(Control(leaf, name, subject))
         patience = _CONTROL_SECONDS if controls else 0
-        jobs = [Job(place, part.work(patience), beside) for (place, beside), part in parts.items()]
-        jobs += [Job(place, RequestProbes(tuple(asked))) for place, asked in questions.items()]
+        jobs = [client.job(part.work(patience)) for client, part in parts.items()]
+        jobs += [client.job(RequestProbes(tuple(asked))) for client, asked in questions.items()]
         results = self._dispatcher.run(jobs) if jobs else []
         reports = {key: result for key, result in zip(parts, results) if isinstance(result, Heard)}
         outcomes = self._outcomes(canaries, reports)
@@ -65,14 +85,16 @@ class ProbeRounds:
             outcomes.update(zip(asked, [UNKNOWN] * len(asked) if isinstance(answers, JobFailure) else answers))
         return outcomes, {leaf for report in reports.values() for leaf in report.controlled}
 
-    def _outcomes(self, canaries: Mapping[Canary, str], reports: Mapping[tuple[Place, str], Heard]) -> dict[Probe, str]:
+    def _outcomes(
+        self, canaries: Mapping[Canary, tuple[_Client, _Client]], reports: Mapping[_Client, Heard]
+    ) -> dict[Probe, str]:
         heard = {name for report in reports.values() for name in report.heard}
         echoed = {name for report in reports.values() for name in report.echoed}
         denied = {name for report in reports.values() for name in report.denied}
         outcomes: dict[Probe, str] = {}
-        for canary, beside in canaries.items():
+        for canary, clients in canaries.items():
             name = self._names[canary]
-            if (canary.sender, beside) not in reports or (canary.receiver, beside) not in reports or name in denied:
+            if not all(client in reports for client in clients) or name in denied:
                 outcomes[canary] = UNKNOWN
             elif name not in heard:
                 outcomes[canary] = BLOCKED

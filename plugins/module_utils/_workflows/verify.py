@@ -67,8 +67,8 @@ class Verification:
             failed, key=lambda p: self.failures[p].offline and self._topology.may_be_offline(p.site), default=None
         )
 
-    def reader_fault(self, wiring: Wiring) -> str:
-        """What keeps a reader from reading, apart from its grants."""
+    def application_fault(self, wiring: Wiring) -> str:
+        """What keeps an application out, apart from its grants."""
         if place := self.unreachable(wiring):
             return f"{place}: {self.failures[place].message}"
         live, stream = self._live.get(wiring.origin.place), wiring.origin.name

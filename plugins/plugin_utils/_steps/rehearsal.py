@@ -128,7 +128,7 @@ def _host(home: str, version: str, server_dir: str, ports: Iterator[int]) -> JSO
         "nats_server_service": "process",
         "nats_server_address": LOOPBACK,
         "nats_server_bind": LOOPBACK,
-        **{f"nats_server_{kind}port": next(ports) for kind in ("", "leaf_", "cluster_", "monitor_")},
+        **{f"nats_server_{kind}port": next(ports) for kind in ("", "leaf_", "cluster_", "websocket_", "monitor_")},
         "nats_server_config_file": f"{home}/nats.conf",
         "nats_server_data_dir": f"{home}/data",
         "nats_server_pid_file": f"{home}/nats.pid",
@@ -156,7 +156,7 @@ def _free_ports(ports: range) -> Iterator[int]:
             except OSError:
                 continue
         yield port
-    raise Failure(f"ports: too few of {ports[0]}-{ports[-1]} are free, since each host takes four. Widen the range.")
+    raise Failure(f"ports: too few of {ports[0]}-{ports[-1]} are free, since each host takes five. Widen the range.")
 
 
 def _inventory_file(directory: str) -> str:

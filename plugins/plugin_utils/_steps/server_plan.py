@@ -10,19 +10,20 @@ from ...module_utils._ansible.results import Result
 from ...module_utils._client.connection import public_key
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base.errors import Failure, Problems, listing
-from ...module_utils._core.deploy.kept_logins import kept_on_previous
+from ...module_utils._core.deploy.kept_logins import digests_in, kept_on_previous, refuse_half_changed_logins
 from ...module_utils._core.deploy.messages import HostRequest, Inspection, Proposal
 from ...module_utils._core.deploy.operator_rules import routes_that_wait
 from ...module_utils._core.deploy.planned_configs import PlannedConfig
 from ...module_utils._core.deploy.planner import ServerPlanner, as_deployed
 from ...module_utils._core.grants.retained import retained_links
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
+from ...module_utils._core.nats.endpoint import Login
 from ...module_utils._core.nats.versions import OLDEST_SUPPORTED
 from ...module_utils._core.planning.offline import check_replicas
 from ...module_utils._core.planning.topology_planner import TopologyPlanner
 from ...module_utils._core.targets import record
 from ...module_utils._core.targets.target import HostFacts
-from ...module_utils._core.topology.model import Wiring
+from ...module_utils._core.topology.model import Site, Wiring
 from ...module_utils._core.topology.objects import Address, Place
 from ...module_utils._workflows.converge import drain_retired, read_accounts
 from ...module_utils._workflows.standings import find_standings
@@ -66,14 +67,28 @@ def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
     logins = inputs.logins
     for site in inputs.topology.sites.values():
         for name in site.hosts:
+            host = replace(inputs.hosts[name], settings={})
             # A host can ask its server only with a password.
-            can_ask = site.name in inputs.hand_written_sites and not site.has_operator
+            can_ask = (site.name in inputs.hand_written_sites or host.service == "container") and not site.has_operator
             system = logins.account(site.system) if can_ask else None
-            run_state.HOST_REQUEST.of(name).put(HostRequest(replace(inputs.hosts[name], settings={}), system))
+            if host.service == "container":
+                _require_password(site, name, system)
+                host = replace(host, install_version=site.version or host.install_version)
+            run_state.HOST_REQUEST.of(name).put(HostRequest(host, system))
             run_state.OUTCOME.of(name).drop()
     run_state.HOSTS_AT_WORK.put(frozenset(name for name in play_hosts if name in inputs.hosts))
     run_state.HALTED_AT.drop()
     return {}
+
+
+def _require_password(site: Site, name: str, system: Login | None) -> None:
+    if site.has_operator:
+        raise Failure(f"{name}: a container in operator mode is not supported. Give {site.path} servers instead.")
+    if not (system and system.password):
+        raise Failure(
+            f"{name}: a server in a container is reloaded through its system account. List a user and a password in "
+            f"nats_credentials.accounts.{site.system}."
+        )
 
 
 def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
@@ -103,7 +118,8 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     versions = planner.versions(answering, check_mode)
     planner.check_sites()
     check_replicas(topology, inputs.hand_written_sites, problems)
-    deployed = {name: found.logins for name, found in inspections.items()}
+    refuse_half_changed_logins(topology, inspections, problems)
+    deployed = {name: digests_in(found) for name, found in inspections.items()}
     on_previous = kept_on_previous(topology, inputs.logins, deployed, problems)
     inputs.logins.on_previous = on_previous | set(routes_that_wait(topology, inputs.logins, inspections))
     ledger.refuse(problems)

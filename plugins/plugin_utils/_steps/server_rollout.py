@@ -12,8 +12,9 @@ from ...module_utils._core.deploy import approval, consent
 from ...module_utils._core.deploy.messages import Proposal
 from ...module_utils._core.deploy.plan import PlannedChange
 from ...module_utils._core.deploy.planned_configs import refuse_v2_over_v1_grants
-from ...module_utils._core.deploy.server_changes import ConfigDescriber, of_server
+from ...module_utils._core.deploy.server_changes import ConfigDescriber, is_first_config, of_server
 from ...module_utils._core.nats.endpoint import Endpoint
+from ...module_utils._core.targets.whole_config import server_name
 from ...module_utils._core.topology.objects import Place
 from .. import _run_state as run_state
 from .._inputs import Inputs
@@ -42,6 +43,7 @@ class ApprovedChange:
     cluster: tuple[str, ...]
     # False if it may not fall back on a restart, when its server refuses a reload.
     may_restart: bool
+    has_gateways: bool = False
     is_done: bool = False
 
     @property
@@ -67,16 +69,26 @@ def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: b
             consent.check(site, host, proposal, bool(cluster), bool(endpoint), problems)
             if ledger.approved and not approval.covers_server(ledger.approved, name, proposal.action):
                 problems.add(name, f"the approved plan has no {proposal.action} of this server. Make a new plan.")
-            may_restart = host.allow_restart and (
-                not ledger.approved or approval.covers_server(ledger.approved, name, "restart")
+            can_restart = host.service != "container" or bool(host.restart_command)
+            may_restart = (
+                can_restart
+                and host.allow_restart
+                and (not ledger.approved or approval.covers_server(ledger.approved, name, "restart"))
             )
             described = describer.describe(site.name, name, proposal.changes, joins=site.name in planned.configured)
             approvals[name] = ApprovedChange(
-                proposal, tuple(described), site.system, endpoint, site.run_on_host, cluster, may_restart
+                proposal,
+                tuple(described),
+                site.system,
+                endpoint,
+                site.run_on_host,
+                cluster,
+                may_restart,
+                bool(site.clusters),
             )
     refuse_v2_over_v1_grants(staged_configs(), problems)
     if not problems or ledger.is_planning:
-        _check_health(inputs, dispatcher, list(approvals.values()), problems)
+        _check_health(inputs, dispatcher, approvals, problems)
     ledger.refuse(problems)
 
     for name, approved in approvals.items():
@@ -127,9 +139,19 @@ def _note(ledger: Ledger, name: str, approved: ApprovedChange) -> None:
     ledger.note(name, [*approved.described, *of_server(name, approved.proposal)])
 
 
-def _check_health(inputs: Inputs, dispatcher: Dispatcher, approvals: list[ApprovedChange], problems: Problems) -> None:
+def _check_health(
+    inputs: Inputs, dispatcher: Dispatcher, approvals: dict[str, ApprovedChange], problems: Problems
+) -> None:
+    """A node that gets its first config in this run is not missing. It starts before the roll, which waits for it."""
+    joining = {
+        server_name(inputs.hosts[name]) for name, one in approvals.items() if is_first_config(one.proposal.changes)
+    }
     rolled = {
-        one.system: Health(one.cluster, _SETTLING_SECONDS) for one in approvals if "roll" in one.steps and one.endpoint
+        one.system: Health(
+            tuple(name for name in one.cluster if name not in joining), _SETTLING_SECONDS, one.has_gateways
+        )
+        for one in approvals.values()
+        if "roll" in one.steps and one.endpoint
     }
     for place, faults in dispatcher.each(rolled).items():
         if faults:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
@@ -13,7 +13,7 @@ from ...module_utils._core.base.errors import Failure
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.planning.topology_planner import queries_to_read
 from ...module_utils._core.reports import as_text
-from ...module_utils._core.reports.model import VerifyReport, link_entry, reader_entry, skipped_entry
+from ...module_utils._core.reports.model import VerifyReport, application_entry, link_entry, section_of, skipped_entry
 from ...module_utils._core.topology.keys import THRESHOLDS
 from ...module_utils._core.topology.model import Link, Topology, Wiring
 from ...module_utils._core.topology.objects import Place
@@ -55,8 +55,8 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         for link in topology.present_links
         if in_scope(link.wiring)
     ]
-    readers = list(filter(in_scope, topology.readers))
-    judgements, probe_results = verification.run(links, readers)
+    applications = list(filter(in_scope, topology.applications))
+    judgements, probe_results = verification.run(links, applications)
 
     failing = [
         number
@@ -84,6 +84,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         sites[name] = {"site": name, "reason": inputs.unknown_patterns[name], "ok": False}
     for place, failure in verification.failures.items():
         sites[place.site] = {"site": place.site, "reason": failure.message, "ok": excused(place)}
+    sections = _application_entries(verification, applications, probe_results, excused)
     report = VerifyReport(
         topology=topology.name,
         links=[
@@ -92,10 +93,9 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             )
             for (link, limits), judgement in zip(links, judgements)
         ],
-        readers=[
-            reader_entry(wirings, found, fault, excused(verification.unreachable(wirings[0])))
-            for wirings, found, fault in _readers(verification, readers, probe_results)
-        ],
+        readers=sections["readers"],
+        writers=sections["writers"],
+        services=sections["services"],
         unreachable=[sites[name] for name in sorted(sites)],
         skipped=[
             skipped_entry(link)
@@ -103,12 +103,12 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             if not link.absent and (link.suspended or not in_scope(link.wiring))
         ],
     )
-    of_readers = sorted(set(filter(None, map(removed.reason, readers)))) if removed else []
+    reasons = sorted(set(filter(None, map(removed.reason, applications)))) if removed else []
     if not check_mode:
         _write(report, topology, options)
     return {
         "lines": as_text.lines(report.for_people(topology.streams.values())) or ["There are no links to verify."],
-        "warnings": [*(f"{name}: {text}" for name, text in report.warnings), *(f"{text} {FIX}" for text in of_readers)],
+        "warnings": [*(f"{name}: {text}" for name, text in report.warnings), *(f"{text} {FIX}" for text in reasons)],
         "failure": report.failure,
         **published("nats_verify", report.as_json()),
     }
@@ -138,12 +138,19 @@ def _write(report: VerifyReport, topology: Topology | None, options: Mapping[str
         files.write_report(options["nats_verify_html"], page)
 
 
-def _readers(
-    verification: Verification, readers: list[Wiring], probe_results: list[ProbeResult]
-) -> Iterator[tuple[list[Wiring], list[ProbeResult], str]]:
-    together: dict[tuple[str, Place], list[tuple[Wiring, ProbeResult]]] = defaultdict(list)
-    for wiring, probed in zip(readers, probe_results):
-        together[wiring.owner, wiring.target.place].append((wiring, probed))
+def _application_entries(
+    verification: Verification,
+    wirings: list[Wiring],
+    probe_results: list[ProbeResult],
+    excused: Callable[[Place | None], bool],
+) -> dict[str, list[JSON]]:
+    """By the section of the report that they belong to."""
+    together: dict[tuple[str, str, Place, Place], dict[Wiring, ProbeResult]] = defaultdict(dict)
+    for wiring, probed in zip(wirings, probe_results):
+        together[section_of(wiring), wiring.owner, wiring.origin.place, wiring.target.place][wiring] = probed
+    sections: dict[str, list[JSON]] = defaultdict(list)
     for group in together.values():
-        wirings = [wiring for wiring, _crossing in group]
-        yield wirings, [probed for _wiring, probed in group], verification.reader_fault(wirings[0])
+        first = next(iter(group))
+        fault, is_excused = verification.application_fault(first), excused(verification.unreachable(first))
+        sections[section_of(first)].append(application_entry(list(group), list(group.values()), fault, is_excused))
+    return sections

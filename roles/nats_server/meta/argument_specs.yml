@@ -14,6 +14,9 @@ argument_specs:
       - C(nats_server_environment) holds the environment variables that a hand-written config refers to.
     author: The leafwright.nats contributors
     options:
+      nats_creds_dir:
+        type: str
+        description: In operator mode, the directory on the controller that gets the creds files of applications.
       nats_site_name:
         type: str
         description: A fleet member's site name, so that its host can be renamed. The default is the host's name.
@@ -38,6 +41,14 @@ argument_specs:
         type: raw
         default: 6222
         description: A cluster's port for routes.
+      nats_server_websocket_port:
+        type: raw
+        default: 8080
+        description: A hub's port for leaves over WebSocket. It is opened only if the hub has such leaves.
+      nats_server_gateway_port:
+        type: raw
+        default: 7222
+        description: A supercluster's port for gateways.
       nats_server_monitor_port:
         type: raw
         default: 8222
@@ -59,7 +70,11 @@ argument_specs:
         default: systemd
         description:
           - C(systemd) drives a unit. C(process) runs a background process as the connecting user.
+          - C(container) needs no program on the host, and reloads through the system account.
           - C(none) only writes the config.
+      nats_server_restart_command:
+        type: str
+        description: For C(container), the shell command that starts it anew. It runs in the config's directory.
       nats_server_service_name:
         type: str
         default: nats-server

@@ -14,8 +14,8 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.version
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports import as_text
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import (
     VerifyReport,
+    application_entry,
     link_entry,
-    reader_entry,
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.diagnosis import diagnose
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import (
@@ -162,8 +162,8 @@ def test_people_see_a_bucket_under_its_own_name():
 def test_a_reader_that_may_not_inspect_is_told_the_key():
     def line(**settings):
         consumers = {"one/L/O-up/worker": {"readers": "hub/A", **settings}}
-        readers = compile_topology({**DECLARED, "consumers": consumers}).readers
-        return as_text.lines(VerifyReport(readers=[reader_entry(readers, [ProbeResult()], "", False)]))[0]
+        readers = compile_topology({**DECLARED, "consumers": consumers}).applications
+        return as_text.lines(VerifyReport(readers=[application_entry(readers, [ProbeResult()], "", False)]))[0]
 
     assert "readers_may_inspect" in line()
     assert "readers_may_inspect" not in line(readers_may_inspect=True)

@@ -76,6 +76,8 @@ def _declare(sites: RunningSites, links: Mapping[str, Found], left_out: list[str
     # The server keeps its MQTT sessions in streams of its own.
     for address in sorted(address for address in infos if not address.name.startswith("$MQTT_")):
         config = infos[address]["config"]
+        if "clusters" in sites.declared[address.site] and not any((config.get("placement") or {}).values()):
+            config = {**config, "placement": {"cluster": infos[address]["cluster"]["name"]}}
         kind, name = settings.bucket_of(config)
         short = address._replace(name=name)
         is_bucket = kind and not config.get("sealed") and address not in verbatim
@@ -111,8 +113,8 @@ def _objections(declared: JSON, sites: RunningSites, links: Mapping[str, Found])
         return [Problem(**problem) for problem in failure.fields["problems"]]
     paths = {str(stream.address): stream.path for stream in topology.streams.values()}
     paths.update({str(one): one.path for one in (*topology.consumers, *(k.durable for k in topology.links)) if one})
-    # An older server's first_seq is cleared, and the numbering stays.
-    harmless = ("metadata", "first_seq")
+    # An older server's first_seq is cleared, and the numbering stays. A new placement names the present cluster.
+    harmless = ("metadata", "first_seq", "placement")
     return [
         Problem(paths.get(change.name, change.name), f"a deploy would change its {listing(keys)}.")
         for change in plan.changes

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from ..audit.network import AccountNode, LeafConnection, Network
 from ..audit.outline import GLOBAL_ACCOUNT, Outline
 from ..audit.report import Running
+from ..base import graphs
 from ..base.errors import listing
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.schema import JSON, NAME_PATTERN
@@ -59,7 +60,10 @@ class RunningSites:
             elif account.name != config.system_account and not is_unused:
                 key = {"key": account.key} if account.key else {}
                 accounts[account.name] = {**key, **({} if account.jetstream else {"jetstream": False})}
-        site: JSON = {"hosts": [host.config.name for host in members]}
+        clusters: JSON = {}
+        for host in members:
+            clusters.setdefault(host.config.cluster, {"hosts": []})["hosts"].append(host.config.name)
+        site: JSON = {"clusters": clusters} if len(clusters) > 1 else clusters[config.cluster]
         site.update({"auth": "operator"} if config.has_operator else {})
         site.update({"domain": config.domain} if config.domain else {})
         if running := [live.version for host in members for live in host.accounts.values()]:
@@ -98,7 +102,17 @@ class RunningSites:
                     )
                 else:
                     bindings[account], self.leaves[Place(site, account)] = hub.account, connection
-            self.declared[site]["leaf_of"] = {"site": main, "accounts": bindings}
+            self.declared[site]["leaf_of"] = {"site": main, "accounts": bindings, **self._way_in(site, main)}
+
+    def _way_in(self, leaf: str, hub: str) -> JSON:
+        remotes = [one.remote for place, one in self.leaves.items() if place.site == leaf and one.remote]
+        way: JSON = {"transport": "websocket"} if any(remote.over_websocket for remote in remotes) else {}
+        if "clusters" in self.declared[hub] and len(self.members[leaf]) > 1:
+            # A cluster of leaves has to name one, although a spliced config keeps its own URLs.
+            hosts = {name for remote in remotes for name in remote.hosts}
+            nodes = [host.config for host in self.members[hub]]
+            way["cluster"] = next((node for node in nodes if node.name in hosts), nodes[0]).cluster
+        return way
 
     def _blind_spots(self) -> Iterator[str]:
         for place in self.with_jetstream():
@@ -109,6 +123,11 @@ class RunningSites:
             config = members[0].config
             if len(members) == 1 and (config.cluster or any(live.clustered for live in members[0].accounts.values())):
                 yield f"The other nodes of the cluster of {config.name}: add them to the hosts of site {name}."
+            unread = {one for host in members for one in host.config.gateways} - {
+                host.config.cluster for host in members
+            }
+            if unread:
+                yield f"The clusters {listing(sorted(unread))} behind the gateways of {name}: no config was read."
             if name in joined and config.jetstream and not config.domain:
                 yield f"That {name} has no domain: a topology gives it one, so no link can read from it across a leaf."
             yield from (f"Part of {name}: {found.message}" for found in config.findings if found.code == "not_audited")
@@ -121,10 +140,14 @@ class RunningSites:
 
 def _grouped(hosts: Sequence[Running]) -> dict[str, list[Running]]:
     """Edges often share a cluster name, so a cluster is the servers that agree in their domain as well."""
-    systems: dict[tuple[str, ...], list[Running]] = defaultdict(list)
+    systems: dict[tuple[object, ...], list[Running]] = defaultdict(list)
+    # A gateway block need not name every cluster, so a supercluster is all that its nodes name between them.
+    named = [(host.config.cluster, other) for host in hosts for other in host.config.gateways]
+    supercluster = graphs.components([*named, *((second, first) for first, second in named)])
     for host in sorted(hosts, key=lambda host: host.config.name):
         config = host.config
-        systems[(config.cluster, config.domain) if config.cluster else (config.name,)].append(host)
+        system = supercluster[config.cluster] if config.gateways else config.cluster
+        systems[(system, config.domain) if config.cluster else (config.name,)].append(host)
     sites: dict[str, list[Running]] = {}
     for members in systems.values():
         config = members[0].config

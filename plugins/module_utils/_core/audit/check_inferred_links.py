@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..nats import subject_table, versions
-from ..nats.subject_table import API, SubjectRule
+from ..nats.subject_table import API, GATEWAY_REPLY, SubjectRule
 from .findings import Finding, finding
 from .gaps import Gap, too_old_for_a_durable, too_old_for_v2, v1_only
 from .network import Hop, Network, Origin
@@ -191,6 +191,11 @@ class LinkCheck:
             )
         gap = Gap(self.hop, _REPLY, wanted, str(use))
         allowed = [sample for sample in samples if back.allows(sample)]
+        leaf = self.hop.origin_side if not self.hop.upward else None
+        is_old = leaf and leaf.config.version < versions.PLAIN_GATEWAY_REPLIES
+        if is_old and copy_side and copy_side.config.gateways and not back.allows(f"_GR_.{PICKED}"):
+            user = f"{use}, if it is in another cluster than this leaf's connection,"
+            yield Gap(self.hop, GATEWAY_REPLY, GATEWAY_REPLY.template, user).missing(use.passage.rule, "warning")
         if not allowed:
             yield gap.missing(use.passage.rule, severity)
         elif denial := back.denial(allowed[0]):

@@ -17,6 +17,7 @@ from .subject_filter import AllowedSubject, SubjectFilter
 from .subject_patterns import FORMATS, PICKED, Scope, api_prefix, domain_in, v1_scope
 
 _V1_REPLY = subject_table.SOURCE_REPLIES.replace(">", PICKED)
+_DEFAULT_INBOX = "_INBOX.>"
 _SHARED_BY_LEAVES = (subject_table.SOURCE_REPLIES, subject_table.IMPORTED_REPLIES)
 
 
@@ -59,7 +60,7 @@ def _shared_by_leaves(users: list[User]) -> Iterator[Finding]:
     holders: dict[str, list[User]] = {}
     for user in users:
         for subject in dict.fromkeys(rule.subject for rule in user.subscribe.allow):
-            if subject in _SHARED_BY_LEAVES or (subject.startswith("$JS.FC.") and v1_scope(subject)):
+            if subject in (*_SHARED_BY_LEAVES, _DEFAULT_INBOX) or (subject.startswith("$JS.FC.") and v1_scope(subject)):
                 holders.setdefault(subject, []).append(user)
     for subject, (first, *others) in holders.items():
         if others:
@@ -67,8 +68,11 @@ def _shared_by_leaves(users: list[User]) -> Iterator[Finding]:
             message = (
                 f"{len(others) + 1} leaves of one account receive {subject}, so each sees the others' traffic on it."
             )
-            fix = "Give a leaf that is not trusted an account of its own on the hub."
-            yield finding("unavoidable_grant", rule.location, subject, message, fix)
+            if subject == _DEFAULT_INBOX:
+                yield finding("wide_grant", rule.location, subject, message, "Give each an inbox prefix of its own.")
+            else:
+                fix = "Give a leaf that is not trusted an account of its own on the hub."
+                yield finding("unavoidable_grant", rule.location, subject, message, fix)
 
 
 def check_leaf_hop(network: Network, hop: Hop, connection: LeafConnection) -> Iterator[Finding]:

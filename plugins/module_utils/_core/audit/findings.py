@@ -15,7 +15,7 @@ FAIL_ON = Choice((*reversed(SEVERITIES), "never"))
 
 # Code: the worst severity that it takes, and what it means. A check lowers the severity where the config may be right.
 CODES = {
-    "missing_subject": ("error", "A link or reader lacks a subject that it needs."),
+    "missing_subject": ("error", "A link or an application lacks a subject that it needs."),
     "one_create_form": ("warning", "Only one of the two subjects that create a consumer is granted."),
     "export_not_imported": ("error", "An account does not import a JetStream subject that is exported to it."),
     "import_not_exported": ("error", "No export admits an import, or only some of those that cover it do."),
@@ -25,7 +25,10 @@ CODES = {
     "v1_only": ("error", "A `$JS.FC` or `$JS.ACK` entry matches only the v1 subject format."),
     "narrow_reply": ("error", "`$JSC.R` is narrowed, but the sourcing server does not send v2 replies."),
     "single_response": ("error", "Pull requests are exported without `response: stream`."),
-    "api_without_domain": ("error", "A leaf permission names `$JS.API`, which does not cross between domains."),
+    "api_without_domain": (
+        "error",
+        "A leaf permission names `$JS.API` or `$KV`, which does not cross between domains.",
+    ),
     "hub_without_domain": ("warning", "A leaf may call a domain's API, but its hub has no domain."),
     "denied_subject": ("error", "`deny_imports`, `deny_exports` or a deny list blocks a link."),
     "no_route": ("error", "The API prefix of a source or mirror leads nowhere."),

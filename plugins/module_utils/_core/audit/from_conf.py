@@ -12,6 +12,7 @@ from ..conf import startup
 from ..conf.aliases import DEFAULT_SYSTEM_ACCOUNT, Block, account_nodes, is_enabled, listed
 from ..conf.nodes import Document, Entry, Node
 from ..nats import subjects, versions
+from ..nats.endpoint import is_websocket
 from ..nats.versions import NEWEST_RELEASE, Version
 from .findings import Finding, finding
 from .outline import GLOBAL_ACCOUNT, Flag, LeafLogin, Outline, Remote
@@ -33,6 +34,12 @@ def outline_of(document: Document, version: Version | None = None, name: str = "
     return _Reading(document, version or NEWEST_RELEASE, name).outline()
 
 
+def _public_nkey(user: Block) -> str:
+    """Someone may have put a seed there, which is not to travel."""
+    nkey = user.text("nkey")
+    return nkey if nkey.startswith("U") else nkey[:2]
+
+
 class _Reading:
     def __init__(self, document: Document, version: Version, name: str) -> None:
         self.document, self.version, self.name = document, version, name
@@ -44,6 +51,8 @@ class _Reading:
         jetstream = server.node("jetstream")
         leafnodes = self._block(server.node("leafnodes"), "leafnodes")
         cluster = Block(server.node("cluster"))
+        gateway = Block(server.node("gateway"), "gateway")
+        gateways = [gateway, *map(Block, gateway.items("gateways"))]
         accounts = [self._account(name, node, server) for name, node in account_nodes(self.document).items()]
         top = Location(self.name, self.document.files[0], 1)
         users = self._users(self._block(server.node("authorization"), "authorization"))
@@ -61,7 +70,7 @@ class _Reading:
             leaf_port=leafnodes.port,
             no_auth_user=server.text("no_auth_user"),
             system_account=server.text("system_account"),
-            cluster=cluster.text("name") if cluster.port else "",
+            cluster=cluster.text("name") or gateway.text("name") if cluster.port else "",
             accounts=(
                 *accounts,
                 Account(GLOBAL_ACCOUNT, top, users=users, jetstream=not (accounts or server.node("operator"))),
@@ -72,6 +81,7 @@ class _Reading:
             findings=tuple(self.findings),
             asks_leaves_for_a_user=self._asks_leaves_for_a_user(server, leafnodes, accounts),
             has_operator=bool(server.node("operator")),
+            gateways=tuple(filter(None, (one.text("name") for one in gateways))) if gateway.port else (),
         )
 
     def _location(self, at: Node | Entry) -> Location:
@@ -179,7 +189,7 @@ class _Reading:
                 publish = Direction(deny=(Rule(">", self._location(responses)),))
             types = tuple(str(item.data).upper() for item in block.items("allowed_connection_types"))
             users.append(
-                User(block.text("user") or block.text("nkey")[:8], self._location(node), publish, subscribe, types)
+                User(block.text("user") or _public_nkey(block), self._location(node), publish, subscribe, types)
             )
         return tuple(users)
 
@@ -231,6 +241,7 @@ class _Reading:
             deny_exports=self._rules(block.node("deny_exports")),
             location=self._location(node),
             has_login=any(url["login"] for url in urls) or any(map(block.node, ("credentials", "nkey"))),
+            over_websocket=any(is_websocket(url[0]) for url in urls),
         )
 
     def _flags(self, node: Node | None) -> Iterator[Flag]:

@@ -30,6 +30,7 @@ class Remote:
     hub_account: str = ""
     signed_by: str = ""
     jwt_user: User | None = None
+    over_websocket: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Outline:
     # These are public. Of several JWTs of one account, the first counts.
     operator_jwts: tuple[str, ...] = ()
     account_jwts: tuple[tuple[Location, str], ...] = ()
+    # The clusters that its gateway block names, its own first.
+    gateways: tuple[str, ...] = ()
 
     def flag(self, name: str) -> bool | None:
         return next((flag.on for flag in self.flags if flag.name == name), None)

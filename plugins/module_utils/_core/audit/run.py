@@ -10,6 +10,7 @@ from ..conf.nodes import Document
 from ..nats import versions
 from ..nats.versions import Version
 from .check_accounts import check_exports, check_imports
+from .check_applications import check_requests
 from .check_cycles import check_cycles
 from .check_inferred_links import LinkCheck
 from .check_leaves import check_domains, check_leaf_logins
@@ -83,6 +84,7 @@ def _offline(network: Network) -> Iterator[Finding]:
             sourced.add(hop)
         if hop.connection:
             yield from check_leaf_hop(network, hop, hop.connection)
+            yield from check_requests(hop)
     for side in network.sides.values():
         yield from check_imports(network, side)
         yield from check_exports(side, sourced, explained)

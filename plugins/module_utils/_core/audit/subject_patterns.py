@@ -20,9 +20,13 @@ _API_ROWS = [
     (need, need.template.split(".")[1:])
     for need in NEEDS
     if need.template.startswith("{api}.") and "{stream}" in need.template
+    if need is next(first for first in NEEDS if first.template == need.template)
 ]
 # Flow control and acknowledgements by purpose: the v1 row and the v2 row.
-FORMATS = {purpose: (row("stream", purpose, "v1"), row("stream", purpose, "v2")) for purpose in ("flow_control", "ack")}
+FORMATS = {
+    purpose: (row(kind, purpose, "v1"), row(kind, purpose, "v2"))
+    for kind, purpose in (("managed", "flow_control"), ("stream", "ack"))
+}
 _FORMAT_OF = {v1.template.split(".")[1]: (v1, v2) for v1, v2 in FORMATS.values()}
 
 

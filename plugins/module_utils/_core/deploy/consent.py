@@ -35,7 +35,13 @@ def check(
     site: Site, host: Host, proposal: Proposal, is_rolled: bool, has_system_login: bool, problems: Problems
 ) -> None:
     why, restarts = "; ".join(proposal.reasons), proposal.action == "restart"
-    if restarts and not host.allow_restart:
+    if host.service == "container" and proposal.action in ("start", "restart") and not host.restart_command:
+        problems.add(
+            host.name,
+            f"its container has to {proposal.action}, because {why}. Set nats_server_restart_command, such as "
+            "`docker compose up --detach --force-recreate nats`.",
+        )
+    elif restarts and not host.allow_restart:
         problems.add(host.name, f"this needs a restart, because {why}. Set nats_server_allow_restart to consent.")
     elif not has_system_login and (proposal.reconnect or (restarts and is_rolled)):
         need = "reconnect its leaves" if proposal.reconnect else "roll its cluster"

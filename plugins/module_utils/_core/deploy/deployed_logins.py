@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
 from ..conf.aliases import lowered
 from ..nats.schema import JSON
+from ..topology.logins import digest
 from . import restart_rules
-
-
-def digest(password: str) -> str:
-    return hashlib.sha256(password.encode()).hexdigest()[:16]
 
 
 def deployed_logins(tree: JSON) -> dict[str, str]:

@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from ..base.errors import Problems, listing
-from ..topology.logins import Derivation, Logins
+from ..targets import record
+from ..topology import derived_names
+from ..topology.logins import NO_DIGEST, Derivation, Logins, digest
 from ..topology.model import Site, Topology
 from ..topology.objects import Place
-from .deployed_logins import digest
+from .messages import Inspection
 
 
 class _Connection(NamedTuple):
@@ -47,12 +49,40 @@ def kept_on_previous(
     return kept
 
 
+def digests_in(found: Inspection) -> dict[str, str]:
+    """By user, the digest of each derived login in a host's config."""
+    recorded = record.logins_in(found.record).items()
+    return {**found.logins, **{user: text for user, (_kind, text) in recorded if text != NO_DIGEST}}
+
+
+def refuse_half_changed_logins(topology: Topology, inspections: Mapping[str, Inspection], problems: Problems) -> None:
+    """A leaf and its hub have to change the kind of their login in one run."""
+    kinds = {
+        name: {
+            **dict.fromkeys(found.logins, "password"),
+            **{user: kind for user, (kind, _digest) in record.logins_in(found.record).items()},
+        }
+        for name, found in inspections.items()
+    }
+    for site in (site for site in topology.sites.values() if site.hub and not site.retired):
+        hosts = [name for end in (site, topology.sites[site.hub]) for name in end.hosts or (end.name,)]
+        users = [derived_names.leaf_user(Place(site.name, account)) for account in site.bindings]
+        in_use = {kinds[name].get(user, site.login) for name in hosts if name in kinds for user in users}
+        outside = [name for name in hosts if name not in kinds]
+        if outside and in_use - {site.login} and not topology.sites[site.hub].servers:
+            problems.add(
+                f"{site.path}.leaf_of.login",
+                f"{site.name} logs in by {min(in_use - {site.login})}, and this run cannot reach {listing(outside)} to "
+                "change that. Change it in a run that has both the leaf and its hub.",
+            )
+
+
 def _connections(topology: Topology, logins: Logins) -> Iterator[_Connection]:
     for site in (site for site in topology.sites.values() if not site.retired):
         if len(site.hosts) > 1 and (route := logins.route_derivation(site)):
             yield _Connection(route, (site,))
         for account in site.bindings:
-            if leaf := logins.leaf_derivation(Place(site.name, account)):
+            if site.login != "certificate" and (leaf := logins.leaf_derivation(Place(site.name, account))):
                 yield _Connection(leaf, (site, topology.sites[site.hub]))
 
 

@@ -12,6 +12,7 @@ from ..grants.flags import ServerVersion, ServerVersions
 from ..grants.rendering import Rendering
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.versions import Version
+from ..targets import record
 from ..targets.choice import HOST_TARGETS, is_hand_written, owns_config
 from ..targets.target import HostConfig, HostFacts
 from ..topology.host_settings import Host
@@ -68,12 +69,15 @@ class ServerPlanner:
         to_the_end: bool,
     ) -> Rendering:
         """Some flags wait for a restart, and so for a later pass. With `to_the_end`, this is the last pass's."""
-        rendering = Rendering(self._topology, versions, retained, recorded)
+        sites = self._topology.sites.values()
+        hubs = (self._inspections[name] for site in sites if site.clusters for name in self._inspected_hosts(site))
+        old_leaves = record.old_leaves_in(line for found in hubs for line in found.record)
+        rendering = Rendering(self._topology, versions, retained, recorded, old_leaves)
         while to_the_end and rendering.flags.held_back:
             later = self._after_restarts(rendering)
             if later == rendering.nodes:
                 break
-            rendering = Rendering(self._topology, later, retained, recorded)
+            rendering = Rendering(self._topology, later, retained, recorded, old_leaves)
         return rendering
 
     def configs(self, rendering: Rendering, facts: HostFacts, offline: Collection[str]) -> dict[str, HostConfig]:
@@ -136,7 +140,11 @@ class ServerPlanner:
         found, host = self._inspections[name], self._hosts[name]
         # In check mode, the release was not installed.
         version = found.version or (host.install_version if check_mode else None)
-        if not version:
+        if not version and host.service == "container":
+            self._problems.add(
+                name, "its container does not run, so it cannot tell its version. Give the site's version."
+            )
+        elif not version:
             self._problems.add(
                 name,
                 f"there is no nats-server at {host.program}. Set nats_server_binary, or set nats_install_version and "

@@ -17,15 +17,15 @@ class ConfigDescriber:
 
     def __init__(self, topology: Topology, links: Iterable[Wiring]) -> None:
         self._needed_by: dict[tuple[Place, str], set[str]] = defaultdict(set)
-        grants = Grants(topology)
-        for wiring in {*links, *topology.readers}:
+        grants = Grants(topology, old_leaves=topology.sites)
+        for wiring in {*links, *topology.applications}:
             for grant in grants.of(wiring):
                 for side in grant.boundary.sides:
                     self._needed_by[side, grant.subject].add(f"{grant.needed_by} ({wiring.origin} -> {_end(wiring)})")
 
     def describe(self, site: str, host: str, changes: Collection[ConfigChange], joins: bool) -> Iterator[PlannedChange]:
         """With `joins`, the site has a config somewhere, so a host that gets its first adds no account or user."""
-        is_first = any((change.kind, change.action) == ("setting", "create") for change in changes)
+        is_first = is_first_config(changes)
         for change in changes:
             if change.kind == "setting":
                 yield PlannedChange(change.action, change.kind, host, fields=change.fields)
@@ -36,6 +36,10 @@ class ConfigDescriber:
             yield PlannedChange(
                 change.action, change.kind, str(place), change.name, fields=change.fields, needed_by=needed_by
             )
+
+
+def is_first_config(changes: Iterable[ConfigChange]) -> bool:
+    return any((change.kind, change.action) == ("setting", "create") for change in changes)
 
 
 def of_server(host: str, proposal: Proposal) -> Iterator[PlannedChange]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -31,8 +31,8 @@ def compile_topology(
     return replace(topology, warnings=problems.warnings)
 
 
-def blocks_for(topology: Topology, links: Iterable[Wiring]) -> Blocks:
-    """The config entries for these links and for the topology's readers."""
-    grants = Grants(topology)
+def blocks_for(topology: Topology, links: Iterable[Wiring], old_leaves: Collection[str] = ()) -> Blocks:
+    """The config entries for these links and for the topology's applications."""
+    grants = Grants(topology, old_leaves)
     with collector_paused():
-        return Blocks(topology, (grant for wiring in (*links, *topology.readers) for grant in grants.of(wiring)))
+        return Blocks(topology, (grant for wiring in (*links, *topology.applications) for grant in grants.of(wiring)))

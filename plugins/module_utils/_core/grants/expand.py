@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..nats import subject_table
-from ..nats.subject_table import LINK_KINDS, NEEDS_OF, SubjectRule
+from ..nats.subject_table import GATEWAY_REPLY, LINK_KINDS, NEEDS_OF, REQUESTER_KINDS, SubjectRule
+from ..nats.versions import PLAIN_GATEWAY_REPLIES, Version
 from ..topology import derived_names
 from ..topology.model import Boundary, Topology, Wiring
 
@@ -34,12 +36,17 @@ class Grant(NamedTuple):
 
     @property
     def needed_by(self) -> str:
-        return f"link {self.wiring.owner}" if self.wiring.kind in LINK_KINDS else f"readers of {self.wiring.owner}"
+        kind, owner = self.wiring.kind, self.wiring.owner
+        if kind in LINK_KINDS:
+            return f"link {owner}"
+        return f"{kind if kind in REQUESTER_KINDS else 'reader'}s of {owner}"
 
 
 class Grants:
-    def __init__(self, topology: Topology) -> None:
-        self._sites, self._routes = topology.sites, topology.routes
+    """`old_leaves` are the sites that need a grant for replies through their hub's gateways."""
+
+    def __init__(self, topology: Topology, old_leaves: Collection[str] = ()) -> None:
+        self._sites, self._routes, self._old_leaves = topology.sites, topology.routes, old_leaves
 
     def of(self, wiring: Wiring) -> list[Grant]:
         """In the table's order, and for each subject from the origin's side to the far end."""
@@ -59,14 +66,28 @@ class Grants:
         for need in NEEDS_OF[wiring.kind]:
             for index, boundary in enumerate(route):
                 if need.export:
-                    copy_side = need.template.format(api=prefixes[index + 1], **values)
-                    origin_side = copy_side if boundary.leaf else need.template.format(api=prefixes[index], **values)
+                    copy_side = need.subject(api=prefixes[index + 1], **values)
+                    origin_side = copy_side if boundary.leaf else need.subject(api=prefixes[index], **values)
                     grants.append(Grant(need, boundary, origin_side, copy_side, wiring))
                 elif boundary.leaf:
                     imported = any(later.leaf is None for later in route[index:])
                     reply = subject_table.IMPORTED_REPLIES if imported else _own_replies(wiring)
                     grants.append(Grant(need, boundary, reply, reply, wiring))
+        for boundary in route if self._old_leaves else ():
+            if boundary.leaf == boundary.origin_side and boundary.origin_side.site in self._old_leaves:
+                grants.append(Grant(GATEWAY_REPLY, boundary, GATEWAY_REPLY.template, GATEWAY_REPLY.template, wiring))
         return grants
+
+
+def old_leaves(topology: Topology, versions: Mapping[str, Version | None], recorded: Collection[str] = ()) -> set[str]:
+    """The leaves of superclusters that are too old for plain replies. One of unknown version stays as `recorded`."""
+    found = set()
+    for site in topology.sites.values():
+        if site.hub and topology.sites[site.hub].clusters:
+            version = versions.get(site.name)
+            if version < PLAIN_GATEWAY_REPLIES if version else site.name in recorded:
+                found.add(site.name)
+    return found
 
 
 def _own_replies(wiring: Wiring) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ..base.errors import Failure, Problems, suggest
 from ..base.gc_pause import collector_paused
@@ -12,7 +12,8 @@ from ..topology.model import Site, Topology, Wiring
 from ..topology.objects import Place
 from . import import_checks, version_checks
 from .compiler import blocks_for
-from .flags import Flags, ServerVersions, declared_nodes
+from .expand import old_leaves
+from .flags import Flags, ServerVersions, declared_nodes, oldest
 
 
 class Rendering:
@@ -25,6 +26,7 @@ class Rendering:
         nodes: ServerVersions | None = None,
         retained_links: Iterable[Wiring] = (),
         recorded: Mapping[tuple[object, ...], Wiring] | None = None,
+        recorded_old_leaves: Collection[str] = (),
     ) -> None:
         self.topology, self.nodes = topology, nodes or declared_nodes(topology)
         kept = list(retained_links)
@@ -34,7 +36,10 @@ class Rendering:
         narrowed = {link.target.site for link in (recorded or {}).values() if link.narrow_reply}
         narrow = {site: self.flags.narrows_replies(site, site in narrowed) for site in {w.target.site for w in links}}
         self.links = [link._replace(narrow_reply=narrow[link.target.site]) for link in links]
-        self.blocks = blocks_for(topology, self.links)
+        eldest = {site: oldest(members) for site, members in self.nodes.items()}
+        versions = {site: node.version for site, node in eldest.items() if node}
+        self.old_leaves = old_leaves(topology, versions, recorded_old_leaves)
+        self.blocks = blocks_for(topology, self.links, self.old_leaves)
         problems = Problems()
         if kept:
             import_checks.check(topology, self.blocks, problems)

@@ -37,6 +37,8 @@ PROMOTED = "leafwright.promoted"
 CHECKPOINT = "leafwright.checkpoint."
 # On a consumer that starts where its namesake on another stream had got to.
 CARRIED = "leafwright.carried"
+# On a copy while it moves to other servers: its sources and subjects.
+MOVING = "leafwright.moving"
 # The `pause_until` of a consumer that waits for its link's repair.
 STOPPED_UNTIL = "2222-02-22T22:22:22Z"
 

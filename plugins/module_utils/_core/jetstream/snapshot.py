@@ -53,6 +53,9 @@ class AccountSnapshot:
     expiring: Mapping[str, int] = field(default_factory=dict)
     subject_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     account: JSON = field(default_factory=dict)
+    # The server that answered, and its cluster unless the JetStream lies beyond it.
+    server: str = ""
+    cluster: str = ""
 
 
 def query_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everything: bool) -> AccountQuery:

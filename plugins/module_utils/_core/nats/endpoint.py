@@ -31,3 +31,7 @@ class Endpoint:
     inbox_prefix: str = "_INBOX"
     # Tried if the server refuses `login`.
     previous_login: Login | None = None
+
+
+def is_websocket(url: str) -> bool:
+    return url.startswith(("ws://", "wss://"))

@@ -37,6 +37,8 @@ KICKS_LEAVES = Version(2, 10, 17)
 SHARED_SERVICE_IMPORTS = Version(2, 11)
 MESSAGE_TRACING = Version(2, 11)
 CONFIG_DIGEST = Version(2, 11)
+# An earlier leaf may need a permission for replies that go through a gateway. 2.10.26 does.
+PLAIN_GATEWAY_REPLIES = Version(2, 11, 11)
 MIRROR_PROMOTION = Version(2, 12)
 # Before this, a server whose clients have to log in still took a leaf that gave no login.
 LEAF_NEEDS_LOGIN = Version(2, 12)
@@ -50,6 +52,8 @@ RELOADABLE_REMOTES = Version(2, 14)
 JWT_DENIAL_SILENCES_LEAF = Version(2, 14)
 # Before this, a service import drops the reply to a consumer reset.
 DURABLE_ACROSS_ACCOUNTS = Version(2, 14, 4)
+# From this on, a hub with no_advertise on its leaf port looks like a wrong port to older leaves.
+HUB_MUST_ADVERTISE = Version(2, 15)
 REPLY_V2 = Version(2, 15)
 # Snapshots are no longer a tar of the store. They can be of a memory stream, and be restored under another name.
 OWN_ARCHIVES = Version(2, 15)

@@ -16,13 +16,15 @@ from .topology_planner import TopologyPlanner
 
 def check_replicas(topology: Topology, hand_written: Collection[str], problems: Problems) -> None:
     """A hand-written site may have more servers than its `hosts`, so it is not checked."""
-    sizes = {site.name: len(site.hosts) for site in topology.sites.values() if site.hosts}
     for stream in topology.streams.values():
-        site = stream.address.site
-        if site in hand_written or site not in sizes or stream.absent:
+        site = topology.sites[stream.address.site]
+        if site.name in hand_written or not site.hosts or stream.absent:
             continue
-        if sizes[site] < stream.config.get("num_replicas", 1):
-            problems.add(f"{stream.path}.num_replicas", f"site {site} has too few hosts. Use at most {sizes[site]}.")
+        cluster = (stream.config.get("placement") or {}).get("cluster")
+        largest = max(site.clusters.values(), key=len, default=site.hosts)
+        where = f"cluster {cluster}" if cluster in site.clusters else f"site {site.name}"
+        if (size := len(site.clusters.get(cluster or "", largest))) < stream.config.get("num_replicas", 1):
+            problems.add(f"{stream.path}.num_replicas", f"{where} has too few hosts. Use at most {size}.")
 
 
 def plan_for_empty_servers(topology: Topology) -> Plan:

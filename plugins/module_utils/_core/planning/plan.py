@@ -54,6 +54,7 @@ class Step:
     With `replaces`, a stream's create first deletes the stream of that name, and goes on from its last sequence.
     With `undo`, the step is a trial, and that request removes what it made.
     With `expects`, an update is sent only while the stream's sources still have that summary.
+    With `awaits_move`, it is sent only once the stream is on the servers that its placement names.
     """
 
     label: str
@@ -63,6 +64,7 @@ class Step:
     replaces: bool = False
     undo: str = ""
     expects: str = ""
+    awaits_move: bool = False
 
 
 @dataclass(frozen=True)

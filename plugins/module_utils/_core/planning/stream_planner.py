@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ..base import graphs
 from ..base.errors import listing
-from ..jetstream import compare, losses, ownership, rules, sources, ties
+from ..jetstream import compare, losses, moves, ownership, rules, sources, ties
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats import copy_faults, quotas, versions
 from ..nats.schema import JSON
@@ -85,6 +85,8 @@ class StreamPlanner:
         declared = self._plan.marked(rules.sendable(stream, live.version))
         before = info["config"] if info else {"name": address.name, **stream.defaults}
         after = ties.settled_stream(stream, compare.overlay(before, declared))
+        if info and moves.is_cut_short(info):
+            after = ownership.with_marks(after, {ownership.MOVING: ""})
         first_seq = self._settle_first_seq(stream, info, after) if info else 0
         changed = compare.differences(before, after)
         if "mirror" in after and "mirror" not in changed:
@@ -104,7 +106,10 @@ class StreamPlanner:
             self._recreate(stream, info, {**after, "first_seq": first_seq} if first_seq else after, fixed)
         else:
             self._require_consents(stream, info, after, changed)
-            self._update(stream, before, after, changed)
+            if moves.is_cut_short(info) or (live.clustered and moves.needs_detaching(info, after)):
+                self._move(stream, info, after)
+            else:
+                self._update(stream, before, after, changed)
 
     def _settle_first_seq(self, stream: Stream, info: JSON, after: JSON) -> int:
         """Give an existing stream a first_seq that purges nothing. Returns the one that a successor would get."""
@@ -257,6 +262,29 @@ class StreamPlanner:
         self._write(Wave(Phase.ATTACH if relinks else Phase.UPDATE), stream, "UPDATE", after)
         tied = {tie.key: tie.value for tie in ties.of_stream(after, None)}
         self._plan.note(stream, "update", before, {**after, **tied})
+
+    def _move(self, stream: Stream, info: JSON, after: JSON) -> None:
+        before, address = info["config"], stream.address
+        step = Step(f"stream {address}", f"STREAM.UPDATE.{address.name}", awaits_move=True)
+        if not moves.is_cut_short(info):
+            self._require_consent_to_detach(stream, before)
+            detach = replace(step, body=moves.detached(before), expects=sources.summary(before))
+            self._plan.add(Wave(Phase.UPDATE), address.place, detach)
+        self._plan.add(Wave(Phase.UPDATE, turn=1), address.place, replace(step, body=moves.detached(after)))
+        self._plan.add(Wave(Phase.ATTACH), address.place, replace(step, body=after, check=("sources", "placement")))
+        self._plan.note(stream, "update", before, after)
+
+    def _require_consent_to_detach(self, stream: Stream, config: JSON) -> None:
+        """A source without a durable of ours has nothing at its origin that outlasts the move."""
+        names = {source["name"] for source in config["sources"] if not sources.durable_of(source)}
+        origins = (self._config_now(origin) for origin in self._origins_of(stream) if origin.name in names)
+        detaches = "detaches this copy's sources while it moves"
+        if any(origin and origin["retention"] == "interest" for origin in origins):
+            cost = f"{detaches}, and without consumer: durable an interest origin drops what arrives meanwhile"
+            self._plan.require(stream, "message_loss", ["placement"], cost)
+        if names and config["retention"] != "limits":
+            cost = f"{detaches}. It drops what has been read, so without consumer: durable they may start over"
+            self._plan.require(stream, "recopy", ["placement"], cost)
 
     def _create(self, new: Mapping[Address, Stream], origins: Mapping[Address, Sequence[Address]]) -> None:
         """Create each stream whole, after its origins, or where that cannot be, bare at first.

@@ -12,7 +12,7 @@ from ..topology.objects import Stream, filters_of
 WORD = "rehearsal"
 
 # Addresses and certificates of the real estate, tags of its servers, and positions in its history.
-_SITE_DROPS = ("servers", "leaf_urls", "tls")
+_SITE_DROPS = ("servers", "leaf_urls", "tls", "clusters")
 _STREAM_DROPS = ("managed", "placement")
 _LINK_DROPS = ("start_sequence", "start_time", "verify")
 
@@ -41,6 +41,11 @@ def stand_in(declared: JSON, topology: Topology) -> JSON:
 
 
 def _site(name: str, declared: JSON, topology: Topology) -> JSON:
+    if leaf_of := declared.get("leaf_of"):
+        # A rehearsal has no certificates, and makes one cluster of a supercluster.
+        has_certificate = str(leaf_of.get("login")).lower() == "certificate"
+        drops = ("cluster", "login", "certificate_name") if has_certificate else ("cluster",)
+        declared = {**declared, "leaf_of": _without(leaf_of, drops)}
     if name in topology.fleets:
         members = [host for member in topology.fleets[name] for host in topology.sites[member].hosts]
         retired = [member for member in topology.fleets[name] if topology.sites[member].retired]

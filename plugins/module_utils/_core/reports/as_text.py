@@ -7,15 +7,19 @@ from collections.abc import Sequence
 from ..nats.schema import JSON
 from .model import VerifyReport
 
+_PREFIXES = {"api_prefix": "API prefix", "inbox_prefix": "inbox prefix"}
+
 
 def lines(report: VerifyReport) -> list[str]:
     rows = [(link["name"], link["verdict"], f"{link['from']} -> {link['to']}", _remark(link)) for link in report.links]
-    for reader in report.readers:
-        prefixes = f"API prefix {reader['api_prefix']}, inbox prefix {reader['inbox_prefix']}"
-        if reader.get("may_inspect") is False:
+    for role, account, toward, entry in report.applications:
+        prefixes = ", ".join(f"{words} {entry[key]}" for key, words in _PREFIXES.items() if key in entry)
+        if entry.get("may_inspect") is False:
             prefixes += ". A client that looks its consumer up first, as pull_subscribe does, needs readers_may_inspect"
-        state, remark = ("granted", prefixes) if reader["ok"] else ("blocked", reader["reason"])
-        rows.append(("(reader)", state, f"{reader['reads']} -> {reader['reader']}", remark))
+        is_unproved = not {"request", "write", "inbox"}.isdisjoint(entry.get("unproven", ())) and role != "reader"
+        state = "blocked" if not entry["ok"] else "unproven" if is_unproved else "granted"
+        ends = f"{toward} -> {account}" if role == "reader" else f"{account} -> {toward}"
+        rows.append((f"({role})", state, ends, prefixes if entry["ok"] else entry["reason"]))
     rows += [(link["name"], "skipped", f"{link['from']} -> {link['to']}", link["reason"]) for link in report.skipped]
     rows += [("(site)", "unreachable", site["site"], site["reason"]) for site in report.unreachable]
     return aligned(rows)

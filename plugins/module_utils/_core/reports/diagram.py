@@ -17,13 +17,13 @@ from .styles import mark, rank
 
 @dataclass(frozen=True)
 class _Edge:
-    """`verdict` is the worst of the links that it stands for. A reader has none."""
+    """`verdict` is the worst of the links that it stands for. An application has none."""
 
     origin: str
     target: str
     label: str
     verdict: str = ""
-    is_reader: bool = False
+    is_application: bool = False
 
 
 class Diagram:
@@ -42,7 +42,7 @@ class Diagram:
             (line.entry["from"], line.entry["to"]): line.verdict
             for line in lines_of(VerifyReport.from_json(report or {}))
         }
-        self._edges = [*self._links(verdicts), *self._readers()]
+        self._edges = [*self._links(verdicts), *dict.fromkeys(self._applications())]
 
     def mermaid(self) -> str:
         lines = ["flowchart LR"]
@@ -53,7 +53,9 @@ class Diagram:
                 lines += [*(f"      {node}[{_mermaid(label)}]" for node, label in nodes.items()), "    end"]
             lines.append("  end")
         for edge in self._edges:
-            lines.append(f"  {edge.origin} {'-.->' if edge.is_reader else '-->'}|{_mermaid(edge.label)}| {edge.target}")
+            lines.append(
+                f"  {edge.origin} {'-.->' if edge.is_application else '-->'}|{_mermaid(edge.label)}| {edge.target}"
+            )
         for number, edge in enumerate(self._edges):
             if edge.verdict:
                 look = mark(edge.verdict)
@@ -71,7 +73,7 @@ class Diagram:
                 lines += [*(f"      {node} [label={_dot(label)}]" for node, label in nodes.items()), "    }"]
             lines.append("  }")
         for edge in self._edges:
-            style = ", style=dotted" if edge.is_reader else ""
+            style = ", style=dotted" if edge.is_application else ""
             if edge.verdict:
                 look = mark(edge.verdict)
                 style = f', color="{look.colour}", fontcolor="{look.colour}"'
@@ -106,12 +108,16 @@ class Diagram:
             told = ", ".join(f"{mark(one).sign} {f'{counts[one]} ' * several}{mark(one).word}" for one in found)
             yield _Edge(origin, copy, f"{name}: {told}", found[0]) if verdicts else _Edge(origin, copy, name)
 
-    def _readers(self) -> list[_Edge]:
-        edges = (
-            _Edge(self._node(w.origin), self._node(w.target), w.consumer.replace("*", "any consumer"), is_reader=True)
-            for w in self._topology.readers
-        )
-        return list(dict.fromkeys(edges))
+    def _applications(self) -> Iterator[_Edge]:
+        """Each edge points the way that the messages of its application go."""
+        for wiring in self._topology.applications:
+            origin, target = self._node(wiring.origin), self._node(wiring.target)
+            if wiring.kind == "caller":
+                yield _Edge(target, origin, f"calls {wiring.owner}", is_application=True)
+            elif wiring.kind == "writer":
+                yield _Edge(target, origin, "writes", is_application=True)
+            else:
+                yield _Edge(origin, target, wiring.consumer.replace("*", "any consumer"), is_application=True)
 
 
 def _mermaid(text: str) -> str:

@@ -5,17 +5,28 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..base.errors import listing
 from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.model import Link, Wiring
 from ..topology.objects import Stream
-from ..verify.diagnosis import describe_all, describe_silence
+from ..verify.diagnosis import describe_all, describe_disconnection, describe_silence
 from ..verify.evidence import Judgement, ProbeResult
 
 FORMAT = 1
+_SECTIONS = ("links", "readers", "writers", "services", "unreachable", "skipped")
 _BUCKET = re.compile(r"[\w-]+/[^\s/]+/(KV|OBJ)_[\w-]+")
+
+
+class Application(NamedTuple):
+    """An entry of the readers, writers or services: which account has which role toward what."""
+
+    role: str
+    account: str
+    toward: str
+    entry: JSON
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,8 @@ class VerifyReport:
     topology: str = ""
     # Why the run ended before it could verify anything.
     error: str = ""
+    writers: Sequence[JSON] = ()
+    services: Sequence[JSON] = ()
 
     @classmethod
     def from_json(cls, report: JSON) -> VerifyReport:
@@ -38,7 +51,7 @@ class VerifyReport:
     def as_json(self) -> JSON:
         if self.error:
             return {"format": FORMAT, "ok": False, "error": self.error, "links": list(self.links)}
-        sections = {name: list(getattr(self, name)) for name in ("links", "readers", "unreachable", "skipped")}
+        sections = {name: list(getattr(self, name)) for name in _SECTIONS}
         return {"format": FORMAT, "ok": self.ok, "topology": self.topology, **sections}
 
     @property
@@ -47,11 +60,13 @@ class VerifyReport:
 
     @property
     def failure(self) -> str:
-        """One line that names the links, readers and sites that failed. It is empty if none did."""
+        """One line that names the links, applications and sites that failed. It is empty if none did."""
         parts = []
         for noun, key, entries in (
             ("link", "name", self.links),
             ("reader", "reader", self.readers),
+            ("writer", "writer", self.writers),
+            ("service", "name", self.services),
             ("site", "site", self.unreachable),
         ):
             if names := dict.fromkeys(entry[key] for entry in entries if not entry["ok"]):
@@ -60,25 +75,32 @@ class VerifyReport:
 
     @property
     def warnings(self) -> list[tuple[str, str]]:
-        """Each warning once, with the name of its link or reader."""
-        entries = (*self.links, *self.readers)
-        named = (
-            (entry.get("name") or entry["reader"], text) for entry in entries for text in entry.get("warnings", ())
-        )
+        """Each warning once, with the name of its link or application."""
+        named = [(link["name"], text) for link in self.links for text in link.get("warnings", ())]
+        named += [(one.account, text) for one in self.applications for text in one.entry.get("warnings", ())]
         return list(dict.fromkeys(named))
+
+    @property
+    def applications(self) -> list[Application]:
+        return [
+            *(Application("reader", one["reader"], one["reads"], one) for one in self.readers),
+            *(Application("writer", one["writer"], one["writes"], one) for one in self.writers),
+            *(Application("caller", one["caller"], f"{one['name']} at {one['at']}", one) for one in self.services),
+        ]
 
     def for_people(self, streams: Iterable[Stream]) -> VerifyReport:
         """People know a bucket by its own name, and not by its stream's."""
         declared = {str(stream.address): str(stream.declared_address) for stream in streams if stream.bucket}
 
         def renamed(entry: JSON) -> JSON:
-            texts = {key: entry[key] for key in ("from", "to", "reads", "reason") if key in entry}
+            texts = {key: entry[key] for key in ("from", "to", "reads", "writes", "reason") if key in entry}
             return {**entry, **{k: _BUCKET.sub(lambda m: declared.get(m[0], m[0]), text) for k, text in texts.items()}}
 
         return replace(
             self,
             links=list(map(renamed, self.links)),
             readers=list(map(renamed, self.readers)),
+            writers=list(map(renamed, self.writers)),
             skipped=list(map(renamed, self.skipped)),
         )
 
@@ -108,29 +130,40 @@ def link_entry(link: Link, judgement: Judgement, ok: bool) -> JSON:
     }
 
 
-def reader_entry(wirings: Sequence[Wiring], probe_results: Sequence[ProbeResult], fault: str, excused: bool) -> JSON:
-    """One reader of one thing. `fault` is what keeps it from reading, apart from its grants."""
-    wiring = wirings[0]
+def section_of(wiring: Wiring) -> str:
+    return {"writer": "writers", "caller": "services"}.get(wiring.kind, "readers")
+
+
+def application_entry(
+    wirings: Sequence[Wiring], probe_results: Sequence[ProbeResult], fault: str, excused: bool
+) -> JSON:
+    """One account's access to one thing. `fault` is what keeps it out, apart from its grants."""
+    wiring, account = wirings[0], str(wirings[0].target.place)
     missing = [one for probed in probe_results for one in probed.missing]
-    faults = [
-        fault,
-        *(c.wrong_domain or (c.disconnected and f"Leaf {c.disconnected} is not connected.") for c in probe_results),
-    ]
+    faults = [fault, *(one.wrong_domain or (one.disconnected and describe_disconnection(one)) for one in probe_results)]
     faults += [describe_all(missing)] if missing else []
     faults += [describe_silence(probed) for probed in probe_results if probed.black_hole]
     reason = next(filter(None, faults), "")
-    is_unproved = any(probed.silent for probed in probe_results)
+    unproven = sorted({purpose for probed in probe_results for purpose in probed.unproven})
+    doubts = [describe_silence(probed) for probed in probe_results if probed.silent and not reason]
+    passed = (
+        f"Its grants cross, but no probe could show that for: {', '.join(unproven)}."
+        if unproven
+        else "Its grants cross."
+    )
     entry = {
-        "reads": wiring.owner,
-        "reader": str(wiring.target.place),
         "ok": excused or not reason,
-        "reason": reason or ("Its probes are held up on a leaf." if is_unproved else "Its grants cross."),
-        "api_prefix": wiring.api_prefix,
+        "reason": reason or next(iter(doubts), passed),
         "inbox_prefix": derived_names.inbox_prefix(wiring.target.place),
         "missing": [one.as_report() for one in missing],
-        "unproven": sorted({purpose for probed in probe_results for purpose in probed.unproven}),
-        "warnings": [warning for probed in probe_results for warning in probed.warnings],
+        "unproven": unproven,
+        "warnings": [*(warning for probed in probe_results for warning in probed.warnings), *doubts],
     }
+    if wiring.kind == "caller":
+        return {"name": wiring.owner, "at": str(wiring.origin.place), "caller": account, **entry}
+    if wiring.kind == "writer":
+        return {"writes": wiring.owner, "writer": account, "api_prefix": wiring.api_prefix, **entry}
+    entry = {"reads": wiring.owner, "reader": account, "api_prefix": wiring.api_prefix, **entry}
     if wiring.consumer == "*":
         return {**entry, "deliver_prefix": wiring.deliver.removesuffix(".>")}
     return {**entry, "may_inspect": any(one.kind == "inspect" for one in wirings)}

@@ -28,11 +28,27 @@ def lines_for(rendering: Rendering, site: Site, certificates: str) -> Iterator[s
         neighbours.append(rendering.topology.sites[site.hub])
     for other in (*neighbours, *rendering.leaves[site.name]):
         yield neighbour_line(other)
+    yield from (f"old-leaf {leaf.name}" for leaf in rendering.leaves[site.name] if leaf.name in rendering.old_leaves)
     yield from map(link_line, rendering.links_through[site.name])
 
 
 def neighbour_line(site: Site) -> str:
     return f"member {site.fleet} {site.name}" if site.fleet else f"site {site.name}"
+
+
+def login_line(user: str, kind: str, digest: str) -> str:
+    """For a leaf whose login shows no password in the config."""
+    return f"login {user} {kind} {digest}"
+
+
+def logins_in(lines: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """The kind and the digest of each such login, by its user."""
+    logins = (line.split(" ") for line in lines if line.startswith("login "))
+    return {words[1]: (words[2], words[3]) for words in logins if len(words) == 4}
+
+
+def old_leaves_in(lines: Iterable[str]) -> set[str]:
+    return {line.removeprefix("old-leaf ") for line in lines if line.startswith("old-leaf ")}
 
 
 def link_line(link: Wiring) -> str:

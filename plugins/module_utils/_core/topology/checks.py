@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from ..base import graphs
-from ..base.errors import Problems
+from ..base.errors import Problems, listing, suggest
 from ..nats import copy_faults, subjects
 from ..nats.subjects import SubjectIndex
 from .model import Link, Topology
@@ -21,6 +21,7 @@ def check(topology: Topology, routes: Routes, problems: Problems) -> None:
     _check_consumers(topology, links, problems)
     _check_subjects(topology, links, routes, problems)
     _check_rings(topology, links, problems)
+    _check_placements(topology, problems)
 
 
 def _check_ends(topology: Topology, problems: Problems) -> None:
@@ -38,6 +39,28 @@ def _check_ends(topology: Topology, problems: Problems) -> None:
             problems.add(
                 f"{link.path}.api_prefix",
                 f"{twin.path} uses this prefix for another stream named {link.origin.name}. Give each its own.",
+            )
+
+
+def _check_placements(topology: Topology, problems: Problems) -> None:
+    for stream in topology.streams.values():
+        clusters, placement = topology.sites[stream.address.site].clusters, stream.config.get("placement") or {}
+        if not clusters or stream.absent or not stream.managed:
+            continue
+        if not any(placement.values()):
+            problems.add(
+                f"{stream.path}.placement",
+                "in a supercluster, a stream without one lands in whichever cluster a client happens to ask. Add "
+                f"placement: {{cluster: NAME}}, with one of {listing(clusters)}.",
+            )
+        elif (name := placement.get("cluster")) and name not in clusters:
+            problems.add(f"{stream.path}.placement.cluster", f"there is no cluster '{name}'.{suggest(name, clusters)}")
+    for site in topology.sites.values():
+        hub = topology.sites.get(site.hub)
+        if hub and hub.clusters and len(site.hosts) > 1 and not (site.hub_cluster or hub.leaf_urls):
+            problems.add(
+                f"{site.path}.leaf_of.cluster",
+                f"its nodes could connect to different clusters, and form a loop. Name one of {listing(hub.clusters)}.",
             )
 
 

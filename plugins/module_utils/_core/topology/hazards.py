@@ -24,6 +24,7 @@ def warn(topology: Topology, routes: Routes, problems: Problems) -> None:
                 f"{_deliver_name(link)} lies under {root}, so its grant can also pass the server's own traffic. "
                 "Remove this key to get a name of the link's own.",
             )
+    _warn_of_shared_answers(topology, routes, problems)
     if chosen:
         _warn_of_shared_delivery(crossing, chosen, routes, problems)
     for link in crossing:
@@ -54,6 +55,19 @@ def _warn_of_shared_delivery(links: list[Link], chosen: list[Link], routes: Rout
                     f"this delivers to {link.copy.place} on {link.wiring.deliver}, and {other.path} to "
                     f"{other.copy.place} on {other.wiring.deliver}, so one account can read what is meant for the "
                     "other. Remove this key to get a name of the link's own.",
+                )
+
+
+def _warn_of_shared_answers(topology: Topology, routes: Routes, problems: Problems) -> None:
+    """An import replaces a caller's inbox with a subject under `_R_`, which no permission can narrow."""
+    for wiring in (one for one in topology.applications if one.kind == "caller"):
+        route = routes.of(wiring)
+        for boundary, following in zip(route, route[1:]):
+            if boundary.leaf == boundary.copy_side and not following.leaf:
+                problems.warn(
+                    f"services.{wiring.owner}.callers",
+                    f"account {wiring.target.account} calls through an import on its leaf, so other leaves of "
+                    f"{boundary.origin_side} can hear its answers. Add that account to leaf_of.accounts.",
                 )
 
 

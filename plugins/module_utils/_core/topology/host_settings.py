@@ -23,11 +23,14 @@ VARIABLES = Record(
     Field("nats_server_port", _PORT, "The port for clients."),
     Field("nats_server_leaf_port", _PORT, "The port for leaves, on a hub."),
     Field("nats_server_cluster_port", _PORT, "The port for routes, in a cluster."),
+    Field("nats_server_websocket_port", _PORT, "The port for leaves over WebSocket, on a hub that has any."),
+    Field("nats_server_gateway_port", _PORT, "The port for gateways, in a supercluster."),
     Field("nats_server_monitor_port", _PORT, "The monitoring port, on loopback."),
     Field("nats_server_config_file", _PATH, "The main config file."),
     Field("nats_server_data_dir", _PATH, "Where JetStream stores its data."),
     Field("nats_server_pid_file", _PATH, "Where the process service keeps the server's process id."),
-    Field("nats_server_service", Choice(("systemd", "process", "none")), "What runs the server."),
+    Field("nats_server_service", Choice(("systemd", "process", "container", "none")), "What runs the server."),
+    Field("nats_server_restart_command", TEXT, "The shell command that starts a container anew."),
     Field("nats_server_service_name", Text(r"\w[\w@.-]*", "%s is not a unit name."), "The systemd unit."),
     Field("nats_server_systemd_scope", Choice(("system", "user")), "Which systemd holds the unit."),
     Field("nats_server_user", TEXT, "The user that the systemd unit runs as."),
@@ -60,11 +63,14 @@ class Host:
     port: int = 4222
     leaf_port: int = 7422
     cluster_port: int = 6222
+    websocket_port: int = 8080
+    gateway_port: int = 7222
     monitor_port: int = 8222
     config_file: str = "/etc/nats/nats-server.conf"
     data_dir: str = "/var/lib/nats"
     pid_file: str = "/run/nats/nats-server.pid"
     service: str = "systemd"
+    restart_command: str = field(default="", repr=False)
     service_name: str = "nats-server"
     systemd_scope: str = "system"
     user: str = "nats"

@@ -33,6 +33,10 @@ SITE_NAME = Text(_TOKEN, "%s is not a valid name. Use letters, digits, '_' and '
 LABEL = Text(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}", "%s is not a valid name. Use letters, digits, '_', '-' and '.'.")
 # The rule does not quote the text, which may hold a password.
 URL = Text(r"([a-z-]+://)?[^\s@/,]+/?", "expected a URL like nats://host:4222. Logins belong in nats_credentials.")
+LEAF_URL = Text(
+    r"([a-z-]+://)?[^\s@/,]+/?|wss?://[^\s@/,]+/[^\s@,?#]*",
+    "expected a URL like nats-leaf://host:7422 or wss://host/path. Logins belong in nats_credentials.",
+)
 
 
 def _address(form: str) -> Text:
@@ -62,6 +66,10 @@ LEAF_OF = Record(
         "Which hub account each local account connects to. A list means the same names.",
         required=True,
     ),
+    Field("cluster", SITE_NAME, "The cluster to connect to, if the hub has several. The default is any."),
+    Field("transport", Choice(("tcp", "websocket")), "The default follows the hub's leaf_urls, and is otherwise tcp."),
+    Field("login", Choice(("password", "nkey", "certificate")), "How the leaf logs in. The default is password."),
+    Field("certificate_name", TEXT, "A DNS name in the leaf's certificate. The default is the site's name."),
     Field(
         "allow",
         Record(
@@ -77,16 +85,21 @@ TLS = Record(
     Field("key", TEXT, "The client key's file."),
     Field("first", BOOLEAN, "Shake hands before the server's greeting."),
 )
+CLUSTER = Record(
+    Field("hosts", ListOf(TEXT), "Inventory patterns or hosts."),
+    Field("servers", ListOf(URL), "Client URLs, if someone else configures the site."),
+)
 SITE = Record(
     Field("hosts", ListOf(TEXT), "Inventory patterns or hosts. Several hosts form a cluster."),
     Field("each", ListOf(TEXT), "Inventory patterns. Every host becomes a site of its own, named after the host."),
     Field("servers", ListOf(URL), "Client URLs of a site that someone else configures."),
+    Field("clusters", MapOf(SITE_NAME, CLUSTER), "A supercluster: the hosts, or the servers, of each cluster."),
     Field("accounts", MapOrNames(NAME, ACCOUNT), "The site's accounts.", required=True),
     Field("auth", Choice(("config", "operator")), "Whether accounts are in the config, the default, or in JWTs."),
     Field("domain", SITE_NAME, "The JetStream domain. The default is the site's name if it has a leaf or a hub."),
     Field("system_account", NAME, "The system account. The default is SYS."),
     Field("leaf_of", LEAF_OF, "Makes this site a leaf."),
-    Field("leaf_urls", ListOf(URL), "Where leaves connect to this hub. The default is every host's leaf port."),
+    Field("leaf_urls", ListOf(LEAF_URL), "Where leaves connect to this hub. The default is every host's leaf port."),
     Field("subject_format", Choice(("auto", "v1", "v2")), "The format of flow control, ack and reply subjects."),
     Field("version", VERSION, "The oldest version here, for render and for hosts that cannot be asked."),
     Field("retired", ListOf(TEXT), "Members of a fleet, by host or site name, whose logins and links are revoked."),
@@ -104,7 +117,13 @@ BUCKET = Record(
     fields.STATE,
     fields.ALLOW,
     _MANAGED,
+    Field("writers", ListOf(PLACE), "Accounts whose clients may put and delete keys, also through their mirror."),
     hints=_FROM_LINKS,
+)
+SERVICE = Record(
+    Field("subjects", ListOf(SUBJECT), "The subjects that it answers on.", required=True),
+    Field("at", PLACE, "The account in which it answers.", required=True),
+    Field("callers", ListOf(PLACE), "The accounts whose clients may call it.", required=True),
 )
 CONSUMER = Record(
     *fields.CONSUMER_FIELDS,
@@ -172,11 +191,17 @@ LINK = Record(
 TOPOLOGY = Record(
     Field("name", LABEL, "Marks the objects that this topology owns. The default is default."),
     Field("former_names", ListOf(LABEL), "Earlier names of this topology. Objects with such a mark are marked anew."),
-    Field("sites", MapOf(SITE_NAME, SITE), "Each JetStream system: one server, a cluster or a fleet.", required=True),
+    Field(
+        "sites",
+        MapOf(SITE_NAME, SITE),
+        "Each JetStream system: a server, a cluster or several, or a fleet.",
+        required=True,
+    ),
     Field("streams", MapOf(ADDRESS, STREAM), "Streams, by site/ACCOUNT/NAME."),
     Field("buckets", MapOf(ADDRESS, BUCKET), "Buckets, by site/ACCOUNT/NAME."),
     Field("links", MapOf(LABEL, LINK), "What is copied where, by a name of your choice."),
     Field(
         "consumers", MapOf(_address("site/ACCOUNT/STREAM/NAME"), CONSUMER), "Consumers, by site/ACCOUNT/STREAM/NAME."
     ),
+    Field("services", MapOf(LABEL, SERVICE), "Request and reply between applications, by a name of your choice."),
 )

@@ -10,13 +10,13 @@ from ..base.errors import Problems
 from ..nats import quotas
 from ..nats.fields import KV_FIELDS, OBJECT_STORE_FIELDS
 from ..nats.schema import INVALID, JSON, kind_of
-from . import checks, derived_names, hazards, size, standbys
+from . import checks, derived_names, hazards, site_checks, size, standbys
+from .applications import Applications
 from .keys import TOPOLOGY
 from .links import Links
 from .model import Topology, Wiring
 from .objects import Address, Consumer, Stream, declare_bucket, declare_consumer, declare_stream
 from .overrides import Overrides
-from .readers import Readers
 from .routes import Routes
 from .sites import DeclaredSites, HostsOf, SiteNameOf
 
@@ -36,21 +36,25 @@ def load(
         problems.raise_any()
     written = size.of(declared)
     size.require_within(written, "nats_topology")
+    site_checks.refuse_several_hubs(declared, problems)
     given = TOPOLOGY.read(declared, "", problems)
     if given is INVALID:
         problems.raise_any()
     sites = DeclaredSites(given["sites"], hosts_of, remembered, problems, site_name_of)
     size.require_within(written + size.added_by_expansion(given, sites.fleets), "nats_topology")
     routes = Routes(sites.by_name)
-    readers = Readers(sites, routes, problems)
+    applications = Applications(sites, routes, problems)
     wirings: list[Wiring] = []
 
     streams: dict[Address, Stream] = {}
+    writers: dict[Address, list[str]] = {}
     for stream, settings in _streams(given, sites, problems):
         if streams.setdefault(stream.address, stream) is not stream:
             problems.add(stream.path, f"{streams[stream.address].path} is the same stream. Keep one.")
         if "readers" in settings and not stream.absent:
-            wirings += readers.of_all_consumers(stream.address, settings["readers"], f"{stream.path}.readers")
+            wirings += applications.of_all_consumers(stream.address, settings["readers"], f"{stream.path}.readers")
+        if "writers" in settings and not stream.absent:
+            writers[stream.address] = settings["writers"]
 
     ends = Links(sites, routes, streams, problems)
     links = [link for name, link in sorted(given.get("links", {}).items()) for link in ends.expand(name, link)]
@@ -74,14 +78,20 @@ def load(
                 declare_consumer(primaries.get(stream.address, stream.address), name, own_path, own, problems)
             )
             if not consumers[-1].absent:
-                wirings += readers.of_consumer(
+                wirings += applications.of_consumer(
                     consumers[-1], own.get("readers", ()), own.get("readers_may_inspect", False)
                 )
 
     for site in sites.by_name.values():
         for account, settings in site.accounts.items():
             path = f"{site.path}.accounts.{account}.api_readers"
-            wirings += readers.of_all_consumers(Address(site.name, account, ""), settings.get("api_readers", ()), path)
+            wirings += applications.of_all_consumers(
+                Address(site.name, account, ""), settings.get("api_readers", ()), path
+            )
+    for address, accounts in writers.items():
+        wirings += applications.of_bucket(streams[address], accounts, links)
+    for name, service in sorted(given.get("services", {}).items()):
+        wirings += applications.of_service(name, service)
 
     topology = Topology(
         given.get("name", "default"),

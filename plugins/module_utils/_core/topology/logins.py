@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from .objects import Place
 from .operator_keys import FoundAccount, OperatorKeys
 from .sites import for_member
 
+NO_DIGEST = "-"
 _REMEMBERED_ROTATIONS = 20
 _SET_THE_SECRET = (
     "Set nats_secret to a long random text, such as the output of `openssl rand -hex 32`, and keep it in a vault."
@@ -25,6 +27,7 @@ _PERMISSIONS = ("permissions", "permission", "authorization")
 _FILLED = Text(r"[\s\S]+", "this is empty. Check the variable or the credential that it comes from.")
 _USER, _PASSWORD = Field("user", _FILLED, "The user's name."), Field("password", _FILLED, "Its password.")
 SIGNING_KEY = Parsed(lambda value: nkeys.KeyPair.from_seed(nkeys.OPERATOR, str(value)), "seed")
+_USER_SEED = Parsed(lambda value: nkeys.KeyPair.from_seed(nkeys.USER, str(value)).seed, "seed")
 CREDENTIALS = Record(
     Field(
         "accounts",
@@ -44,7 +47,15 @@ CREDENTIALS = Record(
     ),
     Field(
         "leaves",
-        MapOf(PLACE, Record(_USER, _PASSWORD, Field("creds", TEXT, "A creds file on the leaf's hosts."))),
+        MapOf(
+            PLACE,
+            Record(
+                _USER,
+                _PASSWORD,
+                Field("nkey", _USER_SEED, "An nkey seed."),
+                Field("creds", TEXT, "A creds file on the leaf's hosts."),
+            ),
+        ),
         "How each account of a leaf logs in to its hub.",
     ),
     Field("routes", MapOf(TEXT, Record(_USER, _PASSWORD)), "How the nodes of each site log in to each other."),
@@ -61,6 +72,10 @@ CREDENTIALS = Record(
 def derive(secret: str, purpose: str) -> str:
     """A password."""
     return nkeys.hkdf(secret, purpose)[:24].hex()
+
+
+def digest(password: str) -> str:
+    return hashlib.sha256(password.encode()).hexdigest()[:16]
 
 
 class Derivation(NamedTuple):
@@ -167,7 +182,7 @@ class Logins:
         return derive(secret, purpose) if secret else ""
 
     def leaf_derivation(self, place: Place) -> Derivation | None:
-        """None unless the leaf has a derived password."""
+        """None unless the leaf's login is derived."""
         hub = self._sites[self._sites[place.site].hub]
         if self._listed("leaves", place) is not None or hub.name in self._hand_written or hub.has_operator:
             return None
@@ -180,8 +195,13 @@ class Logins:
         return None if is_listed else Derivation(derived_names.ROUTE_USER, f"route/{site.name}")
 
     def leaf(self, place: Place) -> Login:
-        listed = self._listed("leaves", place)
+        """A login by certificate has only a `user`, which is the name in that certificate."""
+        site, listed = self._sites[place.site], self._listed("leaves", place)
+        if site.login == "certificate":
+            return Login(site.certificate_name)
         if listed is not None:
+            if site.login == "nkey" and "nkey" not in listed:
+                raise Failure(f"nats_credentials.leaves.{place}: {site.path} has login: nkey. List an nkey here.")
             return Login(**listed)
         derivation = self.leaf_derivation(place)
         if not derivation:
@@ -189,7 +209,24 @@ class Logins:
                 f"nats_credentials.leaves.{place}: the hub's config is hand-written, so list the leaf's user here. "
                 "If the leaf connects without a login, write {}."
             )
-        return self._derived(derivation.user, derivation.purpose, f"leaves.{place}")
+        login = self._derived(derivation.user, derivation.purpose, f"leaves.{place}")
+        return (
+            Login(nkey=nkeys.KeyPair.derived(nkeys.USER, login.password, "nkey").seed)
+            if site.login == "nkey"
+            else login
+        )
+
+    def leaf_name(self, place: Place) -> str:
+        """What a hub's config calls this leaf's user."""
+        login = self.leaf(place)
+        return nkeys.KeyPair.from_seed(nkeys.USER, login.nkey).public if login.nkey else login.user
+
+    def leaf_digest(self, place: Place) -> str:
+        """Tells, without giving it away, which secret and rotation a leaf's nkey comes from."""
+        derivation = self.leaf_derivation(place)
+        if not derivation or self._sites[place.site].login == "certificate":
+            return NO_DIGEST
+        return digest(self._derived(derivation.user, derivation.purpose, f"leaves.{place}").password)
 
     def route(self, site: Site) -> Login:
         if derivation := self.route_derivation(site):
@@ -232,6 +269,8 @@ def _key_fault(topology: Topology, section: str, key: str) -> str:
 def _entry_fault(section: str, entry: Any) -> str:
     if section == "users":
         return next(filter(None, map(_user_fault, entry)), "")
+    if section == "leaves" and "nkey" in entry and len(entry) > 1:
+        return "an nkey is a whole login. Remove the other keys."
     if section in ("rotations", "operators") or (section != "routes" and "password" not in entry) or "creds" in entry:
         return ""
     return "" if "user" in entry and "password" in entry else "give both user and password."

@@ -42,6 +42,20 @@ class Site:
     run_on_host: bool = False
     tls: JSON | None = None
     has_operator: bool = False
+    # A supercluster's hosts, by cluster. The clusters of someone else's site have none.
+    clusters: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # How a leaf reaches its hub.
+    hub_cluster: str = ""
+    over_websocket: bool = False
+    login: str = "password"
+    certificate_name: str = ""
+    # What a hub's leaves ask of its listeners.
+    takes_websockets: bool = False
+    takes_certificates: bool = False
+
+    def cluster_of(self, host: str) -> tuple[str, tuple[str, ...]]:
+        """The name and the hosts of this host's cluster."""
+        return next((pair for pair in self.clusters.items() if host in pair[1]), (self.name, self.hosts))
 
     @property
     def system(self) -> Place:
@@ -69,10 +83,10 @@ Route = tuple[Boundary, ...]
 
 
 class Wiring(NamedTuple):
-    """All that decides the grants of one link or reader.
+    """All that decides the grants of one link, or of one kind of access by applications.
 
-    `target` is the copy; for a reader its name is empty. `consumer` is `*` where the name is not ours to choose.
-    `deliver` is the pattern that messages arrive on.
+    `target` is the copy; for applications its name is empty. `consumer` is `*` where the name is not ours to choose.
+    `deliver` is the pattern that messages arrive on, or a service's subject.
     """
 
     kind: str
@@ -132,7 +146,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Topology:
-    """`fleets` maps each fleet to its members' sites. `readers` has one wiring for each kind of access."""
+    """`fleets` maps each fleet to its members' sites. `applications` wire readers, writers and callers."""
 
     name: str
     sites: Mapping[str, Site]
@@ -141,7 +155,7 @@ class Topology:
     streams: Mapping[Address, Stream]
     consumers: tuple[Consumer, ...]
     links: tuple[Link, ...]
-    readers: tuple[Wiring, ...]
+    applications: tuple[Wiring, ...]
     former_names: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from ..base.errors import Problems, suggest
+from ..nats.endpoint import is_websocket
 from ..nats.schema import JSON
-from . import derived_names, size
+from . import derived_names, site_checks, size
 from .model import Site
 from .objects import Place
 
@@ -33,14 +36,22 @@ class DeclaredSites:
         self.fleets: dict[str, tuple[str, ...]] = {}
         self._declared = declared
         self._problems = problems
-        self._hubs = {given["leaf_of"]["site"] for given in declared.values() if "leaf_of" in given}
+        self._leaves_of: dict[str, list[JSON]] = defaultdict(list)
+        for leaf_of in (given["leaf_of"] for given in declared.values() if "leaf_of" in given):
+            self._leaves_of[leaf_of["site"]].append(leaf_of)
         for name, given in sorted(declared.items()):
-            self._check(name, given)
+            site_checks.check(name, declared, problems)
+            self._check_bindings(name, given)
             if "each" in given:
                 self._add_fleet(name, given, hosts_of(given["each"]), remembered.get(name, ()))
             else:
                 warn_of_placeholder(given, f"sites.{name}", problems)
-                self._add(name, name, given, hosts=tuple(hosts_of(given["hosts"])) if "hosts" in given else ())
+                clusters = {
+                    cluster: tuple(hosts_of(its["hosts"])) if "hosts" in its else ()
+                    for cluster, its in sorted(given.get("clusters", {}).items())
+                }
+                hosts = hosts_of(given["hosts"]) if "hosts" in given else sorted(chain(*clusters.values()))
+                self._add(name, name, given, hosts=tuple(hosts), clusters=clusters)
         self._check_unique()
 
     def is_known(self, site: str) -> bool:
@@ -86,82 +97,71 @@ class DeclaredSites:
         return derived_names.token((self._site_name_of(host) if self._site_name_of else "") or host)
 
     def _add(self, name: str, declared_as: str, given: JSON, **specific: Any) -> None:
-        leaf_of = given.get("leaf_of", {})
+        leaf_of, leaves = given.get("leaf_of", {}), self._leaves_of.get(name, ())
+        of_clusters = (url for cluster in given.get("clusters", {}).values() for url in cluster.get("servers", ()))
         self.by_name[name] = Site(
             name=name,
             path=f"sites.{declared_as}",
             accounts=given["accounts"],
-            servers=tuple(given.get("servers", ())),
-            domain=given.get("domain", name if leaf_of or name in self._hubs else ""),
+            servers=(*given.get("servers", ()), *of_clusters),
+            domain=given.get("domain", name if leaf_of or leaves else ""),
             system_account=given.get("system_account", "SYS"),
             subject_format=given.get("subject_format", "auto"),
             version=given.get("version"),
             hub=leaf_of.get("site", ""),
             bindings=leaf_of.get("accounts", {}),
             allow=leaf_of.get("allow", {}),
-            is_hub=name in self._hubs,
+            is_hub=bool(leaves),
             leaf_urls=tuple(given.get("leaf_urls", ())),
             run_on_host=given.get("run_on") == "host",
             tls=given.get("tls"),
             has_operator=given.get("auth") == "operator",
+            hub_cluster=leaf_of.get("cluster", ""),
+            over_websocket=bool(leaf_of) and self._uses_websocket(leaf_of),
+            login=leaf_of.get("login", "password"),
+            certificate_name=leaf_of.get("certificate_name", name),
+            takes_websockets=any(map(self._uses_websocket, leaves)),
+            takes_certificates=any(leaf.get("login") == "certificate" for leaf in leaves),
             **specific,
         )
 
-    def _check(self, name: str, given: JSON) -> None:
-        path, add = f"sites.{name}", self._problems.add
-        if sum(key in given for key in ("hosts", "each", "servers")) != 1 or given.get("servers") == []:
-            add(path, "give exactly one of hosts (a server or cluster), each (a fleet) and servers (someone else's).")
-        if "each" in given and "domain" in given:
-            add(f"{path}.domain", "each member of a fleet has its own domain, named after its host. Remove this.")
-        if "retired" in given and "each" not in given:
-            add(f"{path}.retired", "only a fleet has members to retire. Use each, or remove this.")
-        if given.get("run_on") == "host" and "servers" in given:
-            add(f"{path}.run_on", "a site with servers has no host to run on. Remove this.")
-        if given.get("domain", name) in ("API", "ACK", "FC"):
-            add(f"{path}.domain", "this domain would collide with the server's own $JS subjects. Choose another.")
-        system = given.get("system_account", "SYS")
-        if system in given["accounts"]:
-            add(f"{path}.accounts", f"{system} is the system account, which holds no streams. Leave it out.")
-        keys = {account: settings["key"] for account, settings in given["accounts"].items() if "key" in settings}
-        if keys and given.get("auth") != "operator":
-            add(
-                f"{path}.accounts.{min(keys)}.key", "only accounts in JWTs have keys. Set auth: operator, or remove it."
-            )
-        if len(set(keys.values())) < len(keys):
-            add(f"{path}.accounts", "two accounts have the same key. Correct one.")
-        if "leaf_of" in given:
-            self._check_leaf(name, given, f"{path}.leaf_of")
+    def _uses_websocket(self, leaf_of: JSON) -> bool:
+        urls = self._declared.get(leaf_of["site"], {}).get("leaf_urls", ())
+        by_default = "websocket" if urls and all(map(is_websocket, urls)) else "tcp"
+        return bool(leaf_of.get("transport", by_default) == "websocket")
 
-    def _check_leaf(self, name: str, given: JSON, path: str) -> None:
-        add, hub_name = self._problems.add, given["leaf_of"]["site"]
-        hub = self._declared.get(hub_name)
-        if hub is None:
-            add(f"{path}.site", f"there is no site '{hub_name}'.{suggest(hub_name, self._declared)}")
-            return
-        if "each" in hub:
-            add(f"{path}.site", f"{hub_name} is a fleet, which cannot be a hub. Name a single site.")
-        above = [name, hub_name]
-        while above[-1] not in above[:-1] and "leaf_of" in self._declared.get(above[-1], {}):
-            above.append(self._declared[above[-1]]["leaf_of"]["site"])
-        if above[-1] == name:
-            add(f"{path}.site", f"leaves form a circle ({' -> '.join(above)}). Remove one leaf_of.")
-        bindings = given["leaf_of"]["accounts"]
-        for local, remote in bindings.items():
-            self.places(name, local, f"{path}.accounts.{local}")
-            self.places(hub_name, remote, f"{path}.accounts.{local}")
-        if not bindings or len(set(bindings.values())) < len(bindings):
-            add(f"{path}.accounts", "connect at least one account, and each hub account at most once.")
+    def _check_bindings(self, name: str, given: JSON) -> None:
+        leaf_of = given.get("leaf_of", {})
+        hub = self._declared.get(leaf_of.get("site", ""))
+        for local, remote in leaf_of["accounts"].items() if hub else ():
+            path = f"sites.{name}.leaf_of.accounts.{local}"
+            if local == given.get("system_account", "SYS") or remote == (hub or {}).get("system_account", "SYS"):
+                self._problems.add(
+                    path,
+                    "with the system account shared, the leaf can reload its hub, and under one domain it joins the "
+                    "hub's JetStream. Either is full trust in the leaf, which is not supported. Leave this out.",
+                )
+            else:
+                self.places(name, local, path)
+                self.places(leaf_of["site"], remote, path)
 
     def _check_unique(self) -> None:
         owners: dict[str, Site] = {}
         domains: dict[str, Site] = {}
         for site in self.by_name.values():
+            if len(set(site.hosts)) < len(site.hosts):
+                twice = next(host for host in site.hosts if site.hosts.count(host) > 1)
+                self._problems.add(f"{site.path}.clusters", f"host {twice} is in two clusters. Keep it in one.")
             for host in site.hosts:
                 if owners.setdefault(host, site) is not site:
                     self._problems.add(site.path, f"host {host} also belongs to {owners[host].path}. Keep it in one.")
             if (site.hub or site.is_hub) and domains.setdefault(site.domain, site) is not site:
                 other = domains[site.domain].path
-                self._problems.add(f"{site.path}.domain", f"{other} has the domain {site.domain} too. Change one.")
+                self._problems.add(
+                    f"{site.path}.domain",
+                    f"{other} has the domain {site.domain} too. Change one. A JetStream that extends over a leaf is "
+                    "not supported, since that leaf would be trusted with all of it.",
+                )
 
 
 def warn_of_placeholder(settings: JSON, path: str, problems: Problems) -> None:

@@ -46,8 +46,11 @@ def of(value: Any, parts_of: Callable[[Any], Collection[Any] | None] = _parts) -
 def added_by_expansion(given: JSON, fleets: Mapping[str, Sequence[str]]) -> int:
     """The values that come on top when an entry stands for each member of a fleet, or a link for each of its copies."""
 
+    def site(address: str) -> str:
+        return address.partition("/")[0]
+
     def members(address: str) -> int:
-        return len(fleets.get(address.partition("/")[0], (address,)))
+        return len(fleets.get(site(address), (address,)))
 
     added = 0
     for section in ("streams", "buckets", "consumers"):
@@ -55,8 +58,11 @@ def added_by_expansion(given: JSON, fleets: Mapping[str, Sequence[str]]) -> int:
             if members(address) > 1:
                 added += of(settings) * (members(address) - 1)
             # A fleet that reads its own stream does so on each member alone.
-            others = (one for one in settings.get("readers", ()) if one.split("/")[0] != address.split("/")[0])
-            added += members(address) * sum(map(members, others))
+            accounts = (*settings.get("readers", ()), *settings.get("writers", ()))
+            added += members(address) * sum(members(one) for one in accounts if site(one) != site(address))
+    for service in given.get("services", {}).values():
+        callers = sum(members(one) for one in service["callers"] if site(one) != site(service["at"]))
+        added += members(service["at"]) * callers * len(service["subjects"])
     for link in given.get("links", {}).values():
         singles = sum(max(members(link["from"]), members(copy)) for copy in link["to"])
         if singles > 1:

@@ -50,6 +50,10 @@ def describe_all(missing: Iterable[MissingGrant]) -> str:
     return f"{clauses[:1].upper()}{clauses[1:]}."
 
 
+def describe_disconnection(probed: ProbeResult) -> str:
+    return f"Leaf {probed.disconnected} is not connected to its hub. {probed.refusal}".strip()
+
+
 def describe_silence(probed: ProbeResult) -> str:
     if probed.black_hole:
         return f"Leaf {probed.black_hole} counts as connected, but no probe comes through it in either direction."

@@ -87,6 +87,8 @@ class ProbeResult:
     wrong_domain: str = ""
     silent: tuple[Grant, ...] = ()
     black_hole: str = ""
+    # Why the `disconnected` leaf is not let in, if that shows.
+    refusal: str = ""
 
 
 @dataclass(frozen=True)

@@ -23,15 +23,36 @@ SILENT = "silent"
 # The same, on a leaf through which nothing at all has come.
 DARK = "dark"
 
+# How a canary shows that its subject crosses: as a message, as a trace into an import, which is delivered to nobody, or
+# as the receiver's subscription, which a leaf connection carries only if it would carry the message.
+MESSAGE, TRACE, INTEREST = "message", "trace", "interest"
+
 
 class Canary(NamedTuple):
-    """Published in one account and listened for in the next. With `echo`, the listener must get two replies back."""
+    """Published in one account and listened for in the next.
+
+    With `echo`, the listener must get two replies back. Where a message would be acted on, the `method` sends none.
+    `peer` is then the server that has to show interest, if not any leaf connection will do.
+    `clusters` are those to which sender and receiver connect, where that matters.
+    """
 
     sender: Place
     sent: str
     receiver: Place
     heard: str
     echo: bool = False
+    method: str = MESSAGE
+    peer: str = ""
+    clusters: tuple[str, str] = ("", "")
+
+
+class Questioned(NamedTuple):
+    """The sender's part in a canary that is no message."""
+
+    name: str
+    subject: str
+    method: str
+    peer: str
 
 
 class Control(NamedTuple):
@@ -52,6 +73,7 @@ class RequestProbe(NamedTuple):
     subject: str
     reply: str = ""
     control: str = ""
+    cluster: str = ""
 
 
 Probe = Union[Canary, RequestProbe]
@@ -79,6 +101,10 @@ class Prober:
         if grant.need.purpose == "delivery" and not grant.subject.endswith(">"):
             return None
         ours, theirs = self.sample(grant, grant.subject), self.sample(grant, grant.copy_side_subject)
+        if grant.need.is_acted_on and leaf:
+            return Canary(copy_side, theirs, origin_side, theirs, method=INTEREST)
+        if grant.need.is_acted_on:
+            return Canary(copy_side, theirs, copy_side, "", method=TRACE)
         if leaf and origin_side == grant.wiring.origin.place and "{api}" in grant.need.template:
             # The origin's server maps its domain's prefix to $JS.API as the request comes in.
             ours = subject_table.API + ours[ours.index(".API") + len(".API") :]

@@ -11,7 +11,7 @@ from ..history.outcome import LOSING, SKIPPED, UNKNOWN, WHOLE
 from ..jetstream import ownership, sources
 from ..nats import subjects, versions
 from ..topology import derived_names
-from .diagnosis import describe_all, describe_silence
+from .diagnosis import describe_all, describe_disconnection, describe_silence
 from .evidence import Evidence, Judgement, MissingGrant, Thresholds, Watched
 
 PASSING = ("caught_up", "connected")
@@ -230,8 +230,12 @@ CAUSES: tuple[Cause, ...] = (
     Cause(
         "leaf_disconnected",
         lambda e: e.probed.disconnected,
-        lambda e: f"Leaf {e.probed.disconnected} is not connected to its hub.",
-        "Check the network to the hub's leaf port, and the leaf's login in the hub's log.",
+        lambda e: describe_disconnection(e.probed),
+        lambda e: (
+            "Deploy the leaf together with its hub. For a certificate, check its names and each side's CA."
+            if e.probed.refusal
+            else "Check the network to the hub's leaf port, and the leaf's login in the hub's log."
+        ),
     ),
     Cause(
         "domain_mismatch",

@@ -134,8 +134,8 @@ class Merge:
             present[marks.role_of(scope)].append(scope["key"])
         for login in wanted.scopes:
             keys = dict.fromkeys([*login.keys, *(present[login.role] if login.keeps_older_keys else ())])
-            scope = preloaded_scope if login.is_preloaded else marks.scope
-            yield from (scope(login.role, key, login.template) for key in keys)
+            scope_of = preloaded_scope if login.is_preloaded else marks.scope
+            yield from (scope_of(login.role, key, login.template) for key in keys)
         roles = (self._activation_role(account, importer, item) for importer, item in self._served[account.key])
         for role in filter(None, dict.fromkeys(roles)):
             yield marks.scope(role, self._activation_key(account.key, role).public, _CANNOT_CONNECT)

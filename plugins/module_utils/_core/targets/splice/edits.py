@@ -36,7 +36,7 @@ class Edits:
     def allow(self, account: str, user: str, direction: str, entries: Sequence[Commented]) -> None:
         what, path = f"the {direction} allow list of user {user}", self._path_to(account)
         users = _option(path[-1], "account", "users")
-        path += [users, next(node for node in users.resolved.items if Block(node, "user").text("user") == user)]
+        path += [users, next(node for node in users.resolved.items if _name_of(node) == user)]
         if not Block(path[-1], "user").node("permissions"):
             raise _refusal(path[-1], f"{user} has the default permissions, which others share. Give it its own.")
         path.append(_option(path[-1], "user", "permissions"))
@@ -123,3 +123,8 @@ def _lines(entries: Sequence[Commented]) -> list[str]:
 
 def _refusal(node: Node, cause: str) -> ConfigError:
     return ConfigError(node.source.name, node.line, cause)
+
+
+def _name_of(user: Node) -> str:
+    block = Block(user, "user")
+    return block.text("user") or block.text("nkey")

@@ -22,7 +22,7 @@ class Splices(HostTarget):
             return HostConfig(additions=Additions(flags=self._wishes(site, flags), record=record))
         blocks = {account: rendering.blocks.account(Place(site.name, account)) for account in sorted(site.accounts)}
         allow = {
-            (account, self._logins.leaf(leaf).user, direction): tuple(entries)
+            (account, self._logins.leaf_name(leaf), direction): tuple(entries)
             for leaf, account in rendering.leaf_connections(site)
             for direction in ("publish", "subscribe")
             if (entries := rendering.blocks.allowed(leaf, direction))

@@ -1,19 +1,22 @@
-"""Wire the accounts whose clients read a consumer, a stream or a whole account from outside."""
+"""Wire the accounts whose clients read, write to a bucket or call a service in another account."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
 from ..base.errors import Problems
+from ..nats.schema import JSON
 from . import derived_names
 from .links import route_or_problem
-from .model import Wiring
-from .objects import Address, Consumer
+from .model import Link, Wiring
+from .objects import Address, Consumer, Stream
 from .routes import Routes
-from .sites import DeclaredSites
+from .sites import MEMBER_PLACEHOLDER, DeclaredSites, for_member, warn_of_placeholder
+
+_RESERVED = ("*", ">", "$JS", "$JSC", "$SYS", "$NRG", "$KV", "$O", "_R_", "_GR_", "_INBOX")
 
 
-class Readers:
+class Applications:
     def __init__(self, sites: DeclaredSites, routes: Routes, problems: Problems) -> None:
         self._sites, self._routes, self._problems = sites, routes, problems
 
@@ -37,6 +40,34 @@ class Readers:
             yield Wiring(
                 kind, origin, target, prefix, "*", f"{derived_names.push_prefix(origin.place, target.place)}.>", owner
             )
+
+    def of_bucket(self, bucket: Stream, writers: Iterable[str], links: Iterable[Link]) -> Iterator[Wiring]:
+        """A client that writes through a mirror takes the API prefix from that mirror."""
+        origin, path = bucket.address, f"{bucket.path}.writers"
+        if bucket.bucket != "kv":
+            self._problems.add(path, "only a key-value bucket has writers. Remove this.")
+            return
+        mirrors = {link.copy.place: link.wiring.api_prefix for link in links if link.mirror and link.origin == origin}
+        for target, prefix in self._reach(origin, writers, path):
+            yield Wiring("writer", origin, target, mirrors.get(target.place, prefix), "*", "", str(origin))
+
+    def of_service(self, name: str, given: JSON) -> Iterator[Wiring]:
+        path, (site, account) = f"services.{name}", given["at"].split("/")
+        for key in (key for key in ("subjects", "callers") if not given[key]):
+            self._problems.add(f"{path}.{key}", "name at least one.")
+        for subject in given["subjects"]:
+            if subject.partition(".")[0] in _RESERVED:
+                message = f"{subject} would also pass the server's own traffic. Begin it with a word of your own."
+                self._problems.add(f"{path}.subjects", message)
+        for place in self._sites.places(site, account, f"{path}.at") or ():
+            origin = Address(*place, "")
+            for target, _prefix in self._reach(origin, given["callers"], f"{path}.callers"):
+                members = [end.site for end in (origin, target) if self._sites.by_name[end.site].fleet]
+                if not members:
+                    warn_of_placeholder(given, path, self._problems)
+                for subject in dict.fromkeys(given["subjects"]):
+                    own = for_member(subject, members[0] if members else MEMBER_PLACEHOLDER)
+                    yield Wiring("caller", origin, target, "", "*", own, name)
 
     def _reach(self, origin: Address, readers: Iterable[str], path: str) -> Iterator[tuple[Address, str]]:
         home = self._sites.by_name[origin.site]

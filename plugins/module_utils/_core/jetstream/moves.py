@@ -1,0 +1,50 @@
+"""Move a copy to other servers with its sources taken off, since a copy that moves while it reads loses messages.
+
+Meanwhile a mark holds the sources, so that a run which is cut short leaves all that the next one needs.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import zlib
+
+from ..nats.schema import JSON
+from ..topology import derived_names
+from . import ownership
+
+
+def needs_detaching(info: JSON, after: JSON) -> bool:
+    """A mirror moves safely as it is, and a stream that is only pinned to its present cluster does not move."""
+    before, cluster = info["config"], info.get("cluster") or {}
+    old, new = (config.get("placement") or {} for config in (before, after))
+    stays = new.get("cluster") in (None, "", cluster.get("name")) and new.get("tags") in (None, [], old.get("tags"))
+    return bool(before.get("sources") and cluster.get("name") and not stays)
+
+
+def is_cut_short(info: JSON) -> bool:
+    return ownership.MOVING in ownership.metadata(info)
+
+
+def detached(config: JSON) -> JSON:
+    kept = {key: config.get(key) for key in ("sources", "subjects")}
+    mark = base64.b64encode(zlib.compress(json.dumps(kept).encode())).decode()
+    subjects = config.get("subjects") or [derived_names.idle_subject(config["name"])]
+    return ownership.with_marks({**config, "sources": [], "subjects": subjects}, {ownership.MOVING: mark})
+
+
+def as_if_attached(info: JSON) -> JSON:
+    """A stream's info as a plan has to see it."""
+    if not is_cut_short(info):
+        return info
+    kept = json.loads(zlib.decompress(base64.b64decode(ownership.metadata(info)[ownership.MOVING])))
+    return {**info, "config": {key: value for key, value in {**info["config"], **kept}.items() if value is not None}}
+
+
+def has_arrived(info: JSON) -> bool:
+    """Whether it has a leader in its cluster, and its old replicas are gone."""
+    cluster, wanted = info.get("cluster") or {}, (info["config"].get("placement") or {}).get("cluster")
+    is_whole = len(cluster.get("replicas") or ()) + 1 == info["config"]["num_replicas"]
+    return bool(
+        cluster.get("leader") and is_whole and not cluster.get("desired") and wanted in (None, "", cluster["name"])
+    )

@@ -19,7 +19,7 @@ find-python = $(or $(shell for p in python$(1) $(HOME)/.pyenv/versions/$(1).*/bi
 	$$p -c '' 2>/dev/null && echo $$p && break; done),$(error make compat needs python$(1) on the PATH or in pyenv))
 
 .PHONY: setup servers demo check test lint lint-python lint-ansible lint-docs pytest molecule matrix plans bench generate \
-	dist sanity compat compat-oldest compat-newest
+	dist galaxy sanity compat compat-oldest compat-newest
 .NOTPARALLEL:
 
 setup: .venv/installed | $(LINK)
@@ -62,6 +62,7 @@ lint-ansible: setup
 lint-docs: dist
 	rm -rf .dev/built && mkdir -p .dev/built && tar -xzf dist/leafwright-nats-*.tar.gz -C .dev/built
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .dev/built
+	$(BIN)/antsibull-changelog lint-changelog-yaml changelogs/changelog.yaml
 
 pytest: servers
 	$(BIN)/pytest -n $(WORKERS)
@@ -69,7 +70,7 @@ pytest: servers
 molecule: servers
 	$(BIN)/molecule test
 
-matrix: servers
+matrix: servers galaxy
 	@if command -v npm >/dev/null; then $(BIN)/python -m tools.js_client >/dev/null; fi
 	$(BIN)/pytest -n $(WORKERS) -m matrix
 	$(BIN)/molecule test -s cluster
@@ -87,7 +88,13 @@ generate: setup
 
 dist: setup
 	rm -f dist/leafwright-nats-*.tar.gz
-	$(BIN)/ansible-galaxy collection build --output-path dist
+	$(BIN)/python -m tools.dist
+
+# The importer has no exit code for its warnings. It gets tools of its own, since it holds ansible-lint to one version.
+galaxy: dist $(COMPAT)/importer/installed
+	cd .dev && env -u PYTHONPATH -u ANSIBLE_COLLECTIONS_PATH PATH=$(COMPAT)/importer/bin:$$PATH \
+		python -m galaxy_importer.main ../dist/leafwright-nats-*.tar.gz >galaxy.log 2>&1 || { cat galaxy.log; exit 1; }
+	! grep -E '^(ERROR|WARNING)' .dev/galaxy.log
 
 # ansible-test refuses a collection that is reached through a link, so it gets a copy.
 sanity: setup
@@ -103,7 +110,7 @@ compat-oldest compat-newest: compat-%: servers $(COMPAT)/ansible-%/installed $(C
 	TEST_ANSIBLE_BIN=$(COMPAT)/ansible-$*/bin TEST_MODULE_PYTHON=$(COMPAT)/modules/bin/python \
 		$(BIN)/pytest -n $(WORKERS) -m '' $(MAIN_JOB)
 
-$(COMPAT)/ansible-oldest/installed: SERIES = 3.11
+$(COMPAT)/importer/installed $(COMPAT)/ansible-oldest/installed: SERIES = 3.11
 $(COMPAT)/ansible-newest/installed: SERIES = 3.13
 $(COMPAT)/modules/installed: SERIES = 3.9
 $(COMPAT)/%/installed: requirements/%.txt

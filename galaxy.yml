@@ -6,6 +6,8 @@ readme: README.md
 authors:
   - The leafwright.nats contributors
 description: Copy NATS JetStream streams across accounts and leafnodes, with the least grants and proof that messages move
+# `make dist` puts the real address in place of this one.
+repository: https://example.com/leafwright/nats
 license:
   - GPL-3.0-or-later
 tags: [infrastructure, networking, nats, jetstream, messaging]
@@ -14,6 +16,7 @@ build_ignore:
   - "*/__pycache__"
   - Makefile
   - benchmarks
+  - changelogs/.plugin-cache.yaml
   - dist
   - examples/*/run
   - extensions/molecule/cluster

@@ -36,7 +36,7 @@ def main() -> None:
             "deploy, 51 hosts and 100 links": partial(bench.play, "deploy", "fleet", unchanged=True),
         }
         ping, deploy = interleaved(cases, 3).values()
-        compare("deploy against ping", deploy.seconds / ping.seconds, 8)
+        compare("deploy against ping", deploy.seconds / ping.seconds, 1.5)
         tasks = bench.output.count("TASK [")
         bench.declare("fleet", topology(pairs=3))
         bench.play("deploy", "fleet")

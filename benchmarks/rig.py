@@ -35,7 +35,7 @@ class Rig:
         for name in names:
             home = self.directory / "run" / name
             self.hosts[name] = {
-                **{f"nats_server_{kind}port": free_port() for kind in ("", "leaf_", "monitor_")},
+                **{f"nats_server_{kind}port": free_port() for kind in ("", "leaf_", "cluster_", "monitor_")},
                 "nats_server_config_file": str(home / "nats.conf"),
                 "nats_server_data_dir": str(home / "data"),
                 "nats_server_pid_file": str(home / "nats.pid"),

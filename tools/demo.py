@@ -1,4 +1,4 @@
-"""Deploy the example inventory on loopback, load its links, break one grant, and clean up."""
+"""Deploy the example inventory on loopback, load its links, lose a disk, break one grant, and clean up."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -47,11 +48,21 @@ class Demo:
 
     def play(self, name: str, passes: bool = True) -> list[dict[str, Any]]:
         """Run a playbook, and return its report's links. Ansible's own output is shown only for a surprise."""
-        print(f"   $ ansible-playbook -i hosts.yml leafwright.nats.{name}", flush=True)
         report = self.directory / "report.json"
+        self._run(name, passes, nats_verify_report=str(report))
+        links: list[dict[str, Any]] = json.loads(report.read_text())["links"]
+        return links
+
+    def plan(self) -> list[str]:
+        """Its lines, without the digest."""
+        quoted = re.findall(r'^ {8}("[-+~!P].*"),?$', self._run("plan", passes=True), re.MULTILINE)
+        return [json.loads(line) for line in quoted]
+
+    def _run(self, name: str, passes: bool, **variables: str) -> str:
+        print(f"   $ ansible-playbook -i hosts.yml leafwright.nats.{name}", flush=True)
         command = [str(Path(sys.executable).with_name("ansible-playbook")), "-i", "hosts.yml"]
         with subprocess.Popen(
-            [*command, f"leafwright.nats.{name}", "-e", json.dumps({"nats_verify_report": str(report)})],
+            [*command, f"leafwright.nats.{name}", "-e", json.dumps(variables)],
             cwd=self.directory,
             env={
                 **os.environ,
@@ -73,8 +84,7 @@ class Demo:
                     process.communicate()
         if (process.returncode == 0) != passes:
             raise SystemExit(f"{output}\nThe playbook {name} should have {'passed' if passes else 'failed'}.")
-        links: list[dict[str, Any]] = json.loads(report.read_text())["links"]
-        return links
+        return output
 
     async def publish(self, place: str, subject: str) -> None:
         client = await self._connect(place)
@@ -102,6 +112,11 @@ class Demo:
         os.kill(int(config.with_name("nats.pid").read_text()), signal.SIGHUP)
         wait_for(lambda: self._hub_loaded_at() != loaded_at, "the hub to reload")
 
+    def lose_disk(self, site: str) -> None:
+        home = self.directory / "run" / HOSTS[site]
+        end_server(str(home / "nats.conf"), str(home / "nats.pid"))
+        shutil.rmtree(home)
+
     def stop_servers(self) -> None:
         for home in self.directory.glob("run/*"):
             end_server(str(home / "nats.conf"), str(home / "nats.pid"))
@@ -128,15 +143,25 @@ def show(links: list[dict[str, Any]], remarks: list[str] | None = None) -> None:
             print(f"      fix:     {link['fix']}")
 
 
+def show_holdings(demo: Demo) -> None:
+    links = demo.play("verify")
+    show(links, [asyncio.run(demo.holdings(link["to"])) for link in links])
+
+
 def perform(demo: Demo) -> None:
-    print(f"1. Start a hub with two accounts and a leaf: examples/loopback, on nats-server {NEWEST}.")
+    print(f"1. Plan and start a hub with two accounts and a leaf: examples/loopback, on nats-server {NEWEST}.")
+    print("\n".join(f"   {line}" for line in demo.plan()))
     show(demo.play("deploy"))
     print("\n2. Send more down each link than can pass without flow control.")
     asyncio.run(demo.publish("ams/SHOP", "orders.ams.new"))
     asyncio.run(demo.publish("hub/ORDERS", "catalog.item"))
-    links = demo.play("verify")
-    show(links, [asyncio.run(demo.holdings(link["to"])) for link in links])
-    print("\n3. Take one grant out of the hub's config. The link is idle, so the server itself reports nothing wrong.")
+    show_holdings(demo)
+    print("\n3. The edge loses its disk. A deploy starts its outbox after what the hub holds, so no new order is lost.")
+    demo.lose_disk("ams")
+    demo.play("deploy")
+    asyncio.run(demo.publish("ams/SHOP", "orders.ams.new"))
+    show_holdings(demo)
+    print("\n4. Take one grant out of the hub's config. The link is idle, so the server itself reports nothing wrong.")
     demo.remove_flow_control_import()
     show(demo.play("verify", passes=False))
 

@@ -35,7 +35,7 @@ def html_report(report: VerifyReport) -> str:
         picture=svg(bundles) if bundles else "",
         is_bundled=len(bundles) < len(lines),
         failures=_failures(lines),
-        blocked_readers=[reader for reader in report.readers if not reader["ok"]],
+        blocked=[one for one in report.applications if not one.entry["ok"]],
         lost_sites=[site for site in report.unreachable if not site["ok"] and site["site"] not in sites_with_a_card],
         mark=mark,
     )
@@ -49,7 +49,7 @@ def _headline(report: VerifyReport, lines: Sequence[Line]) -> str:
     if failed:
         return f"{failed} of {len(judged)} {links} failed"
     if not report.ok:
-        return "A reader or a site failed"
+        return "An application or a site failed"
     return f"{len(judged)} {links} passed" if judged else "There were no links to verify"
 
 

@@ -29,7 +29,9 @@ def test_the_demo_copies_down_each_link_names_the_broken_grant_and_cleans_up(tmp
     env = environment(tmp_path, TMPDIR=str(scratch))
     done = subprocess.run(["make", "--no-print-directory", "demo"], cwd=ROOT, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    loaded, broken = done.stdout.partition("\n2. ")[2].split("\n3. ")
+    planned, loaded, replaced, broken = re.split(r"\n[234]\. ", done.stdout)
+    assert re.search(r"\+ link +ams-orders", planned)
+    assert re.findall(r"caught_up .* holds (\d+) messages", replaced) == ["800", "800", "400"]
     copies = re.findall(r"(\S+) +caught_up .* holds 400 messages, ([\d.]+) MB", loaded)
     assert [name for name, size in copies if float(size) > 6] == ["ams-orders", "analytics", "catalog"]
     assert re.findall(r"(\S+) +caught_up", broken) == ["ams-orders", "catalog"]

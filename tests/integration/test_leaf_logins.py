@@ -81,7 +81,7 @@ def test_links_run_both_ways_and_nothing_else_crosses(estate, tmp_path, transpor
     assert (crosses(edge, hub, ["other", "up"]), crosses(hub, edge, ["other", "down"])) == (["up"], ["down"])
 
     estate.topology["sites"]["edge"]["leaf_of"]["allow"]["publish"] = "later"
-    assert any(line.startswith("~ reconnect") for line in estate.deploy().changes)
+    assert any(line.endswith(" reconnect") for line in estate.deploy().changes)
     assert crosses(edge, hub, ["up", "later"]) == ["later"]
     assert not estate.deploy().changed
 

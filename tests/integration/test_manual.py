@@ -23,7 +23,7 @@ from tools import generate
 from tools.loopback import free_port
 from tools.servers import binary
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -115,6 +115,26 @@ def test_the_first_link_page_works_as_written(tmp_path, connect):
     finally:
         for home in tmp_path.glob("run/*"):
             end_server(str(home / "nats.conf"), str(home / "nats.pid"))
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("page", ["applications", "leaves", "operator-mode", "production", "recovery", "superclusters"])
+def test_the_topology_of_a_guide_deploys_and_verifies(estate, page, tmp_path):
+    estate.topology = yaml.safe_load(TOPOLOGIES[f"{page}.md"])["nats_topology"]
+    has_replicas = "num_replicas" in TOPOLOGIES[f"{page}.md"]
+    for site in estate.topology["sites"].values():
+        site.pop("tls", None)
+        for part in site.get("clusters", {"": site}).values():
+            pattern = part.get("each") or part["hosts"]
+            if not pattern.startswith("nats_"):
+                estate.host(pattern)
+            for number in range(3 if has_replicas and "hosts" in part else 1) if pattern.startswith("nats_") else ():
+                estate.host(f"{pattern[5:]}{number}", group=pattern)
+    estate.deploy()
+    (command,) = blocks("docs/monitoring.md", "sh")
+    estate.play("verify", *command.split()[4:])
+    assert set(estate.verdicts.values()) == {"caught_up"}
+    assert re.search(r"^leafwright_link_ok.* 1$", (tmp_path / "textfiles/nats.prom").read_text(), re.MULTILINE)
 
 
 def examples_of(name):

@@ -36,7 +36,7 @@ def test_the_tarball_holds_only_what_users_need(tmp_path):
     with tarfile.open(packaging.tarball(tmp_path)) as archive:
         names = [member.name for member in archive if not member.isdir()]
     directories = {name.partition("/")[0] for name in names if "/" in name}
-    assert directories == {"docs", "examples", "extensions", "meta", "playbooks", "plugins", "roles"} | (
+    assert directories == {"changelogs", "docs", "examples", "extensions", "meta", "playbooks", "plugins", "roles"} | (
         directories & {"schemas"}
     )
     files = {name for name in names if "/" not in name}

@@ -201,8 +201,29 @@ def test_an_origin_that_is_recreated_with_consent_goes_on_after_its_copy(direct,
     link = direct.verify(timeout=90)["up"]
     assert (link["verdict"], link["position"], link["skipped"]) == ("caught_up", last, 0)
     assert first > 100
-    assert all(gap["last"] < first for gap in link["gaps"])
+    assert all(gap["last"] < first for gap in link["gaps"]), (first, link, copy.count("C-up"))
     assert copy.count("C-up") == last - link["lost"]
+    assert not direct.converge().changes
+
+
+@matrix
+@pytest.mark.parametrize("version", ["2.14.6", "2.15.1"])
+@pytest.mark.parametrize("cause", ["origin", "mirrored origin", "start", "deletion"])
+def test_a_new_durables_first_messages_are_not_taken_for_those_of_the_old_one(direct, version, cause):
+    mode = "mirror" if "mirrored" in cause else "source"
+    origin, copy = linked(direct, version, "limits" if cause == "start" else "workqueue", mode=mode, consumer="durable")
+    if cause == "start":
+        direct.topology["links"]["up"].update(start_sequence=101, allow="recopy")
+    elif cause == "deletion":
+        origin.api(f"CONSUMER.DELETE.O-up.{min(origin.consumers('O-up'))}")
+    else:
+        direct.topology["streams"]["one/L/O-up"].update(storage="memory", allow="recreate")
+    direct.converge()
+    # One by one, and before the next heartbeat shows the source that its consumer is another.
+    for number in range(100, 100 + LOAD):
+        origin.publish("up.x", 1, first=number)
+    copy.wait_for_count("C-up", 100 + LOAD, timeout=40)
+    assert copy.numbers("C-up") == list(range(100 + LOAD))
     assert not direct.converge().changes
 
 

@@ -1,5 +1,6 @@
 """Sites of several clusters: links across gateways, rolls, and copies that move."""
 
+import re
 
 import pytest
 import yaml
@@ -100,7 +101,7 @@ def test_gateways_use_tls_and_a_roll_stops_at_a_node_without_them(estate, tmp_pa
     # No other node has this certificate.
     settings = {"lame_duck_grace_period": "1s", "gateway": {"tls": {"pinned_certs": ["0" * 64]}}}
     estate.host("us2", nats_server_settings=settings, nats_server_timeout="15s")
-    assert "node us2's gateway: it is not connected to eu" in estate.deploy(ok=False).output
+    assert re.search("us2 did not rejoin.*gateways.*runs again", estate.deploy(ok=False).output)
     assert "pinned_certs" not in estate.config("us2").read_text()
 
 

@@ -122,7 +122,7 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
             board.sent.update(control.leaf for control in work.controls_sent)
             board.awaited.update(control.leaf for control in work.controls_awaited)
         else:
-            board.sent.update(entry[0] for entry in (*work.send, *work.questioned))
+            board.sent.update((name for name, _subject, _echo in work.send), (one.name for one in work.questioned))
             board.awaited.update(expected)
     finally:
         board.ready += 1

@@ -124,6 +124,13 @@ class Connection:
         return Version.parse(self.greeting["version"])
 
     @property
+    def certificate_expiry(self) -> int:
+        """When the server's certificate ends, in seconds. It is 0 without TLS."""
+        writer = getattr(self._client._transport, "_io_writer", None)
+        certificate = writer and writer.get_extra_info("peercert")
+        return int(ssl.cert_time_to_seconds(certificate["notAfter"])) if certificate else 0
+
+    @property
     def clustered(self) -> bool:
         """Whether this server shows that it is in a cluster."""
         # A single server with leaf remotes calls its cluster after itself, but then it has no peers to name.

@@ -41,6 +41,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     watching.Peeks: watching.peek,
     watching.TestTraffic: watching.publish_test,
     system.Facts: system.facts,
+    system.Certificates: system.certificates,
     system.WhoAmI: system.who_am_i,
     system.Overview: system.overview,
     system.Reload: system.reload,

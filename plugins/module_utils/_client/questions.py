@@ -65,4 +65,6 @@ def _has_interest(answer: JSON, one: Questioned) -> bool | None:
     if "data" not in answer:
         return None
     leaves = (peer for peer in answer["data"].get("connections") or () if peer.get("kind") == "Leafnode")
-    return any(one.peer in ("", leaf.get("name")) and one.subject in leaf.get("subscriptions_list", ()) for leaf in leaves)
+    return any(
+        one.peer in ("", leaf.get("name")) and one.subject in leaf.get("subscriptions_list", ()) for leaf in leaves
+    )

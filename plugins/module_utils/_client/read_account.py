@@ -42,6 +42,7 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         streams={name: moves.as_if_attached(info) for name, info in streams.items()} if query.planning else streams,
         server=connection.greeting["server_name"],
         cluster="" if api.is_remote else connection.greeting.get("cluster", ""),
+        is_secured=bool(connection.certificate_expiry),
     )
     read = streams if query.all_consumers else {*query.consumers, *closer_look.with_new_consumer_limits(live, query)}
     parents = [name for name in sorted(read) if name in streams]

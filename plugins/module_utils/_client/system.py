@@ -7,7 +7,7 @@ import contextlib
 import json
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._core.base import units
 from .._core.base.errors import Failure, listing
@@ -15,7 +15,7 @@ from .._core.deploy.restart_rules import server_error
 from .._core.nats.schema import JSON
 from .._core.nats.subject_table import API
 from .._core.nats.versions import KICKS_LEAVES
-from .connection import Connection, NoResponders
+from .connection import Connection, NoResponders, together
 from .jetstream_api import NOT_ENABLED, JetStream
 
 _PAGE = 1024
@@ -27,6 +27,11 @@ _RECENT = 40 * units.SECOND
 @dataclass(frozen=True)
 class Facts:
     """The connected server's VARZ, less what changes by the second."""
+
+
+@dataclass(frozen=True)
+class Certificates:
+    """When the certificate of each of the site's servers ends, by that server's name."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,20 @@ async def facts(connection: Connection, _work: Facts) -> JSON:
     varz = await ask_server(connection, "VARZ")
     empty: JSON = {"feature_flags": {}, "config_digest": "", "config_load_time": ""}
     return {key: varz.get(key) or default for key, default in empty.items()}
+
+
+async def certificates(connection: Connection, _work: Certificates) -> dict[str, int]:
+    found = {}
+
+    async def look_at(url: str) -> None:
+        node = Connection(replace(connection.endpoint, servers=(url,)))
+        with contextlib.suppress(Failure):
+            await node.open()
+            found[node.greeting["server_name"]] = node.certificate_expiry
+            await node.close()
+
+    await together(map(look_at, connection.endpoint.servers if connection.certificate_expiry else ()))
+    return {name: expiry for name, expiry in found.items() if expiry}
 
 
 async def who_am_i(connection: Connection, _work: WhoAmI) -> str:

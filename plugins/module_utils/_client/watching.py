@@ -7,6 +7,8 @@ import json
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
 
 from .._core.base import units
 from .._core.base.errors import Failure
@@ -21,13 +23,19 @@ from .trails import GLANCE, positions_in
 
 # Heartbeats come every second. A retry resets `active` too, so only a longer stretch of fresh samples proves any.
 STALE, WINDOW_SECONDS = 3 * units.SECOND, 3.6
+# Retries are at least 2 s apart. Of two signs of life that are this far apart, one is a heartbeat or a message.
+_ONE_BEAT = range(units.SECOND // 2, units.SECOND * 3 // 2)
+_GLANCE_SECONDS = 1.3
 _TEST_MESSAGES, _TEST_SIZE = 192, 16 * 1024
 
 
 @dataclass(frozen=True)
 class Watch:
+    """With `heard_at`, each source's last sign of life, it ends once all have had a heartbeat, or should have."""
+
     links: tuple[Tracked, ...]
     seconds: float = WINDOW_SECONDS
+    heard_at: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,30 +61,18 @@ async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
     api, names = JetStream(connection), {tracked.copy for tracked in work.links}
     first = await api.streams(names)
     started = await _positions(api, first, work)
-    begun = time.monotonic()
-    samples = [(begun, _states(first, work))]
-    while True:
-        await asyncio.sleep(0.6)
-        last = await api.streams(names)
-        samples.append((time.monotonic(), _states(last, work)))
-        # A link that has only just connected gets until the end of a second window to show a whole fresh one.
-        opening = max((n for n, (at, _) in enumerate(samples) if samples[-1][0] - at >= WINDOW_SECONDS), default=None)
-        fresh = [all(map(is_fresh, column)) for column in zip(*(states for _at, states in samples[opening or 0 :]))]
-        settled = all(ok or not is_fresh(state) for ok, state in zip(fresh, samples[-1][1]))
-        elapsed = samples[-1][0] - begun
-        if opening is not None and elapsed >= work.seconds and (settled or elapsed >= work.seconds + WINDOW_SECONDS):
-            break
+    last, samples, fresh = await (_glance if work.heard_at else _window)(api, work, first)
     ended = await _positions(api, last, work)
     results: list[Watched | None] = []
     for index, tracked in enumerate(work.links):
-        state, name = samples[-1][1][index], tracked.copy
+        state, name = samples[-1][index], tracked.copy
         if not state or name not in first:
             results.append(None)
             continue
         results.append(
             Watched(
                 fresh=fresh[index],
-                ever_active=any(states[index].get("active", -1) >= 0 for _at, states in samples),
+                ever_active=any(states[index].get("active", -1) >= 0 for states in samples),
                 error=state.get("error"),
                 lag=state["lag"],
                 started_at=started[index],
@@ -87,6 +83,54 @@ async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
             )
         )
     return results
+
+
+class _Seen(NamedTuple):
+    """The copies at the end, each sample of their sources' states, and which sources have had heartbeats."""
+
+    last: dict[str, JSON]
+    samples: list[list[JSON]]
+    fresh: list[bool]
+
+
+async def _window(api: JetStream, work: Watch, first: dict[str, JSON]) -> _Seen:
+    times, samples = [time.monotonic()], [_states(first, work)]
+    while True:
+        await asyncio.sleep(0.6)
+        last = await api.streams({tracked.copy for tracked in work.links})
+        times.append(time.monotonic())
+        samples.append(_states(last, work))
+        # A link that has only just connected gets until the end of a second window to show a whole fresh one.
+        opening = max((n for n, at in enumerate(times) if times[-1] - at >= WINDOW_SECONDS), default=None)
+        fresh = [all(map(is_fresh, column)) for column in zip(*samples[opening or 0 :])]
+        settled = all(ok or not is_fresh(state) for ok, state in zip(fresh, samples[-1]))
+        elapsed = times[-1] - times[0]
+        if opening is not None and elapsed >= work.seconds and (settled or elapsed >= work.seconds + WINDOW_SECONDS):
+            return _Seen(last, samples, fresh)
+
+
+async def _glance(api: JetStream, work: Watch, first: dict[str, JSON]) -> _Seen:
+    deadline, last, samples = time.monotonic() + _GLANCE_SECONDS, first, []
+    signs = [[earlier] for earlier in work.heard_at]
+    while True:
+        samples.append(_states(last, work))
+        for seen, tracked, state in zip(signs, work.links, samples[-1]):
+            seen.append(last_sign_of_life(last.get(tracked.copy), state))
+        fresh = [
+            is_fresh(state) and any(later - earlier in _ONE_BEAT for earlier, later in combinations(seen, 2))
+            for seen, state in zip(signs, samples[-1])
+        ]
+        if all(fresh) or time.monotonic() > deadline:
+            return _Seen(last, samples, fresh)
+        await asyncio.sleep(0.1)
+        last = await api.streams({tracked.copy for tracked in work.links})
+
+
+def last_sign_of_life(copy: JSON | None, state: JSON | None) -> int:
+    """When a source last heard from its origin, by its server's clock. It is 0 if that does not show."""
+    if not copy or "ts" not in copy or not state or state.get("active", -1) < 0:
+        return 0
+    return int(units.epoch_nanoseconds(copy["ts"]) - state["active"])
 
 
 async def peek(connection: Connection, work: Peeks) -> list[Peeked]:
@@ -143,4 +187,4 @@ async def _peek(api: JetStream, work: Peek) -> Peeked:
             message = message if message and message.time >= units.epoch_nanoseconds(work.not_before) else None
         if message:
             found.append(message)
-    return Peeked(min(found).sequence, min(found).has_id) if found else Peeked()
+    return Peeked(min(found).sequence, min(found).has_id, min(found).time) if found else Peeked()

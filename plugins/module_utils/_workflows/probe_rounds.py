@@ -10,7 +10,18 @@ from typing import NamedTuple
 from .._client.canaries import Canaries, Heard, RequestProbes
 from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._core.topology.objects import Place
-from .._core.verify.probes import BLOCKED, CROSSES, MESSAGE, ONE_REPLY, UNKNOWN, Canary, Control, Probe, Questioned, RequestProbe
+from .._core.verify.probes import (
+    BLOCKED,
+    CROSSES,
+    MESSAGE,
+    ONE_REPLY,
+    UNKNOWN,
+    Canary,
+    Control,
+    Probe,
+    Questioned,
+    RequestProbe,
+)
 
 _CONTROL_SECONDS = 8
 

@@ -9,18 +9,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
-from .._client.system import HiddenConsumers, WhoAmI
-from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch
+from .._client.system import Certificates, HiddenConsumers, WhoAmI
+from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch, last_sign_of_life
 from .._core.base import units
 from .._core.base.errors import Failure, listing
-from .._core.history.outcome import History
+from .._core.history.outcome import UNKNOWN, WHOLE, History
 from .._core.history.tracking import Tracker
 from .._core.history.trail import Tracked
+from .._core.jetstream import sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.nats import subjects
 from .._core.topology.model import Link, Topology, Wiring
 from .._core.topology.objects import Place
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
+from .._core.verify.headroom import headroom_warnings
 from .._core.verify.verdicts import judge
 from .compare import compare_fully, compare_samples
 from .histories import Query, find_histories, in_batches
@@ -77,6 +79,12 @@ class Verification:
             return f"{wiring.owner} does not exist."
         return ""
 
+    def certificates(self) -> dict[str, dict[str, int]]:
+        """By site and server, when each certificate ends."""
+        secured = {place.site: place for place, state in self._live.items() if state.is_secured}
+        answers = self._dispatcher.each(dict.fromkeys(secured.values(), Certificates()))
+        return {place.site: answer for place, answer in answers.items() if not isinstance(answer, JobFailure)}
+
     def run(
         self, links: Sequence[tuple[Link, Thresholds]], readers: Sequence[Wiring] = ()
     ) -> tuple[list[Judgement], list[ProbeResult]]:
@@ -85,6 +93,7 @@ class Verification:
         open_cases = self._still_reachable(cases)
         self._publish_tests(open_cases)
         read = self._probe(open_cases, readers)
+        open_cases = self._not_proved_at_a_glance(open_cases)
         elapsed, watching_since = 0.0, self._dispatcher.once(time.monotonic)
         while open_cases:
             if elapsed:
@@ -111,7 +120,26 @@ class Verification:
         for index, probed in zip(held_up, self._probe([], [readers[index] for index in held_up])):
             is_busy = self._busy_leaves & self._leaves_of(readers[index])
             read[index] = replace(probed, black_hole="") if is_busy else probed
-        return [case.judgement for case in cases if case.judgement], read
+        return [_with_headroom(case.judgement, case.evidence) for case in cases if case.judgement], read
+
+    def _not_proved_at_a_glance(self, cases: list[_Case]) -> list[_Case]:
+        """A link that is up to date and has had a heartbeat need not wait out a window. Any other is judged by one."""
+        hopeful = {
+            case: replace(case)
+            for case in cases
+            if case.evidence.source and not (case.evidence.probed.missing or case.evidence.probed.silent)
+            if not case.evidence.probed.disconnected and _heard_at(case)
+        }
+        self._observe(list(hopeful.values()), None)
+        for case, trial in hopeful.items():
+            judgement = judge(trial.evidence, trial.thresholds)
+            is_alive = (
+                trial.evidence.watched and trial.evidence.watched.fresh and not self.unreachable(case.link.wiring)
+            )
+            is_whole = judgement.history.kind in (WHOLE, UNKNOWN) and not judgement.history.is_healing
+            if is_alive and is_whole and judgement.verdict == "caught_up" and not judgement.behind:
+                case.evidence, case.judgement = trial.evidence, judgement
+        return self._still_reachable([case for case in cases if not case.judgement])
 
     def _compare(self, cases: list[_Case]) -> None:
         """A link that has failed already keeps its cause."""
@@ -218,12 +246,16 @@ class Verification:
                 goals[key] = self._dispatcher.one(key[0], TestTraffic(key[1]))
             case.evidence = replace(case.evidence, goal=goals[key])
 
-    def _observe(self, cases: list[_Case], seconds: float) -> None:
+    def _observe(self, cases: list[_Case], seconds: float | None) -> None:
+        """Without `seconds`, it only waits for a heartbeat."""
+
+        def watch(some: list[_Case]) -> Watch:
+            links = tuple(tracked[one] for one in some)
+            return Watch(links, seconds) if seconds else Watch(links, heard_at=tuple(map(_heard_at, some)))
+
         linked = [case for case in cases if case.evidence.source]
         tracked = {case: self._tracker.tracked(case.evidence.ends) for case in linked}
-        for case, watched in self._batch(
-            linked, lambda c: c.link.copy.place, lambda some: Watch(tuple(tracked[one] for one in some), seconds)
-        ):
+        for case, watched in self._batch(linked, lambda c: c.link.copy.place, watch):
             ends = case.evidence.ends if watched else replace(case.evidence.ends, source=None)
             case.evidence = replace(case.evidence, watched=watched, ends=ends)
         moving = [case for case in linked if case.evidence.watched and case.evidence.watched.moved]
@@ -288,6 +320,15 @@ class Verification:
         self, cases: list[_Case], place_of: Callable[[_Case], Place], work_for: Callable[[list[_Case]], Any]
     ) -> list[tuple[_Case, Any]]:
         return in_batches(self._ask, cases, place_of, work_for)
+
+
+def _heard_at(case: _Case) -> int:
+    copy, source = case.evidence.copy, case.evidence.source
+    return last_sign_of_life(copy, copy and source and sources.state_of(copy, source))
+
+
+def _with_headroom(judgement: Judgement, evidence: Evidence) -> Judgement:
+    return replace(judgement, warnings=(*judgement.warnings, *headroom_warnings(evidence, judgement.behind)))
 
 
 def _ending_at(watched: Watched, history: History) -> Watched:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 
@@ -13,7 +14,16 @@ from ...module_utils._core.base.errors import Failure
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.planning.topology_planner import queries_to_read
 from ...module_utils._core.reports import as_text
-from ...module_utils._core.reports.model import VerifyReport, application_entry, link_entry, section_of, skipped_entry
+from ...module_utils._core.reports.metrics import metrics
+from ...module_utils._core.reports.model import (
+    VerifyReport,
+    application_entry,
+    certificate_entry,
+    link_entry,
+    section_of,
+    skipped_entry,
+    timestamp,
+)
 from ...module_utils._core.topology.keys import THRESHOLDS
 from ...module_utils._core.topology.model import Link, Topology, Wiring
 from ...module_utils._core.topology.objects import Place
@@ -33,7 +43,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     if check_mode and run_state.HAS_UNAPPLIED_CHANGES.get():
         return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
     topology, options = inputs.topology, inputs.options
-    queries = queries_to_read(topology)
+    started, queries = dispatcher.once(time.time), queries_to_read(topology)
     verification = Verification(
         topology, dispatcher, {p: query for p, query in queries.items() if p.site in inputs.readable_sites}
     )
@@ -85,7 +95,15 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     for place, failure in verification.failures.items():
         sites[place.site] = {"site": place.site, "reason": failure.message, "ok": excused(place)}
     sections = _application_entries(verification, applications, probe_results, excused)
+    certificates, now = verification.certificates(), dispatcher.once(time.time)
     report = VerifyReport(
+        time=timestamp(now),
+        seconds=round(now - started, 1),
+        certificates=[
+            certificate_entry(site, server, expiry, now)
+            for site, expiries in sorted(certificates.items())
+            for server, expiry in sorted(expiries.items())
+        ],
         topology=topology.name,
         links=[
             link_entry(
@@ -127,12 +145,18 @@ def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> N
     """Replace the last run's report, so that a run that ends early never leaves a passing one behind."""
     judgement = Judgement("unreachable", reason, "not_verified")
     links: Collection[Link] = topology.present_links if topology else ()
-    _write(VerifyReport([link_entry(link, judgement, ok=False) for link in links], error=reason), topology, options)
+    entries = [link_entry(link, judgement, ok=False) for link in links]
+    report = VerifyReport(
+        entries, topology=topology.name if topology else "", error=reason, time=timestamp(time.time())
+    )
+    _write(report, topology, options)
 
 
 def _write(report: VerifyReport, topology: Topology | None, options: Mapping[str, str]) -> None:
     if "nats_verify_report" in options:
         files.write_report(options["nats_verify_report"], json.dumps(report.as_json(), indent=2) + "\n")
+    if "nats_verify_prometheus" in options:
+        files.write_report(options["nats_verify_prometheus"], metrics(report))
     if "nats_verify_html" in options:
         page = html_report(report.for_people(topology.streams.values() if topology else ()))
         files.write_report(options["nats_verify_html"], page)

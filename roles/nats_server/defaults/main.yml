@@ -2,6 +2,9 @@
 # This role's variables and their defaults, as `make generate` writes them. The collection applies them
 # itself, so that those of a role which wraps this one count. Set a variable in your inventory or play.
 
+# In operator mode, the directory on the controller that gets the creds files of applications.
+# nats_creds_dir: ''
+
 # A fleet member's site name, so that its host can be renamed. The default is the host's name.
 # nats_site_name: ''
 
@@ -23,6 +26,12 @@
 # A cluster's port for routes.
 # nats_server_cluster_port: 6222
 
+# A hub's port for leaves over WebSocket. It is opened only if the hub has such leaves.
+# nats_server_websocket_port: 8080
+
+# A supercluster's port for gateways.
+# nats_server_gateway_port: 7222
+
 # The monitoring port, which listens on loopback only.
 # nats_server_monitor_port: 8222
 
@@ -35,8 +44,12 @@
 # Where the process service keeps the process id.
 # nats_server_pid_file: /run/nats/nats-server.pid
 
-# systemd drives a unit. process runs a background process as the connecting user. none only writes the config.
+# systemd drives a unit. process runs a background process as the connecting user. container needs no program on the
+# host, and reloads through the system account. none only writes the config.
 # nats_server_service: systemd
+
+# For container, the shell command that starts it anew. It runs in the config's directory.
+# nats_server_restart_command: ''
 
 # The systemd unit.
 # nats_server_service_name: nats-server

@@ -5,6 +5,9 @@
 # Where to write the JSON report on the controller, whether the play passes or fails.
 # nats_verify_report: ''
 
+# The file on the controller that gets the metrics, for the node exporter's textfile collector.
+# nats_verify_prometheus: ''
+
 # Where to write the HTML report on the controller.
 # nats_verify_html: ''
 

@@ -11,6 +11,9 @@ argument_specs:
       nats_verify_report:
         type: str
         description: Where to write the JSON report on the controller, whether the play passes or fails.
+      nats_verify_prometheus:
+        type: str
+        description: The file on the controller that gets the metrics, for the node exporter's textfile collector.
       nats_verify_html:
         type: str
         description: Where to write the HTML report on the controller.

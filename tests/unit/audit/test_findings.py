@@ -305,3 +305,23 @@ def test_the_manual_has_every_code_with_its_worst_severity():
     manual = (Path(__file__).resolve().parents[3] / "docs" / "existing-configs.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| (error|warning|note) \| (.*) \|$", manual, re.MULTILINE)
     assert {code: (severity, meaning) for code, severity, meaning in rows} == CODES
+
+
+@pytest.mark.parametrize(
+    ("publish", "subscribe", "expected"),
+    [
+        ("$JS.HUB.API.$KV.prices.>", "_INBOX_edge.>", set()),
+        ("$JS.HUB.API.$KV.prices.>", "news", {"missing_subject"}),
+        ("$KV.prices.>", "_INBOX_edge.>", {"api_without_domain"}),
+        ("tax.rate", "_INBOX_edge.>", set()),
+        ("tax.rate", "news", {"missing_subject"}),
+        ("sales", "news", set()),
+    ],
+)
+def test_a_writer_or_a_caller_on_a_leaf_needs_its_subject_and_an_inbox(publish, subscribe, expected):
+    user = {"user": "edge", "password": "x", "allowed_connection_types": ["LEAFNODE"]}
+    user["permissions"] = {"publish": [publish], "subscribe": [subscribe]}
+    imports = [{"service": {"account": "TAX", "subject": "tax.>"}}]
+    tree = {"A": {"users": [user], "imports": imports}, "TAX": {"exports": [{"service": "tax.>", "accounts": ["A"]}]}}
+    text = HUB + emit({"leafnodes": {"port": 7422}, "accounts": tree})
+    assert {code for code, _severity, _subject in faults(text)} == expected

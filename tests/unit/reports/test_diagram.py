@@ -70,3 +70,13 @@ def test_an_expanded_fleet_shows_each_member_but_the_retired():
     assert re.findall(r'"(s\d) \(leaf of hub\)"', text) == ["s1", "s2", "s3"]
     assert text.count('-->|"in"|') == 3
     assert "linkStyle" not in text
+
+
+def test_callers_and_writers_point_at_what_they_use():
+    declared = {
+        "sites": {"hub": {"hosts": "hub", "accounts": ["A", "B"]}},
+        "buckets": {"hub/A/prices": {"writers": "hub/B"}},
+        "services": {"tax": {"subjects": ["a", "b"], "at": "hub/A", "callers": "hub/B"}},
+    }
+    edges = [line.strip() for line in Diagram(compile_topology(declared)).mermaid().splitlines() if "-.->" in line]
+    assert edges == ['n1 -.->|"writes"| n0', 'n1 -.->|"calls tax"| n2']

@@ -143,3 +143,33 @@ def test_an_export_that_would_lock_out_an_import_of_the_users_is_refused():
     }
     with pytest.raises(Failure, match=r"accounts\.C\.imports\[0\]: link x needs a restricted export"):
         compile_topology(topology)
+
+
+def leaf(more, hub="hub"):
+    return f"far: {{hosts: far, accounts: [A, B], leaf_of: {{site: {hub}, {more}}}}}"
+
+
+WIDE = "wide: {clusters: {eu: {hosts: eu}, us: {hosts: us}}, accounts: [A]}"
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ("sites: {far: {hosts: far, accounts: A, leaf_of: [{site: hub}, {site: island}]}}", "a leaf has one hub"),
+        (f"sites: {{{leaf('accounts: [A, SYS]')}}}", "the leaf can reload its hub"),
+        ("sites: {far: {hosts: far, accounts: A, domain: hub, leaf_of: {site: hub, accounts: A}}}", "extends over"),
+        (f"sites: {{{leaf('accounts: A, login: certificate')}}}", "takes no other login, and edge has one"),
+        (f"sites: {{{leaf('accounts: A, certificate_name: x')}}}", "this is for login: certificate"),
+        (f"sites: {{{WIDE}, {leaf('accounts: A, cluster: eur', 'wide')}}}", "no cluster 'eur'. Did you mean 'eu'?"),
+        (f"{{sites: {{{WIDE}}}, streams: {{wide/A/S: {{}}}}}}", "Add placement: {cluster: NAME}"),
+        (f"{{sites: {{{WIDE}}}, buckets: {{wide/A/b: {{placement: {{cluster: EU}}}}}}}}", "no cluster 'EU'"),
+        ("sites: {wide: {clusters: {eu: {hosts: x}, us: {hosts: x}}, accounts: A}}", "host x is in two clusters"),
+        ("sites: {wide: {clusters: {eu: {hosts: x}}, accounts: A}}", "at least two clusters"),
+        ("services: {all: {subjects: '>', at: hub/A, callers: edge/A}}", "the server's own traffic"),
+        ("services: {x: {subjects: x, at: hub/A, callers: island/A}}", "no leaf connection joins"),
+        ("buckets: {hub/A/files: {kind: object, writers: hub/B}}", "only a key-value bucket has writers"),
+    ],
+)
+def test_a_network_or_an_application_that_cannot_work_is_refused_with_its_reason(changes, said):
+    (problem,) = problems(changes)
+    assert said in problem

@@ -26,6 +26,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evide
     Thresholds,
     Watched,
 )
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.headroom import headroom_warnings
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.probes import BLOCKED, CROSSES, DARK, SILENT
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES, judge, passes
 from tests.support.stored import Stored
@@ -174,3 +175,23 @@ def test_the_last_line_tells_links_from_sites():
     report = VerifyReport(links, unreachable=[{"site": "one", "ok": False}, {"site": "two", "ok": True}])
     assert report.failure == "Verification failed for links up, down and for site one."
     assert (report.ok, VerifyReport(links[1:2]).ok) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("limits", "said"),
+    [
+        ({"max_msgs": 100}, ""),
+        ({"max_msgs": 12}, "after 3 more messages, unread messages are dropped"),
+        ({"max_msgs": 12, "discard": "new"}, "after 3 more messages, publishers are refused"),
+        ({"max_bytes": 10240}, "after about 1 KiB more"),
+        ({"max_age": 100 * 10**9}, "its oldest message is dropped in 20s"),
+        ({"max_age": 200 * 10**9}, ""),
+    ],
+)
+def test_a_backlog_near_a_limit_is_warned_of_with_what_is_left(limits, said):
+    e = evidence(peeked=Peeked(3, next_time=20 * 10**9))
+    unlimited = {"max_msgs": -1, "max_bytes": -1, "max_age": 0, "discard": "old"}
+    origin = {"config": {**unlimited, **limits}, "state": {**e.origin["state"], "bytes": 11 * 1024}}
+    e = replace(e, ends=replace(e.ends, origin=origin, away=replace(e.ends.away, now=100 * 10**9)))
+    assert [said in warning for warning in headroom_warnings(e, 9)] == ([True] if said else [])
+    assert not list(headroom_warnings(e, 0))

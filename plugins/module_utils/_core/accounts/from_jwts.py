@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..nats.schema import JSON
@@ -32,7 +31,7 @@ class JwtAccounts:
             for entry in claims.imports:
                 item = import_of(entry, claims.location)
                 exporter = by_key.get(item.account)
-                named = replace(item, account=self.names.get(item.account, item.account))
+                named = item._replace(account=self.names.get(item.account, item.account))
                 if fault := exporter.import_fault(key, entry, now) if exporter else "there is no such account":
                     self.dead.append(DeadImport(self.names[key], named, fault))
                 elif exporter:

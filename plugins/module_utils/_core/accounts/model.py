@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..conf.aliases import lowered
 from ..nats import subjects
@@ -58,8 +58,7 @@ class User:
     signing_key: str = ""
 
 
-@dataclass(frozen=True)
-class Export:
+class Export(NamedTuple):
     """A subject that an account offers to others, as a `service` or a `stream`."""
 
     kind: str
@@ -95,8 +94,7 @@ class Export:
         return entry
 
 
-@dataclass(frozen=True)
-class Import:
+class Import(NamedTuple):
     """A subject that an account takes from another. That `account` calls it `subject`, and the importer `local`."""
 
     kind: str

@@ -151,9 +151,8 @@ def _grouped(hosts: Sequence[Running]) -> dict[str, list[Running]]:
     sites: dict[str, list[Running]] = {}
     for members in systems.values():
         config = members[0].config
-        name = stem = (
-            derived_names.token(config.cluster if len(members) > 1 else config.name).lstrip("_-")[:100] or "site"
-        )
+        shared_name = (config.gateways and config.domain) or config.cluster
+        name = stem = derived_names.token(shared_name if len(members) > 1 else config.name).lstrip("_-")[:100] or "site"
         while name in sites:
             name = f"{stem}-{len(sites) + 1}" if name == stem else f"{name}-2"
         sites[name] = members

@@ -69,7 +69,9 @@ def _shared_by_leaves(users: list[User]) -> Iterator[Finding]:
                 f"{len(others) + 1} leaves of one account receive {subject}, so each sees the others' traffic on it."
             )
             if subject == _DEFAULT_INBOX:
-                yield finding("wide_grant", rule.location, subject, message, "Give each an inbox prefix of its own.")
+                yield finding(
+                    "wide_grant", rule.location, subject, message, "Give each an inbox prefix of its own.", "note"
+                )
             else:
                 fix = "Give a leaf that is not trusted an account of its own on the hub."
                 yield finding("unavoidable_grant", rule.location, subject, message, fix)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import date, datetime, timedelta, timezone
 from fractions import Fraction
+from functools import lru_cache
 
 SECOND = 10**9
 _NANOSECONDS = {
@@ -27,7 +28,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 def duration(value: object) -> int:
     """Nanoseconds. A bare number is refused: read in the wrong unit, a `max_age` would delete messages."""
-    text = str(value).strip().replace("µ", "u")
+    return _duration(str(value).strip().replace("µ", "u"))
+
+
+@lru_cache(maxsize=256)
+def _duration(text: str) -> int:
     if text in ("0", "0.0"):
         return 0
     if re.fullmatch(r"\d+(\.\d+)?", text):

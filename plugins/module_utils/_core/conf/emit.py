@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ..base import units
@@ -36,14 +37,16 @@ def emit(tree: Mapping[Any, Any], indent: int = 0) -> str:
 
 def inline(value: Any, path: str = "") -> str:
     """Any value on one line."""
+    if isinstance(value, str):
+        return _scalar(value, path)
     if isinstance(value, Commented):
         return inline(value.value, path)
-    if isinstance(value, Mapping):
-        pairs = (f"{_key(key, path)}: {inline(item, f'{path}.{key}')}" for key, item in value.items())
+    if isinstance(value, (dict, Mapping)):
+        pairs = [f"{_key(key, path)}: {inline(item, f'{path}.{key}')}" for key, item in value.items()]
         return f"{{ {', '.join(pairs)} }}" if value else "{}"
     if isinstance(value, (list, tuple)):
         # The spaces matter: `]` does not end a number.
-        return f"[ {', '.join(inline(item, path) for item in value)} ]" if value else "[]"
+        return f"[ {', '.join([inline(item, path) for item in value])} ]" if value else "[]"
     return _scalar(value, path)
 
 
@@ -96,6 +99,7 @@ def _items(items: Any, margin: str, path: str) -> Iterator[str]:
             yield from _block("", item, margin, path)
 
 
+@lru_cache(maxsize=1024, typed=True)
 def _key(key: object, path: str) -> str:
     if not isinstance(key, str):
         raise Failure(f"{_place(path)}: YAML read the key {key!r} as something other than text. Put it in quotes.")
@@ -107,10 +111,10 @@ def _key(key: object, path: str) -> str:
 
 
 def _scalar(value: object, path: str) -> str:
-    if isinstance(value, str):
+    if isinstance(value, str) and _is_typed(path):
         value = _typed(value, path.rpartition(".")[2])
     if isinstance(value, str):
-        return '"' + _ESCAPED.sub(lambda m: "\\" + m[0] if m[0] in '\\"' else f"\\x{ord(m[0]):02x}", value) + '"'
+        return f'"{_ESCAPED.sub(_escape, value)}"'
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float) and value.is_integer():
@@ -124,6 +128,16 @@ def _scalar(value: object, path: str) -> str:
         )
     kind = "an empty value" if value is None else f"a {type(value).__name__}"
     raise Failure(f"{_place(path)}: the config format cannot hold {kind}. Give text, a number or a boolean.")
+
+
+def _escape(found: re.Match[str]) -> str:
+    return "\\" + found[0] if found[0] in '\\"' else f"\\x{ord(found[0]):02x}"
+
+
+@lru_cache(maxsize=1024)
+def _is_typed(path: str) -> bool:
+    key = path.rpartition(".")[2]
+    return bool(_BOOLEAN_KEY.fullmatch(key) or _NUMBER_KEY.fullmatch(key))
 
 
 def _typed(text: str, key: str) -> object:

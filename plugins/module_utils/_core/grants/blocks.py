@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..accounts.model import Account, Export, Import
 from ..base.errors import listing
 from ..conf.emit import Commented
 from ..nats.schema import JSON
+from ..nats.subject_table import LINK_KINDS
 from ..nats.subjects import SubjectIndex
 from ..topology.model import Site, Topology
 from ..topology.objects import Place
@@ -74,9 +75,9 @@ class Blocks:
 
     def _absorb(self, place: Place, imports: dict[Import, list[Grant]]) -> None:
         """Drop imports that a wider one carries: the server would deliver their messages twice."""
-        own = self.own_imports(place)
-        index = SubjectIndex((entry.subject, entry) for entry in [*own, *imports])
-        for entry in list(imports):
+        own, rivals = self.own_imports(place), _of_shared_origins(imports)
+        index = SubjectIndex((entry.subject, entry) for entry in [*own, *rivals])
+        for entry in list(imports) if own else rivals:
             wider = [other for other in index.covering(entry.subject) if other != entry and other.carries(entry)]
             if carrier := next((other for other in (entry, *wider) if other in own), None):
                 self.carried[place][carrier] += imports.pop(entry)
@@ -95,5 +96,24 @@ class Blocks:
             self.exports[exporter][Export(kind, subject, tuple(sorted(by_importer)), 0, many_replies)] = grants
 
 
+def _of_shared_origins(imports: dict[Import, list[Grant]]) -> list[Import]:
+    """The imports of ours of which one may carry another.
+
+    Each service subject of a link names its origin. So those of the only link from a stream of that name cannot meet
+    another's, unless an application has wider ones.
+    """
+    wirings = {grant.wiring for needed in imports.values() for grant in needed}
+    if any(wiring.kind not in LINK_KINDS for wiring in wirings):
+        return list(imports)
+    links_from = Counter(wiring.origin.name for wiring in wirings)
+    return [
+        entry
+        for entry, needed in imports.items()
+        if entry.kind == "stream" or links_from[needed[0].wiring.origin.name] > 1
+    ]
+
+
 def _noted(value: Any, grants: list[Grant]) -> Commented:
+    if len(grants) == 1:
+        return Commented(value, grants[0].needed_by)
     return Commented(value, listing(dict.fromkeys(grant.needed_by for grant in grants)))

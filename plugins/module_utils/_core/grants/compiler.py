@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ..base.errors import Problems
 from ..base.gc_pause import collector_paused
 from ..topology.load import load
 from ..topology.model import Topology, Wiring
+from ..topology.routes import Routes
 from ..topology.sites import HostsOf, SiteNameOf
 from . import import_checks
 from .blocks import Blocks
 from .expand import Grants
+
+# A rendering mostly asks for the very blocks that its topology was checked with.
+_LAST_BLOCKS: WeakKeyDictionary[Routes, tuple[object, Blocks]] = WeakKeyDictionary()
 
 
 def compile_topology(
@@ -32,7 +37,16 @@ def compile_topology(
 
 
 def blocks_for(topology: Topology, links: Iterable[Wiring], old_leaves: Collection[str] = ()) -> Blocks:
-    """The config entries for these links and for the topology's applications."""
-    grants = Grants(topology, old_leaves)
-    with collector_paused():
-        return Blocks(topology, (grant for wiring in (*links, *topology.applications) for grant in grants.of(wiring)))
+    """The config entries for these links, in the order of their names, and for the topology's applications."""
+    asked = [*sorted(links, key=in_order), *topology.applications], set(old_leaves)
+    last_asked, blocks = _LAST_BLOCKS.get(topology.routes, (None, None))
+    if blocks is None or asked != last_asked:
+        grants = Grants(topology, old_leaves)
+        with collector_paused():
+            blocks = Blocks(topology, (grant for wiring in asked[0] for grant in grants.of(wiring)))
+        _LAST_BLOCKS[topology.routes] = asked, blocks
+    return blocks
+
+
+def in_order(link: Wiring) -> tuple[object, ...]:
+    return link.owner, link.origin, link.target

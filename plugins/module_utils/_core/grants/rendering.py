@@ -11,7 +11,7 @@ from ..nats.schema import JSON
 from ..topology.model import Site, Topology, Wiring
 from ..topology.objects import Place
 from . import import_checks, version_checks
-from .compiler import blocks_for
+from .compiler import blocks_for, in_order
 from .expand import old_leaves
 from .flags import Flags, ServerVersions, declared_nodes, oldest
 
@@ -30,12 +30,14 @@ class Rendering:
     ) -> None:
         self.topology, self.nodes = topology, nodes or declared_nodes(topology)
         kept = list(retained_links)
-        links = [*topology.wirings, *kept]
-        links.sort(key=lambda link: (link.owner, link.origin, link.target))
+        links = sorted([*topology.wirings, *kept], key=in_order)
         self.flags = Flags(topology, links, self.nodes)
         narrowed = {link.target.site for link in (recorded or {}).values() if link.narrow_reply}
         narrow = {site: self.flags.narrows_replies(site, site in narrowed) for site in {w.target.site for w in links}}
-        self.links = [link._replace(narrow_reply=narrow[link.target.site]) for link in links]
+        self.links = [
+            link if link.narrow_reply == narrow[link.target.site] else link._replace(narrow_reply=not link.narrow_reply)
+            for link in links
+        ]
         eldest = {site: oldest(members) for site, members in self.nodes.items()}
         versions = {site: node.version for site, node in eldest.items() if node}
         self.old_leaves = old_leaves(topology, versions, recorded_old_leaves)

@@ -56,6 +56,7 @@ class AccountSnapshot:
     # The server that answered, and its cluster unless the JetStream lies beyond it.
     server: str = ""
     cluster: str = ""
+    is_secured: bool = False
 
 
 def query_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everything: bool) -> AccountQuery:

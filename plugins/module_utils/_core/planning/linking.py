@@ -47,8 +47,8 @@ class Keeping:
     first_baseline: Baseline
     # The origin sequence from which it has to copy again, and the baseline from there.
     restart: tuple[int, Baseline] | None = None
-    # Whether its origin is missing, and is created in this round.
-    gets_new_origin: bool = False
+    # Whether its origin or its durable is about to be created.
+    starts_anew: bool = False
 
 
 class CopyEdit:
@@ -152,8 +152,9 @@ class CopyEdit:
             return keeping.restart[1], True
         if not old:
             return self._attach(keeping), True
-        if keeping.gets_new_origin and not link.mirror:
-            # A source that has been calling a missing origin can wait minutes before it tries again.
+        if keeping.starts_anew and not link.mirror:
+            # A source that has been calling a missing origin can wait minutes before it tries again. One that has not
+            # noticed drops as many of a new durable's messages as it had from the old one, and acknowledges them.
             return standing.ends.baseline, False
         return baselines.after_new_filters(standing) if changes_filters(standing.ends) else standing.ends.baseline, True
 

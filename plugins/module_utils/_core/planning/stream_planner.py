@@ -259,7 +259,11 @@ class StreamPlanner:
             held = {key: before.get(key) for key in last}
             settings = {key: value for key, value in {**after, **held}.items() if value is not None}
             self._write(Wave(Phase.UPDATE), stream, "UPDATE", settings)
-        self._write(Wave(Phase.ATTACH if relinks else Phase.UPDATE), stream, "UPDATE", after)
+        wave = Wave(Phase.ATTACH if relinks else Phase.UPDATE)
+        if "mirror" not in changed and _only_detaches(before, after):
+            # That has to be over before a new durable delivers.
+            wave = Wave(Phase.CREATE, turn=Turn.STREAMS)
+        self._write(wave, stream, "UPDATE", after)
         tied = {tie.key: tie.value for tie in ties.of_stream(after, None)}
         self._plan.note(stream, "update", before, {**after, **tied})
 
@@ -340,6 +344,11 @@ class StreamPlanner:
     def _delete_stream(self, stream: Stream) -> None:
         address = stream.address
         self._plan.add(Wave(Phase.MAKE_ROOM), address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}"))
+
+
+def _only_detaches(before: JSON, after: JSON) -> bool:
+    old, new = ({sources.identity(source) for source in config.get("sources") or ()} for config in (before, after))
+    return new < old and after.get("subjects") in (before.get("subjects"), [derived_names.idle_subject(after["name"])])
 
 
 def _without_first_seq(config: JSON) -> JSON:

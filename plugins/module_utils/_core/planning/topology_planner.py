@@ -10,7 +10,7 @@ from ..base.errors import listing
 from ..history import baselines
 from ..history.standing import Standings, as_surveyed
 from ..history.tracking import Tracker
-from ..jetstream import ownership
+from ..jetstream import compare, ownership, rules
 from ..jetstream.snapshot import AccountQuery, AccountSnapshot, query_for
 from ..nats.schema import JSON
 from ..topology.model import Link, Site, Topology
@@ -88,6 +88,7 @@ class TopologyPlanner:
         self._incoming: dict[Address, list[Link]] = defaultdict(list)
         for link in topology.links:
             self._incoming[link.copy].append(link)
+        self._recreated: dict[Address, bool] = {}
         self._waiting = self._find_waiting()
         self._workable = {ends: link for ends, link in self._declared.items() if self._can_work_on(link)}
         self._check_retention()
@@ -164,7 +165,9 @@ class TopologyPlanner:
             if not stream.managed or not self._can_write(address.place) or address in self._waiting:
                 continue
             if not stream.absent:
-                stream = self._linked(stream, self.plan, self.relinking, self._is_recreated(stream))
+                stream = self._linked(
+                    stream, self.plan, self.relinking, bool(self._incoming[address]) and self._is_recreated(stream)
+                )
                 feeds = self._feeds(address, fed[address]) if address in self._topology.streams else {}
                 metadata = {**stream.config["metadata"], **feeds, **spent.get(address, {})}
                 wanted.append(replace(stream, config={**stream.config, "metadata": metadata}))
@@ -177,6 +180,12 @@ class TopologyPlanner:
                 wanted.append(stream)
                 self._gone.update((origin, address) for origin in ownership.links(self._info(address)))
         self._streams.add(wanted, origins)
+        # A failover that was cut short has left marks on the primary, which go once its standby is a mirror.
+        self.plan.needs_another_round |= any(
+            self._streams.is_new(link.copy) and ownership.PROMOTED in ownership.metadata(self._info(link.origin))
+            for link in self._topology.present_links
+            if link.standby
+        )
 
     def _undeclared_streams(self) -> Iterator[Stream]:
         """Streams of ours that left the topology. They keep their data, but their links need a decision."""
@@ -221,9 +230,16 @@ class TopologyPlanner:
         return fleet in self._topology.fleets and address.site not in self._topology.sites
 
     def _is_recreated(self, stream: Stream) -> bool:
-        """Whether a copy is going to lose its messages, which only a trial plan can tell."""
-        if "recreate" not in stream.allow or not self._info(stream.address) or not self._incoming[stream.address]:
+        """Whether a stream is going to lose its messages, which only a trial plan can tell."""
+        if "recreate" not in stream.allow or not self._info(stream.address):
             return False
+        if stream.address not in self._recreated:
+            # A ring of links would lead back to this question.
+            self._recreated[stream.address] = False
+            self._recreated[stream.address] = self._is_new_in_a_trial(stream)
+        return self._recreated[stream.address]
+
+    def _is_new_in_a_trial(self, stream: Stream) -> bool:
         trial = Plan(self.plan.owner, self.plan.former_owners)
         planner = StreamPlanner(self._live, trial)
         planner.add([self._linked(stream, trial, Relinking(), starts_empty=False)])
@@ -266,8 +282,20 @@ class TopologyPlanner:
         group = sites[link.copy.site].fleet or link.copy.site
         baseline = baselines.at_attachment(self._standings[ends], group, start, copy_is_new)
         restart = self.continuity.restarts.get(ends)
-        is_created = link.origin in self.continuity.starts and not self._info(link.origin)
+        is_created = link.origin in self.continuity.starts and (
+            not self._info(link.origin) or self._gets_new_durable(link)
+        )
         return Keeping(link, self._standings[ends], sites[link.origin.site].fleet, baseline, restart, is_created)
+
+    def _gets_new_durable(self, link: Link) -> bool:
+        info = self._standings[link.origin, link.copy].ends.consumer
+        if not link.durable:
+            return False
+        if not info or self._is_recreated(self._topology.streams[link.origin]):
+            return True
+        after = compare.overlay(info["config"], link.durable.config)
+        changed = compare.differences(info["config"], after)
+        return "recreate" in link.durable.allow and bool(rules.fixed_in_consumer(info, after, changed))
 
     def _plan_consumers(self) -> None:
         topology = self._topology

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from ..base.errors import listing
@@ -16,7 +17,8 @@ from ..verify.diagnosis import describe_all, describe_disconnection, describe_si
 from ..verify.evidence import Judgement, ProbeResult
 
 FORMAT = 1
-_SECTIONS = ("links", "readers", "writers", "services", "unreachable", "skipped")
+_SECTIONS = ("links", "readers", "writers", "services", "certificates", "unreachable", "skipped")
+_CERTIFICATE_WARNING_DAYS = 30
 _BUCKET = re.compile(r"[\w-]+/[^\s/]+/(KV|OBJ)_[\w-]+")
 
 
@@ -43,16 +45,27 @@ class VerifyReport:
     error: str = ""
     writers: Sequence[JSON] = ()
     services: Sequence[JSON] = ()
+    certificates: Sequence[JSON] = ()
+    # When the verification ended, and how long it took.
+    time: str = ""
+    seconds: float = 0
 
     @classmethod
     def from_json(cls, report: JSON) -> VerifyReport:
         return cls(**{key: value for key, value in report.items() if key in cls.__dataclass_fields__})
 
     def as_json(self) -> JSON:
+        heading = {
+            "format": FORMAT,
+            "ok": self.ok,
+            "topology": self.topology,
+            "time": self.time,
+            "seconds": self.seconds,
+        }
         if self.error:
-            return {"format": FORMAT, "ok": False, "error": self.error, "links": list(self.links)}
+            return {**heading, "error": self.error, "links": list(self.links)}
         sections = {name: list(getattr(self, name)) for name in _SECTIONS}
-        return {"format": FORMAT, "ok": self.ok, "topology": self.topology, **sections}
+        return {**heading, **sections}
 
     @property
     def ok(self) -> bool:
@@ -75,9 +88,12 @@ class VerifyReport:
 
     @property
     def warnings(self) -> list[tuple[str, str]]:
-        """Each warning once, with the name of its link or application."""
+        """Each warning once, with the name of its link, application or site."""
         named = [(link["name"], text) for link in self.links for text in link.get("warnings", ())]
         named += [(one.account, text) for one in self.applications for text in one.entry.get("warnings", ())]
+        for one in (one for one in self.certificates if one["days_left"] < _CERTIFICATE_WARNING_DAYS):
+            text = f"The certificate of {one['server']} ends at {one['expires']}, in {one['days_left']} days. Renew it."
+            named.append((one["site"], text))
         return list(dict.fromkeys(named))
 
     @property
@@ -167,6 +183,14 @@ def application_entry(
     if wiring.consumer == "*":
         return {**entry, "deliver_prefix": wiring.deliver.removesuffix(".>")}
     return {**entry, "may_inspect": any(one.kind == "inspect" for one in wirings)}
+
+
+def timestamp(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def certificate_entry(site: str, server: str, expiry: int, now: float) -> JSON:
+    return {"site": site, "server": server, "expires": timestamp(expiry), "days_left": int(expiry - now) // 86400}
 
 
 def skipped_entry(link: Link) -> JSON:

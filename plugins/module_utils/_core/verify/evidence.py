@@ -51,6 +51,7 @@ class Peeked:
 
     next_sequence: int | None = None
     next_has_id: bool = False
+    next_time: int = 0
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from ...accounts.admission import MergedExports
@@ -69,7 +68,7 @@ class Merge:
         index = SubjectIndex((import_of(entry).subject, entry) for entry in theirs)
         needed = []
         for named in self._wanted[key].imports if key in self._wanted else ():
-            item = replace(named, account=self._keys[named.account])
+            item = named._replace(account=self._keys[named.account])
             carriers = [entry for entry in index.covering(item.subject) if import_of(entry).carries(item)]
             if not carriers:
                 needed.append(item)

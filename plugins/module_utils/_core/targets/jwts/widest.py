@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from ...accounts.model import Export
 from ...nats.subjects import SubjectIndex
@@ -24,8 +23,7 @@ def widest(exports: Iterable[Export]) -> list[Export]:
         )
         for outer in outermost:
             so_far = merged.get((outer.kind, outer.subject), outer)
-            merged[outer.kind, outer.subject] = replace(
-                so_far,
+            merged[outer.kind, outer.subject] = so_far._replace(
                 accounts=tuple(sorted({*so_far.accounts, *export.accounts})),
                 many_replies=so_far.many_replies or export.many_replies,
             )

@@ -129,11 +129,11 @@ def _is_offered(export: Export, offers: MergedExports) -> bool:
 
 def refuse_harm(before: Outline, after: Outline) -> None:
     """`nats-server -t` passes some of these at random, so it cannot be left to catch them."""
-    refused = {(importer, replace(item, location=NOWHERE)) for importer, item in unadmitted(after.accounts)}
+    refused = {(importer, item._replace(location=NOWHERE)) for importer, item in unadmitted(after.accounts)}
     refused_before = set(unadmitted(before.accounts))
     for account in before.accounts:
         for item in account.imports:
-            if (account.name, replace(item, location=NOWHERE)) in refused and (
+            if (account.name, item._replace(location=NOWHERE)) in refused and (
                 account.name,
                 item,
             ) not in refused_before:

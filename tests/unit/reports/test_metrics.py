@@ -1,0 +1,14 @@
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.metrics import metrics
+from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import VerifyReport
+
+
+def test_names_stay_text_and_an_unknown_backlog_is_left_out():
+    link = {"name": "up", "from": 'a/A/"}\\\n', "to": "b/B/C", "ok": False, "behind": None, "lost": 7}
+    text = metrics(VerifyReport([link], topology="shop", time="1970-01-01T00:01:00Z"))
+    labels = r'{topology="shop",link="up",from="a/A/\"}\\\n",to="b/B/C"}'
+    assert [line for line in text.splitlines() if not line.startswith("#")] == [
+        f"leafwright_link_ok{labels} 0",
+        f"leafwright_link_lost_messages{labels} 7",
+        'leafwright_verify_completed{topology="shop"} 1',
+        'leafwright_verify_timestamp_seconds{topology="shop"} 60',
+    ]

@@ -33,7 +33,8 @@ def test_a_source_is_attached_anew_to_a_new_origin_so_that_it_waits_out_no_back_
     estate = Running(consumer="durable")
     before = estate.copy.config
     estate.wipe("one")
-    assert requests(estate.deploy()) == ["STREAM.CREATE", "CONSUMER.CREATE", "STREAM.UPDATE"]
+    assert requests(estate.deploy()) == ["STREAM.UPDATE", "STREAM.CREATE", "CONSUMER.CREATE"]
+    assert not sources.of(estate.copy.config)
     assert requests(estate.deploy()) == ["STREAM.UPDATE"]
     assert estate.copy.config == before
 
@@ -144,7 +145,7 @@ def test_a_hand_over_detaches_and_then_attaches_at_the_copys_position(retention,
     estate.origin.publish(10, subject="up.x")
     estate.copy.copy(estate.origin, range(101, 106))
     estate.link["consumer"] = "durable"
-    assert requests(estate.deploy()) == ["CONSUMER.CREATE", "STREAM.UPDATE"]
+    assert requests(estate.deploy()) == ["STREAM.UPDATE", "CONSUMER.CREATE"]
     assert not sources.of(estate.copy.config)
     made = estate.deploy()
     purge = [("STREAM.PURGE", {"seq": 106, "filter": ">"})] if retention == "workqueue" else []

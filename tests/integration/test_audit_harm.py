@@ -1,12 +1,16 @@
 """Each finding that predicts something other than a stalled link: that very thing on a real server."""
 
 import re
+import time
 from pathlib import Path
 
 import nats
+import nkeys
 import pytest
+from nats.aio.client import RawCredentials
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.findings import CODES
+from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.from_jwts import Store, with_accounts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run import (
     LiveStream,
     audit_streams,
@@ -15,10 +19,12 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run im
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
+from ansible_collections.leafwright.nats.plugins.module_utils._host.jwt_files import with_jwt_files
 from tests.support.by_hand import user
 from tests.support.client import LOAD, run
 from tests.support.handwritten import DELIVER, LINK, REPLIES, V2_ON, accounts, hub, leaf, requests, without
 from tests.support.host import LocalHost
+from tests.support.operator import ExistingOperator, new_key, push
 from tests.support.server import check_config
 from tools.loopback import free_port, wait_for
 from tools.servers import NEWEST
@@ -310,3 +316,25 @@ def test_one_subject_from_two_accounts_loads_only_from_2_11(tmp_path):
     for version, codes in (("2.10.26", ["duplicate_import"]), ("2.11.11", [])):
         assert [found.code for found in audit_together([outline_of(parse_file(path), Version.parse(version))])] == codes
         assert bool(check_config(path, version).returncode) == bool(codes)
+
+
+def test_an_account_whose_jwt_a_stranger_has_signed_is_locked_out(start_server, connect, tmp_path):
+    operator = ExistingOperator("A")
+    server = start_server(operator.config(tmp_path / "jwts"))
+
+    def log_in(account):
+        return connect(server.url, user_credentials=RawCredentials(operator.creds(account)), allow_reconnect=False)
+
+    def codes():
+        config = with_jwt_files(*outlines(server), parse_file(server.config))
+        return {found.code for found in audit_together([with_accounts(config, Store(), int(time.time()))])}
+
+    assert log_in("A").api("INFO")["streams"] == 0
+    assert "refused_jwt" not in codes()
+    stranger = new_key(nkeys.PREFIX_BYTE_OPERATOR)[0]
+    push(log_in("SYS"), operator.account_jwt("A", stranger, outer={"iat": int(time.time()) + 1}))
+    assert "refused_jwt" in codes()
+    server.stop()
+    server.start()
+    with pytest.raises(nats.errors.Error, match="Authorization Violation"):
+        log_in("A")

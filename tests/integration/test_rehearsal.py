@@ -186,4 +186,4 @@ def test_a_rehearsal_keeps_to_its_range_of_ports(estate):
     assert "Widen the range" in narrow["msg"]
     assert "'2000:3000' is not a range of ports" in misspelt["msg"]
     host = yaml.safe_load((directory / "inventory" / "rehearsal.yml").read_text())["all"]["hosts"]["hub"]
-    assert len({port for name, port in host.items() if name.endswith("_port") and first <= port <= first + 50}) == 4
+    assert len({port for name, port in host.items() if name.endswith("_port") and first <= port <= first + 50}) == 5

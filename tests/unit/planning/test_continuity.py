@@ -39,6 +39,18 @@ def test_a_source_is_attached_anew_to_a_new_origin_so_that_it_waits_out_no_back_
     assert estate.copy.config == before
 
 
+def test_a_source_is_off_before_its_new_durable_is_made_also_while_another_source_comes():
+    estate = Running(consumer="durable")
+    estate.origin.consumers.clear()
+    estate.declared["streams"]["hub/A/MORE"] = {"subjects": "more"}
+    estate.declared["links"]["more"] = {"from": "hub/A/MORE", "to": "hub/A/C-up"}
+    made = estate.deploy()
+    assert requests(made) == ["STREAM.UPDATE", "STREAM.CREATE", "CONSUMER.CREATE", "STREAM.UPDATE"]
+    assert [[source["name"] for source in made[step][1]["sources"]] for step in (0, 3)] == [[], ["MORE"]]
+    estate.deploy()
+    assert sorted(source["name"] for source in estate.copy.config["sources"]) == ["MORE", "O-up"]
+
+
 def test_a_missing_origin_waits_for_a_copy_that_has_run_unless_its_start_is_declared():
     estate = Running(origin="hub/A", copy="one/L")
     ends = Address("hub", "A", "O-up"), Address("one", "L", "C-up")
@@ -138,14 +150,16 @@ def test_a_mirror_that_is_ahead_of_its_workqueue_stays_stopped():
     assert "It is stopped" in planner.continuity.unfinished[ORIGIN, COPY]
 
 
-@pytest.mark.parametrize(("retention", "kind"), [("limits", "ephemeral"), ("workqueue", "managed")])
-def test_a_hand_over_detaches_and_then_attaches_at_the_copys_position(retention, kind):
+@pytest.mark.parametrize(
+    ("retention", "kind"), [("limits", "ephemeral"), ("workqueue", "managed"), ("interest", "managed")]
+)
+def test_a_hand_over_makes_its_durable_before_it_detaches_and_attaches_at_the_copys_position(retention, kind):
     estate = Running(retention, consumer=kind)
     estate.copy.created = 5
     estate.origin.publish(10, subject="up.x")
     estate.copy.copy(estate.origin, range(101, 106))
     estate.link["consumer"] = "durable"
-    assert requests(estate.deploy()) == ["STREAM.UPDATE", "CONSUMER.CREATE"]
+    assert requests(estate.deploy()) == ["CONSUMER.CREATE", "STREAM.UPDATE"]
     assert not sources.of(estate.copy.config)
     made = estate.deploy()
     purge = [("STREAM.PURGE", {"seq": 106, "filter": ">"})] if retention == "workqueue" else []

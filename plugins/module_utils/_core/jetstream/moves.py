@@ -10,8 +10,7 @@ import json
 import zlib
 
 from ..nats.schema import JSON
-from ..topology import derived_names
-from . import ownership
+from . import ownership, sources
 
 
 def needs_detaching(info: JSON, after: JSON) -> bool:
@@ -29,8 +28,7 @@ def is_cut_short(info: JSON) -> bool:
 def detached(config: JSON) -> JSON:
     kept = {key: config.get(key) for key in ("sources", "subjects")}
     mark = base64.b64encode(zlib.compress(json.dumps(kept).encode())).decode()
-    subjects = config.get("subjects") or [derived_names.idle_subject(config["name"])]
-    return ownership.with_marks({**config, "sources": [], "subjects": subjects}, {ownership.MOVING: mark})
+    return ownership.with_marks(sources.with_only(config, []), {ownership.MOVING: mark})
 
 
 def as_if_attached(info: JSON) -> JSON:

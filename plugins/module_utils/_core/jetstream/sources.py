@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..nats.schema import JSON
-from ..topology.derived_names import server_hash
+from ..topology.derived_names import idle_subject, server_hash
 
 HEADER = "Nats-Stream-Source"
 
@@ -14,6 +14,17 @@ HEADER = "Nats-Stream-Source"
 def of(config: Mapping[str, Any]) -> list[JSON]:
     """The mirror or the sources, from a stream's config or from its info."""
     return [config["mirror"]] if config.get("mirror") else list(config.get("sources") or ())
+
+
+def with_only(config: JSON, kept: list[JSON]) -> JSON:
+    """The config with these sources. A stream that is left with no feed would otherwise capture its own name."""
+    subjects = config.get("subjects") or ([] if kept else [idle_subject(config["name"])])
+    return {**config, "sources": kept, "subjects": subjects}
+
+
+def without(some: Iterable[JSON], others: Iterable[JSON]) -> list[JSON]:
+    gone = set(map(fingerprint, others))
+    return [source for source in some if fingerprint(source) not in gone]
 
 
 def api_prefix(source: Mapping[str, Any]) -> str:

@@ -27,6 +27,9 @@ class Relinking:
     attached: list[Link] = field(default_factory=list)
     # Links whose source is detached in this round, to come back in the next.
     paused: list[Link] = field(default_factory=list)
+    # By copy, those of these sources that have to be off before their new durable delivers. A source that hands over
+    # stays until then instead, since an interest origin drops what no consumer waits for.
+    detached_first: dict[Address, list[JSON]] = field(default_factory=lambda: defaultdict(list))
     # Durables that take over, with the last sequence that their copy holds and the filters under which it got it.
     resumed: list[tuple[Link, int, list[str]]] = field(default_factory=list)
     # Links that copy their origin's history again.
@@ -155,6 +158,7 @@ class CopyEdit:
         if keeping.starts_anew and not link.mirror:
             # A source that has been calling a missing origin can wait minutes before it tries again. One that has not
             # noticed drops as many of a new durable's messages as it had from the old one, and acknowledges them.
+            self._relinking.detached_first[link.copy].append(old)
             return standing.ends.baseline, False
         return baselines.after_new_filters(standing) if changes_filters(standing.ends) else standing.ends.baseline, True
 

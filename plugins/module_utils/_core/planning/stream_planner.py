@@ -38,10 +38,18 @@ class StreamPlanner:
         self._outcomes: dict[Address, _Outcome | None] = {}
         self._depths: dict[Address, int] = {}
         self._origins: dict[Address, Sequence[Address]] = {}
+        self._detached_first: dict[Address, Sequence[JSON]] = {}
         self._changed: list[Stream] = []
 
-    def add(self, streams: Sequence[Stream], origins: Mapping[Address, Sequence[Address]] | None = None) -> None:
+    def add(
+        self,
+        streams: Sequence[Stream],
+        origins: Mapping[Address, Sequence[Address]] | None = None,
+        detached_first: Mapping[Address, Sequence[JSON]] | None = None,
+    ) -> None:
+        """`detached_first` has, by copy, the sources that go before any consumer is created."""
         self._origins.update(origins or {})
+        self._detached_first.update(detached_first or {})
         for stream in streams:
             self._stream(stream)
         new = {stream.address: stream for stream in streams if self.is_new(stream.address)}
@@ -255,15 +263,15 @@ class StreamPlanner:
         reopens = "subjects" in changed and before.get("subjects") == [derived_names.idle_subject(before["name"])]
         relinks = "sources" in changed or "mirror" in changed or reopens
         last = ("sources", "mirror", "metadata", "subjects", "sealed")
-        if relinks and set(changed).difference(last):
-            held = {key: before.get(key) for key in last}
-            settings = {key: value for key, value in {**after, **held}.items() if value is not None}
-            self._write(Wave(Phase.UPDATE), stream, "UPDATE", settings)
-        wave = Wave(Phase.ATTACH if relinks else Phase.UPDATE)
-        if "mirror" not in changed and _only_detaches(before, after):
-            # That has to be over before a new durable delivers.
-            wave = Wave(Phase.CREATE, turn=Turn.STREAMS)
-        self._write(wave, stream, "UPDATE", after)
+        held = {key: before.get(key) for key in last}
+        meanwhile = {key: value for key, value in {**after, **held}.items() if value is not None}
+        if leaving := self._detached_first.get(stream.address):
+            meanwhile = sources.with_only(meanwhile, sources.without(sources.of(before), leaving))
+        has_two_steps = relinks and bool(leaving or set(changed).difference(last))
+        if has_two_steps:
+            self._write(Wave(Phase.UPDATE), stream, "UPDATE", meanwhile)
+        if not has_two_steps or compare.differences(meanwhile, after):
+            self._write(Wave(Phase.ATTACH if relinks else Phase.UPDATE), stream, "UPDATE", after, found=meanwhile)
         tied = {tie.key: tie.value for tie in ties.of_stream(after, None)}
         self._plan.note(stream, "update", before, {**after, **tied})
 
@@ -308,8 +316,7 @@ class StreamPlanner:
             is_at_risk = losses.purges_at_start(config, self._live[address.place].version)
             if address in bare:
                 self._write(Wave(Phase.ATTACH), stream, "UPDATE", _without_first_seq(config) if is_at_risk else config)
-                subjects_meanwhile = config.get("subjects") or [derived_names.idle_subject(address.name)]
-                config = {**config, "sources": [], "subjects": subjects_meanwhile}
+                config = sources.with_only(config, [])
             self._write(self.wave_of(address, Turn.STREAMS), stream, "CREATE", config)
             if is_at_risk and (config.get("first_seq") or address in self._replaced):
                 # The numbering stays when the key goes.
@@ -332,23 +339,19 @@ class StreamPlanner:
                     message = f"{subject} overlaps a subject of stream {min(rivals)}. Narrow one of them."
                     self._plan.problems.add(f"{stream.path}.subjects", message)
 
-    def _write(self, wave: Wave, stream: Stream, verb: str, config: JSON) -> None:
+    def _write(self, wave: Wave, stream: Stream, verb: str, config: JSON, found: JSON | None = None) -> None:
+        """`found` is the config that this step will find, if an earlier one has changed it."""
         address = stream.address
         check = tuple(key for key in (*stream.config, "metadata") if key != "subjects" or config.get(key))
         replaces = verb == "CREATE" and address in self._replaced
         step = Step(f"stream {address}", f"STREAM.{verb}.{address.name}", config, check, replaces)
         if stream.linked and not self.is_new(address):
-            step = replace(step, expects=sources.summary(self._config_now(address) or {}))
+            step = replace(step, expects=sources.summary(found or self._config_now(address) or {}))
         self._plan.add(wave, address.place, step)
 
     def _delete_stream(self, stream: Stream) -> None:
         address = stream.address
         self._plan.add(Wave(Phase.MAKE_ROOM), address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}"))
-
-
-def _only_detaches(before: JSON, after: JSON) -> bool:
-    old, new = ({sources.identity(source) for source in config.get("sources") or ()} for config in (before, after))
-    return new < old and after.get("subjects") in (before.get("subjects"), [derived_names.idle_subject(after["name"])])
 
 
 def _without_first_seq(config: JSON) -> JSON:

@@ -179,7 +179,7 @@ class TopologyPlanner:
             else:
                 wanted.append(stream)
                 self._gone.update((origin, address) for origin in ownership.links(self._info(address)))
-        self._streams.add(wanted, origins)
+        self._streams.add(wanted, origins, self.relinking.detached_first)
         # A failover that was cut short has left marks on the primary, which go once its standby is a mirror.
         self.plan.needs_another_round |= any(
             self._streams.is_new(link.copy) and ownership.PROMOTED in ownership.metadata(self._info(link.origin))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..history import baselines
@@ -43,11 +43,8 @@ def detach(standing: Standing, replacement: Replacement, owner: str) -> Step | N
     if not ends.copy or ends.is_mirror or not has_run:
         return None
     config = ends.copy["config"]
-    kept = without(sources.of(config), [ends.own_source])
-    subjects = config.get("subjects") or ([] if kept else [derived_names.idle_subject(config["name"])])
-    step = update(
-        str(link.copy), {**config, "sources": kept, "subjects": subjects}, marks(standing, replacement, owner)
-    )
+    kept = sources.without(sources.of(config), [ends.own_source])
+    step = update(str(link.copy), sources.with_only(config, kept), marks(standing, replacement, owner))
     return replace(step, expects=sources.summary(config))
 
 
@@ -66,8 +63,3 @@ def marks(standing: Standing, replacement: Replacement, owner: str = "") -> dict
         mark = ownership.links(ends.copy).get(link.origin, new)
         found[f"{ownership.LINK}{link.origin}"] = str(mark._replace(baseline=baselines.closed(standing, position)))
     return found
-
-
-def without(some: Iterable[JSON], others: Iterable[JSON]) -> list[JSON]:
-    gone = set(map(sources.fingerprint, others))
-    return [source for source in some if sources.fingerprint(source) not in gone]

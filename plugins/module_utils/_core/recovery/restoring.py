@@ -123,7 +123,7 @@ class Restoration:
                 else ()
             )
             theirs = [source for source in sources.of(config) if sources.fingerprint(source) not in marked]
-            config["sources"] = detaching.without(theirs, (one.ends.link.source for one in self.incoming))
+            config["sources"] = sources.without(theirs, (one.ends.link.source for one in self.incoming))
             # That plan also opens it to publishers, once the consumers that keep its messages are there.
             if (self.stream.linked and self.stream.config.get("subjects")) or not (
                 config.get("subjects") or config["sources"]

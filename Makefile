@@ -90,11 +90,12 @@ dist: setup
 	rm -f dist/leafwright-nats-*.tar.gz
 	$(BIN)/python -m tools.dist
 
-# The importer has no exit code for its warnings. It gets tools of its own, since it holds ansible-lint to one version.
+# The importer has no exit code for its warnings, and its lint cannot find the playbooks of a collection that is not
+# installed. It gets tools of its own, since it holds ansible-lint to one version.
 galaxy: dist $(COMPAT)/importer/installed
 	cd .dev && env -u PYTHONPATH -u ANSIBLE_COLLECTIONS_PATH PATH=$(COMPAT)/importer/bin:$$PATH \
 		python -m galaxy_importer.main ../dist/leafwright-nats-*.tar.gz >galaxy.log 2>&1 || { cat galaxy.log; exit 1; }
-	! grep -E '^(ERROR|WARNING)' .dev/galaxy.log
+	! grep -E '^(ERROR|WARNING)' .dev/galaxy.log | grep -v 'Failed to find leafwright.nats.[a-z]* playbook'
 
 # ansible-test refuses a collection that is reached through a link, so it gets a copy.
 sanity: setup

@@ -12,7 +12,9 @@ license:
   - GPL-3.0-or-later
 tags: [infrastructure, networking, nats, jetstream, messaging]
 build_ignore:
-  - .*
+  # Every hidden file but .ansible-lint, which Galaxy's import reads.
+  - .[!a]*
+  - .ansible
   - "*/__pycache__"
   - Makefile
   - benchmarks

@@ -30,7 +30,8 @@ def build(output: Path) -> None:
     )
     manifest["repository"] = os.environ.get("REPOSITORY") or web_address(remote.stdout) or manifest["repository"]
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copytree(ROOT, scratch, symlinks=True, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+        hidden = shutil.ignore_patterns(*(pattern for pattern in manifest["build_ignore"] if pattern.startswith(".")))
+        shutil.copytree(ROOT, scratch, symlinks=True, ignore=hidden, dirs_exist_ok=True)
         Path(scratch, "galaxy.yml").write_text(yaml.safe_dump(manifest))
         galaxy = Path(sys.executable).with_name("ansible-galaxy")
         subprocess.run([galaxy, "collection", "build", "--force", "--output-path", output, scratch], check=True)

@@ -14,9 +14,9 @@ from ..module_utils._core.base.errors import Failure, Problems
 from ..module_utils._core.jetstream.snapshot import AccountQuery
 from ..module_utils._host import files
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import VariableReader
 from ..plugin_utils._running_servers import RunningServers
 from ..plugin_utils._steps import adopted_file
+from ..plugin_utils._variable_reader import VariableReader
 
 
 class ActionModule(Action):

@@ -14,8 +14,8 @@ from ..module_utils._core.audit.report import estate_findings, lines
 from ..module_utils._core.jetstream.snapshot import AccountQuery
 from ..module_utils._host import files
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import VariableReader
 from ..plugin_utils._running_servers import RunningServers
+from ..plugin_utils._variable_reader import VariableReader
 
 _OPTIONS = {
     "fail_on": {"type": "str", "default": "error"},

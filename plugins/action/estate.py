@@ -21,7 +21,7 @@ from ..module_utils._core.targets.choice import owns_config
 from ..plugin_utils import _ledger
 from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import Inputs, VariableReader
+from ..plugin_utils._inputs import Inputs
 from ..plugin_utils._ledger import LEDGER, Ledger
 from ..plugin_utils._relay import RelayingDispatcher, WaitingForHosts
 from ..plugin_utils._roster import with_absent_members, with_found_accounts
@@ -38,6 +38,7 @@ from ..plugin_utils._steps import (
     validate,
     verify,
 )
+from ..plugin_utils._variable_reader import VariableReader
 
 # These follow `prepare`, and go on with what it read.
 _CONTINUING = ("plan", "review", "push", "preflight")

@@ -21,10 +21,11 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._ansible.relayed import ANSWERS
 from ..module_utils._ansible.results import Result
+from ..module_utils._client.cluster_health import Health
 from ..module_utils._client.connection import nats_py
 from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
 from ..module_utils._client.snapshots import Restore, Snapshot
-from ..module_utils._client.system import Health, Reconnect
+from ..module_utils._client.system import Reconnect
 from ..module_utils._core.base import codec
 from ..module_utils._core.base.errors import Failure, listing
 from ..module_utils._core.base.units import SECOND

@@ -12,9 +12,9 @@ from ..module_utils._ansible.results import Result
 from ..module_utils._core.base.errors import Failure, Problems
 from ..module_utils._core.nats.schema import ANYTHING, TEXT, Choice, Field, ListOf, MapOf, Record
 from ..plugin_utils._action import Action
-from ..plugin_utils._inputs import VariableReader
 from ..plugin_utils._real_inventory import RealInventory
 from ..plugin_utils._steps import rehearsal
+from ..plugin_utils._variable_reader import VariableReader
 from ..plugin_utils._variables import plain
 
 _OPTIONS = Record(

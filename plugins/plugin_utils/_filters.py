@@ -14,7 +14,7 @@ from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.grants.rendering import Rendering
 from ..module_utils._core.topology.sites import HostsOf
-from ._inputs import is_plain_name
+from ._variable_reader import is_plain_name
 from ._variables import plain, structured
 
 Filter = TypeVar("Filter", bound=Callable[..., Any])

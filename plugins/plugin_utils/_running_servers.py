@@ -23,7 +23,8 @@ from ..module_utils._core.topology.keys import URL
 from ..module_utils._core.topology.objects import Place
 from ..module_utils._core.topology.operator_keys import FoundAccount
 from ..module_utils._host.jwt_files import read_store
-from ._inputs import Inputs, VariableReader
+from ._inputs import Inputs
+from ._variable_reader import VariableReader
 from ._variables import structured
 
 _LOGINS = MapOf(

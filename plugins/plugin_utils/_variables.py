@@ -1,4 +1,4 @@
-"""Read Ansible variables as plain Python values."""
+"""Read Ansible variables as plain Python values, and write such values so that Ansible reads them back."""
 
 from __future__ import annotations
 
@@ -17,6 +17,24 @@ _ENCRYPTED = ("EncryptedString", "AnsibleVaultEncryptedUnicode")
 _DEEPEST = 40
 
 
+class VariablesDumper(yaml.SafeDumper):
+    """Text that looks like a template, such as a subject transform, is tagged so that it is never evaluated."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_data(self, data: Any) -> Any:
+        if isinstance(data, str) and (_looks_like_a_template(data) or "#jinja2:" in data):
+            return self.represent_scalar("!unsafe", data, style='"')
+        if isinstance(data, list):
+            return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
+        return super().represent_data(data)
+
+
+def _looks_like_a_template(text: str) -> bool:
+    return "{" in text and any(mark in text for mark in ("{{", "{%", "{#"))
+
+
 def plain(value: Any, path: str, template: Callable[[Any], Any] | None = None) -> Any:
     """The value without Ansible's tags and wrappers, decrypted, and with its templates evaluated.
 
@@ -28,7 +46,7 @@ def plain(value: Any, path: str, template: Callable[[Any], Any] | None = None) -
 
 def _plain(value: Any, path: str, template: Callable[[Any], Any] | None, depth: int) -> Any:
     if isinstance(value, str):
-        if template and "{" in value and any(mark in value for mark in ("{{", "{%", "{#")):
+        if template and _looks_like_a_template(value):
             return plain(_evaluated(value, path, template), path)
         return str.__str__(value)
     if value is None or isinstance(value, bool):

@@ -40,7 +40,12 @@ def test_the_tarball_holds_only_what_users_need(tmp_path):
         directories & {"schemas"}
     )
     files = {name for name in names if "/" not in name}
-    assert {"FILES.json", "LICENSE", "MANIFEST.json"} == {name for name in files if not name.endswith(".md")}
+    assert {name for name in files if not name.endswith(".md")} == {
+        ".ansible-lint",
+        "FILES.json",
+        "LICENSE",
+        "MANIFEST.json",
+    }
     assert {name.split("/")[2] for name in names if name.startswith("extensions/")} == {"rehearsal"}
     assert not [name for name in names if "__pycache__" in name or "/run/" in name]
 

@@ -15,7 +15,7 @@ from .._core.jetstream.snapshot import AccountQuery
 from .._core.nats.endpoint import Endpoint
 from .._core.nats.schema import JSON
 from .._core.topology.objects import Place
-from . import canaries, digests, read_account, resolver, snapshots, system, trails, watching, writing
+from . import canaries, cluster_health, digests, read_account, resolver, snapshots, system, trails, watching, writing
 from .connection import Connection, Offline
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     system.ClosedLeaves: system.closed_leaves,
     system.HiddenConsumers: system.hidden_consumers,
     system.Reconnect: system.reconnect,
-    system.Health: system.health,
+    cluster_health.Health: cluster_health.health,
     resolver.Nodes: resolver.nodes,
     resolver.StoredJwts: resolver.stored_jwts,
     resolver.Push: resolver.push,

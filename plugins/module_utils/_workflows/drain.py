@@ -15,7 +15,7 @@ from .._core.base.errors import listing
 from .._core.history.outcome import messages
 from .._core.history.tracking import Ends, Tracker
 from .._core.history.trail import Lookup, Message
-from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.jetstream.snapshot import queries_by_name
 from .._core.topology.model import Link, Topology
 from .._core.topology.objects import Place
 from .histories import in_batches
@@ -65,12 +65,7 @@ def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher,
         silent.update(place for place, answer in answers.items() if isinstance(answer, JobFailure))
         return {place: answer for place, answer in answers.items() if place not in silent}
 
-    names: dict[Place, set[str]] = {}
-    for end in (end for link in links for end in (link.origin, link.copy)):
-        names.setdefault(end.place, set()).add(end.name)
-    live: dict[Place, AccountSnapshot] = ask(
-        {p: AccountQuery(tuple(sorted(n)), consumers=tuple(sorted(n))) for p, n in names.items()}
-    )
+    live = ask(queries_by_name((end for link in links for end in (link.origin, link.copy)), with_consumers=True))
     tracker = Tracker(topology, live)
     running = [ends for ends in map(tracker.ends, links) if ends.is_attached or (ends.consumer and not ends.home)]
     attached = [ends for ends in running if ends.is_attached and ends.origin]

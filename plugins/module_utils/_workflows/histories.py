@@ -14,7 +14,7 @@ from .._core.history.judging import judge_history
 from .._core.history.outcome import History
 from .._core.history.tracking import Ends, with_origin
 from .._core.history.trail import Lookup, Tracked
-from .._core.jetstream.snapshot import AccountQuery
+from .._core.jetstream.snapshot import queries_by_name
 from .._core.topology.objects import Place
 
 T = TypeVar("T")
@@ -52,12 +52,7 @@ def find_histories(ask: Ask, queries: Sequence[Query], for_repair: bool = False,
     traced = in_batches(
         ask, queries, lambda query: query.ends.link.copy.place, lambda some: Trails(tuple(map(_wanting, some)), settle)
     )
-    names: dict[Place, set[str]] = defaultdict(set)
-    for query in (query for query in queries if query.ends.away):
-        names[query.ends.link.origin.place].add(query.ends.link.origin.name)
-    origins = ask(
-        {place: AccountQuery(tuple(sorted(some)), consumers=tuple(sorted(some))) for place, some in names.items()}
-    )
+    origins = ask(queries_by_name((one.ends.link.origin for one in queries if one.ends.away), with_consumers=True))
     inquiries = {}
     for query, trail in traced:
         before, place = query.ends, query.ends.link.origin.place

@@ -13,7 +13,7 @@ from .._core.history.standing import Standing, Standings, as_surveyed, changes_f
 from .._core.history.tracking import Ends, Tracker
 from .._core.history.trail import Lookup, Message, Tracked
 from .._core.jetstream import ownership
-from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.jetstream.snapshot import AccountSnapshot, queries_by_name
 from .._core.topology.model import Link, Topology
 from .._core.topology.objects import Address, Place
 from .histories import Ask, Query, find_histories, in_batches
@@ -79,12 +79,12 @@ def _copies_outside(
     topology: Topology, live: Mapping[Place, AccountSnapshot], dispatcher: Dispatcher
 ) -> dict[Place, AccountSnapshot]:
     """The copies of a missing origin are read even outside the run, since nothing else knows their positions."""
-    names: dict[Place, set[str]] = {}
+    copies = []
     for link in topology.present_links:
         origin, place = live.get(link.origin.place), link.copy.place
         if origin and link.origin.name not in origin.streams and place in dispatcher.outside:
-            names.setdefault(place, set()).add(link.copy.name)
-    answers = dispatcher.each({place: AccountQuery(tuple(sorted(some))) for place, some in names.items()})
+            copies.append(link.copy)
+    answers = dispatcher.each(queries_by_name(copies))
     return {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
 
 
@@ -126,12 +126,9 @@ def standings_of(
     topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, traced: bool, copies_only: bool = False
 ) -> list[Standing]:
     """Where these links stand now, exactly. `traced` also finds their histories. Every end has to answer."""
-    names: dict[Place, set[str]] = {}
-    for end in (end for link in links for end in ((link.copy,) if copies_only else (link.origin, link.copy))):
-        names.setdefault(end.place, set()).add(end.name)
+    streams = [end for link in links for end in ((link.copy,) if copies_only else (link.origin, link.copy))]
     ask = partial(_all_answers, dispatcher)
-    queries = {place: AccountQuery(tuple(sorted(some)), consumers=tuple(sorted(some))) for place, some in names.items()}
-    tracker = Tracker(topology, ask(queries))
+    tracker = Tracker(topology, ask(queries_by_name(streams, with_consumers=True)))
     found = [
         _Link(Standing(ends, 0), tracker.tracked(ends, ends.own_source), is_changing=True)
         for ends in map(tracker.ends, links)

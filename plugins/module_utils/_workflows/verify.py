@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +16,7 @@ from .._core.history.outcome import UNKNOWN, WHOLE, History
 from .._core.history.tracking import Tracker
 from .._core.history.trail import Tracked
 from .._core.jetstream import sources
-from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, queries_by_name
 from .._core.nats import subjects
 from .._core.topology.model import Link, Topology, Wiring
 from .._core.topology.objects import Place
@@ -149,10 +148,7 @@ class Verification:
             if case.thresholds.compare != "none" and case.judgement and not case.judgement.cause
             if case.evidence.origin and case.evidence.source and not case.evidence.history.is_healing
         ]
-        names: dict[Place, set[str]] = defaultdict(set)
-        for case in wanted:
-            names[case.link.copy.place].add(case.link.copy.name)
-        copies = self._ask({place: AccountQuery(tuple(sorted(some))) for place, some in names.items()})
+        copies = self._ask(queries_by_name(case.link.copy for case in wanted))
         links = {}
         for case in self._still_reachable(wanted):
             ends = replace(case.evidence.ends, copy=copies[case.link.copy.place].streams.get(case.link.copy.name))

@@ -4,32 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import yaml
 
 from ...module_utils._core.adopt.run import Adoption
 from ...module_utils._core.audit.outline import Outline
 from ...module_utils._core.nats.schema import JSON
+from .._variables import VariablesDumper
 
 HEADER = "# Written by leafwright.nats.adopt, which replaces this file when it runs again. Edit a copy.\n"
 HOST_VARIABLES = ("nats_server_port", "nats_server_binary", "nats_server_service", "nats_server_pid_file")
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        is_template = any(mark in data for mark in ("{{", "{%", "{#", "#jinja2:"))
-        return self.represent_scalar("!unsafe", data, '"') if is_template else super().represent_str(data)
-
-    def represent_list(self, data: Any) -> yaml.SequenceNode:
-        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(list, _Dumper.represent_list)
 
 
 def text(adoption: Adoption, remarks: Sequence[str]) -> str:
@@ -37,7 +21,7 @@ def text(adoption: Adoption, remarks: Sequence[str]) -> str:
     if adoption.has_open_leaves:
         variables["nats_server_keep_unrestricted"] = True
     variables["nats_topology"] = adoption.topology
-    body = yaml.dump(variables, Dumper=_Dumper, sort_keys=False, width=118, explicit_start=True)
+    body = yaml.dump(variables, Dumper=VariablesDumper, sort_keys=False, width=118, explicit_start=True)
     return HEADER + "".join(f"# {line}".rstrip() + "\n" for line in ("", *remarks)) + body
 
 

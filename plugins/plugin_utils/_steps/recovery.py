@@ -11,7 +11,7 @@ from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base.errors import Failure, Problems, listing, suggest
 from ...module_utils._core.history.outcome import messages
-from ...module_utils._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from ...module_utils._core.jetstream.snapshot import AccountSnapshot, queries_by_name
 from ...module_utils._core.recovery import backups
 from ...module_utils._core.reports.as_text import aligned
 from ...module_utils._core.topology.model import Topology
@@ -51,7 +51,7 @@ def backup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     rows += [("FAILED", str(place), failure.message) for place, failure in failed.items()]
     missed = [
         *map(str, done.failures),
-        *(str(place) for place, failure in failed.items() if not _is_excused(inputs, place, failure)),
+        *(str(place) for place, failure in failed.items() if not inputs.excuses(place, failure)),
     ]
     return {
         "changed": any(entry["changed"] for entry in done.saved),
@@ -95,7 +95,7 @@ def checkpoint(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Resu
         changed |= is_changed
     rows += [("FAILED", str(place), failure.message) for place, failure in failed.items()]
     missed = [link.name for link in links if link not in reached]
-    is_excused = all(_is_excused(inputs, place, failure) for place, failure in failed.items())
+    is_excused = all(inputs.excuses(place, failure) for place, failure in failed.items())
     failure = f"There is no new checkpoint for {listing(missed)}." if missed and not is_excused else ""
     return {"changed": changed, "lines": aligned(rows) or ["There are no standby links."], "failure": failure}
 
@@ -133,19 +133,11 @@ def _by_name(topology: Topology) -> dict[str, list[Address]]:
 def _read(
     dispatcher: Dispatcher, streams: Iterable[Address]
 ) -> tuple[dict[Place, AccountSnapshot], dict[Place, JobFailure]]:
-    names: dict[Place, set[str]] = defaultdict(set)
-    for address in streams:
-        names[address.place].add(address.name)
-    queries = {place: AccountQuery(tuple(sorted(some)), consumers=tuple(sorted(some))) for place, some in names.items()}
+    queries = queries_by_name(streams, with_consumers=True)
     answers: dict[Place, Any] = dict.fromkeys(queries, JobFailure("this run has no login there."))
     answers.update(dispatcher.each({place: query for place, query in queries.items() if dispatcher.can_ask(place)}))
     live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
     return live, {place: answer for place, answer in answers.items() if place not in live}
-
-
-def _is_excused(inputs: Inputs, place: Place, failure: JobFailure) -> bool:
-    is_tolerated = failure.offline and inputs.topology.may_be_offline(place.site)
-    return bool(is_tolerated and inputs.options.get("nats_verify_allow_unreachable"))
 
 
 def _state(changed: bool, check_mode: bool) -> str:

@@ -27,7 +27,7 @@ from ...module_utils._host.services import end_server
 from ...module_utils._workflows.rehearse import load_links
 from .._inputs import Inputs
 from .._real_inventory import RealInventory
-from .._variables import structured
+from .._variables import VariablesDumper, structured
 
 LOOPBACK = "127.0.0.1"
 # Below the range that the kernel hands to outgoing connections, which could take a port before its server starts.
@@ -72,7 +72,7 @@ def create(
         "nats_verify_report": os.path.join(directory, "report.json"),
     }
     destroy(directory)
-    text = yaml.dump({"all": {"hosts": hosts, "vars": variables}}, Dumper=_Dumper, sort_keys=False)
+    text = yaml.dump({"all": {"hosts": hosts, "vars": variables}}, Dumper=VariablesDumper, sort_keys=False)
     files.write(_inventory_file(directory), text.encode())
     return {"changed": True, "lines": lines}
 
@@ -165,12 +165,3 @@ def _inventory_file(directory: str) -> str:
 
 def _home(directory: str, host: str) -> str:
     return os.path.join(directory, "rehearsed-hosts", host.replace("/", "_"))
-
-
-class _Dumper(yaml.SafeDumper):
-    """Templates have been evaluated. What still looks like one, such as a subject transform, must stay as it is."""
-
-    def represent_data(self, data: Any) -> Any:
-        if isinstance(data, str) and any(mark in data for mark in ("{{", "{%", "{#")):
-            return self.represent_scalar("!unsafe", data, style='"')
-        return super().represent_data(data)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ...module_utils._ansible.results import Result
+from ...module_utils._client.cluster_health import Health
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
-from ...module_utils._client.system import Health
 from ...module_utils._core.base.errors import Failure, Problems, listing
 from ...module_utils._core.deploy import approval, consent
 from ...module_utils._core.deploy.messages import Proposal

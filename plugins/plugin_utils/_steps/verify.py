@@ -83,8 +83,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             judgements[number] = removed.explained(links[number][0].wiring, judgements[number])
 
     def excused(place: Place | None) -> bool:
-        is_tolerated = place and verification.failures[place].offline and topology.may_be_offline(place.site)
-        return bool(is_tolerated and options.get("nats_verify_allow_unreachable"))
+        return bool(place and inputs.excuses(place, verification.failures[place]))
 
     sites = {
         name: {"site": name, "reason": reason, "ok": bool(options.get("nats_verify_allow_unreachable"))}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from ..nats import quotas
 from ..nats.schema import JSON
 from ..nats.versions import Version
-from ..topology.objects import Consumer, Stream
+from ..topology.objects import Address, Consumer, Place, Stream
 
 _FEW = 8
 _CLOSER = (*quotas.CLAIMS, "max_age", "consumer_limits", "mirror", "sources")
@@ -57,6 +58,14 @@ class AccountSnapshot:
     server: str = ""
     cluster: str = ""
     is_secured: bool = False
+
+
+def queries_by_name(streams: Iterable[Address], with_consumers: bool = False) -> dict[Place, AccountQuery]:
+    """For each account that has any of these streams, the query for just those."""
+    names: dict[Place, tuple[str, ...]] = {}
+    for place, same in groupby(sorted(set(streams)), lambda address: address.place):
+        names[place] = tuple(address.name for address in same)
+    return {place: AccountQuery(some, consumers=some if with_consumers else ()) for place, some in names.items()}
 
 
 def query_for(streams: Sequence[Stream], consumers: Sequence[Consumer], everything: bool) -> AccountQuery:

@@ -1,0 +1,152 @@
+"""Read a run's inputs from Ansible's variables and inventory."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from ..module_utils._core.base.errors import Failure, Problems, suggest
+from ..module_utils._core.grants.compiler import compile_topology
+from ..module_utils._core.nats.schema import JSON
+from ..module_utils._core.topology.host_settings import VARIABLES, Host, read_host
+from ._inputs import OPTIONS, Inputs
+from ._variables import plain, structured
+
+_MAY_HOLD_SECRETS = (
+    "nats_secret",
+    "nats_secret_previous",
+    "nats_credentials",
+    "nats_server_settings",
+    "nats_server_environment",
+)
+_STRUCTURED = ("nats_topology", "nats_credentials", "nats_server_settings", "nats_server_environment")
+
+
+def is_plain_name(pattern: str) -> bool:
+    """Whether a host pattern is just the name of one host or group."""
+    return not any(mark in pattern for mark in "*?[:,&!~")
+
+
+class VariableReader:
+    """Reads variables for any host as that host's own task would see them, play variables included."""
+
+    def __init__(self, task: Any, templar: Any, task_vars: Mapping[str, Any], with_secrets: bool = True) -> None:
+        self._left_out = () if with_secrets else _MAY_HOLD_SECRETS
+        self._task, self._templar, self._vars = task, templar, task_vars
+        self._manager = task.get_variable_manager()
+        self._inventory = self._manager._inventory
+        # A topology in a group's variables may be unknown to the play's first host.
+        if "nats_topology" not in task_vars:
+            others = map(self._vars_of, task_vars.get("ansible_play_hosts_all", ()))
+            self._vars = next((found for found in others if "nats_topology" in found), task_vars)
+
+    @property
+    def has_topology(self) -> bool:
+        return bool(self._vars.get("nats_topology"))
+
+    def values_of(self, host: str, names: Iterable[str]) -> JSON:
+        """Those of these variables that are set for a host."""
+        return self._values(self._vars_of(host), names)
+
+    def options(self) -> JSON:
+        problems = Problems()
+        given = {key: value for key, value in self._values(self._vars, OPTIONS.fields).items() if value != ""}
+        options: JSON = OPTIONS.read(_with_seconds(given), "", problems)
+        problems.raise_any()
+        return options
+
+    def inputs(self) -> Inputs:
+        given = self._values(self._vars, ("nats_topology", "nats_secret", "nats_secret_previous", "nats_credentials"))
+        if given.get("nats_topology") is None:
+            raise Failure("nats_topology is not set. Declare it in group_vars/all, or pass it with -e @FILE.")
+        matches: dict[tuple[str, ...], Sequence[str]] = {}
+        problems, vars_of = Problems(), cache(self._vars_of)
+        site_names: dict[str, str] = {}
+
+        def site_name_of(name: str) -> str:
+            value = self._values(vars_of(name), ["nats_site_name"]).get("nats_site_name")
+            return site_names.setdefault(name, str(value or ""))
+
+        topology = compile_topology(
+            given["nats_topology"],
+            lambda key: matches.setdefault(tuple(key), self._match(key)),
+            site_name_of=site_name_of,
+        )
+        sites, retired_hosts = topology.sites.values(), {}
+        hosts = {name: self._host(name, vars_of(name), problems) for site in sites for name in site.hosts}
+        for name in (name for site in sites for name in site.retired_hosts):
+            # A retired host's variables may refer to secrets that are gone. It is then revoked unasked.
+            with contextlib.suppress(Failure):
+                retired_hosts[name] = self._host(name, vars_of(name), Problems())
+        problems.raise_any()
+        return Inputs(
+            given["nats_topology"],
+            matches,
+            site_names,
+            topology,
+            hosts,
+            retired_hosts,
+            self._limit(hosts),
+            self._unknown_patterns(given["nats_topology"]),
+            given.get("nats_secret"),
+            given.get("nats_secret_previous"),
+            given.get("nats_credentials"),
+            self.options(),
+        )
+
+    def _limit(self, hosts: Iterable[str]) -> frozenset[str]:
+        """Who is in this run. A nats_hosts that names no host of any site only says where the play runs."""
+        pattern = self._values(self._vars, ["nats_hosts"]).get("nats_hosts")
+        if not pattern or not set(self._match([pattern] if isinstance(pattern, str) else pattern)).intersection(hosts):
+            pattern = "all:localhost"
+        return frozenset(host.name for host in self._inventory.get_hosts(pattern, ignore_restrictions=True))
+
+    def _match(self, patterns: Sequence[str]) -> list[str]:
+        known = [pattern for pattern in patterns if not self._is_unknown(pattern)]
+        found = self._inventory.get_hosts(known, ignore_limits=True, ignore_restrictions=True) if known else ()
+        return sorted(str.__str__(host.name) for host in found)
+
+    def _is_unknown(self, pattern: str) -> bool:
+        plain_name = is_plain_name(pattern) and pattern != "localhost"
+        return plain_name and pattern not in self._inventory.groups and pattern not in self._inventory.hosts
+
+    def _unknown_patterns(self, declared: JSON) -> dict[str, str]:
+        unknown_patterns = {}
+        for name, site in declared["sites"].items():
+            given = {key: site.get(key) for key in ("each", "hosts")}
+            given.update(
+                {f"clusters.{key}.hosts": one.get("hosts") for key, one in (site.get("clusters") or {}).items()}
+            )
+            for key, patterns in given.items():
+                for pattern in filter(self._is_unknown, [patterns] if isinstance(patterns, str) else patterns or ()):
+                    advice = suggest(pattern, [*self._inventory.groups, *self._inventory.hosts])
+                    said = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
+                    unknown_patterns[name] = said
+        return unknown_patterns
+
+    def _host(self, name: str, variables: Mapping[str, Any], problems: Problems) -> Host:
+        values = self._values(variables, ("ansible_host", *VARIABLES.fields))
+        return read_host(name, str(values.pop("ansible_host", name)), _with_seconds(values), problems)
+
+    def _vars_of(self, name: str) -> Mapping[str, Any]:
+        host = self._inventory.get_host(name)
+        found: Mapping[str, Any] = self._manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
+        return found
+
+    def _values(self, variables: Mapping[str, Any], names: Iterable[str]) -> JSON:
+        def template(text: Any) -> Any:
+            return self._templar.copy_with_new_env(available_variables=variables).template(text)
+
+        present = [name for name in names if name in variables and name not in self._left_out]
+        values = {name: plain(variables[name], name, template) for name in present}
+        return {name: structured(value, name) if name in _STRUCTURED else value for name, value in values.items()}
+
+
+def _with_seconds(values: JSON) -> JSON:
+    """Ansible's own timeouts are plain seconds, so ours take those too."""
+    return {
+        key: f"{value}s" if key.endswith("_timeout") and str(value).replace(".", "", 1).isdigit() else value
+        for key, value in values.items()
+    }

@@ -31,10 +31,9 @@ def blocks(page, language):
 
 
 TOPOLOGIES = {
-    page.name: text
+    f"{page.name} {number}": text
     for page in PAGES
-    for text in blocks(page, "yaml")
-    if re.search(r"^nats_topology:\n", text, re.MULTILINE)
+    for number, text in enumerate((one for one in blocks(page, "yaml") if re.search(r"(?m)^nats_topology:$", one)), 1)
 }
 
 
@@ -120,8 +119,9 @@ def test_the_first_link_page_works_as_written(tmp_path, connect):
 @pytest.mark.matrix
 @pytest.mark.parametrize("page", ["applications", "leaves", "operator-mode", "production", "recovery", "superclusters"])
 def test_the_topology_of_a_guide_deploys_and_verifies(estate, page, tmp_path):
-    estate.topology = yaml.safe_load(TOPOLOGIES[f"{page}.md"])["nats_topology"]
-    has_replicas = "num_replicas" in TOPOLOGIES[f"{page}.md"]
+    opening_example = TOPOLOGIES[f"{page}.md 1"]
+    estate.topology = yaml.safe_load(opening_example)["nats_topology"]
+    has_replicas = "num_replicas" in opening_example
     for site in estate.topology["sites"].values():
         site.pop("tls", None)
         for part in site.get("clusters", {"": site}).values():

@@ -27,7 +27,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._workflows.steps i
 from ansible_collections.leafwright.nats.plugins.module_utils._workflows.verify import Verification
 from tests.support.estate import SECRET, Estate
 from tests.support.relay import Relay
-from tools.loopback import wait_for
+from tools.loopback import free_port, wait_for
 
 
 class DirectEstate(Estate):
@@ -35,7 +35,7 @@ class DirectEstate(Estate):
 
     def __init__(self, directory):
         super().__init__(directory)
-        self.relays, self._have_run = {}, set()
+        self.relays, self._have_run, self._closed_port = {}, set(), free_port()
 
     @property
     def compiled(self):
@@ -51,6 +51,9 @@ class DirectEstate(Estate):
         configs = WholeConfigs(Rendering(topology), HostFacts(hosts, Logins(topology, SECRET, None, ()), str, {}))
         for name, site in topology.sites.items():
             text = configs.config(site, hosts[name], {}, []).text
+            # A leaf also tries the address that its hub advertises, which would take it around the relay.
+            own_port = f"  port: {hosts[name].leaf_port}\n"
+            text = text.replace(own_port, f'{own_port}  advertise: "127.0.0.1:{self._closed_port}"\n')
             if site.hub:
                 port = hosts[site.hub].leaf_port
                 relay = self.relays.get(name) or self.relays.setdefault(name, Relay(port))

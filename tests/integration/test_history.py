@@ -177,3 +177,30 @@ def test_an_origin_that_outruns_its_link_is_losing_and_then_has_a_gap(direct, mo
     assert (link["verdict"], link["history"], link["lost"]) == ("caught_up", "gap", sent - len(copied))
     assert link["gaps"]
     assert not any(number - 1 in copied for gap in link["gaps"] for number in range(gap["first"], gap["last"] + 1))
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("copied", [0, LOAD])
+def test_a_source_that_takes_a_later_position_from_its_durable_is_found(direct, copied):
+    """Under load, 2.15.1 can answer a reconnecting source with a position that it never got the messages for."""
+    topology = direct.topology = {"sites": hub_and_leaves(["one"])}
+    for retention in ("limits", "workqueue"):
+        add_link(topology, retention, "one/L", "hub/A", retention, consumer="durable")
+    start(direct, None, ["one"])
+    origin, hub = direct.client("one/L"), direct.client("hub/A")
+    for name in topology["links"]:
+        origin.publish(f"{name}.x", copied)
+        hub.wait_for_count(f"C-{name}", copied)
+    direct.kill("hub")
+    for name in topology["links"]:
+        origin.publish(f"{name}.x", 128 + LOAD, first=copied)
+        (durable,) = origin.consumers(f"O-{name}")
+        origin.api(f"CONSUMER.RESET.O-{name}.{durable}", {"seq": copied + 129})
+    direct.restart("hub")
+    for name in topology["links"]:
+        direct.client("hub/A").wait_for_count(f"C-{name}", copied + LOAD)
+    links = direct.verify()
+    assert {name: (link["verdict"], link["history"], link["lost"]) for name, link in links.items()} == {
+        "limits": ("incomplete", "skipped", 0),
+        "workqueue": ("incomplete", "skipped", 0),
+    }, {name: link["reason"] for name, link in links.items()}

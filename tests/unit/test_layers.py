@@ -1,6 +1,7 @@
 """The architecture's rules: imports point only toward the core, and the core touches nothing."""
 
 import ast
+import subprocess
 import sys
 from pathlib import Path
 
@@ -65,3 +66,11 @@ def test_the_client_knows_no_topology():
 
 def test_only_one_file_touches_nats_py():
     assert [path.name for path in TREES if "nats.aio" in (MODULE_UTILS / path).read_text()] == ["connection.py"]
+
+
+def test_a_host_is_not_sent_the_topologys_code():
+    """Ansible sends a module's imports to every host in every run, which compiles them anew."""
+    module = "ansible_collections.leafwright.nats.plugins.modules.estate_host"
+    command = [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert [name.rpartition(".")[2] for name in loaded if "._core.topology." in name] == ["host_settings"]

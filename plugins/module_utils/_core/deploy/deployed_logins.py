@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from ..conf.aliases import lowered
+from ..nats.endpoint import password_digest
 from ..nats.schema import JSON
-from ..topology.logins import digest
 from . import restart_rules
 
 
 def deployed_logins(tree: JSON) -> dict[str, str]:
     """By user, a digest of each password in a config that may be a derived one. Those are too long to be guessed."""
-    return {user: digest(password) for user, password in _logins(tree) if re.fullmatch("[0-9a-f]{48}", password)}
+    return {user: password_digest(text) for user, text in _logins(tree) if re.fullmatch("[0-9a-f]{48}", text)}
 
 
 def _logins(tree: JSON) -> Iterator[tuple[str, str]]:

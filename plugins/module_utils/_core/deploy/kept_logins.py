@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from ..base.errors import Problems, listing
+from ..nats.endpoint import password_digest
 from ..targets import record
 from ..topology import derived_names
-from ..topology.logins import NO_DIGEST, Derivation, Logins, digest
+from ..topology.logins import NO_DIGEST, Derivation, Logins
 from ..topology.model import Site, Topology
 from ..topology.objects import Place
 from .messages import Inspection
@@ -87,4 +88,4 @@ def _connections(topology: Topology, logins: Logins) -> Iterator[_Connection]:
 
 
 def _digests(logins: Logins, purposes: Collection[str], previous: bool = False) -> set[str]:
-    return {digest(password) for purpose in purposes if (password := logins.password(purpose, previous))}
+    return {password_digest(password) for purpose in purposes if (password := logins.password(purpose, previous))}

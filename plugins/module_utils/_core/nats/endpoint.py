@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field
 
 
@@ -35,3 +36,7 @@ class Endpoint:
 
 def is_websocket(url: str) -> bool:
     return url.startswith(("ws://", "wss://"))
+
+
+def password_digest(password: str) -> str:
+    return hashlib.sha256(password.encode()).hexdigest()[:16]

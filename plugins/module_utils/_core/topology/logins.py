@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..base.errors import Failure, Problems, suggest
 from ..jwt import nkeys
-from ..nats.endpoint import Login
+from ..nats.endpoint import Login, password_digest
 from ..nats.schema import FREE_MAP, INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Parsed, Record, Text
 from . import derived_names
 from .keys import PLACE
@@ -72,10 +71,6 @@ CREDENTIALS = Record(
 def derive(secret: str, purpose: str) -> str:
     """A password."""
     return nkeys.hkdf(secret, purpose)[:24].hex()
-
-
-def digest(password: str) -> str:
-    return hashlib.sha256(password.encode()).hexdigest()[:16]
 
 
 class Derivation(NamedTuple):
@@ -226,7 +221,7 @@ class Logins:
         derivation = self.leaf_derivation(place)
         if not derivation or self._sites[place.site].login == "certificate":
             return NO_DIGEST
-        return digest(self._derived(derivation.user, derivation.purpose, f"leaves.{place}").password)
+        return password_digest(self._derived(derivation.user, derivation.purpose, f"leaves.{place}").password)
 
     def route(self, site: Site) -> Login:
         if derivation := self.route_derivation(site):

@@ -24,7 +24,7 @@ from ..module_utils._ansible.results import Result
 from ..module_utils._client.cluster_health import Health
 from ..module_utils._client.connection import nats_py
 from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
-from ..module_utils._client.snapshots import Restore, Snapshot
+from ..module_utils._client.snapshots import Restore, Snapshot, sha256_of
 from ..module_utils._client.system import Reconnect
 from ..module_utils._core.base import codec
 from ..module_utils._core.base.errors import Failure, listing
@@ -32,7 +32,6 @@ from ..module_utils._core.base.units import SECOND
 from ..module_utils._core.deploy.messages import CLASSES, Applied, Inspection, Proposal
 from ..module_utils._core.nats.endpoint import Endpoint
 from ..module_utils._core.topology.objects import Place
-from ..module_utils._workflows import backup_files
 from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
 from ..plugin_utils._ledger import LEDGER
@@ -204,7 +203,7 @@ class ActionModule(Action):
             return answer
         self._connection.fetch_file(sent.work.path, job.work.path)
         os.chmod(job.work.path, 0o600)
-        if backup_files.sha256_of(job.work.path) != answer["sha256"]:
+        if sha256_of(job.work.path) != answer["sha256"]:
             return JobFailure("the snapshot was damaged on its way from the host. Run this again.")
         return answer
 

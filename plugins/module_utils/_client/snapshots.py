@@ -45,7 +45,7 @@ class Restore:
 async def snapshot(connection: Connection, work: Snapshot) -> JSON:
     """The server's `config` and `state`, and the file's `bytes` and `sha256`."""
     ended: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
-    checksum, inbox, progress = hashlib.sha256(), connection.new_inbox(), _progress(connection, work.stream)
+    inbox, progress = connection.new_inbox(), _progress(connection, work.stream)
     with open(os.open(work.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
 
         async def receive(message: Any) -> None:
@@ -61,7 +61,6 @@ async def snapshot(connection: Connection, work: Snapshot) -> JSON:
                 file.write(message.data)
             except (Failure, OSError) as error:
                 ended.set_exception(error)
-            checksum.update(message.data)
             progress(file.tell())
 
         stop = await connection.listen(inbox, receive)
@@ -87,9 +86,20 @@ async def snapshot(connection: Connection, work: Snapshot) -> JSON:
             # Under become, it is the owner of the task's directory who fetches the file.
             os.fchown(file.fileno(), os.stat(os.path.dirname(work.path)).st_uid, -1)
         file.flush()
-        os.fsync(file.fileno())
+        # Hashing each chunk as it comes would hold the transfer up. Here it overlaps the wait for the disk.
+        _synced, checksum = await asyncio.gather(
+            asyncio.to_thread(os.fsync, file.fileno()), asyncio.to_thread(sha256_of, work.path)
+        )
         found = {"config": answer["config"], "state": answer["state"]}
-        return {**found, "bytes": file.tell(), "sha256": checksum.hexdigest()}
+        return {**found, "bytes": file.tell(), "sha256": checksum}
+
+
+def sha256_of(path: str) -> str:
+    checksum = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1024**2):
+            checksum.update(block)
+    return checksum.hexdigest()
 
 
 async def restore(connection: Connection, work: Restore) -> JSON:

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 
+from .._client.snapshots import sha256_of
 from .._core.base.errors import Failure
 from .._core.nats.schema import JSON
 from .._core.recovery.backups import ARCHIVE_MAGIC, DATA, DESCRIPTION, FORMAT, MANIFEST, Backup
@@ -79,14 +80,6 @@ def finish(directory: str, snapshot: JSON, manifest: JSON, keep_old_as: str = ""
 def holds_other_files(directory: str) -> bool:
     """Replacing such a directory would delete what is no backup."""
     return os.path.exists(directory) and not set(os.listdir(directory)) <= {DATA, DESCRIPTION, MANIFEST}
-
-
-def sha256_of(path: str) -> str:
-    checksum = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(1024**2):
-            checksum.update(block)
-    return checksum.hexdigest()
 
 
 def _in_place(directory: str) -> str:

@@ -105,7 +105,7 @@ class ActionModule(Action):
         if done and done.action == "restart" and approved.proposal.action != "restart" and not approved.may_restart:
             host = self._request.host
             way = "deploy without nats_approved_plan" if host.allow_restart else "set nats_server_allow_restart"
-            if host.service == "container" and not host.restart_command:
+            if host.lacks_restart_command:
                 way = "set nats_server_restart_command and nats_server_allow_restart"
             raise Failure(
                 f"{self._name}: {'; '.join(done.reasons)}. Its old config is back. If the change is right, it needs a "

@@ -69,9 +69,8 @@ def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: b
             consent.check(site, host, proposal, bool(cluster), bool(endpoint), problems)
             if ledger.approved and not approval.covers_server(ledger.approved, name, proposal.action):
                 problems.add(name, f"the approved plan has no {proposal.action} of this server. Make a new plan.")
-            can_restart = host.service != "container" or bool(host.restart_command)
             may_restart = (
-                can_restart
+                not host.lacks_restart_command
                 and host.allow_restart
                 and (not ledger.approved or approval.covers_server(ledger.approved, name, "restart"))
             )

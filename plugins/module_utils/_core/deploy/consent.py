@@ -35,7 +35,7 @@ def check(
     site: Site, host: Host, proposal: Proposal, is_rolled: bool, has_system_login: bool, problems: Problems
 ) -> None:
     why, restarts = "; ".join(proposal.reasons), proposal.action == "restart"
-    if host.service == "container" and proposal.action in ("start", "restart") and not host.restart_command:
+    if host.lacks_restart_command and proposal.action in ("start", "restart"):
         problems.add(
             host.name,
             f"its container has to {proposal.action}, because {why}. Set nats_server_restart_command, such as "

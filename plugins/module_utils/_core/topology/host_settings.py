@@ -96,6 +96,11 @@ class Host:
             return f"{self.install_dir}/{self.install_version}/nats-server"
         return self.binary or self.install_link
 
+    @property
+    def lacks_restart_command(self) -> bool:
+        """Only the user's own command can start a container."""
+        return self.service == "container" and not self.restart_command
+
     def at(self, port: int) -> str:
         return f"[{self.address}]:{port}" if ":" in self.address else f"{self.address}:{port}"
 

@@ -46,5 +46,6 @@ releases:
         - >-
           A topology is refused if its own stream imports form a cycle, or if its own export would cut a reader's pulls
           to one reply.
+        - A read whose answer a single server loses is sent again. A server that has just started can lose one.
         - The pattern ``nats_hosts`` also bounds what ``jetstream`` writes and prunes.
         - The audit has more findings, and no longer passes a server in operator mode unread.

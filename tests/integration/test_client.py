@@ -4,11 +4,17 @@ import asyncio
 import json
 import ssl
 import subprocess
+import threading
 
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._ansible import options
-from ansible_collections.leafwright.nats.plugins.module_utils._client import jetstream_api
+from ansible_collections.leafwright.nats.plugins.module_utils._client import (
+    connection,
+    jetstream_api,
+    read_account,
+    system,
+)
 from ansible_collections.leafwright.nats.plugins.module_utils._client.connection import Connection
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
@@ -17,11 +23,13 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.sn
     AccountSnapshot,
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint, Login
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Step
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Place
 from tests.support.certificates import Authority
 from tests.support.client import run
 from tests.support.in_process import Modules
 from tests.support.operator import ExistingOperator, operator_mode
+from tests.support.relay import Relay
 from tools.loopback import free_port, wait_for
 
 NO_STREAMS = json.dumps({"total": 0, "streams": []}).encode()
@@ -55,7 +63,7 @@ def test_accounts_that_the_server_is_still_loading_are_waited_for(start_server):
 def test_a_slow_cluster_gets_the_whole_timeout(start_server, connect, monkeypatch):
     server = start_server()
     monkeypatch.setattr(Connection, "clustered", True)
-    monkeypatch.setattr(jetstream_api, "_FIRST_WAIT", 0.1)
+    monkeypatch.setattr(connection, "FIRST_WAIT", 0.1)
     monkeypatch.setattr(jetstream_api, "_ELECTION_SECONDS", 0)
 
     async def answer_late(message):
@@ -67,6 +75,36 @@ def test_a_slow_cluster_gets_the_whole_timeout(start_server, connect, monkeypatc
     run(responder.nc.flush())
     with Modules(server.url, api_prefix="SLOW", timeout=30) as modules:
         assert modules.one(HERE, AccountQuery()).streams == {}
+
+
+@pytest.fixture
+def losing_one_request(start_server):
+    """Does one piece of work on a single server, whose first request is lost on the way."""
+    server = start_server("accounts { A { jetstream: enabled, users: [{user: u, password: p}] } }")
+    relay = Relay(server.port)
+    endpoint = Endpoint((f"nats://127.0.0.1:{relay.port}",), Login(user="u", password="p"), timeout=4)
+
+    def do(work):
+        with Dispatcher({HERE: endpoint}) as dispatcher:
+            dispatcher.one(HERE, AccountQuery())
+            relay.swallows = True
+            threading.Timer(0.75, setattr, (relay, "swallows", False)).start()
+            return dispatcher.one(HERE, work)
+
+    yield do
+    relay.close()
+
+
+def test_a_single_server_is_asked_again_when_a_read_is_lost(losing_one_request):
+    assert losing_one_request(AccountQuery()).streams == {}
+    assert losing_one_request(AccountQuery(streams=("S",))).streams == {}
+    assert losing_one_request(system.WhoAmI()) == "A"
+    assert losing_one_request(system.LeafState(0)) is False
+
+
+def test_a_write_to_a_single_server_is_never_sent_twice(losing_one_request):
+    (failure,) = losing_one_request(read_account.Steps((Step("S", "STREAM.CREATE.S", {"name": "S"}),)))
+    assert "did not answer $JS.API.STREAM.CREATE.S within 4 s" in failure["msg"]
 
 
 def test_long_lists_cross_a_leaf_without_closing_it(start_server, connect):

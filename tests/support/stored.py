@@ -117,6 +117,8 @@ class StoredAccount:
             return json.dumps({"error": {"err_code": 10059}}).encode()
         return json.dumps(stream.get(query) if ".MSG.GET." in subject else stream.info(query)).encode()
 
+    ask = request
+
 
 class StoredSites:
     """Stands in for a dispatcher over some StoredAccounts, by their places."""

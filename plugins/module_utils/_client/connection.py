@@ -27,6 +27,7 @@ T = TypeVar("T")
 # Earlier releases log in without TLS, although it was asked for, if the server does not offer it.
 OLDEST_NATS_PY = (2, 17)
 IN_FLIGHT = 32
+FIRST_WAIT = 5
 _LONGEST_CONNECT = 5
 # OpenSSL's codes for what only its strict mode refuses, which Python turns on from 3.13.
 _STRICT_ONLY = range(80, 95)
@@ -187,6 +188,18 @@ class Connection:
                 raise self._explain(error) from None
             finally:
                 del self._waiting[pending]
+
+    async def ask(self, subject: str, payload: bytes = b"", timeout: float | None = None) -> bytes:
+        """A request that may be sent twice. The first try is given up early, and the second gets all of the timeout.
+
+        An election can swallow a request. So can a single server, when two accounts make its first requests at once:
+        it subscribes to the answers of an exported service only after it has handed out their prefix.
+        """
+        seconds = timeout or self.endpoint.timeout
+        try:
+            return await self.request(subject, payload, min(seconds / 2, FIRST_WAIT))
+        except NoAnswer:
+            return await self.request(subject, payload, seconds)
 
     async def collect(self, subject: str, body: JSON, expected: int, seconds: float) -> list[JSON]:
         """The answers of several servers to one request in JSON."""

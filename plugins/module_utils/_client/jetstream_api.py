@@ -12,7 +12,7 @@ from .._core.base.errors import Failure, listing
 from .._core.nats.schema import JSON
 from .._core.nats.subject_table import API
 from .._core.topology import derived_names
-from .connection import Connection, NoAnswer, NoResponders, together
+from .connection import FIRST_WAIT, Connection, NoAnswer, NoResponders, together
 
 STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
 NOT_ENABLED = 10039
@@ -21,8 +21,9 @@ _NO_PEERS = 10005
 _PASSING = (_NO_PEERS, 10008, 10009, 10118, 10119)
 # Reasons that the nodes gave for not taking a stream. Waiting helps only until all of them have been heard.
 _MISPLACED = "tags not matched|tags excluded|exclude tag set|tag not unique|insufficient storage"
-_ELECTION_SECONDS, _SETTLING_SECONDS, _LOADING_SECONDS, _FIRST_WAIT = 30, 3, 1, 5
+_ELECTION_SECONDS, _SETTLING_SECONDS, _LOADING_SECONDS = 30, 3, 1
 _BY_NAME_UP_TO = 8
+_READS = re.compile(r"INFO|(STREAM|CONSUMER)\.(INFO|LIST|NAMES|MSG\.GET)")
 _ADVICE = {
     NOT_ENABLED: " Enable it for the account, or log in to another.",
     _NO_PEERS: " Check placement, num_replicas and max_bytes against the nodes that are up.",
@@ -50,15 +51,14 @@ class JetStream:
 
     async def call(self, api: str, body: JSON | None = None, absent: Iterable[int] = ()) -> JSON:
         """The answer, or an empty map for an error in `absent`. Elections are waited out, within a bound."""
-        prefix, timeout = self.connection.endpoint.api_prefix, self.connection.endpoint.timeout
+        prefix = self.connection.endpoint.api_prefix
         payload = b"" if body is None else json.dumps(body).encode()
-        # An election can swallow a request, so the first is given up early. The others get all of the timeout.
-        wait = min(timeout, _FIRST_WAIT) if self.connection.clustered else timeout
+        send = self.connection.ask if self.connection.clustered or _READS.match(api) else self.connection.request
         started = time.monotonic()
         while True:
             failure: Failure
             try:
-                answer: JSON = json.loads(await self.connection.request(f"{prefix}.{api}", payload, wait))
+                answer: JSON = json.loads(await send(f"{prefix}.{api}", payload))
             except NoResponders as error:
                 failure = NoResponders(f"{error} Check that JetStream is on, and the domain or API prefix.")
             except NoAnswer as error:
@@ -74,9 +74,7 @@ class JetStream:
                     failure = Failure(f"the cluster has no leader for {listing(leaderless)}. Bring its nodes back.")
                 else:
                     return answer
-            if isinstance(failure, NoAnswer) and wait < timeout:
-                wait = timeout
-            elif time.monotonic() - started >= self._patience(failure):
+            if time.monotonic() - started >= self._patience(failure):
                 raise failure
             await asyncio.sleep(0.25)
 
@@ -84,7 +82,7 @@ class JetStream:
         """One try at an answer that only sharpens a forecast. It may hold an error, and is empty if none came."""
         endpoint, payload = self.connection.endpoint, json.dumps(body).encode() if body else b""
         try:
-            wait = min(endpoint.timeout, _FIRST_WAIT)
+            wait = min(endpoint.timeout, FIRST_WAIT)
             return dict(json.loads(await self.connection.request(f"{endpoint.api_prefix}.{api}", payload, wait)))
         except (Failure, ValueError):
             return {}

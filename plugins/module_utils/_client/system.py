@@ -115,9 +115,7 @@ async def certificates(connection: Connection, _work: Certificates) -> dict[str,
 async def who_am_i(connection: Connection, _work: WhoAmI) -> str:
     """Empty if the login may not ask."""
     try:
-        return str(
-            json.loads(await connection.request("$SYS.REQ.USER.INFO", b"", 3)).get("data", {}).get("account", "")
-        )
+        return str(json.loads(await connection.ask("$SYS.REQ.USER.INFO", b"", 3)).get("data", {}).get("account", ""))
     except Failure:
         return ""
 
@@ -157,7 +155,7 @@ async def leaf_state(connection: Connection, work: LeafState) -> bool | None:
     deadline = time.monotonic() + work.patience
     while True:
         try:
-            answer = json.loads(await connection.request("$SYS.REQ.ACCOUNT.PING.STATZ", b'{"include_unused":true}', 3))
+            answer = json.loads(await connection.ask("$SYS.REQ.ACCOUNT.PING.STATZ", b'{"include_unused":true}', 3))
         except Failure:
             return None
         if "data" not in answer:

@@ -4,6 +4,6 @@
   gather_facts: false
   tasks:
     - name: Write the blocks
-      leafwright.nats.estate:
+      leafwright.nats.estate_servers:
         work: render
       run_once: true # noqa: run-once[task]

@@ -17,7 +17,7 @@
 
     - name: Sum up the changes
       leafwright.nats.estate:
-        work: report
+        work: sum_up
       run_once: true # noqa: run-once[task]
       register: nats_estate_result
 

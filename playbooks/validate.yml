@@ -4,7 +4,7 @@
   gather_facts: false
   tasks:
     - name: Check the topology
-      leafwright.nats.estate:
+      leafwright.nats.estate_servers:
         work: validate
       run_once: true # noqa: run-once[task]
       register: nats_validation

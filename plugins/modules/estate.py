@@ -6,34 +6,21 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: estate
-short_description: The controller's part of the collection's roles (internal)
+short_description: Open and close a run (internal)
 version_added: 1.0.0
 author: The leafwright.nats contributors (!UNKNOWN)
-description:
-  - The roles use this to compile C(nats_topology), and to plan, apply and verify it.
-  - It reads the variables itself, because passing a large topology as an argument is slow.
-  - It is not for playbooks, and may change in any release. Use the roles.
-extends_documentation_fragment: leafwright.nats.attributes
-options:
-  work:
-    description: What to do.
-    type: str
-    required: true
-  of:
-    description: The playbook that begins, or the step that is concluded.
-    type: str
+description: Checks an approved plan, and sums up what a run has changed.
+extends_documentation_fragment: [leafwright.nats.attributes, leafwright.nats.estate_task]
 """
 
 EXAMPLES = r"""
-- name: Create streams and links, which runs this action
-  ansible.builtin.include_role:
-    name: leafwright.nats.nats_jetstream
+- name: Deploy the topology, which runs this action
+  ansible.builtin.import_playbook: leafwright.nats.deploy
 """
 
 RETURN = r"""
-lines:
-  description: What to show in the play's output.
-  returned: when there is something to show
-  type: list
-  elements: str
+next:
+  description: The tasks that follow.
+  returned: success
+  type: str
 """

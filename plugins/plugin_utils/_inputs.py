@@ -14,7 +14,6 @@ from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.nats.endpoint import Endpoint, Login
 from ..module_utils._core.nats.schema import ANYTHING, BOOLEAN, DURATION, JSON, TEXT, Choice, Field, ListOf, Record
-from ..module_utils._core.targets.choice import is_hand_written
 from ..module_utils._core.topology.host_settings import Host
 from ..module_utils._core.topology.keys import THRESHOLDS
 from ..module_utils._core.topology.logins import Logins
@@ -92,7 +91,7 @@ class Inputs:
 
     @cached_property
     def hand_written_sites(self) -> set[str]:
-        return {site.name for site in self.topology.sites.values() if is_hand_written(site, self.hosts)}
+        return {site.name for site in self.topology.sites.values() if site.is_hand_written(self.hosts)}
 
     @cached_property
     def logins(self) -> Logins:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..module_utils._core.base.errors import Failure, Problems
 from ..module_utils._core.deploy import approval
 from ..module_utils._core.deploy.plan import DeployPlan, PlannedChange, net_changes
 from ..module_utils._core.reports.plan_lines import change_lines
+from ._inputs import Inputs
 from ._run_state import Slot
 
 # Stands in for a host, as the source of the changes to streams, consumers and links.
@@ -31,6 +31,8 @@ class Ledger:
     changes: dict[str, list[PlannedChange]] = field(default_factory=dict)
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # They are shown once, with the report, however many passes have found them.
+    config_warnings: list[str] = field(default_factory=list)
     # Why a role is to fail once it has shown what it did.
     failure: str = ""
 
@@ -40,7 +42,7 @@ class Ledger:
             self.changes.values(),
             topology=self.topology,
             refusals=list(dict.fromkeys(self.refusals)),
-            warnings=list(dict.fromkeys(self.warnings)),
+            warnings=list(dict.fromkeys(self.warnings + self.config_warnings)),
             is_complete=self.is_complete,
         )
 
@@ -48,6 +50,12 @@ class Ledger:
     def end_of_role(self) -> str:
         """The tasks that follow a role's last step. A playbook reports once, for all its roles."""
         return "done" if self.playbook else "report"
+
+    def admit(self, inputs: Inputs) -> None:
+        """Take the topology's name, and refuse an approval that this run would not be held to."""
+        if "nats_approved_plan" in inputs.options and self.playbook in ("", "restore"):
+            raise Failure("nats_approved_plan: only the deploy playbook can be held to a plan. Run that instead.")
+        self.topology = inputs.topology.name
 
     def note(self, source: str, changes: Iterable[PlannedChange]) -> None:
         self.changes[source] = net_changes([*self.changes.get(source, ()), *changes])
@@ -72,11 +80,3 @@ class Ledger:
 
 
 LEDGER: Slot[Ledger] = Slot("ledger")
-
-
-@contextmanager
-def opened() -> Iterator[Ledger]:
-    """The ledger, for a task that runs once. A task that fails or waits for hosts leaves it as it was."""
-    ledger = LEDGER.get() or Ledger()
-    yield ledger
-    LEDGER.put(ledger)

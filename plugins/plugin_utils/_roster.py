@@ -11,8 +11,15 @@ from ..module_utils._core.jetstream.members import known_members
 from ..module_utils._core.jetstream.snapshot import AccountSnapshot
 from ..module_utils._core.planning.topology_planner import queries_to_read
 from ..module_utils._core.topology.objects import Place
-from ..module_utils._workflows.account_jwts import now_at, read_resolver
+from ..module_utils._workflows.stored_jwts import now_at, read_resolver
 from ._inputs import Inputs
+from ._planned import PLANNED
+
+
+def whole_estate(inputs: Inputs, dispatcher: Dispatcher) -> Inputs:
+    """With the accounts' keys, and the absent members that the hubs' streams or this run's server role know."""
+    inputs, planned = with_found_accounts(inputs, dispatcher), PLANNED.get()
+    return with_absent_members(inputs, dispatcher, planned.fleet_members if planned else {})
 
 
 def with_found_accounts(inputs: Inputs, dispatcher: Dispatcher) -> Inputs:

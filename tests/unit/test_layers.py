@@ -34,6 +34,13 @@ def imported(path):
             yield from (layer_of(package / alias.name) for alias in node.names)
 
 
+def loaded_by(plugin):
+    """The files of module_utils that a new process has loaded once it has imported this plugin."""
+    code = f"import sys, ansible_collections.leafwright.nats.plugins.{plugin}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    return [name.partition(".module_utils.")[2] for name in loaded if ".leafwright.nats.plugins.module_utils." in name]
+
+
 def test_every_file_is_in_a_layer():
     assert set(map(layer_of, TREES)) == set(LAYERS)
 
@@ -70,7 +77,13 @@ def test_only_one_file_touches_nats_py():
 
 def test_a_host_is_not_sent_the_topologys_code():
     """Ansible sends a module's imports to every host in every run, which compiles them anew."""
-    module = "ansible_collections.leafwright.nats.plugins.modules.estate_host"
-    command = [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"]
-    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert [name.rpartition(".")[2] for name in loaded if "._core.topology." in name] == ["host_settings"]
+    loaded = loaded_by("modules.estate_host")
+    assert [name for name in loaded if name.startswith("_core.topology.")] == ["_core.topology.host_settings"]
+
+
+@pytest.mark.parametrize("action", ["estate", "estate_jetstream", "estate_verify", "estate_upkeep"])
+def test_a_play_that_writes_no_config_loads_no_code_for_configs(action):
+    loaded = loaded_by(f"action.{action}")
+    assert "_core.grants.compiler" in loaded
+    for_configs = ("_core.audit", "_core.conf.parse", "_core.targets.target", "_core.deploy.planner")
+    assert [name for name in loaded if name.startswith(for_configs)] == []

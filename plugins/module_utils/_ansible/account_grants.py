@@ -17,7 +17,8 @@ from .._core.targets.jwts.target import WantedAccount
 from .._core.topology.keys import ACCOUNT, LABEL
 from .._core.topology.logins import SIGNING_KEY
 from .._core.topology.objects import HERE
-from .._workflows.account_jwts import JwtPusher, now_at, read_resolver
+from .._workflows.account_jwts import JwtPusher
+from .._workflows.stored_jwts import now_at, read_resolver
 from .results import Result
 
 OPTIONS: JSON = {

@@ -2,31 +2,19 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from .._client.dispatch import Dispatcher
-from .._client.resolver import LoadedAccounts, Nodes, Push, StoredJwts
+from .._client.resolver import LoadedAccounts, Push
 from .._core.accounts.claims import AccountClaims
 from .._core.base.errors import Failure, Problems, listing
 from .._core.targets.jwts.pushes import Issuer, Pushes
 from .._core.targets.jwts.stored import Resolver
 from .._core.targets.jwts.target import WantedAccount
 from .._core.topology.objects import Place
+from .stored_jwts import now_at, read_resolver
 
 _LOADING_SECONDS = 5
-
-
-def now_at(dispatcher: Dispatcher) -> int:
-    return int(dispatcher.once(time.time))
-
-
-def read_resolver(dispatcher: Dispatcher, system: Place, keys: Iterable[str] = ()) -> Resolver:
-    """With `keys`, only those accounts are read."""
-    nodes = dispatcher.one(system, Nodes())
-    if not any(node["operators"] for node in nodes):
-        return Resolver(nodes)
-    return Resolver.of(nodes, dispatcher.one(system, StoredJwts(len(nodes), tuple(keys))), now_at(dispatcher))
 
 
 class JwtPusher:

@@ -23,7 +23,8 @@ from ...module_utils._core.targets.jwts.stored import Resolver
 from ...module_utils._core.targets.jwts.target import AccountJwts, WantedAccount
 from ...module_utils._core.topology.model import Site, Wiring
 from ...module_utils._core.topology.objects import Place
-from ...module_utils._workflows.account_jwts import JwtPusher, now_at, read_resolver
+from ...module_utils._workflows.account_jwts import JwtPusher
+from ...module_utils._workflows.stored_jwts import now_at, read_resolver
 from .. import _run_state as run_state
 from .._inputs import Inputs
 from .._ledger import Ledger

@@ -14,7 +14,7 @@ from ...module_utils._workflows.converge import Converged, Earlier, converge
 from .. import _run_state as run_state
 from .._inputs import Inputs
 from .._ledger import JETSTREAM, Ledger
-from .server_plan import PLANNED
+from .._planned import PLANNED
 
 
 def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:

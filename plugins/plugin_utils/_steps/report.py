@@ -12,24 +12,20 @@ from ...module_utils._ansible.results import Result, published
 from ...module_utils._core.base.errors import Failure, Problems
 from ...module_utils._core.deploy import approval
 from ...module_utils._core.deploy.plan import FORMAT, DeployPlan
-from ...module_utils._core.deploy.planned_configs import stored_twice
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.reports.plan_lines import change_lines, plan_lines
 from ...module_utils._core.reports.plan_markdown import plan_markdown, unfinished_markdown
 from ...module_utils._host import files
 from .. import _run_state as run_state
 from .._ledger import LEDGER, Ledger
-from .server_plan import PLANNED, PLANNED_CONFIGS, staged_configs
+from .._planned import PLANNED
 
 
 def report(options: JSON, check_mode: bool) -> Result:
     """This ends a role that runs by itself, the changes of a deploy, or a plan."""
-    ledger, configs = LEDGER.require(), staged_configs()
+    ledger = LEDGER.require()
     LEDGER.drop()
-    PLANNED_CONFIGS.drop()
-    warnings = stored_twice(run_state.INPUTS.require().topology, configs) if configs else []
-    ledger.warnings += warnings
-    plan = ledger.plan
+    plan, warnings = ledger.plan, ledger.config_warnings
     lines = plan_lines(plan, ledger.fleets, is_done=not (ledger.is_planning or check_mode))
     if not ledger.is_planning:
         changes = published("nats_changes", [change.as_json() for change in plan.changes])
@@ -42,6 +38,13 @@ def report(options: JSON, check_mode: bool) -> Result:
         "failure": "A deploy would be refused. See the lines above." if plan.refusals else "",
         **published("nats_plan", plan.as_json()),
     }
+
+
+def stopping_upgrade(result: Result, options: JSON, consent: str) -> Result:
+    """A check that fails stops the upgrade, unless this variable is set."""
+    if not result.get("failure") or options.get(consent):
+        return {**result, "failure": ""}
+    return {**result, "failure": f"{result['failure']} Nothing has changed. Set {consent} to go on regardless."}
 
 
 def write_unfinished(options: JSON, reason: str) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ...module_utils._ansible.results import Result
 from ...module_utils._client.connection import public_key
@@ -13,7 +12,7 @@ from ...module_utils._core.base.errors import Failure, Problems, listing
 from ...module_utils._core.deploy.kept_logins import digests_in, kept_on_previous, refuse_half_changed_logins
 from ...module_utils._core.deploy.messages import HostRequest, Inspection, Proposal
 from ...module_utils._core.deploy.operator_rules import routes_that_wait
-from ...module_utils._core.deploy.planned_configs import PlannedConfig
+from ...module_utils._core.deploy.planned_configs import PlannedConfig, stored_twice
 from ...module_utils._core.deploy.planner import ServerPlanner, as_deployed
 from ...module_utils._core.grants.retained import retained_links
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
@@ -23,40 +22,17 @@ from ...module_utils._core.planning.offline import check_replicas
 from ...module_utils._core.planning.topology_planner import TopologyPlanner
 from ...module_utils._core.targets import record
 from ...module_utils._core.targets.target import HostFacts
-from ...module_utils._core.topology.model import Site, Wiring
-from ...module_utils._core.topology.objects import Address, Place
+from ...module_utils._core.topology.model import Site
+from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.converge import drain_retired, read_accounts
 from ...module_utils._workflows.standings import find_standings
 from .. import _run_state as run_state
 from .._inputs import Inputs
 from .._ledger import Ledger
+from .._planned import PLANNED, Planned
 from .._roster import with_absent_members
 from . import accounts
 
-
-@dataclass(frozen=True)
-class Planned:
-    """What later tasks of the run need to know of the servers' plan."""
-
-    # The hosts whose config may change, and the edges that SSH did not reach.
-    hosts: tuple[str, ...]
-    offline: Mapping[str, str]
-    # An empty account for each one of a site that changes, and those of them that hold streams which cannot be read.
-    forecast: Mapping[Place, AccountSnapshot]
-    unread: Collection[Place]
-    # The sites that already have a config on some host.
-    configured: Collection[str]
-    # The links whose grants the configs hold, before or after this pass.
-    links: Collection[Wiring]
-    # Whether flags or JWTs wait for a server to start.
-    needs_another_pass: bool
-    grants_to_withdraw: bool
-    fleet_members: Mapping[str, set[str]]
-    # The ends of the links that the configs recorded before this run wrote any.
-    have_run: Collection[tuple[Address, Address]]
-
-
-PLANNED: run_state.Slot[Planned] = run_state.Slot("planned")
 PLANNED_CONFIGS: run_state.Slot[dict[str, PlannedConfig]] = run_state.Slot("planned configs")
 
 
@@ -187,6 +163,7 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
         )
     )
     ledger.fleets = topology.fleets
+    note_stored_twice(ledger)
     following = "preflight" if ledger.playbook == "upgrade" else "review" if changing else ""
     following = following or accounts.first(ledger.end_of_role)
     return {"next": following, "warnings": [*problems.warnings, *backlogs]}
@@ -199,6 +176,11 @@ def staged_configs() -> dict[str, PlannedConfig]:
         if not config.text and isinstance(proposal := run_state.OUTCOME.of(name).get(), Proposal):
             configs[name] = replace(config, spliced=proposal.spliced)
     return configs
+
+
+def note_stored_twice(ledger: Ledger) -> None:
+    """Each look at the configs replaces the one before, which knew less of them."""
+    ledger.config_warnings = stored_twice(run_state.INPUTS.require().topology, staged_configs())
 
 
 def _hosts_answers(inputs: Inputs) -> tuple[dict[str, record.GrantRecord], dict[str, Inspection], dict[str, str]]:

@@ -19,8 +19,9 @@ from ...module_utils._core.topology.objects import Place
 from .. import _run_state as run_state
 from .._inputs import Inputs
 from .._ledger import Ledger
+from .._planned import PLANNED
 from . import accounts
-from .server_plan import PLANNED, staged_configs
+from .server_plan import note_stored_twice, staged_configs
 
 # A healthy cluster under load shows a lagging replica now and then, so it gets a little time to look fit.
 _SETTLING_SECONDS = 10
@@ -86,6 +87,7 @@ def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: b
                 bool(site.clusters),
             )
     refuse_v2_over_v1_grants(staged_configs(), problems)
+    note_stored_twice(ledger)
     if not problems or ledger.is_planning:
         _check_health(inputs, dispatcher, approvals, problems)
     ledger.refuse(problems)

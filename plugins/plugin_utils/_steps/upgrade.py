@@ -19,7 +19,9 @@ from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.converge import read_accounts
 from .. import _run_state as run_state
 from .._inputs import Inputs
-from .server_plan import PLANNED, staged_configs
+from .._planned import PLANNED
+from .report import stopping_upgrade
+from .server_plan import staged_configs
 
 
 def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
@@ -43,14 +45,7 @@ def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
     findings = in_order(_as_caused_by_the_upgrade(found, running) for found in findings)
     errors = sum(found.severity == "error" for found in findings)
     failure = f"The preflight's errors above ({errors}) stop the upgrade." if errors else ""
-    return stopping({"lines": lines(findings), "failure": failure}, inputs, "nats_upgrade_allow_errors")
-
-
-def stopping(result: Result, inputs: Inputs, consent: str) -> Result:
-    """A check that fails stops the upgrade, unless this variable is set."""
-    if not result.get("failure") or inputs.options.get(consent):
-        return {**result, "failure": ""}
-    return {**result, "failure": f"{result['failure']} Nothing has changed. Set {consent} to go on regardless."}
+    return stopping_upgrade({"lines": lines(findings), "failure": failure}, inputs.options, "nats_upgrade_allow_errors")
 
 
 def _as_caused_by_the_upgrade(found: Finding, running: Mapping[str, Version]) -> Finding:

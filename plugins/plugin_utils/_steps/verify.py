@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 
 from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
@@ -14,7 +13,6 @@ from ...module_utils._core.base.errors import Failure
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.planning.topology_planner import queries_to_read
 from ...module_utils._core.reports import as_text
-from ...module_utils._core.reports.metrics import metrics
 from ...module_utils._core.reports.model import (
     VerifyReport,
     application_entry,
@@ -25,18 +23,17 @@ from ...module_utils._core.reports.model import (
     timestamp,
 )
 from ...module_utils._core.topology.keys import THRESHOLDS
-from ...module_utils._core.topology.model import Link, Topology, Wiring
+from ...module_utils._core.topology.model import Wiring
 from ...module_utils._core.topology.objects import Place
-from ...module_utils._core.verify.evidence import Judgement, ProbeResult, Thresholds
+from ...module_utils._core.verify.evidence import ProbeResult, Thresholds
 from ...module_utils._core.verify.removed_entries import FIX, RemovedEntries
 from ...module_utils._core.verify.verdicts import passes
-from ...module_utils._host import files
-from ...module_utils._workflows.account_jwts import now_at, read_resolver
+from ...module_utils._workflows.stored_jwts import now_at, read_resolver
 from ...module_utils._workflows.verify import Verification
 from .. import _run_state as run_state
-from .._html_report import html_report
 from .._inputs import Inputs
-from .server_plan import PLANNED
+from .._planned import PLANNED
+from . import verify_files
 
 
 def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
@@ -122,7 +119,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     )
     reasons = sorted(set(filter(None, map(removed.reason, applications)))) if removed else []
     if not check_mode:
-        _write(report, topology, options)
+        verify_files.write(report, topology, options)
     return {
         "lines": as_text.lines(report.for_people(topology.streams.values())) or ["There are no links to verify."],
         "warnings": [*(f"{name}: {text}" for name, text in report.warnings), *(f"{text} {FIX}" for text in reasons)],
@@ -138,27 +135,6 @@ def _removed_entries(inputs: Inputs, dispatcher: Dispatcher) -> RemovedEntries |
         with contextlib.suppress(Failure):
             resolvers[name] = read_resolver(dispatcher, inputs.topology.sites[name].system)
     return RemovedEntries(inputs.topology, inputs.logins, resolvers, now_at(dispatcher)) if resolvers else None
-
-
-def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> None:
-    """Replace the last run's report, so that a run that ends early never leaves a passing one behind."""
-    judgement = Judgement("unreachable", reason, "not_verified")
-    links: Collection[Link] = topology.present_links if topology else ()
-    entries = [link_entry(link, judgement, ok=False) for link in links]
-    report = VerifyReport(
-        entries, topology=topology.name if topology else "", error=reason, time=timestamp(time.time())
-    )
-    _write(report, topology, options)
-
-
-def _write(report: VerifyReport, topology: Topology | None, options: Mapping[str, str]) -> None:
-    if "nats_verify_report" in options:
-        files.write_report(options["nats_verify_report"], json.dumps(report.as_json(), indent=2) + "\n")
-    if "nats_verify_prometheus" in options:
-        files.write_report(options["nats_verify_prometheus"], metrics(report))
-    if "nats_verify_html" in options:
-        page = html_report(report.for_people(topology.streams.values() if topology else ()))
-        files.write_report(options["nats_verify_html"], page)
 
 
 def _application_entries(

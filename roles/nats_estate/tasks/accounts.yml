@@ -1,6 +1,6 @@
 ---
 - name: Push the accounts' JWTs, and prove them on every node
-  leafwright.nats.estate:
+  leafwright.nats.estate_servers:
     work: push
   run_once: true # noqa: run-once[task]
   register: nats_estate_result

@@ -1,6 +1,6 @@
 ---
 - name: Save each stream that has changed
-  leafwright.nats.estate:
+  leafwright.nats.estate_upkeep:
     work: backup
   run_once: true # noqa: run-once[task]
   register: nats_estate_result

@@ -1,6 +1,6 @@
 ---
 - name: Save the consumers' positions at each standby
-  leafwright.nats.estate:
+  leafwright.nats.estate_upkeep:
     work: checkpoint
   run_once: true # noqa: run-once[task]
   register: nats_estate_result

@@ -3,7 +3,7 @@
   tags: [nats_jetstream]
   block:
     - name: Reconcile streams, consumers and links
-      leafwright.nats.estate:
+      leafwright.nats.estate_jetstream:
         work: apply
       run_once: true # noqa: run-once[task]
       register: nats_estate_result

@@ -4,7 +4,7 @@
     step: stage
 
 - name: Audit every config for its target version
-  leafwright.nats.estate:
+  leafwright.nats.estate_servers:
     work: preflight
   run_once: true # noqa: run-once[task]
   register: nats_estate_result

@@ -5,7 +5,7 @@
   any_errors_fatal: true
 
 - name: Note what was done
-  leafwright.nats.estate:
+  leafwright.nats.estate_servers:
     work: conclude
     of: restart
   run_once: true # noqa: run-once[task]

@@ -1,6 +1,6 @@
 ---
 - name: Check the backups, and restore them
-  leafwright.nats.estate:
+  leafwright.nats.estate_upkeep:
     work: restore
   run_once: true # noqa: run-once[task]
   register: nats_estate_result

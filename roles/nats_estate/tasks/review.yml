@@ -4,7 +4,7 @@
     step: stage
 
 - name: Check consent and the health of clusters
-  leafwright.nats.estate:
+  leafwright.nats.estate_servers:
     work: review
   run_once: true # noqa: run-once[task]
   register: nats_estate_result

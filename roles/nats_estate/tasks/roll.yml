@@ -6,7 +6,7 @@
   any_errors_fatal: true
 
 - name: Note what was done
-  leafwright.nats.estate:
+  leafwright.nats.estate_servers:
     work: conclude
     of: roll
   run_once: true # noqa: run-once[task]

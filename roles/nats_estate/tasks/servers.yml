@@ -3,7 +3,7 @@
   tags: [nats_server]
   block:
     - name: Check the topology
-      leafwright.nats.estate:
+      leafwright.nats.estate_servers:
         work: prepare
       run_once: true # noqa: run-once[task]
 
@@ -12,7 +12,7 @@
         step: inspect
 
     - name: Check versions and render every config
-      leafwright.nats.estate:
+      leafwright.nats.estate_servers:
         work: plan
       run_once: true # noqa: run-once[task]
       register: nats_estate_result

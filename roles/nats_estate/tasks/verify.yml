@@ -3,7 +3,7 @@
   tags: [nats_verify]
   block:
     - name: Probe every grant and watch every copy
-      leafwright.nats.estate:
+      leafwright.nats.estate_verify:
         work: verify
       run_once: true # noqa: run-once[task]
       register: nats_estate_result

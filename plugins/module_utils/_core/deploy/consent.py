@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..base.errors import Problems, listing
-from ..targets.choice import owns_config
 from ..targets.whole_config import server_name
 from ..topology.host_settings import Host
 from ..topology.model import Site
@@ -19,7 +18,7 @@ def cluster_to_wait_for(site: Site, name: str, hosts: Mapping[str, Host]) -> tup
     """The servers that a rolling restart of this host waits for. Those of a hand-written config are only counted."""
     if len(site.hosts) < 2 or not hosts[name].rolling:
         return ()
-    return tuple(server_name(hosts[peer]) if owns_config(hosts[peer]) else "" for peer in site.hosts)
+    return tuple(server_name(hosts[peer]) if hosts[peer].owns_config else "" for peer in site.hosts)
 
 
 def steps_of(proposal: Proposal, is_rolled: bool) -> tuple[str, ...]:

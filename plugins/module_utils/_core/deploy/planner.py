@@ -13,7 +13,7 @@ from ..grants.rendering import Rendering
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.versions import Version
 from ..targets import record
-from ..targets.choice import HOST_TARGETS, is_hand_written, owns_config
+from ..targets.choice import HOST_TARGETS
 from ..targets.target import HostConfig, HostFacts
 from ..topology.host_settings import Host
 from ..topology.model import Site, Topology, Wiring
@@ -56,7 +56,7 @@ class ServerPlanner:
     def check_sites(self) -> None:
         for site in self._topology.sites.values():
             for name in self._inspected_hosts(site):
-                if not is_hand_written(site, self._hosts):
+                if not site.is_hand_written(self._hosts):
                     self._check_accounts(site, name)
                 if site.fleet:
                     self._check_member_name(site, name)
@@ -126,7 +126,7 @@ class ServerPlanner:
             host.name
             for site in self._topology.sites.values()
             for host in (self._hosts[name] for name in self._inspected_hosts(site))
-            if owns_config(host) and not host.tls_cert_file and "tls" not in host.settings
+            if host.owns_config and not host.tls_cert_file and "tls" not in host.settings
             if not _is_loopback(host.address) and (site.is_hub or len(site.hosts) > 1 or not site.run_on_host)
         ]
         if exposed:

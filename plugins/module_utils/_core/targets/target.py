@@ -18,9 +18,6 @@ Artefact = TypeVar("Artefact")
 
 
 class Target(ABC, Generic[Artefact]):
-    # Whether it writes a server's whole config, so that its users, accounts and name are known to be the topology's.
-    owns_config: ClassVar[bool] = False
-
     def __init__(self, rendering: Rendering) -> None:
         self._rendering = rendering
 

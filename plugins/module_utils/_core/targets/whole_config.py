@@ -46,7 +46,7 @@ def server_name(host: Host) -> str:
 
 
 class WholeConfigs(HostTarget):
-    mode, owns_config = "whole", True
+    mode = "whole"
 
     @collector_paused()
     def config(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> HostConfig:

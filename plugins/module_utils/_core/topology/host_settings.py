@@ -97,6 +97,11 @@ class Host:
         return self.binary or self.install_link
 
     @property
+    def owns_config(self) -> bool:
+        """Whether we write its whole config, so that its users, accounts and name are known to be the topology's."""
+        return self.config_mode == "whole"
+
+    @property
     def lacks_restart_command(self) -> bool:
         """Only the user's own command can start a container."""
         return self.service == "container" and not self.restart_command

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..nats.schema import JSON
 from ..nats.versions import Version
+from .host_settings import Host
 from .objects import Address, Consumer, Place, Stream
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ class Site:
     def cluster_of(self, host: str) -> tuple[str, tuple[str, ...]]:
         """The name and the hosts of this host's cluster."""
         return next((pair for pair in self.clusters.items() if host in pair[1]), (self.name, self.hosts))
+
+    def is_hand_written(self, hosts: Mapping[str, Host]) -> bool:
+        """Whether someone else decides any of this site's users, accounts or servers."""
+        return bool(self.servers) or not all(hosts[name].owns_config for name in self.hosts)
 
     @property
     def system(self) -> Place:

@@ -1,0 +1,23 @@
+"""Read what a site in operator mode holds."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+
+from .._client.dispatch import Dispatcher
+from .._client.resolver import Nodes, StoredJwts
+from .._core.targets.jwts.stored import Resolver
+from .._core.topology.objects import Place
+
+
+def now_at(dispatcher: Dispatcher) -> int:
+    return int(dispatcher.once(time.time))
+
+
+def read_resolver(dispatcher: Dispatcher, system: Place, keys: Iterable[str] = ()) -> Resolver:
+    """With `keys`, only those accounts are read."""
+    nodes = dispatcher.one(system, Nodes())
+    if not any(node["operators"] for node in nodes):
+        return Resolver(nodes)
+    return Resolver.of(nodes, dispatcher.one(system, StoredJwts(len(nodes), tuple(keys))), now_at(dispatcher))

@@ -39,10 +39,6 @@ def approve(task: EstateTask) -> Result:
     return _first_step(run_state.INPUTS.require())
 
 
-def sum_up(task: EstateTask) -> Result:
-    return report.report(task.reader().options(), task.check_mode)
-
-
 def fail(_task: EstateTask) -> Result:
     raise Failure(FAILURE.require())
 
@@ -66,4 +62,4 @@ def _first_step(inputs: Inputs) -> Result:
 
 
 class ActionModule(EstateTask):
-    WORKS = (begin, approve, sum_up, fail)
+    WORKS = (begin, approve, EstateTask.sum_up, fail)

@@ -6,6 +6,7 @@ Each result names the `next` file of the role nats_estate, so that a play shows 
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -19,8 +20,9 @@ from ..module_utils._core.reports.plan_lines import change_lines
 from . import _run_state as run_state
 from ._action import Action
 from ._inputs import Inputs
-from ._ledger import LEDGER, Ledger
+from ._ledger import LEDGER, SUM_UP, Ledger
 from ._relay import RelayingDispatcher, WaitingForHosts
+from ._steps import report
 from ._variable_reader import VariableReader
 
 Work = Callable[["EstateTask"], Result]
@@ -43,6 +45,8 @@ class EstateTask(Action):
     WORKS: ClassVar[tuple[Work, ...]]
 
     def work(self, task_vars: dict[str, Any]) -> Result:
+        # This is a fork, so the collector need not sweep what it has inherited, which is most of what there is.
+        gc.freeze()
         self.variables, self.of = task_vars, str(self._task.args.get("of", ""))
         self.check_mode, self.shows_diff = bool(self._task.check_mode), bool(self._task.diff)
         name, works = self._task.args["work"], {work.__name__: work for work in self.WORKS}
@@ -54,10 +58,17 @@ class EstateTask(Action):
             _WAITING_WORK.put(work)
             are_in_play = set(waiting.hosts) <= set(task_vars["ansible_play_batch"])
             return {"waiting_for": waiting.hosts, "next": "relay" if are_in_play else "relay_outside"}
+        if result.get("next") == SUM_UP:
+            del result["next"]
+            summary = self.sum_up()
+            result = {**result, **summary, "warnings": [*result.get("warnings", ()), *summary["warnings"]]}
         if failure_line := result.pop("failure", ""):
             FAILURE.put(failure_line)
             return {**result, "next": "fail"}
         return {"next": "show" if result.get("lines") else "done", **result}
+
+    def sum_up(self) -> Result:
+        return report.report(self.reader().options(), self.check_mode)
 
     def reader(self, with_secrets: bool = True) -> VariableReader:
         return VariableReader(self._task, self._templar, self.variables, with_secrets)

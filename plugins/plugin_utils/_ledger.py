@@ -14,6 +14,8 @@ from ._run_state import Slot
 
 # Stands in for a host, as the source of the changes to streams, consumers and links.
 JETSTREAM = ""
+# Stands in for a file of tasks, where the task at hand is to sum up the changes itself.
+SUM_UP = "sum up"
 
 
 @dataclass
@@ -48,8 +50,8 @@ class Ledger:
 
     @property
     def end_of_role(self) -> str:
-        """The tasks that follow a role's last step. A playbook reports once, for all its roles."""
-        return "done" if self.playbook else "report"
+        """What follows a role's last step. A playbook reports once, for all its roles."""
+        return "done" if self.playbook else SUM_UP
 
     def admit(self, inputs: Inputs) -> None:
         """Take the topology's name, and refuse an approval that this run would not be held to."""

@@ -16,7 +16,7 @@ from .findings import Finding, finding
 from .gaps import v1_only
 from .network import AccountNode, Hop, Network, Origin
 from .subject_filter import AllowedSubject, SubjectFilter
-from .subject_patterns import FORMATS, Scope, api_prefix, api_rows, could_deliver, is_jetstream, row, v1_scope
+from .subject_patterns import FORMATS, Scope, api_prefix, could_deliver, is_jetstream, row, v1_scope
 
 _PULL = row("pull", "pull")
 _DEFAULT_DELIVERY = "Give each source a deliver prefix of its own, and grant only that."
@@ -115,7 +115,8 @@ def _public(export: Export, importers: Collection[str]) -> Finding:
 
 
 def _carries_pulls(subject: str) -> bool:
-    return any(need is _PULL for need, _scope in api_rows(subject))
+    prefix = api_prefix(subject)
+    return bool(prefix) and subjects.overlaps(subject, Scope("*", api=prefix).pattern(_PULL))
 
 
 def _single_response(export: Export, services: SubjectFilter, is_imported: bool) -> Iterator[Finding]:

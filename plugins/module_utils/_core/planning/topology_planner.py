@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from ..base.errors import listing
+from ..base.gc_pause import collector_paused
 from ..history import baselines
 from ..history.standing import Standings, as_surveyed
 from ..history.tracking import Tracker
@@ -61,6 +62,7 @@ class TopologyPlanner:
     `standings` holds what the links' ends were asked beyond that, and `have_run` the links of earlier deploys.
     """
 
+    @collector_paused()
     def __init__(
         self,
         topology: Topology,

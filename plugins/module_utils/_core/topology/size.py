@@ -14,9 +14,7 @@ _DEEPEST = 100
 
 
 def _parts(value: Any) -> Collection[Any] | None:
-    if isinstance(value, (str, int)):
-        return None
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return value.values()
     return value if isinstance(value, (list, tuple)) else None
 
@@ -34,7 +32,7 @@ def of(value: Any, parts_of: Callable[[Any], Collection[Any] | None] = _parts) -
             counted[id(item)] = item, 1
             total = 1
             for part in parts:
-                total += count(part, depth + 1)
+                total += 1 if isinstance(part, (str, int)) else count(part, depth + 1)
                 if total > MOST_VALUES:
                     break
             counted[id(item)] = item, total

@@ -137,6 +137,27 @@ def test_the_topology_of_a_guide_deploys_and_verifies(estate, page, tmp_path):
     assert re.search(r"^leafwright_link_ok.* 1$", (tmp_path / "textfiles/nats.prom").read_text(), re.MULTILINE)
 
 
+@pytest.mark.matrix
+def test_the_opening_commands_of_the_guides_run(estate, tmp_path):
+    def opening_command(page, language="sh"):
+        line = blocks(f"docs/{page}.md", language)[0].splitlines()[0]
+        playbook, *arguments = line.partition("leafwright.nats.")[2].split()
+        return estate.play(playbook, *arguments)
+
+    estate.topology = yaml.safe_load(TOPOLOGIES["README.md 1"])["nats_topology"]
+    for site in estate.topology["sites"].values():
+        estate.host(site["hosts"])
+    assert "The topology is valid" in opening_command("changes").output
+    assert opening_command("plans", "console").changes == estate.deploy().changes
+    opening_command("recovery")
+    assert len(list(estate.directory.glob("backups/**/stream.tar.s2"))) == len(estate.topology["streams"])
+
+    (reading,) = yaml.safe_load(blocks("docs/existing-configs.md", "yaml")[0])
+    options = {**reading["leafwright.nats.config_info"], "path": str(estate.config("hub-1"))}
+    (read,) = ansible.tasks(tmp_path, [{"leafwright.nats.config_info": options}], vars={"vault_orders": "unused"})
+    assert read["digest"] == estate.monitor("hub-1")["config_digest"]
+
+
 def examples_of(name):
     tree = ast.parse((ROOT / "plugins" / "modules" / f"{name}.py").read_text())
     (text,) = (

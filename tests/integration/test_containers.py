@@ -56,7 +56,13 @@ def test_a_mount_that_an_editor_has_broken_takes_a_restart_and_a_bad_config_is_p
     add_link(estate.topology, "copy", "hub/A", "hub/B")
     assert "it read another file" in estate.deploy(ok=False).output
     estate.variables.update(nats_server_allow_restart=True, nats_server_timeout="10s")
-    estate.deploy()
+    # Only the reload shows that the mount is broken, so a plan has no restart, and a deploy that is held to it stops.
+    plan = str(estate.directory / "plan.json")
+    estate.play("plan", nats_plan_file=plan)
+    started = estate.pid("hub")
+    assert "deploy without nats_approved_plan" in estate.deploy(ok=False, nats_approved_plan=plan).output
+    assert estate.pid("hub") == started
+    estate.play("deploy")
     good = estate.config("hub").read_text()
     output = estate.deploy(ok=False, nats_server_settings={"no_such_setting": 1}).output
     assert "the server runs again" in output

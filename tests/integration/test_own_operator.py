@@ -143,7 +143,9 @@ def test_a_new_secret_replaces_every_key_but_those_of_accounts(estate, hosts):
     estate.variables.update(nats_secret="another secret", nats_server_allow_restart=True)
     assert "set nats_secret_previous" in estate.deploy(ok=False).output
     estate.variables["nats_secret_previous"] = SECRET
-    estate.deploy()
+    changes = estate.deploy_as_planned().changes
+    assert "~ user hub/A leafwright-A key changed" in changes
+    assert any("cluster.authorization.password changed" in line for line in changes) == (len(hosts) > 1)
     del estate.variables["nats_secret_previous"]
     estate.deploy()
     estate.client("hub/A").publish("b.x", first=LOAD)

@@ -97,7 +97,9 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     refuse_half_changed_logins(topology, inspections, problems)
     deployed = {name: digests_in(found) for name, found in inspections.items()}
     on_previous = kept_on_previous(topology, inputs.logins, deployed, problems)
-    inputs.logins.on_previous = on_previous | set(routes_that_wait(topology, inputs.logins, inspections))
+    # Check mode has one pass, which shows where the last would end.
+    waiting_routes = () if check_mode else routes_that_wait(topology, inputs.logins, inspections)
+    inputs.logins.on_previous = on_previous | set(waiting_routes)
     ledger.refuse(problems)
 
     changeable = {place: state for place, state in live.items() if place.site in writable}

@@ -50,8 +50,8 @@ def as_config(accounts: Mapping[str, AccountClaims], names: Mapping[str, str], m
             role = marks.role_of(scope)
             if role and not role.startswith((ACTIVATIONS, RECORD)):
                 name = role.partition("#")[0]
-                keys = [*users.get(name, {}).get("key", ()), scope["key"]]
-                users[name] = {"user": name, "key": sorted(keys), **_user(scope.get("template") or {})}
+                keys = [*users.get(name, {}).get("key", "").split(), scope["key"]]
+                users[name] = {"user": name, "key": " ".join(sorted(keys)), **_user(scope.get("template") or {})}
         blocks[account.name] = {
             **{name: claims.claims["nats"][name] for name in OWN_CLAIMS if name in claims.claims["nats"]},
             "exports": [export.as_config() for export in account.exports],

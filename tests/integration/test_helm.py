@@ -1,13 +1,11 @@
 """The Kubernetes page, with servers on loopback in place of the chart's pods."""
 
-import re
-
 import pytest
 import yaml
 
 from tests.support import chart
-from tests.support.ansible import ROOT
 from tests.support.client import LOAD
+from tests.support.manual import blocks
 from tools.loopback import free_port
 
 PASSWORDS = {
@@ -25,7 +23,7 @@ SECRETS = {
 
 @pytest.mark.matrix
 def test_servers_from_the_values_copy_through_a_link(estate, start_server, connect, monkeypatch, tmp_path):
-    page = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)[1])
+    page = yaml.safe_load(blocks("docs/kubernetes.md", "yaml")[0])
     estate.topology, sites, leaf_port = page["nats_topology"], page["nats_topology"]["sites"], free_port()
     estate.variables = {"nats_credentials": page["nats_credentials"], "nats_verify_report": str(estate.report_path)}
     estate.variables.update({f"vault_{name}": text for name, text in PASSWORDS.items()})

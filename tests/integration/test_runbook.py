@@ -9,13 +9,14 @@ import yaml
 
 from tests.support import ansible
 from tests.support.client import LOAD
+from tests.support.manual import blocks
 
 PAGE = (ansible.ROOT / "docs" / "runbook.md").read_text()
 
 
 @pytest.mark.matrix
 def test_the_runbook_works_as_written(estate):
-    variables = yaml.safe_load(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
+    variables = yaml.safe_load(blocks("docs/runbook.md", "yaml")[0])
     estate.topology = variables.pop("nats_topology")
     estate.variables.update(variables, nats_verify_timeout=180)
     sections = {part.partition("\n")[0]: part for part in PAGE.split("\n## ")[1:]}

@@ -1,7 +1,9 @@
 """`adopt` on estates that were built by hand, and a deploy of what it wrote."""
 
+import contextlib
 import json
 
+import nats.errors
 import pytest
 import yaml
 
@@ -165,6 +167,16 @@ leafnodes {{ remotes: [ {{ url: "nats://edge:hush-edge@127.0.0.1:{port}", accoun
     assert not adopt(estate).changed
 
 
+def create_in_new_cluster(client, name, **config):
+    """A cluster that has just formed can lack peers, or create the stream and lose its answer."""
+
+    def is_confirmed():
+        with contextlib.suppress(nats.errors.TimeoutError):
+            return "error" not in client.api(f"STREAM.CREATE.{name}", {"name": name, **config}, check=False)
+
+    wait_for(is_confirmed, f"the stream {name}", timeout=60)
+
+
 @pytest.mark.matrix
 @pytest.mark.parametrize("version", ["2.10.26", "2.15.1"])
 def test_a_cluster_is_one_site(estate, by_hand, version):
@@ -177,9 +189,9 @@ def test_a_cluster_is_one_site(estate, by_hand, version):
         give_logins(by_hand, "core", node, "ORDERS", "BI")
     wait_for(lambda: all((estate.monitor(node, "healthz") or {}).get("status") == "ok" for node in nodes), timeout=60)
     orders, bi = by_hand.client("n1", "ORDERS"), by_hand.client("n2", "BI")
-    config = {"name": "ALL", "subjects": ["all"], "num_replicas": 3}
-    wait_for(lambda: "error" not in orders.api("STREAM.CREATE.ALL", config, check=False), "three peers", timeout=60)
-    bi.add_stream("COPY", sources=[{"name": "ALL", "external": {"api": "JS.orders.API", "deliver": "to.bi.copy"}}])
+    create_in_new_cluster(orders, "ALL", subjects=["all"], num_replicas=3)
+    source = {"name": "ALL", "external": {"api": "JS.orders.API", "deliver": "to.bi.copy"}}
+    create_in_new_cluster(bi, "COPY", sources=[source])
     orders.publish("all")
     bi.wait_for_count("COPY", LOAD)
     before = snapshot(orders, bi)

@@ -16,7 +16,7 @@ from tests.support.client import LOAD
 from tests.support.container import contain
 from tests.support.estate import derived_password
 from tests.support.installation import Mirror, add_host
-from tests.support.manual import TOPOLOGIES, blocks
+from tests.support.manual import TOPOLOGIES, blocks, opening_yaml
 from tests.support.topologies import add_link, hub_and_leaves
 from tools.loopback import free_port
 from tools.servers import NEWEST, binary
@@ -85,10 +85,6 @@ def run_opening_command(estate, page, language="sh", **options):
     return estate.play(playbook, *arguments, **options)
 
 
-def opening_variables(page):
-    return yaml.safe_load(blocks(f"docs/{page}.md", "yaml")[0])
-
-
 def use_readme_topology(estate):
     estate.topology = yaml.safe_load(TOPOLOGIES["README.md 1"])["nats_topology"]
     for site in estate.topology["sites"].values():
@@ -103,7 +99,7 @@ def test_the_opening_commands_of_the_guides_run(estate, tmp_path):
     run_opening_command(estate, "recovery")
     assert len(list(estate.directory.glob("backups/**/stream.tar.s2"))) == len(estate.topology["streams"])
 
-    (reading,) = opening_variables("existing-configs")
+    (reading,) = opening_yaml("existing-configs")
     options = {**reading["leafwright.nats.config_info"], "path": str(estate.config("hub-1"))}
     (read,) = ansible.tasks(tmp_path, [{"leafwright.nats.config_info": options}], vars={"vault_orders": "unused"})
     assert read["digest"] == estate.monitor("hub-1")["config_digest"]
@@ -117,7 +113,7 @@ def test_the_opening_commands_of_the_guides_run(estate, tmp_path):
 @pytest.mark.matrix
 def test_the_release_that_the_guides_name_is_installed_on_a_new_host_and_upgraded_to(estate):
     use_readme_topology(estate)
-    estate.variables.update(opening_variables("installing-servers"))
+    estate.variables.update(opening_yaml("installing-servers"))
     named, older = estate.variables["nats_install_version"], "2.14.6"
     add_host(estate, "hub-1", ansible_become=False)
     add_host(estate, "edge-ams", ansible_become=False, nats_install_version=older)
@@ -164,7 +160,7 @@ def test_the_modules_examples_run_with_the_documented_permissions(start_server, 
         [{"user": "shop", "password": "the-shops", "permissions": applying}, {"user": "any", "password": "x"}]
     )
     server = start_server(f"accounts {{ SHOP {{ jetstream: enabled, users: {users} }} }}")
-    (play,) = opening_variables("modules")
+    (play,) = opening_yaml("modules")
     kinds = ("stream", "consumer", "kv_bucket", "object_store")
     names = (*kinds, *(f"{kind}_info" for kind in kinds), "jetstream_apply", "server_info")
     steps = [*play["tasks"], *(task for name in names for task in examples_of(name))]

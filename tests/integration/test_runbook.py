@@ -5,18 +5,17 @@ import shlex
 import shutil
 
 import pytest
-import yaml
 
 from tests.support import ansible
 from tests.support.client import LOAD
-from tests.support.manual import blocks
+from tests.support.manual import opening_yaml
 
 PAGE = (ansible.ROOT / "docs" / "runbook.md").read_text()
 
 
 @pytest.mark.matrix
 def test_the_runbook_works_as_written(estate):
-    variables = yaml.safe_load(blocks("docs/runbook.md", "yaml")[0])
+    variables = opening_yaml("runbook")
     estate.topology = variables.pop("nats_topology")
     estate.variables.update(variables, nats_verify_timeout=180)
     sections = {part.partition("\n")[0]: part for part in PAGE.split("\n## ")[1:]}

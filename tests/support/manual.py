@@ -2,6 +2,8 @@
 
 import re
 
+import yaml
+
 from tests.support.ansible import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -9,6 +11,10 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").g
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def opening_yaml(page):
+    return yaml.safe_load(blocks(f"docs/{page}.md", "yaml")[0])
 
 
 TOPOLOGIES = {

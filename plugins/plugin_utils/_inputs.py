@@ -13,7 +13,19 @@ from ..module_utils._core.base import units
 from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.nats.endpoint import Endpoint, Login
-from ..module_utils._core.nats.schema import ANYTHING, BOOLEAN, DURATION, JSON, TEXT, Choice, Field, ListOf, Record
+from ..module_utils._core.nats.schema import (
+    ANYTHING,
+    BOOLEAN,
+    DURATION,
+    JSON,
+    TEXT,
+    TIME,
+    Choice,
+    Field,
+    Integer,
+    ListOf,
+    Record,
+)
 from ..module_utils._core.topology.host_settings import Host
 from ..module_utils._core.topology.keys import THRESHOLDS
 from ..module_utils._core.topology.logins import Logins
@@ -37,6 +49,10 @@ OPTIONS = Record(
     Field("nats_upgrade_allow_dead_links", BOOLEAN, "Upgrade although a link is dead."),
     Field("nats_backup_dir", TEXT, "Where backups are kept on the controller."),
     Field("nats_backup_streams", ListOf(TEXT), "The streams and buckets to back up. The default is all managed ones."),
+    Field("nats_backup_keep", Integer(1), "How many generations of each stream to keep."),
+    Field("nats_backup_before_delete", BOOLEAN, "Save a stream before it is deleted to be replaced."),
+    Field("nats_restore_before", TIME, "Restore the newest generation that is older than this time."),
+    Field("nats_restore_from", TEXT, "The directory of the one backup to restore, in place of the newest."),
     Field("nats_restore_streams", ListOf(TEXT), "The streams and buckets to restore."),
     Field("nats_restore_force", BOOLEAN, "Restore a stream although it was last restored from the same backup."),
     Field("nats_render_dir", TEXT, "Where to write the rendered blocks."),

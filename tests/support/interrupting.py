@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
 from ansible_collections.leafwright.nats.plugins.module_utils._client.read_account import Steps
-from ansible_collections.leafwright.nats.plugins.module_utils._client.snapshots import Restore
+from ansible_collections.leafwright.nats.plugins.module_utils._client.uploads import Restore
 from ansible_collections.leafwright.nats.plugins.module_utils._client.writing import Pad, Publish, RememberIds
 
 

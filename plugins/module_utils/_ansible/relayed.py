@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .._client import canaries, digests, watching, writing
+from .._client import canaries, digests, holdings, watching, writing
 from .._client.dispatch import HANDLERS, Job, JobFailure
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
+from .._core.jetstream.sequences import Sequences
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats.endpoint import Endpoint, Login
 from .._core.nats.versions import Version
@@ -43,5 +44,7 @@ ANSWERS = (
     Found,
     digests.Window,
     Digested,
+    holdings.Held,
+    Sequences,
     writing.Whole,
 )

@@ -104,6 +104,7 @@ class Connection:
         self._slots = asyncio.Semaphore(IN_FLIGHT)
         self._waiting: dict[asyncio.Future[Any], str] = {}
         self._errors: list[Exception] = []
+        self._infos: list[JSON] = []
         # Lower-cased, as nats-py reports them.
         self.denied: set[str] = set()
 
@@ -139,13 +140,18 @@ class Connection:
         is_named = greeting.get("cluster") not in (None, "", greeting.get("server_name"))
         return is_named or len(greeting.get("connect_urls") or ()) > 1
 
+    async def max_payload(self) -> int:
+        """The largest message that this login may send. An account's own limit comes after the server's greeting."""
+        await self.flush()
+        return int(min(info["max_payload"] for info in self._infos if info.get("max_payload", 0) > 0))
+
     async def open(self, cluster: str = "") -> None:
         """Try each server once. The library's own retries would hide the cause for two minutes."""
         logins = [*_readings(self.endpoint.login), *filter(None, [self.endpoint.previous_login])]
         attempts = [self._options(login) for login in logins]
         failures: list[Failure] = []
         for url, options in itertools.product(self.endpoint.servers, attempts):
-            self._client, self._errors = self._module.Client(), []
+            self._client, self._errors = self._new_client(), []
             try:
                 await self._client.connect([_with_port(url)], **options)
                 if cluster in ("", self.greeting.get("cluster")):
@@ -248,6 +254,19 @@ class Connection:
 
     async def flush(self) -> None:
         await self._guarded(self._client.flush(self.endpoint.timeout))
+
+    def _new_client(self) -> Any:
+        """A client that keeps each INFO of the server. The library takes its limits from the first alone."""
+        client = self._module.Client()
+        process_info = client._process_info
+        self._infos = []
+
+        async def keep_info(info: JSON, initial_connection: bool = False) -> None:
+            self._infos.append(info)
+            await process_info(info, initial_connection)
+
+        client._process_info = keep_info
+        return client
 
     async def _guarded(self, work: Awaitable[T]) -> T:
         try:

@@ -15,7 +15,20 @@ from .._core.jetstream.snapshot import AccountQuery
 from .._core.nats.endpoint import Endpoint
 from .._core.nats.schema import JSON
 from .._core.topology.objects import Place
-from . import canaries, cluster_health, digests, read_account, resolver, snapshots, system, trails, watching, writing
+from . import (
+    canaries,
+    cluster_health,
+    digests,
+    holdings,
+    read_account,
+    resolver,
+    snapshots,
+    system,
+    trails,
+    uploads,
+    watching,
+    writing,
+)
 from .connection import Connection, Offline
 
 T = TypeVar("T")
@@ -32,7 +45,8 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     trails.StartsAt: trails.starts_at,
     digests.Digests: digests.digests,
     snapshots.Snapshot: snapshots.snapshot,
-    snapshots.Restore: snapshots.restore,
+    uploads.Restore: uploads.restore,
+    holdings.Holdings: holdings.holdings,
     writing.ReadOut: writing.read_out,
     writing.Publish: writing.publish,
     writing.RememberIds: writing.remember_ids,

@@ -58,12 +58,13 @@ async def nodes(connection: Connection, _work: Nodes) -> list[JSON]:
     if peers := own.get("remotes", 0):
         answers = await _ask_nodes(connection, "$SYS.REQ.SERVER.PING.VARZ", {}, peers + 1)
         every = [answer["data"] for answer in answers if "data" in answer] or every
+    max_payload = await connection.max_payload()
     return [
         {
             "name": varz["server_name"],
             "version": varz["version"],
             "operators": varz.get("trusted_operators_claim") or [],
-            "max_payload": own["max_payload"],
+            "max_payload": max_payload,
         }
         for varz in every
     ]

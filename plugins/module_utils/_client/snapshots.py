@@ -1,28 +1,18 @@
-"""The jobs that move a stream's snapshot between a server and a file."""
+"""The job that writes a stream's snapshot to a file."""
 
 from __future__ import annotations
 
 import asyncio
 import hashlib
-import json
 import os
-import re
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from .._core.base.errors import Failure
 from .._core.nats.schema import JSON
 from .connection import Connection, NoAnswer
-from .jetstream_api import STREAM_NOT_FOUND, ApiError, JetStream
-
-_CHUNK = 512 * 1024
-_PROGRESS_SECONDS = 5
-# The server gives up an abandoned restore after 5 s, and refuses another of that name until then.
-_RESTORE_RUNNING, _ABANDONED_SECONDS = "already in progress|already in use", 15
-# Unpacking the last of a large stream takes the server far longer than any other request.
-_UNPACKING_SECONDS = 600
+from .jetstream_api import JetStream
+from .transfers import chunk_size, progress_of
 
 
 @dataclass(frozen=True)
@@ -33,19 +23,10 @@ class Snapshot:
     path: str
 
 
-@dataclass(frozen=True)
-class Restore:
-    """Make a stream from a file. A stream that it leaves unfinished is deleted."""
-
-    config: JSON
-    state: JSON
-    path: str
-
-
 async def snapshot(connection: Connection, work: Snapshot) -> JSON:
     """The server's `config` and `state`, and the file's `bytes` and `sha256`."""
     ended: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
-    inbox, progress = connection.new_inbox(), _progress(connection, work.stream)
+    inbox, progress = connection.new_inbox(), progress_of(connection, work.stream)
     with open(os.open(work.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
 
         async def receive(message: Any) -> None:
@@ -65,7 +46,7 @@ async def snapshot(connection: Connection, work: Snapshot) -> JSON:
 
         stop = await connection.listen(inbox, receive)
         try:
-            body = {"deliver_subject": inbox, "chunk_size": _chunk_size(connection)}
+            body = {"deliver_subject": inbox, "chunk_size": await chunk_size(connection)}
             answer = await JetStream(connection).call(f"STREAM.SNAPSHOT.{work.stream}", body)
             written = -1
             while not ended.done():
@@ -100,53 +81,3 @@ def sha256_of(path: str) -> str:
         while block := file.read(1024**2):
             checksum.update(block)
     return checksum.hexdigest()
-
-
-async def restore(connection: Connection, work: Restore) -> JSON:
-    """The restored stream's info."""
-    api, name = JetStream(connection), work.config["name"]
-    subject, progress = await _begin(api, work), _progress(connection, name)
-    try:
-        with open(work.path, "rb") as file:
-            while chunk := file.read(_chunk_size(connection)):
-                if said := await connection.request(subject, chunk):
-                    raise Failure(f"the server stopped reading the backup: {said.decode(errors='replace')}")
-                progress(file.tell())
-        info: JSON = json.loads(await connection.request(subject, b"", _UNPACKING_SECONDS))
-        if "error" in info:
-            raise ApiError(info["error"])
-        if info["state"]["last_seq"] < work.state["last_seq"]:
-            raise Failure(f"it ends at sequence {info['state']['last_seq']}, not at {work.state['last_seq']}.")
-        return info
-    except (Failure, OSError):
-        if connection.is_open:
-            await api.call(f"STREAM.DELETE.{name}", absent=[STREAM_NOT_FOUND])
-        raise
-
-
-async def _begin(api: JetStream, work: Restore) -> str:
-    body = {"config": work.config, "state": work.state}
-    deadline = time.monotonic() + _ABANDONED_SECONDS
-    while True:
-        try:
-            return str((await api.call(f"STREAM.RESTORE.{work.config['name']}", body))["deliver_subject"])
-        except ApiError as error:
-            if not re.search(_RESTORE_RUNNING, str(error)) or time.monotonic() > deadline:
-                raise
-        await asyncio.sleep(1)
-
-
-def _chunk_size(connection: Connection) -> int:
-    return int(min(_CHUNK, connection.greeting["max_payload"]))
-
-
-def _progress(connection: Connection, stream: str) -> Callable[[int], None]:
-    said_at = time.monotonic()
-
-    def note(moved: int) -> None:
-        nonlocal said_at
-        if time.monotonic() - said_at > _PROGRESS_SECONDS:
-            said_at = time.monotonic()
-            connection.say(f"{stream}: {moved // 10**6} MB so far")
-
-    return note

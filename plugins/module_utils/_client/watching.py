@@ -140,7 +140,7 @@ async def peek(connection: Connection, work: Peeks) -> list[Peeked]:
 
 async def publish_test(connection: Connection, work: TestTraffic) -> int:
     """Store more than one flow control window, and return the last sequence."""
-    body = b"leafwright.nats verify ".ljust(min(_TEST_SIZE, connection.greeting["max_payload"]), b".")
+    body = b"leafwright.nats verify ".ljust(min(_TEST_SIZE, await connection.max_payload()), b".")
     count = _TEST_MESSAGES * _TEST_SIZE // len(body)
     answers = [
         json.loads(answer) for answer in await together(connection.request(work.subject, body) for _n in range(count))

@@ -68,6 +68,23 @@ def back_up(
     return result
 
 
+def save_copy(
+    dispatcher: Dispatcher, address: Address, account: AccountSnapshot, directory: str, config: JSON, notes: JSON
+) -> Backup:
+    """Save a stream that is about to be deleted into a new directory, which is no generation of its backups.
+
+    The stream is closed by now, so `config` is the one that it had before. `notes` go into the manifest.
+    """
+    path = dispatcher.once(partial(backup_files.begin, directory))
+    (answer,) = dispatcher.run([Job(address.place, Snapshot(address.name, path))])
+    if isinstance(answer, JobFailure):
+        dispatcher.once(partial(backup_files.abandon, directory))
+        raise answer.failure()
+    manifest = {"server_version": str(account.version), "created": account.streams[address.name]["created"], **notes}
+    dispatcher.once(partial(_finish, directory, {**answer, "config": config}, manifest, None))
+    return dispatcher.once(partial(backup_files.read, directory))
+
+
 def _fault(address: Address, account: AccountSnapshot, directory: str) -> str:
     info = account.streams.get(address.name)
     if not info:

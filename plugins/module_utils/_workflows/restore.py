@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from .._client.dispatch import Dispatcher, Job, JobFailure
-from .._client.snapshots import Restore
+from .._client.uploads import Restore
 from .._client.writing import Pad
 from .._core.base.errors import Failure, Problems, listing
 from .._core.deploy.plan import PlannedChange

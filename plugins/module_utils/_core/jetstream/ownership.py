@@ -33,6 +33,16 @@ RESTORED = "leafwright.restored"
 # On a standby link's ends: a primary that takes no more publishes, and the standby that has taken over from it.
 FENCED = "leafwright.fenced"
 PROMOTED = "leafwright.promoted"
+# On a standby link's ends: the highest term that a run has declared, and the primary of that term.
+TERM = "leafwright.term"
+# On a new primary: how much of the old primary's tail it has been given.
+TAIL = "leafwright.tail"
+# On a stream that takes nothing more, because it is being replaced or its site retires: what it had taken before.
+CLOSED = "leafwright.closed"
+# On a work record: the stream that it is about, the run that last held its lease, and what is unfinished there.
+WORK_ON = "leafwright.work.on"
+WORK_HOLDER = "leafwright.work.holder"
+WORK_UNFINISHED = "leafwright.work.unfinished"
 # On a standby, followed by a consumer's name: its position at the primary, and its config.
 CHECKPOINT = "leafwright.checkpoint."
 # On a consumer that starts where its namesake on another stream had got to.

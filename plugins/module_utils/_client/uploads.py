@@ -1,0 +1,64 @@
+"""The job that makes a stream from a snapshot file."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+import time
+from dataclasses import dataclass
+
+from .._core.base.errors import Failure
+from .._core.nats.schema import JSON
+from .connection import Connection
+from .jetstream_api import STREAM_NOT_FOUND, ApiError, JetStream
+from .transfers import chunk_size, progress_of
+
+# The server gives up an abandoned restore after 5 s, and refuses another of that name until then.
+_RESTORE_RUNNING, _ABANDONED_SECONDS = "already in progress|already in use", 15
+# Unpacking the last of a large stream takes the server far longer than any other request.
+_UNPACKING_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Restore:
+    """Make a stream from a file. A stream that it leaves unfinished is deleted."""
+
+    config: JSON
+    state: JSON
+    path: str
+
+
+async def restore(connection: Connection, work: Restore) -> JSON:
+    """The restored stream's info."""
+    api, name = JetStream(connection), work.config["name"]
+    subject, progress = await _begin(api, work), progress_of(connection, name)
+    size = await chunk_size(connection)
+    try:
+        with open(work.path, "rb") as file:
+            while chunk := file.read(size):
+                if said := await connection.request(subject, chunk):
+                    raise Failure(f"the server stopped reading the backup: {said.decode(errors='replace')}")
+                progress(file.tell())
+        info: JSON = json.loads(await connection.request(subject, b"", _UNPACKING_SECONDS))
+        if "error" in info:
+            raise ApiError(info["error"])
+        if info["state"]["last_seq"] < work.state["last_seq"]:
+            raise Failure(f"it ends at sequence {info['state']['last_seq']}, not at {work.state['last_seq']}.")
+        return info
+    except (Failure, OSError):
+        if connection.is_open:
+            await api.call(f"STREAM.DELETE.{name}", absent=[STREAM_NOT_FOUND])
+        raise
+
+
+async def _begin(api: JetStream, work: Restore) -> str:
+    body = {"config": work.config, "state": work.state}
+    deadline = time.monotonic() + _ABANDONED_SECONDS
+    while True:
+        try:
+            return str((await api.call(f"STREAM.RESTORE.{work.config['name']}", body))["deliver_subject"])
+        except ApiError as error:
+            if not re.search(_RESTORE_RUNNING, str(error)) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(1)

@@ -1,0 +1,69 @@
+"""The sequences that a stream holds, as a short list of ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..base.errors import listing
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """A set of sequence numbers. `ranges` has the first and the last of each unbroken stretch, in rising order."""
+
+    ranges: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def between(cls, first: int, last: int) -> Sequences:
+        return cls(((first, last),) if first <= last else ())
+
+    @classmethod
+    def of(cls, rising_numbers: Iterable[int]) -> Sequences:
+        return cls.joined((number, number) for number in rising_numbers)
+
+    @classmethod
+    def joined(cls, rising_ranges: Iterable[tuple[int, int]]) -> Sequences:
+        """The set of these ranges, which may touch or overlap."""
+        ranges: list[tuple[int, int]] = []
+        for first, last in rising_ranges:
+            if ranges and first <= ranges[-1][1] + 1:
+                ranges[-1] = (ranges[-1][0], max(last, ranges[-1][1]))
+            else:
+                ranges.append((first, last))
+        return cls(tuple(ranges))
+
+    @property
+    def count(self) -> int:
+        return sum(last - first + 1 for first, last in self.ranges)
+
+    def within(self, first: int, last: int) -> Sequences:
+        """Those from `first` up to and including `last`."""
+        clipped = ((max(low, first), min(high, last)) for low, high in self.ranges)
+        return Sequences(tuple((low, high) for low, high in clipped if low <= high))
+
+    def without(self, other: Sequences) -> Sequences:
+        kept: list[tuple[int, int]] = []
+        index = 0
+        for first, last in self.ranges:
+            while index < len(other.ranges) and other.ranges[index][0] <= last:
+                taken_first, taken_last = other.ranges[index]
+                if first < taken_first:
+                    kept.append((first, taken_first - 1))
+                first = max(first, taken_last + 1)
+                if taken_last > last:
+                    # That range may reach into the next one of this set too.
+                    break
+                index += 1
+            if first <= last:
+                kept.append((first, last))
+        return Sequences(tuple(kept))
+
+    def also_in(self, other: Sequences) -> Sequences:
+        return self.without(self.without(other))
+
+    def __bool__(self) -> bool:
+        return bool(self.ranges)
+
+    def __str__(self) -> str:
+        return listing((str(first) if first == last else f"{first}-{last}" for first, last in self.ranges), 3)

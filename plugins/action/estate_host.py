@@ -170,17 +170,18 @@ class ActionModule(Action):
         with ThreadPoolExecutor(1) as pool:
             local = pool.submit(run_here)
             try:
-                answers = self._run_on_host(there, batch.endpoints)
+                answers = self._run_on_host(there, batch)
             finally:
                 running.clear()
         remote, results = iter(answers), iter(local.result())
         return [next(remote if job.place.site == batch.site else results) for job in batch.jobs]
 
-    def _run_on_host(self, jobs: list[Job], endpoints: Mapping[Place, Endpoint]) -> list[Any]:
+    def _run_on_host(self, jobs: list[Job], batch: HostBatch) -> list[Any]:
         """A snapshot's file is the controller's, so it travels through this task's directory on the host."""
         try:
             sent = [self._with_file_on_host(job, number) for number, job in enumerate(jobs)]
-            request = codec.dumps((sent, {job.place: endpoints[job.place] for job in jobs}))
+            endpoints = {place: one for place, one in batch.endpoints.items() if place.site == batch.site}
+            request = codec.dumps((sent, endpoints, batch.leases))
             answer = self.on_host("estate_client", self._vars, order=request, client=_client_archive())
             if isinstance(answer, JobFailure):
                 return [answer] * len(jobs)

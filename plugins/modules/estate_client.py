@@ -53,8 +53,9 @@ from ..module_utils._host import files
 def relay(order: str, client: str, archive: str) -> Result:
     files.write(archive, base64.b64decode(client))
     sys.path.insert(0, archive)
-    jobs, endpoints = codec.loads(order, REQUESTS)
+    jobs, endpoints, leases = codec.loads(order, REQUESTS)
     with Dispatcher(endpoints) as dispatcher:
+        dispatcher.leases = list(leases)
         return {"answer": codec.dumps(dispatcher.run(jobs))}
 
 

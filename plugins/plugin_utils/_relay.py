@@ -17,6 +17,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
 from ..module_utils._core.base.errors import Failure
+from ..module_utils._core.jetstream.work import Lease
 from ..module_utils._core.nats.endpoint import Endpoint
 from ..module_utils._core.topology.objects import Place
 from ._inputs import Inputs
@@ -38,6 +39,8 @@ class HostBatch:
     site: str
     jobs: tuple[Job, ...]
     endpoints: Mapping[Place, Endpoint]
+    # The run's leases at that site, which the host renews while it works.
+    leases: tuple[tuple[Place, Lease], ...] = ()
 
 
 class _Entry(NamedTuple):
@@ -96,8 +99,10 @@ class RelayingDispatcher(Dispatcher):
         if not self._is_replaying:
             _JOURNAL.put([*self._journal, _Entry(question, _HalfRound(super().run(local)))])
             for site, carried in by_site.items():
-                endpoints = {job.place: self.endpoint_of(job.place) for job in carried}
-                HOST_BATCH.of(self._hosts[site]).put(HostBatch(site, tuple(carried), endpoints))
+                leases = tuple(held for held in self.leases if held[0].site == site)
+                places = {*(job.place for job in carried), *(place for place, _lease in leases)}
+                endpoints = {place: self.endpoint_of(place) for place in places}
+                HOST_BATCH.of(self._hosts[site]).put(HostBatch(site, tuple(carried), endpoints, leases))
                 HOST_BATCH_RESULTS.of(self._hosts[site]).drop()
             raise WaitingForHosts(sorted(self._hosts[site] for site in by_site))
         results: list[Any] | _HalfRound = self._replayed(question)

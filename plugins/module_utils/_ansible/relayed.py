@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from .._client import canaries, digests, holdings, watching, writing
+from .._client import canaries, digests, holdings, watching
 from .._client.dispatch import HANDLERS, Job, JobFailure
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
 from .._core.jetstream.sequences import Sequences
 from .._core.jetstream.snapshot import AccountSnapshot
+from .._core.jetstream import warrants
+from .._core.jetstream.work import Lease
+from .._core.recovery.tails import TailProgress, TailRules, Whole
 from .._core.nats.endpoint import Endpoint, Login
 from .._core.nats.versions import Version
 from .._core.planning.plan import Step
@@ -29,7 +32,11 @@ REQUESTS = (
     Tracked,
     Lookup,
     Message,
-    writing.Whole,
+    Whole,
+    TailProgress,
+    TailRules,
+    Lease,
+    *warrants.KINDS,
 )
 ANSWERS = (
     JobFailure,
@@ -46,5 +53,6 @@ ANSWERS = (
     Digested,
     holdings.Held,
     Sequences,
-    writing.Whole,
+    Whole,
+    TailProgress,
 )

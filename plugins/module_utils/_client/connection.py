@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from .._core.base.errors import Failure
+from .._core.jetstream import warrants
 from .._core.nats.endpoint import Endpoint, Login
 from .._core.nats.schema import JSON
 from .._core.nats.versions import Version
@@ -28,6 +29,7 @@ T = TypeVar("T")
 OLDEST_NATS_PY = (2, 17)
 IN_FLIGHT = 32
 FIRST_WAIT = 5
+MALFORMED = b"{"
 _LONGEST_CONNECT = 5
 # OpenSSL's codes for what only its strict mode refuses, which Python turns on from 3.13.
 _STRICT_ONLY = range(80, 95)
@@ -46,6 +48,10 @@ class NoResponders(Failure):
 
 class NoAnswer(Failure):
     pass
+
+
+class Cleared(str):
+    """The subject of a destructive request that has passed the gate. Only `gate.py` makes one."""
 
 
 def nats_py(with_nkeys: bool = False) -> Any:
@@ -170,6 +176,7 @@ class Connection:
         self, subject: str, payload: bytes = b"", timeout: float | None = None, headers: Mapping[str, str] | None = None
     ) -> bytes:
         """A denied subject fails at once; left to the library, it would only time out."""
+        self._require_clearance(subject, payload)
         seconds, errors = timeout or self.endpoint.timeout, self._module.errors
         async with self._slots:
             pending = asyncio.ensure_future(self._client.request(subject, payload, timeout=seconds, headers=headers))
@@ -250,10 +257,25 @@ class Connection:
     async def publish(
         self, subject: str, payload: bytes, reply: str = "", headers: Mapping[str, str] | None = None
     ) -> None:
+        self._require_clearance(subject, payload)
         await self._guarded(self._client.publish(subject, payload, reply=reply, headers=headers))
+
+    async def publish_verbatim(self, subject: str, reply: str, headers: bytes, payload: bytes) -> None:
+        """Publish with a header block exactly as it is. The library's map of headers cannot hold one name twice."""
+        self._require_clearance(subject, payload)
+        sizes = f"{len(headers)} {len(headers) + len(payload)}" if headers else str(len(payload))
+        line = f"{'HPUB' if headers else 'PUB'} {subject} {reply} {sizes}\r\n"
+        await self._guarded(self._client._send_command(line.encode() + headers + payload + b"\r\n"))
+        await self._guarded(self._client._flush_pending())
 
     async def flush(self) -> None:
         await self._guarded(self._client.flush(self.endpoint.timeout))
+
+    def _require_clearance(self, subject: str, payload: bytes) -> None:
+        """A probe may use such a subject, since its body is one that the server turns down."""
+        is_guarded = warrants.is_guarded_subject(subject, self.endpoint.api_prefix)
+        if is_guarded and not isinstance(subject, Cleared) and payload != MALFORMED:
+            raise Failure(f"a request to {subject} did not pass the gate, so it was not sent. That is a fault of the collection.")
 
     def _new_client(self) -> Any:
         """A client that keeps each INFO of the server. The library takes its limits from the first alone."""

@@ -39,7 +39,7 @@ async def digests(connection: Connection, work: Digests) -> Window:
     info = await api.call(f"STREAM.INFO.{work.stream}")
     batches = scan(api, info, work.first, work.last, work.filters)
     async for batch in batches:
-        for stored_at, subject, headers, data in batch:
+        for stored_at, subject, headers, data, _time in batch:
             sequence = stored_at
             if work.identities:
                 identity, sequence, life = sources.read_header(headers.get(sources.HEADER, ""))

@@ -6,12 +6,14 @@ import asyncio
 import contextlib
 import resource
 import threading
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .._core.base.errors import Failure
 from .._core.jetstream.snapshot import AccountQuery
+from .._core.jetstream.work import Lease
 from .._core.nats.endpoint import Endpoint
 from .._core.nats.schema import JSON
 from .._core.topology.objects import Place
@@ -20,6 +22,8 @@ from . import (
     cluster_health,
     digests,
     holdings,
+    leasing,
+    tails,
     read_account,
     resolver,
     snapshots,
@@ -32,6 +36,7 @@ from . import (
 from .connection import Connection, Offline
 
 T = TypeVar("T")
+_RENEWAL_SECONDS = 3
 
 HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     AccountQuery: read_account.read,
@@ -47,8 +52,11 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     snapshots.Snapshot: snapshots.snapshot,
     uploads.Restore: uploads.restore,
     holdings.Holdings: holdings.holdings,
-    writing.ReadOut: writing.read_out,
-    writing.Publish: writing.publish,
+    tails.ReadOut: tails.read_out,
+    tails.Republish: tails.republish,
+    leasing.TakeLease: leasing.take,
+    leasing.NoteWork: leasing.note,
+    leasing.ReleaseLease: leasing.release,
     writing.RememberIds: writing.remember_ids,
     writing.Pad: writing.pad,
     watching.Watch: watching.watch,
@@ -111,6 +119,9 @@ class Dispatcher:
         self.endpoints = endpoints
         # Accounts of sites that are retired or outside the run. They are only read, for a position or a backlog.
         self.outside: Mapping[Place, Endpoint] = {}
+        # The leases that this run holds. They are renewed before and during each round.
+        self.leases: list[tuple[Place, Lease]] = []
+        self._renewed_at: dict[Lease, float] = {}
         self._say = say
         self._loop = asyncio.new_event_loop()
         self._connections: dict[tuple[Place, str], asyncio.Future[Connection]] = {}
@@ -156,18 +167,44 @@ class Dispatcher:
         # A server may have closed a connection since the last round, which only the running loop can notice.
         await asyncio.sleep(0.001)
         for key, opening in list(self._connections.items()):
-            if opening.exception() or not opening.result().is_open:
+            if opening.done() and (opening.exception() or not opening.result().is_open):
                 del self._connections[key]
         tracker = canaries.CanaryTracker(sum(isinstance(job.work, canaries.Canaries) for job in jobs), hold)
-        return list(await asyncio.gather(*(self._do(job, tracker) for job in jobs)))
+        if lost := await self._renew_leases():
+            return [lost] * len(jobs)
+        work = asyncio.gather(*(self._do(job, tracker) for job in jobs))
+        while self.leases and not work.done():
+            await asyncio.wait([work], timeout=_RENEWAL_SECONDS)
+            if not work.done() and (lost := await self._renew_leases()):
+                work.cancel()
+                await asyncio.gather(work, return_exceptions=True)
+                return [lost] * len(jobs)
+        return list(await work)
+
+    async def _renew_leases(self) -> JobFailure | None:
+        """Returns a failure if another run has taken one. A site that does not answer fails only its own jobs."""
+
+        async def renew(place: Place, lease: Lease) -> JobFailure | None:
+            try:
+                await leasing.renew(await self._connection(place, ""), lease)
+            except Failure as failure:
+                if failure.fields.get("cause") == leasing.LEASE_LOST:
+                    return JobFailure.of(failure)
+            self._renewed_at[lease] = time.monotonic()
+            return None
+
+        fresh_since = time.monotonic() - _RENEWAL_SECONDS
+        due = [
+            renew(place, lease)
+            for place, lease in self.leases
+            if self._renewed_at.get(lease, fresh_since) <= fresh_since and not self.runs_on_host(place.site)
+        ]
+        return next(filter(None, await asyncio.gather(*due)), None)
 
     async def _do(self, job: Job, tracker: canaries.CanaryTracker) -> Any:
         is_canary = isinstance(job.work, canaries.Canaries)
-        key = job.place, job.cluster
-        if key not in self._connections:
-            self._connections[key] = asyncio.ensure_future(self._open(*key))
         try:
-            connection = await self._connections[key]
+            connection = await self._connection(job.place, job.cluster)
         except Failure as failure:
             if is_canary:
                 tracker.ready += 1
@@ -178,6 +215,11 @@ class Dispatcher:
             return await HANDLERS[type(job.work)](connection, job.work)
         except Failure as failure:
             return JobFailure.of(failure)
+
+    async def _connection(self, place: Place, cluster: str) -> Connection:
+        if (place, cluster) not in self._connections:
+            self._connections[place, cluster] = asyncio.ensure_future(self._open(place, cluster))
+        return await asyncio.shield(self._connections[place, cluster])
 
     async def _open(self, place: Place, cluster: str) -> Connection:
         connection = Connection(self.endpoint_of(place), self._say)

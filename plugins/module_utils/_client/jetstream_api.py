@@ -38,6 +38,11 @@ class ApiError(Failure):
             f"the server said: {error.get('description')} (error {self.code}).{advice}", err_code=self.code
         )
 
+    @property
+    def is_passing(self) -> bool:
+        """Whether a cluster gives this error while it has no leader or too few nodes."""
+        return self.code in _PASSING
+
 
 class JetStream:
     def __init__(self, connection: Connection) -> None:
@@ -54,11 +59,13 @@ class JetStream:
         prefix = self.connection.endpoint.api_prefix
         payload = b"" if body is None else json.dumps(body).encode()
         send = self.connection.ask if self.connection.clustered or _READS.match(api) else self.connection.request
+        # The subject stays `Cleared` if the gate has cleared the request.
+        subject = type(api)(f"{prefix}.{api}")
         started = time.monotonic()
         while True:
             failure: Failure
             try:
-                answer: JSON = json.loads(await send(f"{prefix}.{api}", payload))
+                answer: JSON = json.loads(await send(subject, payload))
             except NoResponders as error:
                 failure = NoResponders(f"{error} Check that JetStream is on, and the domain or API prefix.")
             except NoAnswer as error:
@@ -92,7 +99,7 @@ class JetStream:
         if isinstance(failure, ApiError):
             if failure.code == _NO_PEERS and re.search(_MISPLACED, str(failure)) and "peer offline" not in str(failure):
                 return _SETTLING_SECONDS
-            return _ELECTION_SECONDS if failure.code in _PASSING else 0
+            return _ELECTION_SECONDS if failure.is_passing else 0
         if isinstance(failure, NoResponders) and self.is_remote:
             return _LOADING_SECONDS
         if self.connection.clustered or not isinstance(failure, (NoResponders, NoAnswer)):

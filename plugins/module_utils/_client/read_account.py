@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 from .._core.base import units
 from .._core.base.errors import Failure
-from .._core.jetstream import compare, moves, sources
+from .._core.jetstream import closing, compare, moves, sources
+from .._core.jetstream import work as work_records
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.nats.schema import JSON
 from .._core.planning import trials
 from .._core.planning.plan import Step
 from .._core.topology import derived_names
-from . import closer_look
+from . import closer_look, gate
 from .connection import Connection, together
 from .jetstream_api import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 
@@ -33,6 +34,7 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
     if query.subjects and not all(name in streams and _holds(streams[name], query) for name in query.streams or ()):
         for rivals in await together(_overlapping(api, subject) for subject in query.subjects):
             streams = {**rivals, **streams}
+    streams, records = work_records.split_records({**streams, **await _work_records(api, query, streams)})
     stamp = next((info["ts"] for info in streams.values() if "ts" in info), None)
     live = AccountSnapshot(
         version=connection.version,
@@ -43,6 +45,7 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         server=connection.greeting["server_name"],
         cluster="" if api.is_remote else connection.greeting.get("cluster", ""),
         is_secured=bool(connection.certificate_expiry),
+        work=records,
     )
     read = streams if query.all_consumers else {*query.consumers, *closer_look.with_new_consumer_limits(live, query)}
     parents = [name for name in sorted(read) if name in streams]
@@ -86,8 +89,7 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
             await _await_move(api, (step.body or {})["name"])
         if step.expects and await _is_overtaken(api, step):
             return {"msg": f"{step.label}: its sources changed meanwhile. Run this again.", "cause": OVERTAKEN}
-        gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND) if step.api.split(".")[1] == "DELETE" else ()
-        answer = await api.call(step.api, step.body, absent=gone)
+        answer = await gate.send(api, step.api, step.body, step.warrant)
     except Failure as failure:
         return {"msg": f"{step.label}: {failure}", **failure.fields}
     if step.body and step.check:
@@ -126,13 +128,23 @@ async def _make_way(api: JetStream, step: Step) -> Step:
     info = await api.call(f"STREAM.INFO.{name}", absent=[STREAM_NOT_FOUND])
     if not info:
         return step
-    if not info["config"].get("sealed") and not info["config"].get("mirror"):
-        shut = {**info["config"], "subjects": [derived_names.idle_subject(name)], "sources": []}
-        info = await api.call(f"STREAM.UPDATE.{name}", {**shut, "republish": None, "subject_transform": None})
-    await api.call(f"STREAM.DELETE.{name}")
+    if not closing.is_shut(info["config"]) and not info["config"].get("mirror"):
+        await gate.send(api, f"STREAM.UPDATE.{name}", closing.closed(info["config"]))
+        info = await api.call(f"STREAM.INFO.{name}")
+    await gate.send(api, f"STREAM.DELETE.{name}", warrant=step.warrant)
     if info["state"]["last_seq"] < config.get("first_seq", 1):
         return step
     return replace(step, body={**config, "first_seq": info["state"]["last_seq"] + 1})
+
+
+async def _work_records(api: JetStream, query: AccountQuery, streams: dict[str, JSON]) -> dict[str, JSON]:
+    """The work records of streams that were asked for by name. A plan needs those of the streams that it may create."""
+    if query.streams is None:
+        return {}
+    missing = [name for name in query.streams if name not in streams and query.planning and not api.is_remote]
+    asked = query.streams if query.with_work else missing
+    answers = await together(api.hint(f"STREAM.INFO.{derived_names.work_record(name)}") for name in asked)
+    return {answer["config"]["name"]: answer for answer in answers if "config" in answer}
 
 
 def _holds(info: JSON, query: AccountQuery) -> bool:

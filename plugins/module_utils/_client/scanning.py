@@ -13,6 +13,8 @@ from .._core.base import units
 from .._core.base.errors import Failure
 from .._core.nats import subjects
 from .._core.nats.schema import JSON
+from .._core.topology import derived_names
+from . import gate
 from .connection import IN_FLIGHT, NoAnswer, together
 from .jetstream_api import CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND, JetStream
 from .messages import read_headers
@@ -26,6 +28,7 @@ class Stored(NamedTuple):
     subject: str
     headers: Mapping[str, str]
     data: bytes
+    time: int
 
 
 async def scan(
@@ -45,7 +48,7 @@ async def scan(
                 break
     finally:
         if name:
-            await api.call(f"CONSUMER.DELETE.{stream}.{name}", absent=[CONSUMER_NOT_FOUND])
+            await gate.send(api, f"CONSUMER.DELETE.{stream}.{name}")
 
 
 def _keeps_all(info: JSON) -> bool:
@@ -54,7 +57,7 @@ def _keeps_all(info: JSON) -> bool:
 
 async def _create_reader(api: JetStream, stream: str, first: int, filters: Sequence[str], headers_only: bool) -> str:
     """The name of a passing consumer, or none if the login or the stream's limits allow none."""
-    name = f"_LEAFWRIGHT_READER_{secrets.token_hex(4)}"
+    name = derived_names.reader_name(secrets.token_hex(4))
     config = {
         "name": name,
         "ack_policy": "none",
@@ -80,14 +83,14 @@ async def _pulled(api: JetStream, stream: str, name: str) -> AsyncIterator[list[
             raise Failure(f"stream {stream} ended a read with status {status}. Run this again.")
         if not batch:
             return
-        # The fourth and third last parts of a reply subject count the stream's messages and the consumer's.
-        numbers = [message.reply.rsplit(".", 4)[1:3] for message in batch]
+        # A reply subject ends with the stream's sequence, the consumer's, the message's time, and how many are left.
+        numbers = [message.reply.rsplit(".", 4)[1:4] for message in batch]
         delivered += len(batch)
         if int(numbers[-1][1]) != delivered:
             raise Failure(f"messages of stream {stream} went astray while it was read. Run this again.")
         yield [
-            Stored(int(sequence), message.subject, message.headers or {}, message.data)
-            for message, (sequence, _delivered) in zip(batch, numbers)
+            Stored(int(sequence), message.subject, message.headers or {}, message.data, int(time))
+            for message, (sequence, _delivered, time) in zip(batch, numbers)
         ]
 
 
@@ -121,6 +124,23 @@ async def _pull(api: JetStream, subject: str, request: bytes) -> tuple[list[Any]
 async def _fetched(
     api: JetStream, stream: str, first: int, last: int, filters: Sequence[str]
 ) -> AsyncIterator[list[Stored]]:
+    async for batch in as_stored(api, stream, first, last):
+        yield [
+            Stored(
+                one["seq"],
+                one["subject"],
+                read_headers(one),
+                base64.b64decode(one.get("data", "")),
+                units.epoch_nanoseconds(one["time"]),
+            )
+            for one in batch
+            if subjects.any_overlap([one["subject"]], filters)
+        ]
+
+
+async def as_stored(api: JetStream, stream: str, first: int, last: int) -> AsyncIterator[list[JSON]]:
+    """Batches of messages as STREAM.MSG.GET gives them, with their headers untouched. The last may go beyond `last`."""
+
     async def next_from(sequence: int) -> JSON:
         query = {"seq": sequence, "next_by_subj": ">"}
         answer = await api.call(f"STREAM.MSG.GET.{stream}", query, absent=[MESSAGE_NOT_FOUND])
@@ -131,9 +151,5 @@ async def _fetched(
         found = {one["seq"]: one for one in answers if one}
         if not found:
             return
-        yield [
-            Stored(sequence, one["subject"], read_headers(one), base64.b64decode(one.get("data", "")))
-            for sequence, one in sorted(found.items())
-            if subjects.any_overlap([one["subject"]], filters)
-        ]
+        yield [found[sequence] for sequence in sorted(found)]
         first = max(found) + 1

@@ -1,48 +1,21 @@
-"""The jobs that read a stream's messages out whole, and that write messages into one."""
+"""The jobs that store empty messages in a closed stream, and purge them again."""
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from .._core.base.errors import Failure
 from .._core.recovery.detaching import with_room_for_fillers
+from .._core.recovery.tails import MESSAGE_ID
+from . import gate
 from .connection import Connection, together
 from .jetstream_api import ApiError, JetStream
 from .scanning import scan
 
-MESSAGE_ID = "Nats-Msg-Id"
 # How many empty messages are stored before they are purged again.
 FILLERS = 1000
-_MOST_BYTES = 8 * 1024**2
-
-
-class Whole(NamedTuple):
-    """A message with its payload, in base64."""
-
-    sequence: int
-    subject: str
-    headers: Mapping[str, str]
-    data: str
-
-
-@dataclass(frozen=True)
-class ReadOut:
-    """Some megabytes of a stream, from a sequence on. The answer is empty at the end."""
-
-    stream: str
-    first: int
-    headers_only: bool = False
-
-
-@dataclass(frozen=True)
-class Publish:
-    """Store these messages, in their order."""
-
-    messages: tuple[Whole, ...]
 
 
 @dataclass(frozen=True)
@@ -71,50 +44,29 @@ async def remember_ids(connection: Connection, work: RememberIds) -> bool:
         ids += [message.headers[MESSAGE_ID] for message in batch if MESSAGE_ID in message.headers]
     if not ids or config.get("deny_purge") or info["state"]["consumer_count"]:
         return not ids
-    await api.call(f"STREAM.UPDATE.{work.stream}", with_room_for_fillers(config))
+    await gate.send(api, f"STREAM.UPDATE.{work.stream}", with_room_for_fillers(config))
     try:
-        await together(_store(connection, work.subject, b"", {MESSAGE_ID: one}) for one in ids)
+        await together(_store_filler(connection, work.subject, {MESSAGE_ID: one}) for one in ids)
     finally:
-        await api.call(f"STREAM.PURGE.{work.stream}", {"filter": work.subject})
-        await api.call(f"STREAM.UPDATE.{work.stream}", config)
+        await gate.send(api, f"STREAM.PURGE.{work.stream}", {"filter": work.subject})
+        await gate.send(api, f"STREAM.UPDATE.{work.stream}", config)
     return True
-
-
-async def read_out(connection: Connection, work: ReadOut) -> list[Whole]:
-    api, found, size = JetStream(connection), [], 0
-    info = await api.call(f"STREAM.INFO.{work.stream}")
-    batches = scan(api, info, work.first, info["state"]["last_seq"], headers_only=work.headers_only)
-    async for batch in batches:
-        for sequence, subject, headers, data in batch:
-            found.append(
-                Whole(sequence, subject, headers, "" if work.headers_only else base64.b64encode(data).decode())
-            )
-            size += len(found[-1].data) + len(subject) + 100
-        if size >= _MOST_BYTES:
-            await batches.aclose()
-    return found
-
-
-async def publish(connection: Connection, work: Publish) -> int:
-    for message in work.messages:
-        await _store(connection, message.subject, base64.b64decode(message.data), message.headers)
-    return len(work.messages)
 
 
 async def pad(connection: Connection, work: Pad) -> None:
     api = JetStream(connection)
     while True:
-        await api.call(f"STREAM.PURGE.{work.stream}", {"filter": work.subject})
+        await gate.send(api, f"STREAM.PURGE.{work.stream}", {"filter": work.subject})
         info = await api.call(f"STREAM.INFO.{work.stream}")
         lacking = work.last_seq - info["state"]["last_seq"]
         if lacking <= 0:
             return
         headers = {"Nats-Incr": "+0"} if info["config"].get("allow_msg_counter") else {}
-        await together(_store(connection, work.subject, b"", headers) for _filler in range(min(lacking, FILLERS)))
+        await together(_store_filler(connection, work.subject, headers) for _filler in range(min(lacking, FILLERS)))
 
 
-async def _store(connection: Connection, subject: str, data: bytes, headers: Mapping[str, str]) -> None:
-    answer = json.loads(await connection.request(subject, data, headers=headers or None) or b"{}")
+async def _store_filler(connection: Connection, subject: str, headers: Mapping[str, str]) -> None:
+    answer = json.loads(await connection.request(subject, b"", headers=headers or None) or b"{}")
     if "error" in answer:
         raise ApiError(answer["error"])
     if "seq" not in answer:

@@ -5,8 +5,10 @@ Only listed classes are built, since a host's answer is not trusted the way a pi
 
 from __future__ import annotations
 
+import base64
 import dataclasses
 import json
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -41,3 +43,12 @@ def loads(text: str, classes: Iterable[type]) -> Any:
         return values if kind == "list" else tuple(values) if kind == "tuple" else builders[kind](*values)
 
     return decoded(json.loads(text))
+
+
+def packed(value: Any) -> str:
+    """Plain data as a short text, for a mark. A stream's metadata has room for 128 KiB."""
+    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+
+
+def unpacked(text: str) -> Any:
+    return json.loads(zlib.decompress(base64.b64decode(text)))

@@ -5,10 +5,7 @@ Meanwhile a mark holds the sources, so that a run which is cut short leaves all 
 
 from __future__ import annotations
 
-import base64
-import json
-import zlib
-
+from ..base import codec
 from ..nats.schema import JSON
 from . import ownership, sources
 
@@ -27,15 +24,14 @@ def is_cut_short(info: JSON) -> bool:
 
 def detached(config: JSON) -> JSON:
     kept = {key: config.get(key) for key in ("sources", "subjects")}
-    mark = base64.b64encode(zlib.compress(json.dumps(kept).encode())).decode()
-    return ownership.with_marks(sources.with_only(config, []), {ownership.MOVING: mark})
+    return ownership.with_marks(sources.with_only(config, []), {ownership.MOVING: codec.packed(kept)})
 
 
 def as_if_attached(info: JSON) -> JSON:
     """A stream's info as a plan has to see it."""
     if not is_cut_short(info):
         return info
-    kept = json.loads(zlib.decompress(base64.b64decode(ownership.metadata(info)[ownership.MOVING])))
+    kept = codec.unpacked(ownership.metadata(info)[ownership.MOVING])
     return {**info, "config": {key: value for key, value in {**info["config"], **kept}.items() if value is not None}}
 
 

@@ -31,6 +31,8 @@ class AccountQuery:
     wanted: Mapping[str, JSON] = field(default_factory=dict)
     # Also fetch what shows the cost of a change.
     planning: bool = False
+    # Also fetch the work records of the streams that are named. A query for all streams always gets them.
+    with_work: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class AccountSnapshot:
     server: str = ""
     cluster: str = ""
     is_secured: bool = False
+    # The work records, by the name of the stream that each is about. They are not among `streams`.
+    work: Mapping[str, JSON] = field(default_factory=dict)
 
 
 def queries_by_name(streams: Iterable[Address], with_consumers: bool = False) -> dict[Place, AccountQuery]:

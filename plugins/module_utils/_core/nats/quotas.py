@@ -41,6 +41,12 @@ def is_limited(account: JSON) -> bool:
     return bool(account.get("tiers")) or any(limits.get(key, -1) > 0 for key in _TOTALS)
 
 
+def has_room_for_streams(account: JSON, more: int) -> bool:
+    """Whether the account may create this many more streams. Under tiered limits, each tier has to allow that."""
+    parts = (account.get("tiers") or {"": account}).values()
+    return not any(0 < (part.get("limits") or {}).get("max_streams", 0) < part["streams"] + more for part in parts)
+
+
 def faults(account: JSON, before: Mapping[str, JSON], after: Mapping[str, JSON]) -> Iterator[tuple[str, str]]:
     """Each stream that does not fit, with the reason. `before` and `after` hold the configs of all streams by name."""
     tiers = account.get("tiers")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..base import units
 from ..base.errors import listing
 from ..jetstream import compare, losses, ownership, rules, ties
 from ..jetstream.snapshot import AccountSnapshot
+from ..jetstream.warrants import Consent, Warrant
 from ..nats import versions
 from ..nats.schema import JSON
 from ..nats.subjects import SubjectIndex
@@ -57,10 +59,10 @@ class ConsumerPlanner:
         for retreat in self._retreats.values():
             self._check_retreat(retreat)
 
-    def reset(self, stream: Address, name: str, sequence: int) -> None:
-        step = Step(
-            f"consumer {stream}/{name}", f"CONSUMER.RESET.{stream.name}.{name}", {"seq": sequence} if sequence else {}
-        )
+    def reset(self, stream: Address, name: str, sequence: int, warrant: Warrant | None) -> None:
+        """Set a consumer to a sequence. Without a warrant, the gate lets it go back, but not ahead."""
+        body = {"seq": sequence} if sequence else {}
+        step = Step(f"consumer {stream}/{name}", f"CONSUMER.RESET.{stream.name}.{name}", body, warrant=warrant)
         self._plan.add(self._streams.wave_of(stream, Turn.POSITIONS), stream.place, step)
         self._plan.changes.append(Change("consumer", f"{stream}/{name}", "reset", {}, {"next_sequence": sequence}))
 
@@ -76,7 +78,15 @@ class ConsumerPlanner:
             cost = f"this skips the messages from {floor + 1} to {sequence - 1}"
             self._plan.problems.add(path, f"{cost}. Consent with allow: [message_loss].")
         elif not consumer.absent and not (floor == delivered and sequence in (0, floor + 1)):
-            self.reset(consumer.stream, consumer.name, sequence)
+            self.reset(consumer.stream, consumer.name, sequence, self._consent(consumer, "message_loss"))
+
+    def life_of(self, stream: Address) -> str:
+        """When the stream was created. It is empty for a stream that this plan creates."""
+        info = self._live[stream.place].streams.get(stream.name)
+        return str(info["created"]) if info and not self._streams.is_new(stream) else ""
+
+    def _consent(self, consumer: Consumer, word: str) -> Consent | None:
+        return Consent(f"allow: [{word}]", self.life_of(consumer.stream)) if word in consumer.allow else None
 
     def _consumer(self, consumer: Consumer) -> None:
         address, live = consumer.stream, self._live[consumer.stream.place]
@@ -89,6 +99,8 @@ class ConsumerPlanner:
             if info and stream:
                 # A successor cannot overlap it on a workqueue. Anywhere else it stays until the successor has interest.
                 makes_room = stream.get("retention") == "workqueue" and info["config"]["ack_policy"] != "flow_control"
+                words = "state: absent" if consumer.is_declared else "the end of its link, or pruning"
+                deletion = replace(deletion, warrant=Consent(words, self.life_of(address)))
                 self._plan.add(Wave(Phase.MAKE_ROOM if makes_room else Phase.TIDY), address.place, deletion)
                 self._plan.note(consumer, "delete", info["config"], {})
                 self._retreat(consumer, "state", [], "deletes the consumer")
@@ -119,6 +131,7 @@ class ConsumerPlanner:
             )
             self._retreat(consumer, fixed[0], [], "needs a new consumer")
             self._plan.add(Wave(Phase.TRIAL), address.place, trials.of_consumer(deletion.label, stream, after, check))
+            deletion = replace(deletion, warrant=self._consent(consumer, "recreate"))
             self._plan.add(Wave(Phase.MAKE_ROOM), address.place, deletion)
             action = "recreate"
         elif info:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 from ..base import units
 from ..base.errors import listing
@@ -12,6 +13,7 @@ from ..history.outcome import History, messages
 from ..history.standing import Standing, Standings
 from ..jetstream import ownership
 from ..jetstream.ownership import Baseline, Handover
+from ..jetstream.warrants import CopiedUpTo, KeptBy, Warrant
 from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.model import Link, Topology
@@ -177,7 +179,9 @@ class Continuity:
             self._replace_managed(standing, consumer["config"])
         elif consumer:
             self._consumer_step(Wave(Phase.STOP), link, "PAUSE", {"pause_until": ownership.STOPPED_UNTIL}, "pause")
-            self._consumer_step(Wave(Phase.STOP, turn=1), link, "RESET", {"seq": standing.first_owed}, "reset")
+            rewind = {"seq": standing.first_owed}
+            warrant = _copied(standing, standing.first_owed - 1)
+            self._consumer_step(Wave(Phase.STOP, turn=1), link, "RESET", rewind, "reset", warrant)
 
     def _replace_managed(self, standing: Standing, config: JSON) -> None:
         """The server started its consumer at the copy's position, and no consumer can be set below its start.
@@ -188,13 +192,14 @@ class Continuity:
         stopped = {**config, "opt_start_seq": standing.first_owed, "pause_until": ownership.STOPPED_UNTIL}
         placeholder = {key: value for key, value in config.items() if key.startswith("filter_subject")}
         placeholder.update(ack_policy="explicit", inactive_threshold=_PLACEHOLDER_LIFE)
+        held = derived_names.placeholder_for(name)
         requests: list[tuple[str, str, JSON | None]] = [("DELETE", name, None), ("CREATE", name, stopped)]
         if (standing.ends.origin or {})["config"]["retention"] == "interest":
-            held = derived_names.placeholder_for(name)
             requests = [("CREATE", held, {**placeholder, "durable_name": held}), *requests, ("DELETE", held, None)]
         for turn, (verb, target, made) in enumerate(requests):
             body = {"stream_name": origin.name, "config": made} if made else None
             step = Step(f"consumer {origin}/{target}", f"CONSUMER.{verb}.{origin.name}.{target}", body)
+            step = replace(step, warrant=KeptBy(held if target == name else name))
             self._plan.add(Wave(Phase.STOP, turn=turn), origin.place, step)
         self._plan.changes.append(Change("consumer", f"{origin}/{name}", "recreate", config, stopped))
 
@@ -206,17 +211,19 @@ class Continuity:
             doubles = 0 if may_delete else len(history.copied_too)
             for sequence in history.copied_too if may_delete else ():
                 body = {"seq": sequence, "no_erase": True}
-                self._plan.add(
-                    Wave(Phase.RELEASE),
-                    link.origin.place,
-                    Step(link.path, f"STREAM.MSG.DELETE.{link.origin.name}", body),
-                )
+                api = f"STREAM.MSG.DELETE.{link.origin.name}"
+                step = Step(link.path, api, body, warrant=_copied(standing, sequence))
+                self._plan.add(Wave(Phase.RELEASE), link.origin.place, step)
         self.restarts[standing.ends.key] = start, baselines.after_repair(standing, start, doubles)
         if doubles:
             self._plan.warnings.append(f"{link.path} copies {messages(doubles)} a second time.")
 
-    def _consumer_step(self, wave: Wave, link: Link, verb: str, body: dict[str, object], action: str) -> None:
+    def _consumer_step(self, wave: Wave, link: Link, verb: str, body: JSON, action: str, warrant: Warrant | None = None) -> None:
         name = (self._standings[link.origin, link.copy].ends.consumer or {})["name"]
-        step = Step(f"consumer {link.origin}/{name}", f"CONSUMER.{verb}.{link.origin.name}.{name}", body)
+        step = Step(f"consumer {link.origin}/{name}", f"CONSUMER.{verb}.{link.origin.name}.{name}", body, warrant=warrant)
         self._plan.add(wave, link.origin.place, step)
         self._plan.changes.append(Change("consumer", f"{link.origin}/{name}", action, {}, body))
+
+
+def _copied(standing: Standing, sequence: int) -> CopiedUpTo:
+    return CopiedUpTo(str(standing.ends.link.copy), (standing.ends.origin or {})["created"], sequence)

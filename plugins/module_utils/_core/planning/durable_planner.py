@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..base import units
 from ..history.standing import Standings
 from ..jetstream import ownership
+from ..jetstream.warrants import CopiedUpTo
 from ..nats import subjects
 from ..topology.model import Link, Topology
 from ..topology.objects import Consumer, filters_of
@@ -59,15 +60,22 @@ class DurablePlanner:
             position, filters = resumed.get(ends, (0, []))
             is_new = self._streams.is_new(link.copy)
             if position >= standing.first_owed:
-                self._consumers.reset(link.origin, name, position + 1)
+                self._reset(link, name, position + 1)
                 self._release_copied(link, position, filters)
             elif ends in self._relinking.moved:
-                self._consumers.reset(link.origin, name, self._relinking.moved[ends])
+                self._reset(link, name, self._relinking.moved[ends])
             elif (is_new or (ends in attached and not standing.ends.is_attached)) and (
                 sequence := self._continuity.rewind_to(link, is_new)
             ):
-                self._consumers.reset(link.origin, name, sequence)
+                self._reset(link, name, sequence)
             self._continuity.let_go(link)
+
+    def _reset(self, link: Link, name: str, sequence: int) -> None:
+        """Each of these sequences comes from the copy: it is the first that the link still owes there."""
+        self._consumers.reset(link.origin, name, sequence, self._copied(link, sequence - 1))
+
+    def _copied(self, link: Link, position: int) -> CopiedUpTo:
+        return CopiedUpTo(str(link.copy), self._consumers.life_of(link.origin), position)
 
     def _has_run(self, link: Link) -> bool:
         ends = self._standings[link.origin, link.copy].ends
@@ -101,9 +109,8 @@ class DurablePlanner:
         if is_known and may_purge and old_filters:
             for subject in filter(None, shared):
                 purge = {"seq": position + 1, "filter": subject}
-                self._plan.add(
-                    Wave(Phase.RELEASE), link.origin.place, Step(link.path, f"STREAM.PURGE.{link.origin.name}", purge)
-                )
+                step = Step(link.path, f"STREAM.PURGE.{link.origin.name}", purge, warrant=self._copied(link, position))
+                self._plan.add(Wave(Phase.RELEASE), link.origin.place, step)
         else:
             self._plan.warnings.append(
                 f"{link.origin} keeps messages up to sequence {position} that {link.copy} has too."

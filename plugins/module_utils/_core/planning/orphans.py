@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..jetstream import ownership, sources
 from ..jetstream.snapshot import AccountSnapshot
+from ..jetstream.warrants import Consent
 from ..nats.schema import JSON
 from ..topology.objects import Address, Place
 from .plan import Change, Phase, Plan, Step, Wave
@@ -30,6 +31,8 @@ class Suspect:
     held_back: int
     is_orphan: bool
     reason: str
+    # When its stream was created.
+    life: str
 
     def as_report(self) -> JSON:
         names = {"stream": str(self.stream), "name": self.name, "copy": self.copy}
@@ -50,18 +53,16 @@ def suspects(
             holds = live.streams[stream]["config"]["retention"] != "limits"
             copy = "/".join(filter(None, (claim.site or claim.domain, claim.account, claim.stream))) if claim else ""
             held = info["num_pending"] + info["num_ack_pending"] if holds else 0
-            yield Suspect(Address(*place, stream), name, copy, held, is_orphan, reason)
+            yield Suspect(Address(*place, stream), name, copy, held, is_orphan, reason, live.streams[stream]["created"])
 
 
 def removal(orphans: list[Suspect]) -> Plan:
     plan = Plan()
     for orphan in orphans:
         name = f"{orphan.stream}/{orphan.name}"
-        plan.add(
-            Wave(Phase.MAKE_ROOM),
-            orphan.stream.place,
-            Step(f"consumer {name}", f"CONSUMER.DELETE.{orphan.stream.name}.{orphan.name}"),
-        )
+        consent = Consent("the deletion of orphans", orphan.life)
+        step = Step(f"consumer {name}", f"CONSUMER.DELETE.{orphan.stream.name}.{orphan.name}", warrant=consent)
+        plan.add(Wave(Phase.MAKE_ROOM), orphan.stream.place, step)
         plan.changes.append(Change("consumer", name, "delete", orphan.as_report(), {}))
     return plan
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from ..base.errors import Problems, listing
 from ..jetstream import compare, ownership, rules
 from ..jetstream.losses import Loss
+from ..jetstream.warrants import Warrant
 from ..nats.schema import JSON
-from ..topology.objects import Consumer, Place, Stream
+from ..topology.objects import Address, Consumer, Place, Stream
 
 
 class Phase(IntEnum):
@@ -55,6 +56,7 @@ class Step:
     With `undo`, the step is a trial, and that request removes what it made.
     With `expects`, an update is sent only while the stream's sources still have that summary.
     With `awaits_move`, it is sent only once the stream is on the servers that its placement names.
+    A step that destroys anything passes the gate only with a `warrant`.
     """
 
     label: str
@@ -65,6 +67,7 @@ class Step:
     undo: str = ""
     expects: str = ""
     awaits_move: bool = False
+    warrant: Warrant | None = None
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,15 @@ class Plan:
     changes: list[Change] = field(default_factory=list)
     # The messages that a change destroys, by its name.
     losses: dict[str, Loss] = field(default_factory=dict)
+    consented: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
     # Whether these steps are the first half of a hand-over or a repair, which another round has to finish.
     needs_another_round: bool = False
     # What only time can bring, before another round can go further.
     waits_for: list[str] = field(default_factory=list)
+    # The streams that are deleted to be created anew.
+    replaced: list[Address] = field(default_factory=list)
 
     def add(self, wave: Wave, place: Place, step: Step) -> None:
         self.waves.setdefault(wave, {}).setdefault(place, []).append(step)
@@ -121,7 +127,10 @@ class Plan:
         )
 
     def require(self, declared: Stream | Consumer, consent: str, keys: list[str], cost: str) -> None:
-        if keys and consent not in declared.allow:
+        """Refuse a change to these keys, unless the object gives this consent."""
+        if keys and consent in declared.allow:
+            self.consented.add(str(declared.address if isinstance(declared, Stream) else declared))
+        elif keys:
             others = f" (with {listing(keys[1:])})" if keys[1:] else ""
             self.problems.add(
                 rules.key_path(declared, keys[0]),

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 from ..base import graphs
 from ..base.errors import listing
-from ..jetstream import compare, losses, moves, ownership, rules, sources, ties
+from ..jetstream import closing, compare, losses, moves, ownership, rules, sources, ties
 from ..jetstream.snapshot import AccountSnapshot
+from ..jetstream.warrants import Consent
 from ..nats import copy_faults, quotas, versions
 from ..nats.schema import JSON
 from ..nats.subjects import SubjectIndex
@@ -40,6 +41,8 @@ class StreamPlanner:
         self._origins: dict[Address, Sequence[Address]] = {}
         self._detached_first: dict[Address, Sequence[JSON]] = {}
         self._changed: list[Stream] = []
+        # The consent under which a stream is deleted, cut or sealed.
+        self._consents: dict[Address, Consent] = {}
 
     def add(
         self,
@@ -85,6 +88,7 @@ class StreamPlanner:
         if stream.absent:
             self._outcomes[address] = None
             if info:
+                self._consents[address] = Consent("state: absent, or pruning", info["created"])
                 self._delete_stream(stream)
                 self._plan.note(stream, "delete", info["config"], {})
                 self._plan.losses[str(address)] = losses.Loss(info["state"]["messages"])
@@ -92,7 +96,7 @@ class StreamPlanner:
         rules.check_versions(stream, live.version, "the server", self._plan.problems)
         declared = self._plan.marked(rules.sendable(stream, live.version))
         before = info["config"] if info else {"name": address.name, **stream.defaults}
-        after = ties.settled_stream(stream, compare.overlay(before, declared))
+        after = ties.settled_stream(stream, compare.overlay(closing.reopened(before), _with_own_sources(stream, before, declared)))
         if info and moves.is_cut_short(info):
             after = ownership.with_marks(after, {ownership.MOVING: ""})
         first_seq = self._settle_first_seq(stream, info, after) if info else 0
@@ -142,6 +146,9 @@ class StreamPlanner:
         address, count = stream.address, info["state"]["messages"]
         cost = f"cannot change in place. Recreating the stream deletes its {count} messages and its consumers"
         self._plan.require(stream, "recreate", fixed, cost)
+        if "recreate" in stream.allow:
+            self._consents[address] = Consent("allow: [recreate]", info["created"])
+        self._plan.replaced.append(address)
         self._plan.losses[str(address)] = losses.Loss(count)
         self._outcomes[address] = _Outcome(after, is_new=True)
         if self._start_after_copies(address, after):
@@ -159,6 +166,9 @@ class StreamPlanner:
             held = info["state"]["messages"]
             loss = self._plan.losses[str(stream.address)] = losses.together(lost.values(), held)
             self._plan.require(stream, "truncate", list(lost), f"would delete {loss} of the {held} that are stored")
+        seals = "sealed" in changed and stream.config.get("sealed")
+        if "truncate" in stream.allow or seals:
+            self._consents[stream.address] = Consent("sealed: true" if seals else "allow: [truncate]", info["created"])
         if again := rules.copying_again(info, after) if "sources" in changed and not stream.linked else []:
             cost = f"changes how {listing(again)} is read, so the server would copy its history again"
             self._plan.require(stream, "recopy", ["sources"], cost)
@@ -278,6 +288,7 @@ class StreamPlanner:
     def _move(self, stream: Stream, info: JSON, after: JSON) -> None:
         before, address = info["config"], stream.address
         step = Step(f"stream {address}", f"STREAM.UPDATE.{address.name}", awaits_move=True)
+        step = replace(step, warrant=self._consents.get(address))
         if not moves.is_cut_short(info):
             self._require_consent_to_detach(stream, before)
             detach = replace(step, body=moves.detached(before), expects=sources.summary(before))
@@ -345,13 +356,25 @@ class StreamPlanner:
         check = tuple(key for key in (*stream.config, "metadata") if key != "subjects" or config.get(key))
         replaces = verb == "CREATE" and address in self._replaced
         step = Step(f"stream {address}", f"STREAM.{verb}.{address.name}", config, check, replaces)
+        if replaces or not self.is_new(address):
+            step = replace(step, warrant=self._consents.get(address))
         if stream.linked and not self.is_new(address):
             step = replace(step, expects=sources.summary(found or self._config_now(address) or {}))
         self._plan.add(wave, address.place, step)
 
     def _delete_stream(self, stream: Stream) -> None:
         address = stream.address
-        self._plan.add(Wave(Phase.MAKE_ROOM), address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}"))
+        step = Step(f"stream {address}", f"STREAM.DELETE.{address.name}", warrant=self._consents.get(address))
+        self._plan.add(Wave(Phase.MAKE_ROOM), address.place, step)
+
+
+def _with_own_sources(stream: Stream, before: JSON, declared: JSON) -> JSON:
+    """A closed copy has put its sources aside. Its links attach their own again, and the user's are added here."""
+    if not stream.linked or "sources" not in declared or declared.get("mirror") or sources.of(before):
+        return declared
+    of_links = {mark.fingerprint for mark in ownership.links({"config": before}).values()}
+    put_aside = [one for one in sources.of(closing.reopened(before)) if sources.fingerprint(one) not in of_links]
+    return {**declared, "sources": [*declared["sources"], *sources.without(put_aside, declared["sources"])]}
 
 
 def _without_first_seq(config: JSON) -> JSON:

@@ -20,7 +20,7 @@ from ..verify.discovery import discovered_link
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .durable_planner import DurablePlanner
-from .holds import spent_marks, streams_on_hold
+from .holds import check_terms, standby_marks, streams_on_hold
 from .linking import CopyEdit, Keeping, Relinking
 from .plan import Plan
 from .stream_planner import StreamPlanner
@@ -93,6 +93,7 @@ class TopologyPlanner:
         self._recreated: dict[Address, bool] = {}
         self._waiting = self._find_waiting()
         self._workable = {ends: link for ends, link in self._declared.items() if self._can_work_on(link)}
+        check_terms(topology, live, self.plan.problems)
         self._check_retention()
         self._plan_streams()
         self._plan_consumers()
@@ -161,7 +162,7 @@ class TopologyPlanner:
         for link in self._topology.present_links:
             if link.copy.site != link.origin.site:
                 fed[link.origin].append(self._topology.sites[link.copy.site])
-        wanted, origins, spent = [], {}, spent_marks(self._topology, self._live)
+        wanted, origins, of_standbys = [], {}, standby_marks(self._topology, self._live)
         for stream in [*self._topology.streams.values(), *self._undeclared_streams()]:
             address = stream.address
             if not stream.managed or not self._can_write(address.place) or address in self._waiting:
@@ -171,7 +172,7 @@ class TopologyPlanner:
                     stream, self.plan, self.relinking, bool(self._incoming[address]) and self._is_recreated(stream)
                 )
                 feeds = self._feeds(address, fed[address]) if address in self._topology.streams else {}
-                metadata = {**stream.config["metadata"], **feeds, **spent.get(address, {})}
+                metadata = {**stream.config["metadata"], **feeds, **of_standbys.get(address, {})}
                 wanted.append(replace(stream, config={**stream.config, "metadata": metadata}))
                 origins[address] = [
                     link.origin for link in self._incoming[address] if not link.absent and not link.suspended

@@ -17,7 +17,7 @@ CROWDED = (10026, 10027, 10099, 10100)
 
 
 def of_stream(label: str, before: JSON, after: JSON, declared: tuple[str, ...]) -> Step:
-    name = _name(after["name"])
+    name = derived_names.trial_name(after["name"])
     left_out = ("mirror", "mirror_direct", "sources", "metadata", "subjects")
     config = {key: value for key, value in after.items() if key not in left_out}
     config.update(name=name, subjects=[derived_names.idle_subject(name)])
@@ -31,7 +31,7 @@ def of_stream(label: str, before: JSON, after: JSON, declared: tuple[str, ...]) 
 
 
 def of_consumer(label: str, stream: JSON, after: JSON, declared: tuple[str, ...]) -> Step:
-    name = _name(after.get("durable_name") or after["name"])
+    name = derived_names.trial_name(after.get("durable_name") or after["name"])
     config = {**after, "name": name, "durable_name": name, "metadata": {}}
     if config.get("deliver_subject"):
         config["deliver_subject"] = derived_names.idle_subject(name)
@@ -40,7 +40,3 @@ def of_consumer(label: str, stream: JSON, after: JSON, declared: tuple[str, ...]
         config["inactive_threshold"] = 60 * units.SECOND
     body, target = {"stream_name": stream["name"], "config": config, "action": "create"}, f"{stream['name']}.{name}"
     return Step(label, f"CONSUMER.CREATE.{target}", body, declared, undo=f"CONSUMER.DELETE.{target}")
-
-
-def _name(original: str) -> str:
-    return f"_LEAFWRIGHT_TRIAL_{derived_names.server_hash(original)}"

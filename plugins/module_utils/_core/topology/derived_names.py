@@ -8,6 +8,7 @@ import re
 from .objects import Address, Place
 
 _UNUSED = "_LEAFWRIGHT.resumed."
+_WORK, _TRIAL, _READER = "_LEAFWRIGHT_WORK_", "_LEAFWRIGHT_TRIAL_", "_LEAFWRIGHT_READER_"
 _BASE62 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
@@ -57,6 +58,26 @@ def idle_subject(stream: str) -> str:
 def tail_prefix(stream: str) -> str:
     """Under this, a new primary takes what the old one had not sent. It stores each message under its own subject."""
     return f"_LEAFWRIGHT.tail.{stream}"
+
+
+def work_record(stream: str) -> str:
+    """The empty stream that holds the lease on this stream, and a note of unfinished work on it."""
+    return f"{_WORK}{server_hash(stream)}"
+
+
+def trial_name(original: str) -> str:
+    """The stand-in that tries a stream's or a consumer's new settings."""
+    return f"{_TRIAL}{server_hash(original)}"
+
+
+def reader_name(word: str) -> str:
+    """A consumer that reads a stream once, and is then removed."""
+    return f"{_READER}{word}"
+
+
+def is_scratch(name: str) -> bool:
+    """Whether a stream or consumer is one of the three above."""
+    return name.startswith((_WORK, _TRIAL, _READER))
 
 
 def placeholder_for(consumer: str) -> str:

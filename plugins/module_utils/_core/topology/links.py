@@ -44,6 +44,8 @@ class Links:
             self._problems.add(f"{path}.to", "name at least one copy.")
         if "primary" in given and given.get("mode") != "standby":
             self._problems.add(f"{path}.primary", "only a standby can take over. Add mode: standby, or remove this.")
+        if "term" in given and given.get("mode") != "standby":
+            self._problems.add(f"{path}.term", "only a standby link has terms. Add mode: standby, or remove this.")
         for target in given["to"]:
             copies = self.streams_at(target, f"{path}.to", absent)
             fleets = [
@@ -99,7 +101,7 @@ class Links:
         if given.get("primary") == "copy":
             forward, backward = backward, forward
         self.standbys.append((origin.address, copy.address, forward.origin))
-        return replace(forward, standby=backward.wiring)
+        return replace(forward, standby=backward.wiring, term=given.get("term", 0))
 
     def _link(self, name: str, given: JSON, origin: Stream, copy: Stream) -> Link | None:
         path = f"links.{name}"

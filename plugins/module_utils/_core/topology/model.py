@@ -126,6 +126,8 @@ class Link:
     standby: Wiring | None = None
     # Whether its copy is a standby's mirror for now, which can have no source.
     suspended: bool = False
+    # The term that a standby link declares, or 0.
+    term: int = 0
 
     @property
     def path(self) -> str:

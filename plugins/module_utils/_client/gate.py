@@ -1,0 +1,56 @@
+"""The gate: the only code that can send a request which deletes, purges, cuts or seals, or which moves a consumer.
+
+A connection refuses such a subject unless it is `Cleared`, and only this file clears one. The rule itself is in
+`_core/jetstream/warrants.py`.
+"""
+
+from __future__ import annotations
+
+import time
+
+from .._core.base import units
+from .._core.base.errors import Failure
+from .._core.jetstream import warrants
+from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
+from .._core.jetstream.warrants import Request, Warrant
+from .._core.nats.schema import JSON
+from . import closer_look
+from .connection import Cleared
+from .jetstream_api import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
+
+UNWARRANTED = "unwarranted"
+
+
+async def send(api: JetStream, subject: str, body: JSON | None = None, warrant: Warrant | None = None) -> JSON:
+    """Send any request of the JetStream API, and return its answer. Deleting what is already gone succeeds."""
+    request = warrants.guarded(subject, body)
+    if not request:
+        return await api.call(subject, body)
+    is_deletion = request.verb in (warrants.DELETE_STREAM, warrants.DELETE_CONSUMER)
+    gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND) if is_deletion else ()
+    if not warrants.is_on_own_scratch(request):
+        info = await api.call(f"STREAM.INFO.{request.stream}", absent=gone)
+        if not info:
+            return {}
+        live = await _with_counts(api, info, request)
+        consumer = await _consumer(api, request.stream, warrants.consumer_to_read(request, warrant))
+        if refusal := warrants.refusal(request, warrant, live, consumer):
+            raise Failure(refusal, cause=UNWARRANTED)
+    return await api.call(Cleared(subject), body, absent=gone)
+
+
+async def _with_counts(api: JetStream, info: JSON, request: Request) -> AccountSnapshot:
+    """The stream, and for an update also how many messages its new limits would cost."""
+    now = units.epoch_nanoseconds(info["ts"]) if "ts" in info else time.time_ns()
+    live = AccountSnapshot(api.connection.version, now=now, streams={request.stream: info})
+    if request.verb != warrants.UPDATE:
+        return live
+    query = AccountQuery(
+        per_subject={request.stream: request.body.get("max_msgs_per_subject", 0)},
+        wanted={request.stream: {"max_age": request.body.get("max_age", 0)}},
+    )
+    return await closer_look.with_counts(api, live, query)
+
+
+async def _consumer(api: JetStream, stream: str, name: str) -> JSON | None:
+    return await api.call(f"CONSUMER.INFO.{stream}.{name}", absent=[CONSUMER_NOT_FOUND]) if name else None

@@ -1,0 +1,167 @@
+"""The rule of the gate: a request that destroys messages, or a consumer's position, needs proof or consent.
+
+Whoever plans such a request gives it a warrant. Just before it is sent, `_client/gate.py` reads the stream again and
+asks `refusal` whether the warrant still holds.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple, Union
+
+from ..base import units
+from ..nats.schema import JSON
+from ..nats.subject_table import API
+from ..topology import derived_names
+from . import closing, compare, losses, work
+from .snapshot import AccountSnapshot
+
+DELETE_STREAM, PURGE, DELETE_MESSAGE, UPDATE = "STREAM.DELETE", "STREAM.PURGE", "STREAM.MSG.DELETE", "STREAM.UPDATE"
+DELETE_CONSUMER, RESET = "CONSUMER.DELETE", "CONSUMER.RESET"
+_GUARDED = re.compile(
+    rf"({'|'.join(map(re.escape, (DELETE_STREAM, PURGE, DELETE_MESSAGE, UPDATE, DELETE_CONSUMER, RESET)))})"
+    r"\.([^.]+)(?:\.([^.]+))?"
+)
+_RUN_AGAIN = "Nothing was deleted. Run this again."
+
+
+@dataclass(frozen=True)
+class Consent:
+    """The user has agreed, with these words. `life` is the `created` of the stream that the run saw."""
+
+    words: str
+    life: str
+
+
+@dataclass(frozen=True)
+class HeldElsewhere:
+    """Once the stream was fenced at `last_seq`, each of its messages was found in the stream `holder`."""
+
+    holder: str
+    life: str
+    last_seq: int
+
+
+@dataclass(frozen=True)
+class CopiedUpTo:
+    """The link into `holder` owes it nothing up to this sequence. `life` is empty if the same plan makes the stream."""
+
+    holder: str
+    life: str
+    sequence: int
+
+
+@dataclass(frozen=True)
+class KeptBy:
+    """This other consumer keeps the stream's messages while one consumer is replaced."""
+
+    consumer: str
+
+
+@dataclass(frozen=True)
+class FromBackup:
+    """The stream is an unfinished upload, so each of its messages is in the backup with this checksum."""
+
+    sha256: str
+
+
+Warrant = Union[Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup]
+KINDS = (Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup)
+
+
+class Request(NamedTuple):
+    """A request that has to pass the gate."""
+
+    verb: str
+    stream: str
+    consumer: str
+    body: JSON
+
+
+def guarded(api: str, body: JSON | None = None) -> Request | None:
+    """The request, if it is of a kind that can destroy something. `api` is the subject after the API prefix."""
+    found = _GUARDED.fullmatch(api)
+    return Request(found[1], found[2], found[3] or "", body or {}) if found else None
+
+
+def is_guarded_subject(subject: str, api_prefix: str) -> bool:
+    prefixes = (f"{prefix}." for prefix in (api_prefix, API))
+    return any(subject.startswith(prefix) and guarded(subject[len(prefix) :]) for prefix in prefixes)
+
+
+def is_on_own_scratch(request: Request) -> bool:
+    """Whether the request touches only what the collection made for a moment, which holds no message of a user."""
+    if request.verb == PURGE:
+        return request.body == {"filter": derived_names.idle_subject(request.stream)}
+    if request.verb == DELETE_CONSUMER and derived_names.is_scratch(request.consumer):
+        return True
+    return derived_names.is_scratch(request.stream)
+
+
+def consumer_to_read(request: Request, warrant: Warrant | None) -> str:
+    """The name of the consumer whose info `refusal` needs. It is empty if none is needed."""
+    if isinstance(warrant, KeptBy):
+        return warrant.consumer
+    return request.consumer if request.verb == RESET and not warrant else ""
+
+
+def refusal(request: Request, warrant: Warrant | None, live: AccountSnapshot, consumer: JSON | None) -> str:
+    """Why the request may not be sent, or an empty text. `live` holds its stream as it is now."""
+    info = live.streams[request.stream]
+    cost = _cost(request, live, consumer)
+    if not cost:
+        return ""
+    if warrant is None:
+        return f"this would {cost}, which the plan did not foresee. {_RUN_AGAIN}"
+    if isinstance(warrant, (Consent, HeldElsewhere, CopiedUpTo)) and not _is_same_life(warrant.life, info):
+        return f"the stream has been created anew since this run looked at it, and this would {cost}. {_RUN_AGAIN}"
+    if not _covers(warrant, request, info, consumer):
+        return f"this would {cost}, and the proof that they are held elsewhere no longer stands. {_RUN_AGAIN}"
+    return ""
+
+
+def _cost(request: Request, live: AccountSnapshot, consumer: JSON | None) -> str:
+    """What the request destroys, in words. It is empty if the stream and the consumer prove that to be nothing."""
+    info = live.streams[request.stream]
+    held = losses.Loss(info["state"]["messages"])
+    if request.verb == UPDATE:
+        return _cost_of_update(request.body, live)
+    if request.verb == RESET and consumer and consumer["name"] == request.consumer:
+        first_unacknowledged = consumer["ack_floor"]["stream_seq"] + 1
+        if request.body.get("seq", 0) <= first_unacknowledged:
+            return ""
+    if request.verb in (RESET, DELETE_CONSUMER):
+        return f"drop the position of consumer {request.consumer}"
+    return f"delete the stream with its {held}" if request.verb == DELETE_STREAM else f"delete some of its {held}"
+
+
+def _cost_of_update(after: JSON, live: AccountSnapshot) -> str:
+    info = live.streams[after["name"]]
+    changed = compare.differences(info["config"], after)
+    if "sealed" in changed:
+        return "seal the stream for good"
+    lost = losses.of_stream(info, after, changed, live, copied_headers=False)
+    return f"delete {losses.together(lost.values(), info['state']['messages'])}" if lost else ""
+
+
+def _is_same_life(life: str, info: JSON) -> bool:
+    return not life or units.epoch_nanoseconds(life) == units.epoch_nanoseconds(info["created"])
+
+
+def _covers(warrant: Warrant, request: Request, info: JSON, consumer: JSON | None) -> bool:
+    if isinstance(warrant, Consent):
+        return True
+    if isinstance(warrant, HeldElsewhere):
+        is_unchanged = closing.is_shut(info["config"]) and info["state"]["last_seq"] == warrant.last_seq
+        return request.verb == DELETE_STREAM and is_unchanged
+    if isinstance(warrant, KeptBy):
+        # Only an interest stream drops messages when a consumer goes.
+        return request.verb == DELETE_CONSUMER and bool(consumer or info["config"]["retention"] != "interest")
+    if isinstance(warrant, FromBackup):
+        return work.upload_of(info) == warrant.sha256
+    if "seq" not in request.body:
+        return False
+    # A purge and a reset name the first sequence that stays, and a delete names the one that goes.
+    last_given_up = request.body["seq"] if request.verb == DELETE_MESSAGE else request.body["seq"] - 1
+    return bool(last_given_up <= warrant.sequence)

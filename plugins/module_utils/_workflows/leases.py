@@ -1,0 +1,91 @@
+"""Keep two runs from failing over, restoring or recreating the same stream."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import socket
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
+
+from .._client.dispatch import Dispatcher, Job
+from .._client.leasing import NoteWork, ReleaseLease, TakeLease
+from .._core.base.errors import Failure
+from .._core.base.units import SECOND
+from .._core.jetstream.work import Lease
+from .._core.nats.schema import JSON
+from .._core.topology.objects import Address, Place
+
+# For how long a lease outlives a killed run. A client on a host renews it only while one of its tasks runs.
+SECONDS, SECONDS_ON_A_HOST = 15, 60
+_SECONDS_TO_NOTICE = 10
+
+
+class Leases:
+    """The leases of one run. The dispatcher renews them, and they are given back when the `with` block ends.
+
+    `patience` is how long to wait for another run, in nanoseconds. A killed run's lease is always waited out.
+    """
+
+    def __init__(self, dispatcher: Dispatcher, patience: int) -> None:
+        self._dispatcher, self._patience = dispatcher, patience
+        # A stream whose account can hold no lease has None.
+        self._taken: dict[Address, Lease | None] = {}
+        self._finished: set[Address] = set()
+        self.warnings: list[str] = []
+
+    def __enter__(self) -> Leases:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        # Work that only waits for a host goes on later, with its leases.
+        if error is None or isinstance(error, (Failure, OSError)):
+            self._release_all()
+
+    def take(self, streams: Iterable[Address], purpose: str, new_streams: Mapping[Place, int] | None = None) -> list[Address]:
+        """Take the leases that this run lacks, and return their streams, which have to be read again.
+
+        Every run takes them in the same order. `new_streams` says how many streams each account needs room for.
+        """
+        lacking = sorted(set(streams) - self._taken.keys())
+        for address in lacking:
+            seconds = SECONDS_ON_A_HOST if self._dispatcher.runs_on_host(address.site) else SECONDS
+            token, run = self._dispatcher.once(_identify_run)
+            lease = Lease(address.name, token, f"{purpose} {run}", seconds)
+            patience = max(self._patience / SECOND, seconds + _SECONDS_TO_NOTICE)
+            work = TakeLease(lease, patience, (new_streams or {}).get(address.place, 0))
+            obstacle = self._dispatcher.one(address.place, work)
+            self._taken[address] = None if obstacle else lease
+            if obstacle:
+                self.warnings.append(
+                    f"Nothing keeps a second run off {address} while this one works on it, since no lease can be made "
+                    f"there: {obstacle}"
+                )
+            else:
+                self._dispatcher.leases.append((address.place, lease))
+        return lacking
+
+    def note(self, address: Address, unfinished: JSON) -> None:
+        """Record unfinished work outside the stream, so that it outlives both the stream and this run."""
+        self._finished.discard(address)
+        if lease := self._taken[address]:
+            self._dispatcher.one(address.place, NoteWork(lease, unfinished))
+
+    def finish(self, address: Address) -> None:
+        """What is noted for this stream is done, and goes with the lease."""
+        self._finished.add(address)
+
+    def _release_all(self) -> None:
+        """A lease that cannot be given back runs out, and the next deploy removes its record."""
+        held = {address: lease for address, lease in self._taken.items() if lease}
+        self._taken.clear()
+        self._dispatcher.leases = [one for one in self._dispatcher.leases if one[1] not in held.values()]
+        if held:
+            releases = [Job(one.place, ReleaseLease(lease, one in self._finished)) for one, lease in held.items()]
+            self._dispatcher.run(releases)
+
+
+def _identify_run() -> tuple[int, str]:
+    """A token that no other run has, and the words by which a person can find this run."""
+    since = f"{datetime.now(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+    return secrets.randbelow(2**52) + 1, f"by process {os.getpid()} on {socket.gethostname()}, since {since}"

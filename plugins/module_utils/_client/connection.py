@@ -188,11 +188,7 @@ class Connection:
             except asyncio.CancelledError:
                 if not self._is_denied(subject.lower()):
                     raise
-                inbox = f"subscribe to {self.endpoint.inbox_prefix}.>"
-                right = f"publish to {subject}" if subject.lower() in self.denied else inbox
-                raise Failure(
-                    f"{self._who()} may not {right}. Add that to its permissions.", cause="permission"
-                ) from None
+                raise self._denial(subject) from None
             except errors.NoRespondersError:
                 raise NoResponders(f"nothing at {self.address} answers {subject}.") from None
             except asyncio.TimeoutError:
@@ -260,22 +256,41 @@ class Connection:
         self._require_clearance(subject, payload)
         await self._guarded(self._client.publish(subject, payload, reply=reply, headers=headers))
 
-    async def publish_verbatim(self, subject: str, reply: str, headers: bytes, payload: bytes) -> None:
-        """Publish with a header block exactly as it is. The library's map of headers cannot hold one name twice."""
+    async def request_verbatim(self, subject: str, headers: bytes, payload: bytes) -> bytes:
+        """A request with a header block exactly as it is. The library's map of headers cannot hold one name twice."""
         self._require_clearance(subject, payload)
+        answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        inbox = self.new_inbox()
+        stop = await self.listen(inbox, lambda message: answer.done() or answer.set_result(bytes(message.data)))
         sizes = f"{len(headers)} {len(headers) + len(payload)}" if headers else str(len(payload))
-        line = f"{'HPUB' if headers else 'PUB'} {subject} {reply} {sizes}\r\n"
-        await self._guarded(self._client._send_command(line.encode() + headers + payload + b"\r\n"))
-        await self._guarded(self._client._flush_pending())
+        line = f"{'HPUB' if headers else 'PUB'} {subject} {inbox} {sizes}\r\n"
+        try:
+            await self._guarded(self._client._send_command(line.encode() + headers + payload + b"\r\n"))
+            await self._guarded(self._client._flush_pending())
+            said = await asyncio.wait_for(answer, self.endpoint.timeout)
+        except asyncio.TimeoutError:
+            if self._is_denied(subject.lower()):
+                raise self._denial(subject) from None
+            raise NoAnswer(f"{self.address} did not answer {subject} within {self.endpoint.timeout:g} s.") from None
+        finally:
+            await stop()
+        if not said:
+            raise NoResponders(f"nothing at {self.address} answers {subject}.")
+        return said
 
     async def flush(self) -> None:
         await self._guarded(self._client.flush(self.endpoint.timeout))
+
+    def _denial(self, subject: str) -> Failure:
+        inbox = f"subscribe to {self.endpoint.inbox_prefix}.>"
+        right = f"publish to {subject}" if subject.lower() in self.denied else inbox
+        return Failure(f"{self._who()} may not {right}. Add that to its permissions.", cause="permission")
 
     def _require_clearance(self, subject: str, payload: bytes) -> None:
         """A probe may use such a subject, since its body is one that the server turns down."""
         is_guarded = warrants.is_guarded_subject(subject, self.endpoint.api_prefix)
         if is_guarded and not isinstance(subject, Cleared) and payload != MALFORMED:
-            raise Failure(f"a request to {subject} did not pass the gate, so it was not sent. That is a fault of the collection.")
+            raise Failure(f"a request to {subject} was not sent, since it did not pass the gate. Please report this.")
 
     def _new_client(self) -> Any:
         """A client that keeps each INFO of the server. The library takes its limits from the first alone."""

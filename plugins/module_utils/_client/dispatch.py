@@ -52,6 +52,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     snapshots.Snapshot: snapshots.snapshot,
     uploads.Restore: uploads.restore,
     holdings.Holdings: holdings.holdings,
+    tails.Envelopes: tails.envelopes,
     tails.ReadOut: tails.read_out,
     tails.Republish: tails.republish,
     leasing.TakeLease: leasing.take,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._core.jetstream.sequences import Sequences
+from .._core.jetstream.sequences import Held, Sequences
 from .._core.nats.schema import JSON
 from .connection import Connection
 from .jetstream_api import JetStream
@@ -17,14 +17,6 @@ _MOST_DELETED = 1_000_000
 @dataclass(frozen=True)
 class Holdings:
     stream: str
-
-
-@dataclass(frozen=True)
-class Held:
-    """A stream's info, and the sequences that it held up to that info's last."""
-
-    info: JSON
-    sequences: Sequences
 
 
 async def holdings(connection: Connection, work: Holdings) -> Held:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from .._client.dispatch import Dispatcher
 from .._core.base.errors import Failure
 from .._core.jetstream.snapshot import AccountSnapshot
-from .._core.recovery import detaching, switching
+from .._core.recovery import carrying, detaching
 from .._core.topology.model import Link
 from .._core.topology.objects import Place
 from .steps import do
@@ -15,7 +15,7 @@ from .steps import do
 
 def save_checkpoints(
     live: Mapping[Place, AccountSnapshot], links: Collection[Link], dispatcher: Dispatcher, check_mode: bool
-) -> Iterator[tuple[Link, dict[str, switching.Carried], bool]]:
+) -> Iterator[tuple[Link, dict[str, carrying.Carried], bool]]:
     """Yields each link with its primary's consumers, and whether any of them had changed."""
     for link in links:
         standby = live[link.copy.place].streams.get(link.copy.name)
@@ -25,9 +25,9 @@ def save_checkpoints(
             or link.origin.name not in live[link.origin.place].streams
         ):
             raise Failure(f"{link.path}: {link.copy} is not the mirror of {link.origin} now. Run deploy first.")
-        consumers = switching.durables_of(live[link.origin.place], link.origin)
-        is_changed = switching.checkpoints(standby) != consumers
+        consumers = carrying.to_checkpoint(live[link.origin.place], link.origin, standby)
+        is_changed = carrying.checkpoints(standby) != consumers
         if is_changed and not check_mode:
-            marks = switching.checkpoint_marks(standby, consumers)
+            marks = carrying.checkpoint_marks(standby, consumers)
             do(dispatcher, link.copy.place, detaching.update(str(link.copy), standby["config"], marks))
         yield link, consumers, is_changed

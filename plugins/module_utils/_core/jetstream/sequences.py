@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..base.errors import listing
+from ..nats.schema import JSON
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,29 @@ class Sequences:
     def also_in(self, other: Sequences) -> Sequences:
         return self.without(self.without(other))
 
+    def spread(self, most: int) -> list[int]:
+        """Up to this many of them, evenly spaced, with the first and the last."""
+        places = sorted({(self.count - 1) * step // (most - 1) for step in range(most)}) if self else []
+        found, passed = [], 0
+        for first, last in self.ranges:
+            found += [first + place - passed for place in places if 0 <= place - passed <= last - first]
+            passed += last - first + 1
+        return found
+
+    def __contains__(self, number: int) -> bool:
+        index = bisect.bisect_right(self.ranges, (number, math.inf))
+        return index > 0 and number <= self.ranges[index - 1][1]
+
     def __bool__(self) -> bool:
         return bool(self.ranges)
 
     def __str__(self) -> str:
         return listing((str(first) if first == last else f"{first}-{last}" for first, last in self.ranges), 3)
+
+
+@dataclass(frozen=True)
+class Held:
+    """A stream's info, and the sequences that it held up to that info's last."""
+
+    info: JSON
+    sequences: Sequences

@@ -9,24 +9,16 @@ from ..history import baselines
 from ..history.standing import Standing
 from ..jetstream import ownership, sources
 from ..jetstream.ownership import Handover, LinkMark, Replacement
+from ..jetstream.warrants import Warrant
 from ..nats.schema import JSON
 from ..planning.plan import Step
-from ..topology import derived_names
 
 _FILLER_BYTES = 1024**2
 
 
-def update(label: str, config: JSON, marks: Mapping[str, str] | None = None) -> Step:
-    return Step(f"stream {label}", f"STREAM.UPDATE.{config['name']}", ownership.with_marks(config, marks or {}))
-
-
-def shut(config: JSON) -> JSON:
-    """The config of a stream that takes nothing more. A mirror cannot be shut."""
-    if config.get("mirror") or config.get("sealed"):
-        return config
-    left_out = ("sources", "republish", "subject_transform")
-    kept = {key: value for key, value in config.items() if key not in left_out}
-    return {**kept, "subjects": [derived_names.idle_subject(config["name"])]}
+def update(label: str, config: JSON, marks: Mapping[str, str] | None = None, warrant: Warrant | None = None) -> Step:
+    body = ownership.with_marks(config, marks or {})
+    return Step(f"stream {label}", f"STREAM.UPDATE.{config['name']}", body, warrant=warrant)
 
 
 def with_room_for_fillers(config: JSON) -> JSON:

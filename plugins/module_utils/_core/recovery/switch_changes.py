@@ -1,4 +1,4 @@
-"""A failover as changes of a plan, and the consent that it may need."""
+"""A failover as changes of a plan, with its costs and the consent that it may need."""
 
 from __future__ import annotations
 
@@ -6,32 +6,36 @@ from collections.abc import Iterator
 
 from ..deploy.plan import PlannedChange
 from ..history.outcome import messages
+from ..jetstream.losses import Loss
+from ..jetstream.warrants import Consent, HeldElsewhere, Warrant
 from ..planning import holds
 from ..topology.model import Link, Topology
-from . import switching
+from . import carrying, switching
+from .stakes import Stakes
 from .switching import Pair, Promotion
 
 
-def switch_changes(topology: Topology, pair: Pair) -> Iterator[PlannedChange]:
+def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Iterator[PlannedChange]:
+    """The plan's lines for one standby link. There are `stakes` whenever the old primary is there."""
     link, former, is_promoted_now = pair.link, pair.former, holds.awaits_promotion(pair.primary)
     new, old = topology.name_of(link.origin), topology.name_of(link.copy)
-    kind = "bucket" if topology.streams[link.origin].bucket else "stream"
+    kind = _kind(topology, link)
     if is_promoted_now:
         how = f"takes over from {old}" if former else f"takes over alone, since {old} is offline or gone"
-        yield PlannedChange("promote", kind, new, reasons=(how,))
-    saved = switching.checkpoints(pair.primary)
+        note = f"keeps {messages(stakes.surplus.count)} that {old} no longer has" if stakes and stakes.surplus else ""
+        yield PlannedChange("promote", kind, new, reasons=(how,), note=note)
+    saved, again = carrying.checkpoints(pair.primary), redeliveries(topology, pair, _last_carried(pair, stakes))
     for name in pair.consumers_to_carry(topology, 0):
         start = old if former else "its checkpoint" if name in saved else "the start"
-        yield PlannedChange("create", "consumer", f"{new}/{name}", reasons=(f"goes on from {start}",))
-    is_mirrored = bool(former) and may_become_mirror(topology, pair)
-    if is_mirrored:
-        older = 0 if pair.holds_all_history or _is_equal(pair) else _older_messages(pair)
-        reasons = (f"is fenced, and becomes the mirror of {new}",)
-        yield PlannedChange(
-            "recreate", kind, old, reasons=reasons, destroys=older, destroys_bound="up to" if older else ""
-        )
+        note = f"gets {again[name]} again" if name in again else ""
+        yield PlannedChange("create", "consumer", f"{new}/{name}", reasons=(f"goes on from {start}",), note=note)
+    is_mirrored = bool(stakes and may_become_mirror(topology, pair, stakes))
+    if stakes and is_mirrored:
+        yield demotion(topology, pair, stakes.loss)
     elif former and not switching.is_fenced(former):
         yield PlannedChange("fence", kind, old, reasons=(f"what it has not sent goes to {new}",))
+    elif pair.missing_mirror:
+        yield PlannedChange("create", kind, old, reasons=(f"becomes the mirror of {new}",))
     for other in (other for other in topology.links if not other.absent and not other.standby):
         if (other.origin == link.copy and is_mirrored) or (other.copy == link.origin and is_promoted_now):
             yield _of_link(topology, other, "repair")
@@ -41,36 +45,98 @@ def switch_changes(topology: Topology, pair: Pair) -> Iterator[PlannedChange]:
             yield _of_link(topology, other, "suspend", "waits until its origin is the new mirror")
 
 
-def may_become_mirror(topology: Topology, pair: Pair) -> bool:
-    """A former primary is deleted for that, which costs nothing only if the two ends were equal."""
-    return _is_equal(pair) or has_consent(topology, pair.link)
+def demotion(topology: Topology, pair: Pair, loss: Loss) -> PlannedChange:
+    """The line for deleting the old primary, and making it anew as a mirror."""
+    link = pair.link
+    reasons = (f"is fenced, and becomes the mirror of {topology.name_of(link.origin)}",)
+    return PlannedChange(
+        "recreate",
+        _kind(topology, link),
+        topology.name_of(link.copy),
+        reasons=reasons,
+        destroys=loss.messages,
+        destroys_bound=loss.bound,
+    )
+
+
+def redeliveries(topology: Topology, pair: Pair, up_to: int) -> dict[str, Loss]:
+    """The consumers that get messages again which they have acknowledged at the old primary, with how many."""
+    if not pair.former or not pair.old:
+        return {}
+    infos = pair.old.consumers.get(pair.link.copy.name, {})
+    carried = pair.consumers_to_carry(topology, up_to)
+    counts = {name: carrying.redelivered(infos[name], pair.former, one.position) for name, one in carried.items()}
+    return {name: count for name, count in counts.items() if count.messages}
+
+
+def may_become_mirror(topology: Topology, pair: Pair, stakes: Stakes) -> bool:
+    """A forecast of `warrant_to_delete`, for a tail that has yet to be published."""
+    return has_consent(topology, pair.link) or (_is_a_planned_switch(pair) and not stakes.loss.messages)
+
+
+def warrant_to_delete(topology: Topology, pair: Pair, stakes: Stakes) -> Warrant | None:
+    """The proof or the consent under which the fenced old primary may be deleted, if there is either."""
+    if stakes.tail.unsent:
+        return None
+    old = stakes.old.info
+    if _is_a_planned_switch(pair) and stakes.is_proved:
+        return HeldElsewhere(str(pair.link.origin), old["created"], old["state"]["last_seq"])
+    return Consent("allow: [recreate]", old["created"]) if has_consent(topology, pair.link) else None
 
 
 def has_consent(topology: Topology, link: Link) -> bool:
     return "recreate" in topology.streams[link.copy].allow
 
 
-def consent_wanted(topology: Topology, pair: Pair) -> str:
-    link, count = pair.link, (pair.former or {})["state"]["messages"]
-    older = "" if pair.holds_all_history else f" Up to {_older_messages(pair)} of them are older than any there."
+def refusal_to_switch(topology: Topology, pair: Pair, stakes: Stakes) -> str:
+    """Why a mirror may not take over from a primary that is up, or an empty text."""
+    link, held = pair.link, stakes.old.sequences.count
+    if stakes.without_room.messages:
+        return (
+            f"{link.origin} discards new messages, and has no room for {stakes.without_room} of {link.copy}. Keep "
+            f"{link.copy} the primary, and raise the limits of {link.origin} first."
+        )
+    if not stakes.loss.messages or has_consent(topology, link):
+        return ""
+    which = f" (sequences {stakes.lacking})" if stakes.lacking else ""
     return (
-        f"{link.path}: {link.copy} stays fenced, so {link.origin} has no standby. To become its mirror, it has to drop "
-        f"its {messages(count)} and copy anew.{older} Consent with allow: [recreate] on "
+        f"a switch would delete {stakes.loss}{which} of the {held} in {link.copy}, since {link.origin} does not hold "
+        f"them. To keep them, give {link.origin} the same limits, delete it, and deploy with {link.copy} as the "
+        f"primary, which copies everything again. Or consent with allow: [recreate] on "
         f"{topology.streams[link.copy].path}."
     )
 
 
-def _is_equal(pair: Pair) -> bool:
-    """Whether the ends were equal at the promotion, or are going to be."""
-    if holds.awaits_promotion(pair.primary):
-        return pair.holds_all_history and not pair.has_holes
+def consent_wanted(topology: Topology, pair: Pair, stakes: Stakes) -> str:
+    link = pair.link
+    if stakes.loss.messages:
+        cost = f"That loses {stakes.loss} which {link.origin} does not hold."
+    else:
+        cost = f"{link.origin} {'gets' if stakes.tail.unsent else 'holds'} all of them."
+    return (
+        f"{link.path}: {link.copy} stays fenced, so {link.origin} has no standby. To become its mirror, it has to drop "
+        f"its {messages(stakes.old.sequences.count)} and copy anew. {cost} Consent with allow: [recreate] on "
+        f"{topology.streams[link.copy].path}."
+    )
+
+
+def _is_a_planned_switch(pair: Pair) -> bool:
+    """Whether the old primary was fenced before the new one opened. Otherwise, both have had clients at once."""
     promotion = Promotion.of(pair.primary)
-    return bool(promotion and promotion.was_equal)
+    return holds.awaits_promotion(pair.primary) or bool(promotion and promotion.was_equal)
 
 
-def _older_messages(pair: Pair) -> int:
-    old, new = (pair.former or {})["state"], (pair.primary or {})["state"]
-    return int(min(new["first_seq"] - old["first_seq"], old["messages"]))
+def _last_carried(pair: Pair, stakes: Stakes | None) -> int:
+    """A forecast of the last sequence that a carried consumer can keep as its position."""
+    if not stakes:
+        return pair.last_seq
+    if holds.awaits_promotion(pair.primary) and stakes.parted_at == pair.last_seq:
+        return int(stakes.old.info["state"]["last_seq"])
+    return stakes.parted_at
+
+
+def _kind(topology: Topology, link: Link) -> str:
+    return "bucket" if topology.streams[link.origin].bucket else "stream"
 
 
 def _of_link(topology: Topology, link: Link, action: str, *reasons: str) -> PlannedChange:

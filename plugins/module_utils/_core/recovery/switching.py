@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..base import units
 from ..history.tracking import own_subjects
-from ..jetstream import ownership
+from ..jetstream import closing, ownership, work
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.schema import JSON
-from ..planning import holds
-from ..planning.consumer_planner import START_KEYS
+from ..planning import holds, terms
 from ..planning.plan import Step
-from ..topology import derived_names
 from ..topology.model import Link, Topology
-from ..topology.objects import Address
+from ..topology.objects import Place
 from ..topology.standbys import OF_THE_PRIMARY, duplicate_window
-from . import detaching
+from . import carrying, detaching, tails
+from .carrying import Carried
 
-# The two ends may drop a message for its age this far apart.
-_EXPIRY_SLACK = 5 * units.SECOND
 # A mirror that has heard nothing for this long is cut off, so waiting for it is of no use.
 _SILENT = 10 * units.SECOND
 
@@ -42,17 +39,11 @@ class Promotion(NamedTuple):
 
     @property
     def was_equal(self) -> bool:
+        """That is no proof for a later run, which has to find each message again."""
         return self.state in ("equal", "aligned")
 
     def __str__(self) -> str:
         return f"{self.last_seq} {self.state}"
-
-
-class Carried(NamedTuple):
-    """A consumer's config, and the last sequence that it does not need again."""
-
-    position: int
-    config: JSON
 
 
 @dataclass(frozen=True)
@@ -68,14 +59,33 @@ class Pair:
         return self.new.streams.get(self.link.origin.name)
 
     @property
+    def other(self) -> JSON | None:
+        """The declared standby, whatever it is now."""
+        return self.old.streams.get(self.link.copy.name) if self.old else None
+
+    @property
     def former(self) -> JSON | None:
         """The other end, for as long as it is no mirror."""
-        info = self.old.streams.get(self.link.copy.name) if self.old else None
-        return info if holds.is_former_primary(self.link, self.primary, info) else None
+        return self.other if holds.is_former_primary(self.link, self.primary, self.other) else None
+
+    @property
+    def missing_mirror(self) -> JSON:
+        """The note of a run that deleted the old primary, and ended before it had made the mirror."""
+        if not self.old or self.other or not self.primary or holds.awaits_promotion(self.primary):
+            return {}
+        return work.unfinished(self.old, self.link.copy.name, work.MIRROR)
+
+    @property
+    def needs_work(self) -> bool:
+        return bool(self.former or holds.awaits_promotion(self.primary) or self.missing_mirror)
 
     @property
     def refusal(self) -> str:
+        """Why the declared primary cannot take over, or an empty text."""
         link, former = self.link, self.former
+        for end, account in ((link.origin, self.new), (link.copy, self.old)):
+            if account and work.is_being_restored(account, end.name):
+                return work.describe_restore(str(end), account, end.name)
         if former and not self.primary:
             return (
                 f"{link.origin} does not exist, so it cannot take over from {link.copy}. Keep {link.copy} the primary."
@@ -100,90 +110,47 @@ class Pair:
     def behind(self) -> int:
         return int((self.former or {})["state"]["last_seq"]) - self.last_seq
 
-    @property
-    def holds_all_history(self) -> bool:
-        """Whether the new primary reaches as far back as the old one."""
-        old, new = (self.former or {})["state"], (self.primary or {})["state"]
-        if not old["messages"] or new["first_seq"] <= old["first_seq"]:
-            return True
-        later = units.epoch_nanoseconds(new["first_ts"]) - units.epoch_nanoseconds(old["first_ts"])
-        return bool((self.former or {})["config"]["max_age"] and new["messages"] and later < _EXPIRY_SLACK)
-
-    @property
-    def has_holes(self) -> bool:
-        """Whether the new primary has reached the old one's end with fewer messages, and age does not explain it."""
-        old, new = (self.former or {}), (self.primary or {})
-        return not self.behind and not old["config"]["max_age"] and new["state"]["messages"] < old["state"]["messages"]
-
     def consumers_to_carry(self, topology: Topology, up_to: int) -> dict[str, Carried]:
-        """From the old primary, or else from the checkpoint, or else from the start. None goes beyond `up_to`."""
+        """From the old primary, or else from the checkpoint, or else from the start.
+
+        No position of the old primary counts beyond `up_to`.
+        """
         if self.former and self.old:
-            found = durables_of(self.old, self.link.copy)
+            found = carrying.positions(self.old, self.link.copy, self.primary or {}, up_to)
         else:
             declared = (one for one in topology.consumers if one.stream == self.link.origin and not one.absent)
-            defaults = {"ack_policy": "explicit"}
-            found = {one.name: Carried(0, {**defaults, **one.config}) for one in declared}
-            found.update(checkpoints(self.primary))
+            found = {one.name: Carried(0, {"ack_policy": "explicit", **one.config}) for one in declared}
+            saved = carrying.checkpoints(self.primary)
+            found.update({name: one.not_beyond(up_to) for name, one in saved.items()})
         existing = self.new.consumers.get(self.link.origin.name, {})
-        return {
-            name: one._replace(position=min(one.position, up_to)) for name, one in found.items() if name not in existing
-        }
+        return {name: one for name, one in found.items() if name not in existing}
 
 
-def durables_of(account: AccountSnapshot, stream: Address) -> dict[str, Carried]:
-    """The applications' durable consumers. Those that links read through stay with their links."""
-    found = {}
-    for name, info in account.consumers.get(stream.name, {}).items():
-        config = info["config"]
-        if config.get("durable_name") and config["ack_policy"] != "flow_control" and not config.get("sourcing"):
-            floor = max(info["ack_floor"]["stream_seq"], config.get("opt_start_seq", 1) - 1)
-            position = floor if info["num_ack_pending"] else info["delivered"]["stream_seq"]
-            found[name] = Carried(position, ownership.with_marks(config, {}))
-    return found
-
-
-def checkpoints(info: JSON | None) -> dict[str, Carried]:
-    marks = ownership.metadata(info).items()
-    prefix = ownership.CHECKPOINT
-    return {key.removeprefix(prefix): Carried(*json.loads(text)) for key, text in marks if key.startswith(prefix)}
-
-
-def checkpoint_marks(standby: JSON, consumers: Mapping[str, Carried]) -> dict[str, str]:
-    """The marks that replace the standby's earlier ones."""
-    marks = {ownership.CHECKPOINT + name: "" for name in checkpoints(standby)}
-    marks.update({ownership.CHECKPOINT + name: json.dumps(one, sort_keys=True) for name, one in consumers.items()})
-    return marks
-
-
-def carry(stream: Address, consumers: Mapping[str, Carried]) -> Iterator[Step]:
-    """A mirror keeps its origin's sequences, so a start there is exact."""
-    for name, (position, old) in consumers.items():
-        config = {key: value for key, value in old.items() if key not in (*START_KEYS, "num_replicas", "name")}
-        config.update(durable_name=name, deliver_policy="by_start_sequence", opt_start_seq=position + 1)
-        body = {"stream_name": stream.name, "config": ownership.with_marks(config, {ownership.CARRIED: "true"})}
-        yield Step(f"consumer {stream}/{name}", f"CONSUMER.CREATE.{stream.name}.{name}", body)
+def switched_by_others(topology: Topology, live: Mapping[Place, AccountSnapshot]) -> Iterator[Link]:
+    """The standby links that have another primary than the declared one, although this run's failover has passed."""
+    for link in (link for link in topology.present_links if link.standby and link.origin.place in live):
+        pair = Pair(link, live[link.origin.place], live.get(link.copy.place))
+        if holds.awaits_promotion(pair.primary) or (pair.former and pair.refusal):
+            yield link
 
 
 def fence(link: Link, former: JSON) -> Step:
     """Its subjects stay in the mark, in case none are declared."""
-    config = former["config"]
-    subjects = ownership.metadata(former).get(ownership.FENCED) or json.dumps(own_subjects(config))
-    return detaching.update(
-        str(link.copy), detaching.shut(config), {ownership.FENCED: subjects, ownership.PROMOTED: ""}
-    )
+    config = closing.reopened(former["config"])
+    marks = {ownership.FENCED: json.dumps(own_subjects(config)), ownership.PROMOTED: "", **terms.marks(link)}
+    return detaching.update(str(link.copy), closing.closed(tails.without_tail_subject(config)), marks)
 
 
 def is_fenced(former: JSON) -> bool:
-    config = former["config"]
-    return ownership.FENCED in ownership.metadata(former) and not own_subjects(config) and not config.get("sources")
+    return ownership.FENCED in ownership.metadata(former) and closing.is_shut(former["config"])
 
 
 def end_mirroring(topology: Topology, link: Link, primary: JSON) -> Step:
     """Only once it has stopped mirroring is its last sequence final, so it is not opened yet."""
     config = {key: value for key, value in primary["config"].items() if key not in ("mirror", "mirror_direct")}
     config["duplicate_window"] = duplicate_window({**config, **topology.streams[link.origin].config})
-    marks = {ownership.PROMOTED: holds.OPENING, f"{ownership.LINK}{link.copy}": ""}
-    return detaching.update(str(link.origin), detaching.shut(config), marks)
+    marks = {ownership.PROMOTED: holds.OPENING, f"{ownership.LINK}{link.copy}": "", **terms.marks(link)}
+    return detaching.update(str(link.origin), closing.shut(config), marks)
 
 
 def open_to_publishers(topology: Topology, pair: Pair, promotion: Promotion) -> Step:
@@ -193,18 +160,8 @@ def open_to_publishers(topology: Topology, pair: Pair, promotion: Promotion) -> 
     fenced = json.loads(ownership.metadata(pair.former).get(ownership.FENCED, "[]"))
     config["subjects"] = declared.subjects or fenced or primary["config"]["subjects"]
     return detaching.update(
-        str(link.origin), config, {**checkpoint_marks(primary, {}), ownership.PROMOTED: str(promotion)}
+        str(link.origin), config, {**carrying.checkpoint_marks(primary, {}), ownership.PROMOTED: str(promotion)}
     )
-
-
-def taking_tail(config: JSON, takes: bool) -> JSON:
-    """The primary's config with or without the subject on which the old primary's last messages arrive."""
-    pattern = f"{derived_names.tail_prefix(config['name'])}.>"
-    plain = {key: value for key, value in config.items() if key != "subject_transform"}
-    subjects = [subject for subject in config["subjects"] if subject != pattern]
-    if not takes:
-        return {**plain, "subjects": subjects}
-    return {**plain, "subjects": [*subjects, pattern], "subject_transform": {"src": pattern, "dest": ">"}}
 
 
 def durable_for(link: Link) -> Iterator[Step]:
@@ -214,10 +171,9 @@ def durable_for(link: Link) -> Iterator[Step]:
         yield Step(link.path, f"CONSUMER.CREATE.{link.origin.name}.{link.durable.name}", body)
 
 
-def as_mirror(link: Link, former: JSON, marks: Mapping[str, str]) -> Sequence[Step]:
-    """No update makes a mirror. The marks of the links that wait for a failback stay."""
+def as_mirror(link: Link, former: JSON, marks: Mapping[str, str]) -> JSON:
+    """The config of the mirror that replaces the old primary. The marks of links that wait for a failback stay."""
     left_out = (*OF_THE_PRIMARY, "sources", "first_seq", "subject_transform")
     config = {key: value for key, value in former["config"].items() if key not in left_out}
-    gone = dict.fromkeys((ownership.FENCED, ownership.FIRST_SEQ, ownership.RESTORED), "")
-    body, label = ownership.with_marks({**config, "mirror": link.source}, {**gone, **marks}), f"stream {link.copy}"
-    return Step(label, f"STREAM.DELETE.{link.copy.name}"), Step(label, f"STREAM.CREATE.{link.copy.name}", body)
+    spent = (ownership.FENCED, ownership.CLOSED, ownership.TAIL, ownership.FIRST_SEQ, ownership.RESTORED)
+    return ownership.with_marks({**config, "mirror": link.source}, {**dict.fromkeys(spent, ""), **marks})

@@ -1,0 +1,102 @@
+"""Count what a failover puts at stake, from the sequences that both ends hold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ..base import units
+from ..jetstream.losses import Loss
+from ..jetstream.sequences import Held, Sequences
+from .tails import Tail
+
+_PROBES = 32
+# Asks both ends for the messages with these sequences. For each that both still hold, it tells if they are the same.
+Compare = Callable[[list[int]], Mapping[int, bool]]
+
+
+@dataclass(frozen=True)
+class Stakes:
+    """The old primary beside the new one. Up to `parted_at`, a sequence means the same message at both."""
+
+    old: Held
+    new: Held
+    parted_at: int
+    tail: Tail
+
+    @property
+    def lacking(self) -> Sequences:
+        """The old primary's messages from before the parting that the new one does not hold."""
+        return self.old.sequences.within(0, self.parted_at).without(self.new.sequences)
+
+    @property
+    def surplus(self) -> Sequences:
+        """The messages that the old primary has deleted or dropped, and that the new one still holds."""
+        return self.new.sequences.within(0, self.parted_at).without(self.old.sequences)
+
+    @property
+    def loss(self) -> Loss:
+        """How many of the old primary's messages the new one lacks, once it has been given the rest of the tail."""
+        pushed_out = self._pushed_out()
+        known = self.lacking.count + self.tail.replaced + self.tail.dropped
+        return Loss(known + pushed_out.messages, pushed_out.bound)
+
+    @property
+    def is_proved(self) -> bool:
+        """Whether the new primary holds every message of the old one now."""
+        return not self.tail.unsent and not self.loss.messages
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether each message of a tail has got the sequence that it had at the old primary."""
+        old_last, new_last = (held.info["state"]["last_seq"] for held in (self.old, self.new))
+        return self.is_proved and old_last == new_last and 0 < self.tail.arrived == new_last - self.parted_at
+
+    @property
+    def without_room(self) -> Loss:
+        """How many messages of the tail the new primary would refuse, because it discards new ones."""
+        return self._overflow() if self.new.info["config"]["discard"] == "new" else Loss(0)
+
+    def _pushed_out(self) -> Loss:
+        """The tail pushes out the new primary's oldest messages. Only those that the old primary holds count here."""
+        overflow = self._overflow()
+        if self.new.info["config"]["discard"] == "new":
+            return Loss(0)
+        shared = self.old.sequences.within(0, self.parted_at).also_in(self.new.sequences).count
+        of_shared = min(max(overflow.messages - self.surplus.count, 0), shared)
+        of_tail = max(overflow.messages - (self.new.sequences.count - self.tail.arrived), 0)
+        return Loss(of_shared + of_tail, overflow.bound if of_shared + of_tail else "")
+
+    def _overflow(self) -> Loss:
+        """By how many messages the tail takes the new primary over its limits."""
+        config, new, old = self.new.info["config"], self.new.info["state"], self.old.info["state"]
+        coming = len(self.tail.unsent)
+        if not coming:
+            return Loss(0)
+        # A value replaces an earlier one, so the count may not grow at all.
+        bound = "up to" if config["max_msgs_per_subject"] > 0 else ""
+        by_count = max(new["messages"] + coming - config["max_msgs"], 0) if config["max_msgs"] > 0 else 0
+        size = old["bytes"] / max(old["messages"], 1)
+        by_size = math.ceil((new["bytes"] + coming * size - config["max_bytes"]) / size) if config["max_bytes"] > 0 else 0
+        return Loss(by_size, "about") if by_size > by_count else Loss(by_count, bound if by_count else "")
+
+
+def parting_point(old: Held, new: Held, promoted_at: int | None, compare: Compare) -> int:
+    """The last sequence that means the same message at both ends. A mirror keeps each message's time.
+
+    `promoted_at` is the new primary's last sequence as a mirror, or None if it was promoted by hand.
+    """
+    upper = min(old.info["state"]["last_seq"], new.info["state"]["last_seq"] if promoted_at is None else promoted_at)
+    candidates = old.sequences.also_in(new.sequences).within(0, upper)
+    same, has_parted = 0, False
+    while candidates and (alike := compare(candidates.spread(_PROBES))):
+        first_different = min((sequence for sequence, is_alike in alike.items() if not is_alike), default=upper + 1)
+        has_parted |= first_different <= upper
+        same = max([same, *(sequence for sequence in alike if sequence < first_different)])
+        candidates = candidates.within(same + 1, first_different - 1)
+    if has_parted or promoted_at is None:
+        return same
+    # Ends that share no message have still shared a past, unless the old primary was created after that past.
+    is_other_life = units.epoch_nanoseconds(old.info["created"]) > units.epoch_nanoseconds(new.info["state"]["last_ts"])
+    return 0 if is_other_life and not same else int(upper)

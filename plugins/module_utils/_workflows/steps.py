@@ -22,8 +22,9 @@ def do(dispatcher: Dispatcher, place: Place, *steps: Step) -> None:
 
 
 def read(dispatcher: Dispatcher, address: Address) -> AccountSnapshot:
-    """One stream with its consumers."""
-    found: AccountSnapshot = dispatcher.one(address.place, AccountQuery((address.name,), consumers=(address.name,)))
+    """One stream with its consumers and its work record."""
+    query = AccountQuery((address.name,), consumers=(address.name,), with_work=True)
+    found: AccountSnapshot = dispatcher.one(address.place, query)
     return found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..base.errors import listing
@@ -77,6 +77,10 @@ class Sequences:
     def __contains__(self, number: int) -> bool:
         index = bisect.bisect_right(self.ranges, (number, math.inf))
         return index > 0 and number <= self.ranges[index - 1][1]
+
+    def __iter__(self) -> Iterator[int]:
+        for first, last in self.ranges:
+            yield from range(first, last + 1)
 
     def __bool__(self) -> bool:
         return bool(self.ranges)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..base import units
 from ..jetstream.losses import Loss
@@ -52,6 +52,25 @@ class Stakes:
         """Whether each message of a tail has got the sequence that it had at the old primary."""
         old_last, new_last = (held.info["state"]["last_seq"] for held in (self.old, self.new))
         return self.is_proved and old_last == new_last and 0 < self.tail.arrived == new_last - self.parted_at
+
+    @property
+    def has_tail(self) -> bool:
+        return bool(self.old.sequences.within(self.parted_at + 1, self.old.info["state"]["last_seq"]))
+
+    @property
+    def last_same_number(self) -> int:
+        """The last sequence that a consumer of the old primary can keep as its position at the new one."""
+        return int(self.new.info["state"]["last_seq"]) if self.is_aligned else self.parted_at
+
+    @property
+    def may_expire_soon(self) -> bool:
+        """Whether what the new primary lacks may be messages that the old one is about to expire too."""
+        config = self.old.info["config"]
+        return bool(self.lacking and (config["max_age"] or config.get("allow_msg_ttl")))
+
+    def without_expired(self, old_now: Held) -> Stakes:
+        """These stakes without the messages that the old primary has dropped since they were measured."""
+        return replace(self, old=Held(self.old.info, self.old.sequences.also_in(old_now.sequences)))
 
     @property
     def without_room(self) -> Loss:

@@ -31,9 +31,9 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
         yield PlannedChange("create", "consumer", f"{new}/{name}", reasons=(f"goes on from {start}",), note=note)
     is_mirrored = bool(stakes and may_become_mirror(topology, pair, stakes))
     if stakes and is_mirrored:
-        yield demotion(topology, pair, stakes.loss)
+        yield _demotion(topology, pair, stakes)
     elif former and not switching.is_fenced(former):
-        yield PlannedChange("fence", kind, old, reasons=(f"what it has not sent goes to {new}",))
+        yield _fence(topology, link)
     elif pair.missing_mirror:
         yield PlannedChange("create", kind, old, reasons=(f"becomes the mirror of {new}",))
     for other in (other for other in topology.links if not other.absent and not other.standby):
@@ -45,7 +45,34 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
             yield _of_link(topology, other, "suspend", "waits until its origin is the new mirror")
 
 
-def demotion(topology: Topology, pair: Pair, loss: Loss) -> PlannedChange:
+def with_final_demotion(
+    topology: Topology, pair: Pair, stakes: Stakes, changes: list[PlannedChange]
+) -> list[PlannedChange]:
+    """The plan's lines, with the count that was measured behind the fence in place of the forecast."""
+    return _with_line_for_old_primary(changes, _demotion(topology, pair, stakes))
+
+
+def with_fence_for_demotion(topology: Topology, pair: Pair, changes: list[PlannedChange]) -> list[PlannedChange]:
+    """The plan's lines, once it has turned out that the old primary stays."""
+    fence = _fence(topology, pair.link)
+    return [fence if (one.action, one.address) == ("recreate", fence.address) else one for one in changes]
+
+
+def _with_line_for_old_primary(changes: list[PlannedChange], line: PlannedChange) -> list[PlannedChange]:
+    def is_about_it(change: PlannedChange) -> bool:
+        return change.address == line.address and change.action in ("fence", "recreate")
+
+    if not any(map(is_about_it, changes)):
+        return [*changes, line]
+    return [line if is_about_it(change) else change for change in changes]
+
+
+def _fence(topology: Topology, link: Link) -> PlannedChange:
+    reasons = (f"what it has not sent goes to {topology.name_of(link.origin)}",)
+    return PlannedChange("fence", _kind(topology, link), topology.name_of(link.copy), reasons=reasons)
+
+
+def _demotion(topology: Topology, pair: Pair, stakes: Stakes) -> PlannedChange:
     """The line for deleting the old primary, and making it anew as a mirror."""
     link = pair.link
     reasons = (f"is fenced, and becomes the mirror of {topology.name_of(link.origin)}",)
@@ -54,8 +81,8 @@ def demotion(topology: Topology, pair: Pair, loss: Loss) -> PlannedChange:
         _kind(topology, link),
         topology.name_of(link.copy),
         reasons=reasons,
-        destroys=loss.messages,
-        destroys_bound=loss.bound,
+        destroys=stakes.loss.messages,
+        destroys_bound=stakes.loss.bound,
     )
 
 
@@ -67,6 +94,14 @@ def redeliveries(topology: Topology, pair: Pair, up_to: int) -> dict[str, Loss]:
     carried = pair.consumers_to_carry(topology, up_to)
     counts = {name: carrying.redelivered(infos[name], pair.former, one.position) for name, one in carried.items()}
     return {name: count for name, count in counts.items() if count.messages}
+
+
+def redelivery_warnings(topology: Topology, pair: Pair, up_to: int) -> list[str]:
+    return [
+        f"Consumer {name} gets {count} again at {pair.link.origin} that it had acknowledged at {pair.link.copy}. It "
+        "goes on from the first message that it still needs, and a consumer cannot skip later ones."
+        for name, count in redeliveries(topology, pair, up_to).items()
+    ]
 
 
 def may_become_mirror(topology: Topology, pair: Pair, stakes: Stakes) -> bool:
@@ -117,6 +152,14 @@ def consent_wanted(topology: Topology, pair: Pair, stakes: Stakes) -> str:
         f"{link.path}: {link.copy} stays fenced, so {link.origin} has no standby. To become its mirror, it has to drop "
         f"its {messages(stakes.old.sequences.count)} and copy anew. {cost} Consent with allow: [recreate] on "
         f"{topology.streams[link.copy].path}."
+    )
+
+
+def tail_refused(pair: Pair, stakes: Stakes, refusal: str) -> str:
+    link = pair.link
+    return (
+        f"{link.path}: {link.copy} stays fenced, since it holds {messages(len(stakes.tail.unsent))} that {link.origin} "
+        f"has not taken: {refusal or 'they could not be read.'} Raise the limits of {link.origin}, and run this again."
     )
 
 

@@ -19,9 +19,11 @@ from ..topology.objects import Place
 from ..topology.standbys import OF_THE_PRIMARY, duplicate_window
 from . import carrying, detaching, tails
 from .carrying import Carried
+from .stakes import Stakes
 
 # A mirror that has heard nothing for this long is cut off, so waiting for it is of no use.
 _SILENT = 10 * units.SECOND
+_NOT_OF_A_MIRROR = (*OF_THE_PRIMARY, "sources", "first_seq", "subject_transform")
 
 
 class Promotion(NamedTuple):
@@ -42,8 +44,22 @@ class Promotion(NamedTuple):
         """That is no proof for a later run, which has to find each message again."""
         return self.state in ("equal", "aligned")
 
+    def opened(self, stakes: Stakes | None) -> Promotion:
+        """The mark once the new primary takes publishes. There are `stakes` if the old one was there to compare."""
+        if not stakes or not stakes.is_proved:
+            return self._replace(state="alone")
+        return self._replace(state="aligned" if stakes.is_aligned else "equal")
+
     def __str__(self) -> str:
         return f"{self.last_seq} {self.state}"
+
+
+def promoted_at(primary: JSON) -> int | None:
+    """The new primary's last sequence as a mirror, or None if it was promoted by hand."""
+    promotion = Promotion.of(primary)
+    if promotion and not primary["config"].get("mirror"):
+        return promotion.last_seq
+    return int(primary["state"]["last_seq"]) if holds.awaits_promotion(primary) else None
 
 
 @dataclass(frozen=True)
@@ -173,7 +189,13 @@ def durable_for(link: Link) -> Iterator[Step]:
 
 def as_mirror(link: Link, former: JSON, marks: Mapping[str, str]) -> JSON:
     """The config of the mirror that replaces the old primary. The marks of links that wait for a failback stay."""
-    left_out = (*OF_THE_PRIMARY, "sources", "first_seq", "subject_transform")
-    config = {key: value for key, value in former["config"].items() if key not in left_out}
+    config = {key: value for key, value in former["config"].items() if key not in _NOT_OF_A_MIRROR}
     spent = (ownership.FENCED, ownership.CLOSED, ownership.TAIL, ownership.FIRST_SEQ, ownership.RESTORED)
     return ownership.with_marks({**config, "mirror": link.source}, {**dict.fromkeys(spent, ""), **marks})
+
+
+def with_declared_limits(topology: Topology, link: Link, noted: JSON) -> JSON:
+    """A mirror's config that an earlier run noted. The user may have changed the topology since, to make it fit."""
+    declared = topology.streams[link.copy].config
+    changed = {key: value for key, value in declared.items() if key not in (*_NOT_OF_A_MIRROR, "metadata")}
+    return {**noted, **changed, "mirror": link.source}

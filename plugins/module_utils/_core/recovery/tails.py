@@ -126,6 +126,10 @@ class Tail:
     # How many were published, and are no longer at the new primary.
     dropped: int = 0
 
+    @property
+    def has_dealt_with_some(self) -> bool:
+        return bool(self.arrived or self.dropped or self.retried or self.replaced)
+
     def __str__(self) -> str:
         counts = (
             (self.arrived + self.dropped, "published there, after its newer ones"),

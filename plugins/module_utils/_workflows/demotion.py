@@ -1,0 +1,133 @@
+"""The second half of a failover: publish the old primary's tail, delete it, and create it anew as a mirror."""
+
+from __future__ import annotations
+
+from .._core.base import codec
+from .._core.base.errors import Failure, listing
+from .._core.history.outcome import messages
+from .._core.jetstream import ownership, work
+from .._core.jetstream.ownership import Handover, Replacement
+from .._core.jetstream.warrants import HeldElsewhere, Warrant
+from .._core.nats.schema import JSON
+from .._core.planning.plan import Step
+from .._core.recovery import carrying, detaching, switch_changes, switching
+from .._core.recovery.stakes import Stakes
+from .._core.recovery.switching import Pair, Promotion
+from .._core.topology.objects import Address
+from .measuring import measure
+from .standings import standings_of
+from .steps import detach_copies, do, read
+from .switch_run import SwitchRun
+from .tail import publish_tail
+
+
+def demote(run: SwitchRun, pair: Pair, at_promotion: Stakes | None) -> None:
+    """Make the fenced old primary a mirror, or say what that waits for.
+
+    What this run has proved `at_promotion` stands. The new primary's limits may have dropped some of it since, as the
+    old primary's would have.
+    """
+    link, topology = pair.link, run.topology
+    if at_promotion and not at_promotion.tail.unsent:
+        stakes, refusal = at_promotion, ""
+    else:
+        stakes, refusal = _hand_over_the_rest(run, pair)
+    if stakes.tail.has_dealt_with_some:
+        run.result.warnings.append(f"{link.copy} had messages that {link.origin} never got. {stakes.tail}")
+    pair = run.again(pair)
+    warrant = switch_changes.warrant_to_delete(topology, pair, stakes)
+    copies = [other.copy for other in topology.present_links if other.origin == link.copy]
+    if stakes.tail.unsent:
+        run.result.has_refused_tail = True
+        _leave_fenced(run, pair, switch_changes.tail_refused(pair, stakes, refusal))
+    elif not warrant:
+        _leave_fenced(run, pair, switch_changes.consent_wanted(topology, pair, stakes))
+    elif outside := sorted({copy.site for copy in copies} - set(run.writable)):
+        reason = f"{link.copy} stays fenced, since its copies have to be moved first. Run this with {listing(outside)}."
+        _leave_fenced(run, pair, reason)
+    else:
+        _announce(run, pair, stakes)
+        _replace_with_mirror(run, pair, stakes, warrant)
+
+
+def create_missing_mirror(run: SwitchRun, pair: Pair) -> None:
+    """Finish the work of a run that ended between its delete and its create."""
+    noted = codec.unpacked(pair.missing_mirror["config"])
+    _create_mirror(run, pair, switching.with_declared_limits(run.topology, pair.link, noted))
+
+
+def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
+    """Give the new primary the consumers and messages that it lacks. The text is the server's, if it refuses one."""
+    link, dispatcher = pair.link, run.dispatcher
+    stakes = measure(dispatcher, link)
+    if not Promotion.of(pair.primary):
+        # It was promoted by hand, which only its old link's mark shows, and the next plan removes that.
+        marks = {ownership.PROMOTED: str(Promotion(stakes.parted_at, "alone"))}
+        do(dispatcher, link.origin.place, detaching.update(str(link.origin), (pair.primary or {})["config"], marks))
+    # These are the consumers that no checkpoint and no declaration knew of.
+    run.result.warnings += switch_changes.redelivery_warnings(run.topology, pair, stakes.parted_at)
+    carried = pair.consumers_to_carry(run.topology, stakes.parted_at)
+    do(dispatcher, link.origin.place, *carrying.carry(link.origin, carried))
+    if stakes.tail.unsure:
+        run.result.warnings.append(
+            f"A run was killed while it published the tail of {link.copy}, and {link.origin} no longer shows how far "
+            f"it came. Up to {messages(stakes.tail.unsure)} may be stored a second time."
+        )
+    refusal = publish_tail(dispatcher, link, stakes)
+    return (measure(dispatcher, link) if stakes.tail.unsent else stakes), refusal
+
+
+def _leave_fenced(run: SwitchRun, pair: Pair, reason: str) -> None:
+    run.result.unfinished.append(reason)
+    run.result.changes[:] = switch_changes.with_fence_for_demotion(run.topology, pair, run.result.changes)
+
+
+def _announce(run: SwitchRun, pair: Pair, stakes: Stakes) -> None:
+    """The plan's count was a forecast. The final one is reviewed, and said, before anything is deleted."""
+    link = pair.link
+    run.result.changes[:] = switch_changes.with_final_demotion(run.topology, pair, stakes, run.result.changes)
+    run.review(run.result.changes)
+    if stakes.loss.messages:
+        text = f"Deleting {link.copy} loses {stakes.loss} that {link.origin} does not hold."
+        run.dispatcher.say(text)
+        run.result.warnings.append(text)
+
+
+def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Warrant) -> None:
+    link, dispatcher, former = pair.link, run.dispatcher, pair.former or {}
+    saved = run.way_back.save(link.copy, former["config"])
+    promotion = Promotion.of(pair.primary)
+    is_aligned = promotion and promotion.state == "aligned"
+    replacement = Replacement.same_numbers() if is_aligned else Replacement(stakes.parted_at, stakes.parted_at + 1)
+    detach_copies(run.topology, link.copy, replacement, dispatcher)
+    marks = _positions_of_sources(run, link.copy) if stakes.has_tail else {}
+    config = switching.as_mirror(link, former, marks)
+    run.leases.note(link.copy, {"kind": work.MIRROR, "config": codec.packed(config)})
+    holder = read(dispatcher, link.origin).streams.get(link.origin.name)
+    if not holder or holder["created"] != stakes.new.info["created"]:
+        raise Failure(f"{link.path}: {link.origin} was deleted during the switch, so {link.copy} is kept, fenced.")
+    do(dispatcher, link.copy.place, Step(f"stream {link.copy}", f"STREAM.DELETE.{link.copy.name}", warrant=warrant))
+    try:
+        _create_mirror(run, pair, config)
+    except Failure as failure:
+        raise run.way_back.after_failure(failure, {link.copy: saved}) from None
+    run.way_back.keep(link.copy, saved, is_held_elsewhere=isinstance(warrant, HeldElsewhere))
+
+
+def _create_mirror(run: SwitchRun, pair: Pair, config: JSON) -> None:
+    link = pair.link
+    if link.wiring.consumer not in pair.new.consumers.get(link.origin.name, {}):
+        do(run.dispatcher, link.origin.place, *switching.durable_for(link))
+    do(run.dispatcher, link.copy.place, Step(f"stream {link.copy}", f"STREAM.CREATE.{link.copy.name}", config))
+    run.leases.finish(link.copy)
+
+
+def _positions_of_sources(run: SwitchRun, former: Address) -> dict[str, str]:
+    """A tail's messages lose the header that tells a source's position, so marks keep that until the failback."""
+    links = [link for link in run.topology.links if link.copy == former and link.suspended]
+    marks = {}
+    for standing in standings_of(run.topology, links, run.dispatcher, traced=False, copies_only=True):
+        if standing.position:
+            handover = Handover(standing.ends.own_source, standing.position, 0, Replacement.same_numbers())
+            marks[f"{ownership.HANDOVER}{standing.ends.link.origin}"] = str(handover)
+    return marks

@@ -1,0 +1,81 @@
+"""Read from both ends of a standby link what a failover puts at stake."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from .._client.dispatch import Dispatcher
+from .._client.holdings import Holdings
+from .._client.tails import Envelopes
+from .._client.trails import Lookups
+from .._core.history.trail import Lookup
+from .._core.jetstream import sources
+from .._core.jetstream.sequences import Held
+from .._core.recovery import tails
+from .._core.recovery.stakes import Stakes, parting_point
+from .._core.recovery.switching import promoted_at
+from .._core.recovery.tails import Envelope, Tail, TailProgress, TailRules
+from .._core.topology.model import Link
+from .._core.topology.objects import Address
+
+# Each server expires messages on its own timer, so one end can hold a message for a moment longer than the other.
+_EXPIRY_PAUSE_SECONDS, _EXPIRY_LOOKS = 0.25, 8
+
+
+def measure(dispatcher: Dispatcher, link: Link) -> Stakes:
+    """Compare the old primary with the new one.
+
+    The new one is read first. A message that both drop in between then never looks like one that only it lacks.
+    """
+    new = _held(dispatcher, link.origin)
+    old = _held(dispatcher, link.copy)
+    parted_at = parting_point(old, new, promoted_at(new.info), partial(_are_alike, dispatcher, link))
+    stakes = Stakes(old, new, parted_at, _tail(dispatcher, link, old, new, parted_at))
+    for _look in range(_EXPIRY_LOOKS):
+        if not stakes.may_expire_soon:
+            break
+        dispatcher.once(partial(time.sleep, _EXPIRY_PAUSE_SECONDS))
+        stakes = stakes.without_expired(_held(dispatcher, link.copy))
+    return stakes
+
+
+def holds_more(dispatcher: Dispatcher, stream: Address, after: int, up_to: int | None = None) -> bool:
+    """Whether the stream has a message after this sequence. Its last sequences may be of deleted messages."""
+    (found,) = dispatcher.one(stream.place, Lookups((Lookup(stream.name, (after + 1,)),)))
+    following = found.messages[0]
+    return bool(following and (up_to is None or following.sequence <= up_to))
+
+
+def _held(dispatcher: Dispatcher, stream: Address) -> Held:
+    held: Held = dispatcher.one(stream.place, Holdings(stream.name))
+    return held
+
+
+def _are_alike(dispatcher: Dispatcher, link: Link, sequences: list[int]) -> dict[int, bool]:
+    old, new = (_times(dispatcher, end, sequences) for end in (link.copy, link.origin))
+    return {sequence: old[sequence] == new[sequence] for sequence in sequences if sequence in old and sequence in new}
+
+
+def _times(dispatcher: Dispatcher, stream: Address, sequences: list[int]) -> dict[int, int]:
+    (found,) = dispatcher.one(stream.place, Lookups((Lookup(stream.name, tuple(sequences)),)))
+    return {message.sequence: message.time for message in found.messages if message}
+
+
+def _tail(dispatcher: Dispatcher, link: Link, old: Held, new: Held, parted_at: int) -> Tail:
+    old_last, new_last = old.info["state"]["last_seq"], new.info["state"]["last_seq"]
+    progress = TailProgress.of(new.info, sources.life_of(old.info))
+    beyond = old.sequences.within(parted_at + 1, old_last)
+    if not beyond or new_last <= parted_at:
+        return Tail(progress, unsent=list(beyond))
+    rules = TailRules.of(new.info, old.info, promoted_at(new.info) or parted_at)
+    old_envelopes = list(_envelopes(dispatcher, link.copy, parted_at + 1, old_last))
+    new_envelopes = _envelopes(dispatcher, link.origin, parted_at + 1, new_last)
+    return tails.survey(old_envelopes, new_envelopes, new_last, rules, progress)
+
+
+def _envelopes(dispatcher: Dispatcher, stream: Address, first: int, last: int) -> Iterator[Envelope]:
+    while first <= last and (batch := dispatcher.one(stream.place, Envelopes(stream.name, first, last))):
+        yield from batch
+        first = batch[-1].sequence + 1

@@ -1,0 +1,109 @@
+"""Save a stream before it is deleted to be replaced, and put it back if the replacement fails."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from .._client.dispatch import Dispatcher
+from .._core.base.errors import Failure
+from .._core.history.outcome import messages
+from .._core.jetstream.ownership import Replacement
+from .._core.jetstream.warrants import FromBackup
+from .._core.nats.schema import JSON
+from .._core.recovery import backups, detaching, uploading
+from .._core.recovery.backups import Backup
+from .._core.topology.model import Topology
+from .._core.topology.objects import Address
+from .backup import save_copy
+from .steps import detach_copies, do, read
+from .upload import upload
+
+# A stream's name has no dot, so neither of these is another stream's directory.
+_DELETED, _SWITCHED = ".deleted-", ".switched"
+
+
+class WayBack:
+    """The copies that one run saves under `root`. Without a root, nothing is saved."""
+
+    def __init__(self, topology: Topology, dispatcher: Dispatcher, root: str | None) -> None:
+        self._topology, self._dispatcher, self._root = topology, dispatcher, root
+        self.warnings: list[str] = []
+
+    @property
+    def is_on(self) -> bool:
+        return self._root is not None
+
+    def save(self, address: Address, config: JSON) -> Backup | None:
+        """Save a closed stream. `config` is the one with which it would be put back."""
+        if self._root is None:
+            return None
+        account = read(self._dispatcher, address)
+        info = account.streams[address.name]
+        if fault := backups.snapshot_fault(info, account.version):
+            if info["state"]["messages"]:
+                self.warnings.append(f"{address} is not saved before it is deleted: {fault}.")
+            return None
+        directory = os.path.join(self._root, *address) + _DELETED + self._dispatcher.once(_unique_stamp)
+        try:
+            return save_copy(self._dispatcher, address, account, directory, config, {})
+        except Failure as failure:
+            raise Failure(
+                f"{address} could not be saved, so it was not deleted: {failure} To go on without a copy, set "
+                "nats_backup_before_delete: false."
+            ) from None
+
+    def keep(self, address: Address, saved: Backup | None, is_held_elsewhere: bool = False) -> None:
+        """Tidy up after a replacement has succeeded. Only a copy of what may exist nowhere else is kept for good."""
+        if not saved:
+            return
+        if not saved.state["messages"]:
+            self.discard(saved)
+        elif is_held_elsewhere:
+            self._dispatcher.once(partial(_keep_as_latest_switch, saved.directory))
+        else:
+            held = messages(saved.state["messages"])
+            self.warnings.append(f"The old {address}, with {held}, is saved in {saved.directory}. It is yours to delete.")
+
+    def discard(self, saved: Backup | None) -> None:
+        """Remove the copy of a stream that was not deleted after all."""
+        if saved:
+            self._dispatcher.once(partial(shutil.rmtree, saved.directory, ignore_errors=True))
+
+    def after_failure(self, failure: Failure, saved: Mapping[Address, Backup | None]) -> Failure:
+        """Put back those of the saved streams that do not exist now. Returns the failure, with what became of each."""
+        lines = [str(failure)]
+        for address, copy in saved.items():
+            try:
+                if copy and address.name not in read(self._dispatcher, address).streams:
+                    self.put_back(address, copy)
+                    lines.append(f"{address} has been put back, with its {messages(copy.state['messages'])}.")
+                elif copy:
+                    lines.append(f"The old {address} is saved in {copy.directory}.")
+            except Failure as second:
+                lines.append(f"{address} is saved in {copy and copy.directory}, and could not be put back: {second}")
+        return Failure("\n".join(lines), **{**failure.fields, "changed": True})
+
+    def put_back(self, address: Address, saved: Backup) -> None:
+        """Make the deleted stream again as it was. The next plan attaches its copies where they stopped."""
+        dispatcher = self._dispatcher
+        detach_copies(self._topology, address, Replacement.same_numbers(), dispatcher)
+        account = read(dispatcher, address)
+        upload(dispatcher, address, saved, uploading.upload_config(saved.config, saved, account, {}))
+        do(dispatcher, address.place, detaching.update(str(address), saved.config, warrant=FromBackup(saved.sha256)))
+
+
+def _unique_stamp() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
+
+
+def _keep_as_latest_switch(directory: str) -> None:
+    """Each planned switch would otherwise leave another copy of messages that the new primary holds."""
+    latest = directory.rpartition(_DELETED)[0] + _SWITCHED
+    shutil.rmtree(latest, ignore_errors=True)
+    Path(directory).rename(latest)

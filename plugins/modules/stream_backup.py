@@ -12,7 +12,9 @@ author: The leafwright.nats contributors (!UNKNOWN)
 description:
   - It writes the two files of C(nats stream backup), and beside them a checksum and the server's version.
   - A backup is replaced only by a whole one, and only if the stream or its consumers have changed since.
-  - The backup of a stream that has been recreated since is kept beside the new one.
+  - Older generations lie beside O(dest), as C(<dest>.at-<time>).
+  - A generation with messages that the stream has since lost to a purge, a delete or a recreation is kept as
+    C(<dest>.before-<time>), with a warning. The module never deletes it.
 extends_documentation_fragment:
   - leafwright.nats.connection
   - leafwright.nats.attributes
@@ -25,6 +27,11 @@ options:
     description: The backup's own directory, on the host where the task runs. Only its owner can read it.
     type: path
     required: true
+  keep:
+    description: How many generations to keep, including the newest. It is at least 1.
+    type: int
+    default: 3
+    version_added: 1.2.0
 """
 
 EXAMPLES = r"""
@@ -52,7 +59,8 @@ from ..module_utils._ansible import resources
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.dispatch import Dispatcher
 from ..module_utils._core.base.errors import Failure, Problems
-from ..module_utils._core.nats.schema import NAME
+from ..module_utils._core.nats.schema import NAME, Integer
+from ..module_utils._core.recovery.generations import DEFAULT_KEEP
 from ..module_utils._core.topology.objects import HERE, Address
 from ..module_utils._workflows.backup import back_up
 from ..module_utils._workflows.steps import read
@@ -61,9 +69,10 @@ from ..module_utils._workflows.steps import read
 def save(module: Any, dispatcher: Dispatcher) -> Result:
     problems = Problems()
     address = Address(*HERE, NAME.read(module.params["name"], "name", problems))
+    keep = Integer(1).read(module.params["keep"], "keep", problems)
     problems.raise_any()
     directory = os.path.abspath(module.params["dest"])
-    done = back_up(dispatcher, {HERE: read(dispatcher, address)}, {address: directory}, module.check_mode)
+    done = back_up(dispatcher, {HERE: read(dispatcher, address)}, {address: directory}, module.check_mode, keep)
     if done.failures:
         raise Failure(f"stream {address}: {done.failures[address]}")
     saved = {key: done.saved[0][key] for key in ("changed", "messages", "last_seq")}
@@ -72,7 +81,12 @@ def save(module: Any, dispatcher: Dispatcher) -> Result:
 
 
 def main() -> None:
-    resources.run({"name": {"type": "str", "required": True}, "dest": {"type": "path", "required": True}}, save)
+    options = {
+        "name": {"type": "str", "required": True},
+        "dest": {"type": "path", "required": True},
+        "keep": {"type": "int", "default": DEFAULT_KEEP},
+    }
+    resources.run(options, save)
 
 
 if __name__ == "__main__":

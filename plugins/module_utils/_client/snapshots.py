@@ -1,18 +1,30 @@
-"""The job that writes a stream's snapshot to a file."""
+"""The job that writes a whole snapshot of a stream to a file."""
 
 from __future__ import annotations
 
 import asyncio
 import hashlib
 import os
+import time
 from dataclasses import dataclass
 from typing import Any
 
 from .._core.base.errors import Failure
 from .._core.nats.schema import JSON
+from .._core.recovery import backups
+from .archives.opening import open_archive
+from .archives.store_tar import StoreTar
 from .connection import Connection, NoAnswer
-from .jetstream_api import JetStream
+from .holdings import Holdings, holdings
+from .jetstream_api import ApiError, JetStream
+from .mending import Content, mend, require_same_life
 from .transfers import chunk_size, progress_of
+
+_ATTEMPTS = 3
+# Before 2.15, a server takes one snapshot of a stream at a time.
+_OTHER_SNAPSHOT = "snapshot in progress"
+_OTHER_SNAPSHOT_SECONDS = 120
+_SERVER_GAVE_UP = "500"
 
 
 @dataclass(frozen=True)
@@ -24,7 +36,58 @@ class Snapshot:
 
 
 async def snapshot(connection: Connection, work: Snapshot) -> JSON:
-    """The server's `config` and `state`, and the file's `bytes` and `sha256`."""
+    """Take the snapshot, and mend it if need be.
+
+    The answer has the `config`, `state` and `sequences` of what the file holds, and the file's `bytes` and `sha256`. It
+    also has the infos of the consumers from before and after, and the stream's own from after.
+    """
+    try:
+        return await _take(connection, work)
+    except OSError as error:
+        raise Failure(backups.cannot_write(work.stream, os.path.dirname(work.path), error)) from None
+
+
+async def _take(connection: Connection, work: Snapshot) -> JSON:
+    api = JetStream(connection)
+    before = await api.call(f"STREAM.INFO.{work.stream}")
+    consumers_before = await api.consumers(work.stream)
+    for _attempt in range(_ATTEMPTS):
+        started = await _download(connection, work)
+        # The server gives up when a block or a consumer vanishes before its turn, and may report success all the same.
+        with open_archive(work.path, started["config"], started["state"]) as archive:
+            is_finished = archive.is_finished()
+            is_tar = isinstance(archive, StoreTar)
+        if is_finished:
+            break
+    if not is_finished and not is_tar:
+        raise Failure(f"the server broke off {_ATTEMPTS} snapshots of {work.stream}. Look for the cause in its log.")
+    held = await holdings(connection, Holdings(work.stream))
+    require_same_life({**before, "state": started["state"]}, held.info)
+    state = started["state"]
+    consumers = await api.consumers(work.stream)
+    # A tar has its consumers at the end, where they may have gone on to messages that the tar lacks.
+    is_overtaken = is_tar and any(one["delivered"]["stream_seq"] > state["last_seq"] for one in consumers.values())
+    if is_finished and not is_overtaken and not backups.removed_between(state, held.info["state"]):
+        content = Content(held.sequences.within(1, state["last_seq"]), state)
+        info = held.info
+    else:
+        content = await mend(connection, work.path, started, held)
+        info = await api.call(f"STREAM.INFO.{work.stream}")
+        require_same_life(held.info, info)
+        consumers = await api.consumers(work.stream)
+    return {
+        "config": started["config"],
+        "state": content.state,
+        "sequences": content.sequences,
+        "consumers_before": consumers_before,
+        "consumers_after": consumers,
+        "info_after": info,
+        **await _seal(work.path),
+    }
+
+
+async def _download(connection: Connection, work: Snapshot) -> JSON:
+    """Write what the server sends to the file, and return the server's `config` and `state` from the start."""
     ended: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
     inbox, progress = connection.new_inbox(), progress_of(connection, work.stream)
     with open(os.open(work.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -46,8 +109,7 @@ async def snapshot(connection: Connection, work: Snapshot) -> JSON:
 
         stop = await connection.listen(inbox, receive)
         try:
-            body = {"deliver_subject": inbox, "chunk_size": await chunk_size(connection)}
-            answer = await JetStream(connection).call(f"STREAM.SNAPSHOT.{work.stream}", body)
+            answer = await _request(connection, work.stream, inbox)
             written = -1
             while not ended.done():
                 if written == file.tell():
@@ -58,21 +120,37 @@ async def snapshot(connection: Connection, work: Snapshot) -> JSON:
             await stop()
         # A snapshot of less than one chunk ends with no status.
         status, description = ended.result()
-        if status not in ("", "204") or not file.tell():
+        if status not in ("", "204", _SERVER_GAVE_UP) or not file.tell():
             raise Failure(
                 f"the server broke off the snapshot of {work.stream}: {status} {description}. Check that the login may "
                 f"publish to $JS.SNAPSHOT.ACK.{work.stream}.>, and run this again."
             )
+        return answer
+
+
+async def _request(connection: Connection, stream: str, inbox: str) -> JSON:
+    body = {"deliver_subject": inbox, "chunk_size": await chunk_size(connection)}
+    deadline = time.monotonic() + _OTHER_SNAPSHOT_SECONDS
+    while True:
+        try:
+            return await JetStream(connection).call(f"STREAM.SNAPSHOT.{stream}", body)
+        except ApiError as error:
+            if _OTHER_SNAPSHOT not in str(error) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.25)
+
+
+async def _seal(path: str) -> JSON:
+    """Bring the file to the disk, and return its `bytes` and `sha256`."""
+    with open(path, "r+b") as file:
         if os.geteuid() == 0:
             # Under become, it is the owner of the task's directory who fetches the file.
-            os.fchown(file.fileno(), os.stat(os.path.dirname(work.path)).st_uid, -1)
-        file.flush()
+            os.fchown(file.fileno(), os.stat(os.path.dirname(path)).st_uid, -1)
         # Hashing each chunk as it comes would hold the transfer up. Here it overlaps the wait for the disk.
         _synced, checksum = await asyncio.gather(
-            asyncio.to_thread(os.fsync, file.fileno()), asyncio.to_thread(sha256_of, work.path)
+            asyncio.to_thread(os.fsync, file.fileno()), asyncio.to_thread(sha256_of, path)
         )
-        found = {"config": answer["config"], "state": answer["state"]}
-        return {**found, "bytes": file.tell(), "sha256": checksum}
+    return {"bytes": os.path.getsize(path), "sha256": checksum}
 
 
 def sha256_of(path: str) -> str:

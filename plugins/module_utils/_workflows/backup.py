@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+import os
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from functools import partial
+from typing import TypeVar
 
 from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.snapshots import Snapshot
+from .._core.base.errors import Failure
 from .._core.jetstream import ownership
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats.schema import JSON
-from .._core.recovery import backups
-from .._core.recovery.backups import Backup
+from .._core.recovery import backups, generations
+from .._core.recovery.backups import DATA, Backup
 from .._core.topology.objects import Address, Place
 from . import backup_files
+from .backup_losses import reason_to_keep
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -29,42 +34,46 @@ class BackedUp:
 
 
 def back_up(
-    dispatcher: Dispatcher, live: Mapping[Place, AccountSnapshot], directories: Mapping[Address, str], check_mode: bool
+    dispatcher: Dispatcher,
+    live: Mapping[Place, AccountSnapshot],
+    directories: Mapping[Address, str],
+    check_mode: bool,
+    keep: int = generations.DEFAULT_KEEP,
 ) -> BackedUp:
-    """One stream that fails stops no other. `live` has each stream's info and consumers."""
-    result, due = BackedUp(), {}
+    """Back up each stream that has changed, and keep `keep` generations of it.
+
+    One stream that fails stops no other. `live` has each stream's info and consumers.
+    """
+    result = BackedUp()
+    due: list[_NewBackup] = []
     for address, directory in directories.items():
-        account = live[address.place]
-        if fault := dispatcher.once(partial(_fault, address, account, directory)):
-            result.failures[address] = fault
+        new = _NewBackup(dispatcher, address, live[address.place], directory)
+        try:
+            is_current = new.is_current()
+        except Failure as failure:
+            result.failures[address] = str(failure)
             continue
-        info = account.streams[address.name]
-        old = dispatcher.once(partial(backup_files.read_if_good, directory))
-        fingerprint = backups.fingerprint(info, account.consumers.get(address.name, {}))
-        is_current = old and old.directory == directory and old.manifest.get("fingerprint") == fingerprint
         if is_current or check_mode:
-            result.saved.append(_entry(address, directory, info["state"], changed=not is_current))
+            result.saved.append(_entry(address, directory, new.info["state"], changed=not is_current))
         else:
-            due[address] = (
-                old,
-                {"server_version": str(account.version), "fingerprint": fingerprint, "created": info["created"]},
-            )
+            due.append(new)
     # One stream of each site at a time, since a snapshot that waits its turn for the disk is broken off.
-    while batch := list({address.site: address for address in reversed(due)}.values()):
-        paths = dispatcher.once(lambda: [backup_files.begin(directories[address]) for address in batch])
-        jobs = [Job(address.place, Snapshot(address.name, path)) for address, path in zip(batch, paths)]
-        for address, answer in zip(batch, dispatcher.run(jobs)):
-            directory, (old, manifest) = directories[address], due.pop(address)
-            if isinstance(answer, JobFailure):
-                dispatcher.once(partial(backup_files.abandon, directory))
-                result.failures[address] = answer.message
+    while batch := list({new.address.site: new for new in reversed(due)}.values()):
+        jobs = {}
+        for new in batch:
+            due.remove(new)
+            try:
+                jobs[new] = new.begin()
+            except Failure as failure:
+                result.failures[new.address] = str(failure)
+        for new, answer in zip(jobs, dispatcher.run(list(jobs.values()))):
+            try:
+                result.warnings += new.finish(answer, {"fingerprint": new.fingerprint}, keep)
+            except Failure as failure:
+                result.failures[new.address] = str(failure)
                 continue
-            if kept := dispatcher.once(partial(_finish, directory, answer, manifest, old)):
-                result.warnings.append(
-                    f"{address} was recreated or put back since its last backup, so that one is kept as {kept}."
-                )
-            dispatcher.say(f"{address}: {answer['bytes'] / 10**6:.1f} MB saved")
-            result.saved.append(_entry(address, directory, answer["state"], changed=True))
+            dispatcher.say(f"{new.address}: {answer['bytes'] / 10**6:.1f} MB saved")
+            result.saved.append(_entry(new.address, new.directory, answer["state"], changed=True))
     return result
 
 
@@ -75,14 +84,100 @@ def save_copy(
 
     The stream is closed by now, so `config` is the one that it had before. `notes` go into the manifest.
     """
-    path = dispatcher.once(partial(backup_files.begin, directory))
-    (answer,) = dispatcher.run([Job(address.place, Snapshot(address.name, path))])
-    if isinstance(answer, JobFailure):
-        dispatcher.once(partial(backup_files.abandon, directory))
-        raise answer.failure()
-    manifest = {"server_version": str(account.version), "created": account.streams[address.name]["created"], **notes}
-    dispatcher.once(partial(_finish, directory, {**answer, "config": config}, manifest, None))
+    new = _NewBackup(dispatcher, address, account, directory)
+    (answer,) = dispatcher.run([new.begin()])
+    new.finish(answer if isinstance(answer, JobFailure) else {**answer, "config": config}, notes, keep=1)
     return dispatcher.once(partial(backup_files.read, directory))
+
+
+class _NewBackup:
+    """One stream's way from a snapshot to the newest generation in its directory."""
+
+    def __init__(self, dispatcher: Dispatcher, address: Address, account: AccountSnapshot, directory: str) -> None:
+        self.address = address
+        self.directory = directory
+        self._dispatcher = dispatcher
+        self._account = account
+        self._consumers = account.consumers.get(address.name, {})
+        self._partial = ""
+        self._old: Backup | None = None
+        self._old_identity = ""
+
+    @property
+    def info(self) -> JSON:
+        return self._account.streams[self.address.name]
+
+    @property
+    def fingerprint(self) -> str:
+        return backups.fingerprint(self.info, self._consumers)
+
+    def is_current(self) -> bool:
+        """Tell whether the newest backup has everything. Fail if the stream cannot be backed up."""
+        if fault := self._on_disk(partial(_fault, self.address, self._account, self.directory)):
+            raise Failure(fault)
+        self._read_old()
+        old = self._old
+        return bool(old and old.directory == self.directory and backups.is_current(old, self.info, self._consumers))
+
+    def begin(self) -> Job:
+        self._partial = self._on_disk(partial(backup_files.begin, self.directory))
+        return Job(self.address.place, Snapshot(self.address.name, os.path.join(self._partial, DATA)))
+
+    def finish(self, answer: JSON | JobFailure, notes: JSON, keep: int) -> list[str]:
+        """Put the snapshot in place, and return warnings. After a failure, nothing of the snapshot is left."""
+        try:
+            if isinstance(answer, JobFailure):
+                raise answer.failure()
+            return self._put_in_place(answer, notes, keep)
+        except Failure:
+            self._dispatcher.once(partial(backup_files.abandon, self._partial))
+            raise
+
+    def _put_in_place(self, snapshot: JSON, notes: JSON, keep: int) -> list[str]:
+        now = self._dispatcher.once(time.time_ns)
+        manifest = {
+            "server_version": str(self._account.version),
+            "created": snapshot["info_after"]["created"],
+            "time": generations.time_text(now),
+            "consumers": backups.positions(snapshot["consumers_before"]),
+            "settled_deliveries": generations.settled_deliveries(snapshot["consumers_before"]),
+            "sequences": backups.sequences_text(snapshot["sequences"]),
+            **notes,
+        }
+        self._on_disk(partial(backup_files.describe, self._partial, snapshot, manifest))
+        while True:
+            reason = ""
+            if self._old_identity:
+                reason = reason_to_keep(self._dispatcher, self.address, self._old, snapshot)
+            arguments = (self._partial, self.directory, self._old_identity, bool(reason), keep)
+            kept = self._on_disk(partial(backup_files.put_in_place, *arguments))
+            if kept:
+                return [f"{self.address} {reason}, so that backup is kept as {kept}. It is yours to delete."]
+            if kept is not None:
+                return []
+            # Another run has finished a backup meanwhile.
+            self._read_old()
+            if self._old and generations.is_ahead(self._old, snapshot):
+                self._dispatcher.once(partial(backup_files.abandon, self._partial))
+                return []
+
+    def _read_old(self) -> None:
+        self._old_identity = self._on_disk(partial(backup_files.identity, self.directory))
+        self._old = self._on_disk(partial(backup_files.read_if_good, self.directory))
+
+    def _on_disk(self, work: Callable[[], T]) -> T:
+        """Do work on files once. An error passes through the journal as a value, so that a replay meets it too."""
+
+        def attempt() -> T | JobFailure:
+            try:
+                return work()
+            except OSError as error:
+                return JobFailure(backups.cannot_write(self.address.name, self.directory, error))
+
+        result = self._dispatcher.once(attempt)
+        if isinstance(result, JobFailure):
+            raise result.failure()
+        return result
 
 
 def _fault(address: Address, account: AccountSnapshot, directory: str) -> str:
@@ -95,19 +190,6 @@ def _fault(address: Address, account: AccountSnapshot, directory: str) -> str:
         return f"{directory} holds files that are no backup. Move them, or name another directory."
     fault = backups.snapshot_fault(info, account.version)
     return fault and f"{fault}."
-
-
-def _finish(directory: str, snapshot: JSON, manifest: JSON, old: Backup | None) -> str:
-    """The backup of a stream's earlier life may hold the only copy of its messages."""
-    now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-    is_other_life = old and (
-        old.manifest.get("created", manifest["created"]) != manifest["created"]
-        or old.state["last_seq"] > snapshot["state"]["last_seq"]
-    )
-    keeps_old = old and old.state["messages"] and is_other_life
-    return backup_files.finish(
-        directory, snapshot, {**manifest, "time": now}, re.sub("[-:]", "", now) if keeps_old else ""
-    )
 
 
 def _entry(address: Address, directory: str, state: JSON, changed: bool) -> JSON:

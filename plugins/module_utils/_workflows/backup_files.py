@@ -1,19 +1,30 @@
-"""A backup's directory: read it with every check that needs no server, and replace it only by a whole one."""
+"""A backup's directory and its generations: read one with every check that needs no server, and add a whole one."""
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
+import tempfile
+import time
+from collections.abc import Iterator
 
 from .._client.snapshots import sha256_of
+from .._core.base import units
 from .._core.base.errors import Failure
 from .._core.nats.schema import JSON
 from .._core.recovery.backups import ARCHIVE_MAGIC, DATA, DESCRIPTION, FORMAT, MANIFEST, Backup
+from .._core.recovery.generations import time_text
 
 # A stream's name has no dot, so none of these is another stream's directory.
-_PARTIAL, _REPLACED, _EARLIER = ".partial", ".replaced", ".before-"
+_PARTIAL, _REPLACED, _ROTATED, _KEPT = ".partial", ".replaced", ".at-", ".before-"
+_STAMP = r"\d{8}T\d{6}Z(-\d+)?"
+# A partial directory that has not been written to for this long is from a run that was killed.
+_ABANDONED_SECONDS = 24 * 3600
 _STATE = {"messages", "bytes", "first_seq", "last_seq", "first_ts", "last_ts"}
 
 
@@ -43,22 +54,52 @@ def read_if_good(directory: str) -> Backup | None:
         return None
 
 
+def generation_before(directory: str, epoch_ns: int) -> str:
+    """Find the folder of the newest generation that is older than this time. Fail if there is none."""
+    folders = [_in_place(directory), *_beside(directory, f"({re.escape(_ROTATED)}|{re.escape(_KEPT)}){_STAMP}")]
+    times = {folder: made_at(folder) for folder in folders if os.path.isfile(os.path.join(folder, DATA))}
+    older = [folder for folder in times if times[folder] < epoch_ns]
+    if not older:
+        oldest = f" The oldest is from {time_text(min(times.values()))}." if times else ""
+        raise Failure(f"there is no backup in {directory} from before {time_text(epoch_ns)}.{oldest}")
+    return max(older, key=times.__getitem__)
+
+
+def made_at(folder: str) -> int:
+    """Tell when a generation was made. A backup of the `nats` CLI has only the time of its file."""
+    try:
+        return units.epoch_nanoseconds(_document(folder, MANIFEST)["time"])
+    except (Failure, KeyError, ValueError):
+        data = os.path.join(folder, DATA)
+        return os.stat(data if os.path.exists(data) else folder).st_mtime_ns
+
+
+def identity(directory: str) -> str:
+    """Return a text that changes when another backup takes the newest one's place. It is empty if there is none."""
+    folder = _in_place(directory)
+    if not os.path.isdir(folder) or not os.listdir(folder):
+        return ""
+    return f"{os.stat(folder).st_ino} {made_at(folder)}"
+
+
 def begin(directory: str) -> str:
-    """Make room for a new backup beside the old one, and return the path of its snapshot."""
-    _make_private(os.path.dirname(directory))
-    partial = directory + _PARTIAL
+    """Make a folder for a new backup beside the old one, and return that folder."""
+    parent, name = os.path.split(directory)
+    _make_private(parent)
+    for folder in _beside(directory, re.escape(_PARTIAL) + r"(-\w+)?"):
+        # Its own run may finish it at any moment.
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - made_at(folder) / units.SECOND > _ABANDONED_SECONDS:
+                abandon(folder)
+    return tempfile.mkdtemp(prefix=f"{name}{_PARTIAL}-", dir=parent)
+
+
+def abandon(partial: str) -> None:
     shutil.rmtree(partial, ignore_errors=True)
-    os.mkdir(partial, 0o700)
-    return os.path.join(partial, DATA)
 
 
-def abandon(directory: str) -> None:
-    shutil.rmtree(directory + _PARTIAL, ignore_errors=True)
-
-
-def finish(directory: str, snapshot: JSON, manifest: JSON, keep_old_as: str = "") -> str:
-    """Put the new backup in place. With `keep_old_as`, the old one gets that ending, and its path is returned."""
-    partial, replaced = directory + _PARTIAL, directory + _REPLACED
+def describe(partial: str, snapshot: JSON, manifest: JSON) -> None:
+    """Write the two files that lie beside a snapshot."""
     described = {"config": snapshot["config"], "state": snapshot["state"]}
     checks = {"sha256": snapshot["sha256"], "bytes": snapshot["bytes"], "description_sha256": _digest(described)}
     for name, document in ((DESCRIPTION, described), (MANIFEST, {"format": FORMAT, **checks, **manifest})):
@@ -66,20 +107,71 @@ def finish(directory: str, snapshot: JSON, manifest: JSON, keep_old_as: str = ""
             json.dump(document, file, indent=2)
             file.flush()
             os.fsync(file.fileno())
-    if os.path.exists(directory):
-        shutil.rmtree(replaced, ignore_errors=True)
-        os.rename(directory, replaced)
-    os.rename(partial, directory)
-    if keep_old_as:
-        os.rename(replaced, directory + _EARLIER + keep_old_as)
-        return directory + _EARLIER + keep_old_as
-    shutil.rmtree(replaced, ignore_errors=True)
-    return ""
+
+
+def put_in_place(partial: str, directory: str, old_identity: str, keeps_old: bool, keep: int) -> str | None:
+    """Make the new backup the newest generation, and delete the rotated ones beyond `keep` generations.
+
+    With `keeps_old`, the old backup is set aside for good, and its folder is returned. If another run has replaced the
+    backup that had `old_identity`, nothing is done, and the result is None.
+    """
+    replaced = directory + _REPLACED
+    with _locked(os.path.dirname(directory)) as parent:
+        if identity(directory) != old_identity:
+            return None
+        if os.path.exists(directory) and os.path.exists(replaced):
+            # A run was killed before it had named this one, so nothing says whether it may go.
+            os.rename(replaced, _free_name(directory, _KEPT, made_at(directory)))
+        if old_identity and os.path.exists(directory):
+            os.rename(directory, replaced)
+        os.rename(partial, directory)
+        kept = ""
+        if old_identity and keeps_old:
+            kept = _free_name(directory, _KEPT, made_at(directory))
+            os.rename(replaced, kept)
+        elif old_identity:
+            os.rename(replaced, _free_name(directory, _ROTATED, made_at(replaced)))
+        os.fsync(parent)
+        rotated = sorted(_beside(directory, re.escape(_ROTATED) + _STAMP), key=made_at, reverse=True)
+        for folder in rotated[keep - 1 :]:
+            if not holds_other_files(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+    return kept
 
 
 def holds_other_files(directory: str) -> bool:
     """Replacing such a directory would delete what is no backup."""
     return os.path.exists(directory) and not set(os.listdir(directory)) <= {DATA, DESCRIPTION, MANIFEST}
+
+
+@contextlib.contextmanager
+def _locked(directory: str) -> Iterator[int]:
+    """Keep other runs out of a directory, and yield its descriptor."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        # Some network file systems cannot lock a directory.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _beside(directory: str, ending: str) -> list[str]:
+    """List the folders whose names are the directory's with an ending that matches this pattern."""
+    parent, name = os.path.split(directory)
+    names = os.listdir(parent) if os.path.isdir(parent) else []
+    return [os.path.join(parent, one) for one in names if re.fullmatch(re.escape(name) + ending, one)]
+
+
+def _free_name(directory: str, kind: str, epoch_ns: int) -> str:
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(epoch_ns // units.SECOND))
+    folder = directory + kind + stamp
+    number = 1
+    while os.path.exists(folder):
+        number += 1
+        folder = f"{directory}{kind}{stamp}-{number}"
+    return folder
 
 
 def _in_place(directory: str) -> str:
@@ -118,4 +210,4 @@ def _make_private(directory: str) -> None:
     """os.makedirs gives its mode to the last directory only."""
     if not os.path.isdir(directory):
         _make_private(os.path.dirname(directory))
-        os.mkdir(directory, 0o700)
+        os.makedirs(directory, 0o700, exist_ok=True)

@@ -13,6 +13,7 @@ from ...module_utils._core.base.errors import Failure, Problems, listing, sugges
 from ...module_utils._core.history.outcome import messages
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot, queries_by_name
 from ...module_utils._core.recovery import backups
+from ...module_utils._core.recovery.generations import DEFAULT_KEEP
 from ...module_utils._core.reports.as_text import aligned
 from ...module_utils._core.topology.model import Topology
 from ...module_utils._core.topology.objects import Address, Place
@@ -42,7 +43,8 @@ def backup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
             warnings.append(f"{address} is left out: {fault}.")
         else:
             directories[address] = os.path.join(root, *address)
-    done = back_up(dispatcher, live, directories, check_mode)
+    keep = inputs.options.get("nats_backup_keep", DEFAULT_KEEP)
+    done = back_up(dispatcher, live, directories, check_mode, keep)
     rows = [
         (_state(entry["changed"], check_mode), entry["address"], f"{messages(entry['messages'])} in {entry['path']}")
         for entry in done.saved

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import bisect
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..base.errors import listing
@@ -61,6 +62,17 @@ class Sequences:
 
     def also_in(self, other: Sequences) -> Sequences:
         return self.without(self.without(other))
+
+    def together_with(self, other: Sequences) -> Sequences:
+        return Sequences.joined(sorted(self.ranges + other.ranges))
+
+    def numbers(self) -> Iterator[int]:
+        for first, last in self.ranges:
+            yield from range(first, last + 1)
+
+    def __contains__(self, number: int) -> bool:
+        following = bisect.bisect_left(self.ranges, (number + 1, 0))
+        return following > 0 and number <= self.ranges[following - 1][1]
 
     def __bool__(self) -> bool:
         return bool(self.ranges)

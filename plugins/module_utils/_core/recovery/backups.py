@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..jetstream import compare
+from ..jetstream.sequences import Sequences
 from ..nats.schema import JSON
 from ..nats.versions import OWN_ARCHIVES, Version
 
@@ -44,6 +45,54 @@ def fingerprint(info: JSON, consumers: Mapping[str, JSON]) -> str:
     }
     content = json.dumps([info["created"], compare.normal(info["config"]), state, durables], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()
+
+
+def is_current(backup: Backup, info: JSON, consumers: Mapping[str, JSON]) -> bool:
+    """Tell whether a new backup would hold nothing new."""
+    # A snapshot may lack a consumer with fewer replicas than its stream, and an older manifest does not make up for it.
+    replicas = info["config"]["num_replicas"]
+    may_lack_one = any(0 < one["config"].get("num_replicas", 0) < replicas for one in consumers.values())
+    if may_lack_one and "consumers" not in backup.manifest:
+        return False
+    return backup.manifest.get("fingerprint") == fingerprint(info, consumers)
+
+
+def positions(consumers: Mapping[str, JSON]) -> JSON:
+    """Describe each durable consumer for the manifest, so that a restore can create one that the snapshot lacks."""
+    return {
+        name: {
+            "config": one["config"],
+            "delivered": one["delivered"]["stream_seq"],
+            "ack_floor": one["ack_floor"]["stream_seq"],
+        }
+        for name, one in consumers.items()
+        if one["config"].get("durable_name")
+    }
+
+
+def sequences_text(sequences: Sequences) -> str:
+    return " ".join(f"{first}-{last}" for first, last in sequences.ranges)
+
+
+def sequences_of(backup: Backup) -> Sequences:
+    """List a backup's messages. If its manifest does not, every sequence from its first to its last counts."""
+    if "sequences" not in backup.manifest:
+        state = backup.state
+        return Sequences.between(state["first_seq"], state["last_seq"]) if state["messages"] else Sequences()
+    ranges = (text.split("-") for text in backup.manifest["sequences"].split())
+    return Sequences(tuple((int(first), int(last)) for first, last in ranges))
+
+
+def removed_between(earlier: JSON, later: JSON) -> int:
+    """Count the messages that a stream has removed between two of its states."""
+    return int(earlier["messages"] + later["last_seq"] - earlier["last_seq"] - later["messages"])
+
+
+def cannot_write(stream: str, directory: str, error: OSError) -> str:
+    return (
+        f"the backup of {stream} could not be written to {directory}: {error.strerror or error}. Check the room and "
+        "the permissions there. Earlier backups stay as they are."
+    )
 
 
 def snapshot_fault(info: JSON, version: Version) -> str:

@@ -1,0 +1,124 @@
+"""A snapshot from 2.15 on: the stream's state, its consumers, one entry for each message, and an empty entry."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, NamedTuple
+
+from ..._core.jetstream.sequences import Sequences
+from ..._core.nats.schema import JSON
+from ..._core.recovery.generations import Envelope
+from .archive import Message
+from .s2 import Position, Reader, Writer, plain_frame
+from .varints import read_varints, varints
+
+_OPENING = b"NATSARC1"
+_STATE_NAME = b"state.json"
+_HEAD_NUMBERS = 5
+_END_FRAME = plain_frame(bytes(_HEAD_NUMBERS))
+
+
+class _Entry(NamedTuple):
+    """An entry, and where it lies. One that is no message has the sequence 0."""
+
+    envelope: Envelope
+    start: Position
+    size: int
+
+
+class MessageList:
+    def __init__(self, file: BinaryIO, last_seq: int) -> None:
+        """`last_seq` is where the stream ended when the snapshot began."""
+        self._last_seq = last_seq
+        self._end_frame_at = file.seek(max(file.seek(0, os.SEEK_END) - len(_END_FRAME), 0))
+        self._has_end_frame = file.read() == _END_FRAME
+        self._reader = Reader(file)
+        self._reader.skip(len(_OPENING))
+        self._start = self._reader.tell()
+
+    def is_finished(self) -> bool:
+        return self._has_end_frame or any(not entry.envelope.subject for entry in self._entries())
+
+    def sequences(self, held: Sequences) -> Sequences:
+        """The server goes through the messages in order, so it has come by each that was there before and after."""
+        if self.is_finished():
+            return held.within(1, self._last_seq)
+        return Sequences.of(one.sequence for one in self.envelopes(held.within(1, self._last_seq)))
+
+    def envelopes(self, wanted: Sequences) -> Iterator[Envelope]:
+        highest = wanted.ranges[-1][1] if wanted else 0
+        for entry in self._entries():
+            if entry.envelope.sequence > highest:
+                return
+            if entry.envelope.sequence in wanted:
+                yield entry.envelope
+
+    def rewrite(self, writer: Writer, kept: Sequences, added: Iterable[Message], state: JSON) -> None:
+        consumers = []
+        for entry in self._entries():
+            if entry.envelope.sequence:
+                break
+            if entry.envelope.subject.startswith(b"consumers/"):
+                consumers.append(entry)
+        content = json.dumps({**state, "consumer_count": len(consumers)}).encode()
+        writer.write(_OPENING + _encoded(Message(Envelope(0, 0, _STATE_NAME, b""), content)))
+        for entry in consumers:
+            self._copy(entry, writer)
+        self._copy_messages(kept.within(1, self._last_seq), writer)
+        for message in added:
+            writer.write(_encoded(message))
+        writer.write_frame(_END_FRAME)
+
+    def _copy_messages(self, kept: Sequences, writer: Writer) -> None:
+        """Copy these messages. An unbroken stretch up to the file's end is copied without being read."""
+        has_last_stretch = self._has_end_frame and self._last_seq in kept
+        for entry in self._entries():
+            if entry.envelope.sequence not in kept:
+                continue
+            if has_last_stretch and entry.envelope.sequence >= kept.ranges[-1][0] and not entry.start.offset:
+                self._reader.seek(entry.start)
+                self._reader.copy_frames(self._end_frame_at, writer)
+                return
+            self._copy(entry, writer)
+
+    def _entries(self) -> Iterator[_Entry]:
+        """Yield each entry that is there in full. The caller may move the reader in between."""
+        start = self._start
+        try:
+            while True:
+                entry = self._entry_at(start)
+                if not entry.envelope.subject:
+                    yield entry
+                    return
+                start = self._reader.tell()
+                yield entry
+        except EOFError:
+            return
+
+    def _entry_at(self, start: Position) -> _Entry:
+        reader = self._reader
+        reader.seek(start)
+        head = b""
+        missing = _HEAD_NUMBERS
+        while missing:
+            more = reader.glance(missing)
+            head += more
+            # Each number ends in a byte without its highest bit.
+            missing -= sum(byte < 0x80 for byte in more)
+        (name_size, doubled_time, sequence, headers_size, payload_size), _end = read_varints(head, _HEAD_NUMBERS)
+        text = reader.glance(name_size + headers_size)
+        reader.skip(payload_size)
+        envelope = Envelope(sequence, doubled_time // 2, text[:name_size], text[name_size:])
+        return _Entry(envelope, start, len(head) + len(text) + payload_size)
+
+    def _copy(self, entry: _Entry, writer: Writer) -> None:
+        self._reader.seek(entry.start)
+        self._reader.copy(entry.size, writer)
+
+
+def _encoded(message: Message) -> bytes:
+    """Encode an entry. Its time is a signed number, whose lowest bit is the sign."""
+    sequence, time, name, headers = message.envelope
+    return varints(len(name), 2 * time, sequence, len(headers), len(message.payload)) + name + headers + message.payload

@@ -65,6 +65,9 @@ class Sequences:
     def also_in(self, other: Sequences) -> Sequences:
         return self.without(self.without(other))
 
+    def together_with(self, other: Sequences) -> Sequences:
+        return Sequences.joined(sorted(self.ranges + other.ranges))
+
     def spread(self, most: int) -> list[int]:
         """Up to this many of them, evenly spaced, with the first and the last."""
         places = sorted({(self.count - 1) * step // (most - 1) for step in range(most)}) if self else []

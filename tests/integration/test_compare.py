@@ -81,3 +81,28 @@ def test_the_first_differing_sequences_are_named_without_a_payload(direct):
     found = direct.verify(compare="full")["up"]
     assert (found["verdict"], found["cause"], found["compared"]) == ("incomplete", "differs", 25_000)
     assert found["reason"].endswith("in 3 messages, first at the origin's sequence 777, 901, 23456.")
+
+
+def test_a_comparison_after_restores_covers_the_whole_copy_or_says_what_it_left_out(direct):
+    topology = direct.topology = {"sites": hub_and_leaves(())}
+    add_link(topology, "up", "hub/A", "hub/B")
+    for stream in topology["streams"].values():
+        stream["allow"] = "recreate"
+    direct.start()
+    direct.converge()
+    origin, copy = direct.client("hub/A"), direct.client("hub/B")
+    origin.publish("up.x", 200, size=100)
+    copy.wait_for_count("C-up", 200)
+    direct.back_up("hub/A/O-up", "hub/B/C-up")
+
+    direct.restore("hub/B/C-up")
+    copy.api("STREAM.MSG.DELETE.C-up", {"seq": 50})
+    found = direct.verify(compare="full")["up"]
+    assert (found["cause"], found["compared"], "left out" in found["reason"]) == ("differs", 199, False)
+
+    direct.restore("hub/A/O-up")
+    origin.publish("up.x", 210, size=100, first=200)
+    copy.wait_for_count("C-up", 409)
+    found = direct.verify(compare="full")["up"]
+    assert found["compared"] == 210
+    assert "210 messages compared equal. The copy's sequences 1-200 were left out" in found["reason"]

@@ -72,7 +72,13 @@ class Messages:
         digest = hashlib.sha256(content.encode()).hexdigest()[:16]
         arrival = ("", stored["seq"], "") if self._is_mirror else sources.read_header(headers.get(sources.HEADER, ""))
         time = units.epoch_nanoseconds(stored["time"])
-        return Message(stored["seq"], time, stored["subject"], digest, "Nats-Msg-Id" in headers, *arrival)
+        message = Message(stored["seq"], time, stored["subject"], digest, "Nats-Msg-Id" in headers, *arrival)
+        return message._replace(size=_size(stored))
+
+
+def _size(stored: JSON) -> int:
+    """Four characters of base64 stand for three bytes."""
+    return sum(len(stored.get(part, "").rstrip("=")) * 3 // 4 for part in ("hdrs", "data"))
 
 
 def read_headers(stored: JSON) -> dict[str, str]:

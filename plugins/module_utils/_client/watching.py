@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from .._core.base import units
 from .._core.base.errors import Failure
+from .._core.history.tracking import own_subjects
 from .._core.history.trail import Tracked
 from .._core.jetstream import sources
 from .._core.nats.schema import JSON
@@ -69,6 +70,13 @@ async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
         if not state or name not in first:
             results.append(None)
             continue
+        has_grown = last[name]["state"]["last_seq"] > first[name]["state"]["last_seq"]
+        lags = [states[index]["lag"] for states in samples if states[index]]
+        is_own_growth = (
+            _has_one_feed(last[name])
+            or (started[index] is None and ended[index] is not None)
+            or any(later < earlier for earlier, later in zip(lags, lags[1:]))
+        )
         results.append(
             Watched(
                 fresh=fresh[index],
@@ -77,8 +85,8 @@ async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
                 lag=state["lag"],
                 started_at=started[index],
                 position=ended[index],
-                stored_more=last[name]["state"]["last_seq"] > first[name]["state"]["last_seq"],
-                full=_is_full(last[name]) and last[name]["state"]["last_seq"] == first[name]["state"]["last_seq"],
+                stored_more=has_grown and is_own_growth,
+                full=_is_full(last[name]) and not has_grown,
                 idle_for=state.get("active", -1),
             )
         )
@@ -165,6 +173,11 @@ def is_fresh(state: JSON) -> bool:
     return bool(0 <= state.get("active", -1) <= STALE)
 
 
+def _has_one_feed(info: JSON) -> bool:
+    """Whether all that a copy stores comes from one source. Any other copy can grow while this link is dead."""
+    return len(sources.of(info["config"])) == 1 and not own_subjects(info["config"])
+
+
 def _is_full(info: JSON) -> bool:
     config, state = info["config"], info["state"]
     if config["discard"] != "new" or not state["messages"]:
@@ -187,4 +200,7 @@ async def _peek(api: JetStream, work: Peek) -> Peeked:
             message = message if message and message.time >= units.epoch_nanoseconds(work.not_before) else None
         if message:
             found.append(message)
-    return Peeked(min(found).sequence, min(found).has_id, min(found).time) if found else Peeked()
+    if not found:
+        return Peeked()
+    first = min(found)
+    return Peeked(first.sequence, first.has_id, first.time, first.size)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._client.dispatch import Dispatcher
+from .._client.leaf_presence import ConnectedLeaves
 from .._client.system import ClosedLeaves, Facts, LeafState
 from .._core.grants.expand import Grant, Grants, old_leaves
 from .._core.jetstream import sources
@@ -83,10 +84,34 @@ class RouteProber:
         asked = [(grant, probe) for _broken, probes in planned for grant, probe in probes if probe]
         outcomes = self._rounds.run([probe for _grant, probe in asked])
         outcomes.update(self._recheck(asked, outcomes))
-        return [
-            broken or diagnose(_interpreted(probes, outcomes), "v2" if self.sends_v2(wiring.origin.site) else "v1")
-            for (wiring, _source), (broken, probes) in zip(wirings, planned)
-        ]
+        lost = self._lost_leaves(asked, outcomes)
+        results = []
+        for (wiring, _source), (broken, probes) in zip(wirings, planned):
+            found = [
+                (grant, DARK if grant.boundary.leaf in lost else outcome)
+                for grant, outcome in _interpreted(probes, outcomes)
+            ]
+            results.append(broken or diagnose(found, "v2" if self.sends_v2(wiring.origin.site) else "v1"))
+        return results
+
+    def _lost_leaves(self, asked: list[tuple[Grant, Probe]], outcomes: Mapping[Probe, str]) -> set[Place]:
+        """Find the leaves that count themselves as connected, while no running node of their hub has the connection.
+
+        The hub then answers every request for such a leaf with "no responders", just as it does for a missing grant.
+        """
+        hubs: dict[Place, Place] = {}
+        crossed = {grant.boundary.leaf for grant, probe in asked if outcomes[probe] == CROSSES}
+        for grant, probe in asked if not self._guessed else ():
+            origin_side, copy_side, leaf = grant.boundary
+            hub = copy_side if leaf == origin_side else origin_side
+            if leaf and leaf not in crossed and outcomes[probe] != UNKNOWN and leaf in self._live and hub in self._live:
+                hubs[leaf] = hub
+        answers = self._dispatcher.each(dict.fromkeys(sorted(hubs.values()), ConnectedLeaves()))
+        return {
+            leaf
+            for leaf, hub in hubs.items()
+            if isinstance(answers[hub], list) and self._live[leaf].server not in answers[hub]
+        }
 
     def _ask_sites(self, wirings: list[Wiring]) -> dict[Place, str]:
         """Learn each site's flags, and return the leaves that are not connected, each with what shows of the cause."""

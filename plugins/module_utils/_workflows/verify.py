@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +23,7 @@ from .._core.topology.model import Link, Topology, Wiring
 from .._core.topology.objects import Place
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
 from .._core.verify.headroom import headroom_warnings
+from .._core.verify.patience import Patience, Undecided
 from .._core.verify.verdicts import judge
 from .compare import compare_fully, compare_samples
 from .histories import Query, find_histories, in_batches
@@ -39,7 +41,10 @@ class _Case:
 
 
 class Verification:
-    """Accounts without an endpoint have no login. `failures` holds those that have one, and did not answer."""
+    """Watches links until each has a verdict.
+
+    An account without an endpoint is not asked. `failures` holds the accounts that were asked and did not answer.
+    """
 
     def __init__(
         self,
@@ -58,6 +63,7 @@ class Verification:
         self._tracker = Tracker(topology, self._live)
         # The leaves through which a copy moved in the last window.
         self._busy_leaves: set[str] = set()
+        self._patience = Patience()
 
     def unreachable(self, wiring: Wiring) -> Place | None:
         route = self._topology.routes.of(wiring)
@@ -100,17 +106,12 @@ class Verification:
             self._observe(open_cases, max(WINDOW_SECONDS, min(elapsed / 4, 15)))
             elapsed = self._dispatcher.once(time.monotonic) - started
             watched_for = int((started + elapsed - watching_since) * units.SECOND)
-            waiting = []
-            for case in self._still_reachable(open_cases):
-                case.evidence = replace(case.evidence, watched_for=watched_for)
-                case.judgement = judge(case.evidence, case.thresholds)
-                if not case.judgement.final and elapsed * units.SECOND < case.thresholds.timeout:
-                    waiting.append(
-                        (case, f"{case.link.name} ({case.judgement.verdict}, {case.judgement.behind} behind)")
-                    )
-            open_cases = [case for case, _note in waiting]
+            waiting = self._judge(self._still_reachable(open_cases), watched_for, int(elapsed * units.SECOND))
+            open_cases = list(waiting)
             if waiting:
-                notes = listing((note for _case, note in waiting), 3)
+                notes = listing(
+                    (f"{case.link.name} ({one.verdict}, {one.behind} behind)" for case, one in waiting.items()), 3
+                )
                 self._dispatcher.say(
                     f"After {elapsed:.0f} s, waiting for {len(waiting)} of {len(cases)} links: {notes}"
                 )
@@ -120,6 +121,22 @@ class Verification:
             is_busy = self._busy_leaves & self._leaves_of(readers[index])
             read[index] = replace(probed, black_hole="") if is_busy else probed
         return [_with_headroom(case.judgement, case.evidence) for case in cases if case.judgement], read
+
+    def _judge(self, cases: list[_Case], watched_for: int, now: int) -> dict[_Case, Judgement]:
+        """Give each link a verdict, and return the links that get another window."""
+        judgements, undecided = {}, {}
+        for case in cases:
+            case.evidence = replace(case.evidence, watched_for=watched_for)
+            judgement = judge(case.evidence, case.thresholds)
+            case.judgement = judgement
+            leaves, has_backlog = self._leaves_of(case.link.wiring), case.evidence.has_backlog
+            if has_backlog:
+                self._patience.note_backlog(leaves, now)
+            if not judgement.final:
+                judgements[case] = judgement
+                undecided[case] = Undecided(leaves, case.thresholds.timeout, bool(judgement.cause), has_backlog)
+        watched_on = self._patience.keeps_watching(list(undecided.values()), now)
+        return {case: judgements[case] for case, is_kept in zip(undecided, watched_on) if is_kept}
 
     def _not_proved_at_a_glance(self, cases: list[_Case]) -> list[_Case]:
         """A link that is up to date and has had a heartbeat need not wait out a window. Any other is judged by one."""
@@ -254,20 +271,22 @@ class Verification:
         for case, watched in self._batch(linked, lambda c: c.link.copy.place, watch):
             ends = case.evidence.ends if watched else replace(case.evidence.ends, source=None)
             case.evidence = replace(case.evidence, watched=watched, ends=ends)
-        moving = [case for case in linked if case.evidence.watched and case.evidence.watched.moved]
-        self._busy_leaves = {leaf for case in moving for leaf in self._leaves_of(case.link.wiring)}
+        self._note_neighbours(linked)
         queries = {case: self._query(case, tracked[case]) for case in linked if case.evidence.watched}
         find_histories(self._ask, list(queries.values()))
         for case, query in queries.items():
             e, history = case.evidence, query.history or History()
-            is_placed = e.watched and history.position is not None
+            watched = e.watched
+            if watched and history.position is not None:
+                watched = _ending_at(watched, history)
+            elif watched and query.ends.acknowledged > e.ends.acknowledged:
+                watched = replace(watched, stored_more=True)
             case.evidence = replace(
                 e,
                 ends=query.ends,
                 history=history,
-                watched=_ending_at(e.watched, history) if e.watched and is_placed else e.watched,
+                watched=watched,
                 was_bound=bool(e.consumer and e.consumer.get("push_bound")),
-                leaf_is_busy=bool(self._busy_leaves & self._leaves_of(case.link.wiring)),
             )
         present = [case for case in queries if case.evidence.origin]
         for case, peeked in self._batch(
@@ -278,11 +297,24 @@ class Verification:
             [case for case in present if case.evidence.peeked.next_sequence and not case.evidence.consumer]
         )
 
+    def _note_neighbours(self, cases: list[_Case]) -> None:
+        """Add to each link's evidence what the other links on its leaves did in the last window."""
+        leaves = {case: self._leaves_of(case.link.wiring) for case in cases}
+        moving = {case for case in cases if case.evidence.watched and case.evidence.watched.moved}
+        busy = Counter(leaf for case in moving for leaf in leaves[case])
+        backlogs = Counter(leaf for case in cases if case.evidence.has_backlog for leaf in leaves[case])
+        self._busy_leaves = set(busy)
+        for case in cases:
+            # The counts include the link itself.
+            is_busy = any(busy[leaf] > int(case in moving) for leaf in leaves[case])
+            has_backlog = any(backlogs[leaf] > int(case.evidence.has_backlog) for leaf in leaves[case])
+            case.evidence = replace(case.evidence, leaf_is_busy=is_busy, leaf_has_backlog=has_backlog)
+
     def _query(self, case: _Case, tracked: Tracked) -> Query:
         e = case.evidence
         if not case.watched_from and e.origin and e.watched:
             case.watched_from = max(e.origin["state"]["first_seq"], (e.watched.started_at or 0) + 1)
-        moving = bool(e.watched and e.watched.moved) or bool(self._busy_leaves & self._leaves_of(case.link.wiring))
+        moving = bool(e.watched and e.watched.moved) or e.leaf_has_backlog
         return Query(e.ends, replace(tracked, recent=case.watched_from), case.thresholds.history_since, moving)
 
     def _find_ephemerals(self, cases: list[_Case]) -> None:

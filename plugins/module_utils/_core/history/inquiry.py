@@ -118,7 +118,7 @@ class Inquiry:
         """What the durable has acknowledged, or the origin has dropped, beyond the copy's position."""
         if self.trail.position is None or self.is_healing or not (self.has_plain_start or self.trail.samples):
             return None
-        end = self.before.acknowledged
+        end = max(self.before.acknowledged, self._passed_by_stray_filters())
         if self.before.origin and self.ends.holds_back:
             end = max(end, self.before.origin["state"]["first_seq"] - 1)
         elif not self.moving:
@@ -126,6 +126,14 @@ class Inquiry:
         first, end = max(self.trail.position + 1, self.start), min(end, self.last_held)
         has_id = not self.trail.samples or self.trail.samples[-1].has_id
         return Jump(first, end, 0, has_id) if first <= end else None
+
+    def _passed_by_stray_filters(self) -> int:
+        """How far a durable has gone whose filters were edited. It never comes back to what they have left out."""
+        ends = self.before
+        if not (ends.origin and ends.consumer and ends.has_stray_filters and ends.deployed_filters):
+            return 0
+        is_at_the_end = not (ends.consumer["num_pending"] or ends.consumer["num_ack_pending"])
+        return int(ends.origin["state"]["last_seq"]) if is_at_the_end else 0
 
     def first_lookup(self) -> Lookup:
         ends = (self.leading(), self.after_restart(), self.trailing(), *self.trail.jumps)

@@ -41,7 +41,7 @@ def looks_wrong(ends: Ends, position: int | None) -> bool:
     state = (ends.origin or {})["state"]
     reached = ends.acknowledged if position is None else position
     keeps_copied = ends.holds_back and state["messages"] and state["first_seq"] <= reached
-    return bool(reached > state["last_seq"] or ends.acknowledged > reached or keeps_copied)
+    return bool(reached > state["last_seq"] or ends.acknowledged > reached or keeps_copied or ends.has_stray_filters)
 
 
 def as_surveyed(topology: Topology, tracker: Tracker) -> dict[tuple[Address, Address], Standing]:

@@ -63,7 +63,30 @@ class Ends:
 
     @property
     def filters(self) -> list[str]:
+        """The filters that the copy is measured by. A durable that was edited by hand still owes what was deployed."""
+        if self.has_stray_filters and self.deployed_filters:
+            return self.deployed_filters
         return respelling.plain_filters(filters_of(self.reading))
+
+    @property
+    def deployed_filters(self) -> list[str]:
+        """The filters that the last deploy gave the durable. The list is empty if the durable has no such mark."""
+        return ownership.metadata(self.consumer).get(ownership.FILTERS, "").split()
+
+    @property
+    def has_stray_filters(self) -> bool:
+        """Whether a deployed durable has filters that are neither the declared ones nor marked as deployed."""
+        is_deployed = ownership.COPY in ownership.metadata(self.consumer)
+        if not (is_deployed and self.is_attached and sources.durable_of(self.source or {}) and self.link.durable):
+            return False
+        live = sorted(filters_of(self.reading))
+        return live not in (sorted(filters_of(self.link.reading)), sorted(self.deployed_filters))
+
+    @property
+    def needs_filters_marked(self) -> bool:
+        """Whether a deploy marks the durable's filters. An unmarked one is left alone until its filters change."""
+        live = filters_of(self.consumer["config"]) if self.consumer else []
+        return bool(self.deployed_filters) or sorted(live) != sorted(filters_of(self.link.reading))
 
     @property
     def is_filtered(self) -> bool:

@@ -22,6 +22,8 @@ class Message(NamedTuple):
     origin_sequence: int = 0
     # From 2.15, a hash of the time at which the origin was created.
     life: str = ""
+    # The bytes of its headers and its payload, which max_msg_size limits together.
+    size: int = 0
 
 
 class Jump(NamedTuple):

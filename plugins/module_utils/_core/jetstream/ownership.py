@@ -26,6 +26,8 @@ RESUME = "leafwright.resume."
 FIRST_SEQ = "leafwright.first_seq"
 # On a link's durable: its baseline's `since`, for a copy that is rebuilt.
 SINCE = "leafwright.since"
+# On a link's durable: the filters that the last deploy gave it, with spaces between them.
+FILTERS = "leafwright.filters"
 # On a stream while it is restored: where the old one had ended. Afterwards: the backup's checksum and last
 # sequence, and the time.
 RESTORING = "leafwright.restoring"

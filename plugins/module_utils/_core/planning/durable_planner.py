@@ -77,6 +77,8 @@ class DurablePlanner:
         ends = link.origin, link.copy
         metadata = {ownership.COPY: str(link.copy), ownership.FLEET: self._topology.sites[link.copy.site].fleet}
         config = dict(durable.config)
+        if not exists or self._standings[ends].ends.needs_filters_marked:
+            metadata[ownership.FILTERS] = " ".join(filters_of(config))
         if not exists:
             metadata[ownership.SINCE] = str(
                 self._relinking.baselines.get(ends, self._standings[ends].ends.baseline).since

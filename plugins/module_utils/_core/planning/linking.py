@@ -160,7 +160,15 @@ class CopyEdit:
             # noticed drops as many of a new durable's messages as it had from the old one, and acknowledges them.
             self._relinking.detached_first[link.copy].append(old)
             return standing.ends.baseline, False
-        return baselines.after_new_filters(standing) if changes_filters(standing.ends) else standing.ends.baseline, True
+        if not changes_filters(standing.ends):
+            return standing.ends.baseline, True
+        if standing.ends.has_stray_filters:
+            self._plan.warnings.append(
+                f"{link.path}: the durable's filter changes from {', '.join(filters_of(standing.ends.reading))} to "
+                f"{', '.join(filters_of(link.reading))}. Messages that the old filter has left out are not copied. If "
+                f"it was set by hand, {link.copy} lacks those."
+            )
+        return baselines.after_new_filters(standing), True
 
     def _is_promoted(self, link: Link) -> bool:
         """Whether the copy was this link's, and now takes publishes of its own."""

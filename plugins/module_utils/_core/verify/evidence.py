@@ -35,6 +35,7 @@ class Watched:
     lag: int
     started_at: int | None
     position: int | None
+    # Whether the copy has stored messages that are known to be this source's.
     stored_more: bool
     full: bool
     # For how long the source had heard nothing when the window ended. Connecting counts as hearing.
@@ -52,6 +53,7 @@ class Peeked:
     next_sequence: int | None = None
     next_has_id: bool = False
     next_time: int = 0
+    next_size: int = 0
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,9 @@ class Evidence:
     """All that is known of one link.
 
     `goal` is the origin's last sequence when verification began.
-    `was_bound` is the durable's state from before the window. `leaf_is_busy` says that another copy moves through a
-    leaf of this link's route. `watched_for` is the time since the first window began.
+    `was_bound` is the durable's state from before the window. `watched_for` is the time since the first window began.
+    `leaf_is_busy` says that another link moves through a leaf of this link's route, and `leaf_has_backlog` that such a
+    link is still catching up. Either can put a failure off, and neither counts toward a pass.
     """
 
     ends: Ends
@@ -106,6 +109,7 @@ class Evidence:
     goal: int = 0
     was_bound: bool = False
     leaf_is_busy: bool = False
+    leaf_has_backlog: bool = False
     watched_for: int = 0
     history: History = field(default_factory=History)
     probed: ProbeResult = field(default_factory=ProbeResult)
@@ -128,6 +132,15 @@ class Evidence:
     @property
     def consumer(self) -> JSON | None:
         return self.ends.consumer
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether this link spent the last window copying what its origin held when verification began."""
+        if not self.watched or not self.watched.moved:
+            return False
+        if self.watched.started_at is None or not self.origin:
+            return bool(self.watched.lag)
+        return self.watched.started_at < self.goal
 
     @property
     def sees_origin(self) -> bool:

@@ -11,17 +11,27 @@ from ..history.outcome import LOSING, SKIPPED, UNKNOWN, WHOLE
 from ..jetstream import ownership, sources
 from ..nats import subjects, versions
 from ..topology import derived_names
+from ..topology.objects import filters_of
+from . import standby_states
 from .diagnosis import describe_all, describe_disconnection, describe_silence
 from .evidence import Evidence, Judgement, MissingGrant, Thresholds, Watched
 
 PASSING = ("caught_up", "connected")
 _REDEPLOY = "Run deploy."
 _READ_LOGS = "Read both servers' logs, and verify again."
+_RAISE_SIZE = "Raise the copy's max_msg_size and run deploy. The origin still holds that message."
+_CHECK_THE_WAY = (
+    "Check that the hub node which the leaf connected to is running, and that nothing between them drops packets. "
+    "A leaf gives up a dead connection after 4 to 6 minutes, or sooner with a shorter ping_interval."
+)
 _BLIND = (
     "This pass proves little: a link without flow control stops after about 2 MB and looks just like this. "
     "Give a login for the origin's account."
 )
-_QUEUED = Judgement("progressing", "It waits its turn on a leaf that is working off a backlog.", final=False)
+# The causes that a link also shows while its traffic is queued behind another link's.
+_LIKE_A_QUEUE = ("silent", "no_progress", "unacknowledged")
+# The most that a source's header adds to a message, with names and subjects of ordinary lengths.
+_SOURCE_HEADER_BYTES = 256
 
 
 def passes(verdict: str, thresholds: Thresholds) -> bool:
@@ -31,7 +41,7 @@ def passes(verdict: str, thresholds: Thresholds) -> bool:
 def judge(e: Evidence, thresholds: Thresholds) -> Judgement:
     if _durable_is_unheard(e):
         e = replace(e, probed=replace(e.probed, missing=(*e.probed.missing, _unheard(e))))
-    judgement = _with_history(_decide(e, thresholds), e, thresholds)
+    judgement = _with_history(_with_backlog(_decide(e, thresholds), e), e, thresholds)
     is_blind = judgement.verdict == "connected" and not e.sees_origin and "flow_control" in e.probed.unproven
     warnings = (*e.probed.warnings, *filter(None, [e.history.warning, _BLIND if is_blind else ""]))
     return replace(judgement, behind=_behind(e), missing=e.probed.missing, warnings=warnings, history=e.history)
@@ -45,6 +55,10 @@ def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
             return Judgement(dead, cause.reason(e), cause.name, cause.fix(e) if callable(cause.fix) else cause.fix)
     if not watched:
         return Judgement(dead, "The copy does not report on this source.", "source_absent", _REDEPLOY)
+    if e.probed.black_hole and not (watched.fresh or watched.moved or e.leaf_is_busy):
+        return Judgement(dead, describe_silence(e.probed), "black_hole", _CHECK_THE_WAY, final=False)
+    if not watched.moved and _may_be_too_large(e):
+        return Judgement(dead, _describe_size(e), "message_too_large", _RAISE_SIZE, final=_is_too_large(e))
     if watched.error and not watched.moved:
         said = f"{watched.error.get('description')} (error {watched.error.get('err_code')})"
         return Judgement(dead, f"The source reports: {said}.", "source_error", _READ_LOGS, final=False)
@@ -54,13 +68,10 @@ def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
     if complete is False and not (watched.moved and (_behind(e) or 0) <= thresholds.max_behind):
         if watched.moved:
             return Judgement("progressing", "Messages arrive, but the copy has not caught up yet.", final=False)
-        if e.leaf_is_busy:
-            return _QUEUED
         reason = "The origin has more, but the copy does not move."
         return Judgement("stalled", reason, "no_progress", _READ_LOGS, final=False)
-    if complete and sources.durable_of(e.source or {}) and not _is_acknowledged(e):
-        if e.leaf_is_busy or (watched.moved and e.probed.silent):
-            return _QUEUED
+    # A durable asks for acknowledgements only when it is idle or its window is full, so steady traffic gets none.
+    if complete and sources.durable_of(e.source or {}) and not (watched.moved or _is_acknowledged(e)):
         return Judgement("stalled", "The durable gets no acknowledgements.", "unacknowledged", _READ_LOGS, final=False)
     if complete is None or not e.sees_origin:
         why = "the copy no longer shows its position" if e.sees_origin else "there is no login for the origin"
@@ -81,22 +92,52 @@ def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
 
 def _silence(e: Evidence, dead: str) -> Judgement:
     """Neither heartbeats nor messages arrive, and no grant is proved to be missing."""
-    if e.leaf_is_busy:
-        return _QUEUED
-    if e.probed.black_hole:
-        fix = "Check the network between the leaf and its hub for something that drops packets without a word."
-        return Judgement(dead, describe_silence(e.probed), "black_hole", fix, final=False)
     reason = "Heartbeats from the origin have stopped." if dead == "stalled" else "The origin has never answered."
     fix = "A source that has failed can wait 150 s before it tries again. Verify again, or read the servers' logs."
     if e.probed.silent:
-        reason, fix = f"{reason} {describe_silence(e.probed)}", f"Run deploy, which grants them. {fix}"
+        # Another link's traffic shows that the leaf is no black hole.
+        reason = f"{reason} {describe_silence(replace(e.probed, black_hole=''))}"
+        fix = f"Run deploy, which grants them. {fix}"
     return Judgement(dead, reason, "silent", fix, final=False)
+
+
+def _with_backlog(judgement: Judgement, e: Evidence) -> Judgement:
+    """Name a neighbour's backlog where it could explain a failure. The link still fails."""
+    if not e.leaf_has_backlog or judgement.cause not in _LIKE_A_QUEUE:
+        return judgement
+    reason = f"{judgement.reason} Another link is working off a backlog on the same leaf, and may be holding it up."
+    fix = "Verify again once that backlog is gone, or raise nats_verify_timeout."
+    return replace(judgement, cause="leaf_backlog", reason=reason, fix=fix)
+
+
+def _size_limit(e: Evidence) -> int:
+    return int((e.copy or {})["config"].get("max_msg_size", -1))
+
+
+def _is_too_large(e: Evidence) -> bool:
+    return 0 < _size_limit(e) < e.peeked.next_size
+
+
+def _may_be_too_large(e: Evidence) -> bool:
+    """Whether the link's next message is over the copy's limit, or may be once a source has added its header."""
+    if not e.peeked.next_sequence or e.peeked.next_sequence > e.goal or not e.watched or e.watched.position is None:
+        return False
+    header = 0 if e.ends.is_mirror else _SOURCE_HEADER_BYTES
+    return 0 < _size_limit(e) < e.peeked.next_size + header
+
+
+def _describe_size(e: Evidence) -> str:
+    header = "" if _is_too_large(e) else " before the source adds its header"
+    return (
+        f"The copy stands before the origin's message {e.peeked.next_sequence}, which has {e.peeked.next_size} "
+        f"bytes{header}. The max_msg_size of {e.ends.link.copy} is {_size_limit(e)}."
+    )
 
 
 def _with_history(judgement: Judgement, e: Evidence, thresholds: Thresholds) -> Judgement:
     """A link that is dead keeps its cause. One that moves can still have left messages out."""
     history, told = e.history, e.history.describe()
-    if judgement.cause in ("origin_recreated", "copy_recreated") and history.kind == SKIPPED:
+    if judgement.cause in ("origin_recreated", "copy_recreated", "durable_filter") and history.kind == SKIPPED:
         return replace(judgement, verdict="incomplete", reason=f"{judgement.reason} {told}")
     if not told or (judgement.cause and judgement.final):
         return replace(judgement, reason=f"{judgement.reason} {told}".strip())
@@ -114,7 +155,7 @@ def _is_complete(e: Evidence, watched: Watched) -> bool | None:
     """Whether the copy has all that the origin held when verification began; None if that cannot be seen."""
     if not e.sees_origin:
         return False if watched.lag else None
-    if watched.moved and _is_outrun(e, watched):
+    if (watched.moved or e.leaf_has_backlog) and _is_outrun(e, watched):
         return False
     if e.peeked.next_sequence is None or e.peeked.next_sequence > e.goal:
         return True
@@ -195,6 +236,12 @@ def _durable_mismatch(e: Evidence) -> str:
     return ""
 
 
+def _describe_other_filters(e: Evidence) -> str:
+    live = ", ".join(filters_of((e.consumer or {})["config"]))
+    declared = ", ".join(filters_of(e.ends.link.reading))
+    return f"The durable {sources.durable_of(e.source or {})} has the filter {live}, but the link declares {declared}."
+
+
 def _copy_recreated(e: Evidence) -> bool:
     """The durable counts as acknowledged what this copy has never held."""
     return bool(e.history.skipped and e.copy and not e.copy["state"]["messages"] and sources.durable_of(e.source or {}))
@@ -249,12 +296,14 @@ CAUSES: tuple[Cause, ...] = (
         lambda e: f"The source's prefix {sources.api_prefix(e.source or {})} names its own server's domain.",
         "Take the source's `external` out, or give it the prefix of the origin's domain or import.",
     ),
+    Cause("primary_absent", standby_states.lacks_primary, standby_states.describe_loss, standby_states.way_back),
     Cause(
         "origin_absent",
         lambda e: e.sees_origin and not e.origin,
         lambda e: f"The origin {e.ends.link.origin} does not exist.",
         "Run deploy, which starts it after what its copies hold. One that is created by hand starts behind them.",
     ),
+    Cause("switch_unfinished", standby_states.is_switching, standby_states.describe_switch, standby_states.way_on),
     Cause(
         "missing_grant",
         _needed,
@@ -296,6 +345,12 @@ CAUSES: tuple[Cause, ...] = (
         "Make the durable and the source agree, or run deploy.",
     ),
     Cause(
+        "durable_filter",
+        lambda e: e.ends.has_stray_filters,
+        _describe_other_filters,
+        "Run deploy, which gives the durable the declared filter.",
+    ),
+    Cause(
         "copy_recreated",
         _copy_recreated,
         lambda e: "The copy was recreated on an old durable, which counts the origin's history as delivered.",
@@ -306,6 +361,15 @@ CAUSES: tuple[Cause, ...] = (
         lambda e: ownership.is_stopped(e.consumer),
         lambda e: "The link was stopped for a repair that has not finished.",
         _REDEPLOY,
+    ),
+    Cause(
+        "durable_paused",
+        lambda e: e.consumer and e.consumer.get("paused"),
+        lambda e: (
+            f"The link's consumer {(e.consumer or {})['name']} on {e.ends.link.origin} is paused until "
+            f"{(e.consumer or {})['config'].get('pause_until')}."
+        ),
+        "Resume it, or verify again after that time.",
     ),
     Cause(
         "copy_full",

@@ -1,0 +1,28 @@
+"""The job that asks a hub which leafnodes are connected to one of its accounts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .connection import Connection
+
+_MOST_CONNECTIONS = 4096
+_SECONDS = 2
+# The hub can have more nodes than the topology lists, so the job takes every answer that comes in time.
+_ANY_NUMBER = 10_000
+
+
+@dataclass(frozen=True)
+class ConnectedLeaves:
+    """The server names of the leafnodes that any running node of the hub has in the login's account."""
+
+
+async def connected_leaves(connection: Connection, _work: ConnectedLeaves) -> list[str] | None:
+    """Return None if the login may not ask, or if a node has too many connections to list."""
+    query = {"limit": _MOST_CONNECTIONS}
+    answers = await connection.collect("$SYS.REQ.ACCOUNT.PING.CONNZ", query, _ANY_NUMBER, _SECONDS)
+    pages = [answer.get("data") or {} for answer in answers]
+    if not pages or any(not page or page["total"] > _MOST_CONNECTIONS for page in pages):
+        return None
+    connections = [one for page in pages for one in page.get("connections") or ()]
+    return sorted({one.get("name", "") for one in connections if one.get("kind") == "Leafnode"})

@@ -25,18 +25,20 @@ def begin(task: EstateTask) -> Result:
         nats_py()
         approval = inputs.options.get("nats_approved_plan") if task.of == "deploy" else None
         if approval is not None:
-            report.read_approval(approval)
+            if approval != "":
+                report.read_approval(approval)
             run_state.INPUTS.put(inputs)
     except Failure as failure:
         _leave_no_old_report(task, topology, str(failure))
         raise
+    # A blank approval has its plan made first too, so that a refusal comes before any change.
     LEDGER.put(Ledger(task.of, is_plan or approval is not None, shows_diffs=is_plan and task.shows_diff))
     return _first_step(inputs) if approval is None else {"next": "approval"}
 
 
 def approve(task: EstateTask) -> Result:
-    report.approve(task.reader().options()["nats_approved_plan"])
-    return _first_step(run_state.INPUTS.require())
+    result = report.approve(task.reader().options()["nats_approved_plan"])
+    return {**result, **_first_step(run_state.INPUTS.require())}
 
 
 def fail(_task: EstateTask) -> Result:

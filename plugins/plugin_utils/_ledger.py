@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..module_utils._core.base.errors import Failure, Problems
-from ..module_utils._core.deploy import approval
+from ..module_utils._core.deploy import approval, bindings
 from ..module_utils._core.deploy.plan import DeployPlan, PlannedChange, net_changes
 from ..module_utils._core.reports.plan_lines import change_lines
 from ._inputs import Inputs
@@ -28,7 +28,10 @@ class Ledger:
     # Whether the plan playbook runs with --diff, for which it goes through the hosts' steps in check mode.
     shows_diffs: bool = False
     approved: DeployPlan | None = None
+    # Whether nats_approved_plan is set but blank. The run then does nothing that deletes or needs consent.
+    has_blank_approval: bool = False
     topology: str = ""
+    sites: Mapping[str, bindings.SiteServers] = field(default_factory=dict)
     fleets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     changes: dict[str, list[PlannedChange]] = field(default_factory=dict)
     refusals: list[str] = field(default_factory=list)
@@ -40,13 +43,14 @@ class Ledger:
 
     @property
     def plan(self) -> DeployPlan:
-        return DeployPlan.of(
+        plan = DeployPlan.of(
             self.changes.values(),
             topology=self.topology,
             refusals=list(dict.fromkeys(self.refusals)),
             warnings=list(dict.fromkeys(self.warnings + self.config_warnings)),
             is_complete=self.is_complete,
         )
+        return replace(plan, servers=bindings.changed_servers(plan.changes, self.sites))
 
     @property
     def end_of_role(self) -> str:
@@ -54,10 +58,14 @@ class Ledger:
         return "done" if self.playbook else SUM_UP
 
     def admit(self, inputs: Inputs) -> None:
-        """Take the topology's name, and refuse an approval that this run would not be held to."""
-        if "nats_approved_plan" in inputs.options and self.playbook in ("", "restore"):
+        """Take the topology's name and servers, and refuse an approval that this run would not be held to."""
+        given = inputs.options.get("nats_approved_plan")
+        if given == "":
+            self.has_blank_approval = self.playbook in ("", "deploy")
+        elif given is not None and self.playbook in ("", "restore"):
             raise Failure("nats_approved_plan: only the deploy playbook can be held to a plan. Run that instead.")
         self.topology = inputs.topology.name
+        self.sites = bindings.servers_of(inputs.topology, inputs.hosts)
 
     def note(self, source: str, changes: Iterable[PlannedChange]) -> None:
         self.changes[source] = net_changes([*self.changes.get(source, ()), *changes])
@@ -69,13 +77,31 @@ class Ledger:
             problems.raise_any()
 
     def hold_to_approval(self, changes: Iterable[PlannedChange]) -> None:
-        """The servers' state may have changed since the plan was checked, or could not be read then."""
+        """Refuse changes that the approval does not cover, just before they are made.
+
+        The servers' state may have changed since the plan was checked, or could not be read then.
+        """
+        changes = [change for change in changes if change.action != "mark"]
+        problems = Problems()
         if self.approved:
-            problems = Problems()
-            beyond = approval.not_among((change for change in changes if change.action != "mark"), self.approved)
-            for line in change_lines(beyond, self.fleets):
+            for line in change_lines(approval.not_among(changes, self.approved), self.fleets):
                 problems.add("nats_approved_plan", f"this is not in the plan, so make a new one: {line}")
-            problems.raise_any()
+            for line in approval.other_lives(changes, self.approved):
+                problems.add("nats_approved_plan", f"{line}.")
+        if not self.is_planning:
+            self.check_blank_approval(changes, problems)
+        problems.raise_any()
+
+    def check_blank_approval(self, changes: Iterable[PlannedChange], problems: Problems) -> None:
+        if not self.has_blank_approval:
+            return
+        way = "Give it a plan's file or digest" if self.playbook else "Run the deploy playbook with a plan"
+        for line in change_lines(approval.destructive(changes), self.fleets):
+            problems.add(
+                "nats_approved_plan",
+                f"it is blank, so this run deletes nothing and does nothing that needs consent. {way}, or leave the "
+                f"variable out, to do this: {line}",
+            )
 
     def note_failure(self, failure: Failure) -> None:
         self.refusals += failure.problems or [str(failure)]

@@ -29,6 +29,11 @@ def is_plain_name(pattern: str) -> bool:
     return not any(mark in pattern for mark in "*?[:,&!~")
 
 
+def is_blank(value: Any) -> bool:
+    """Whether a value is what a skipped survey question or an unset environment variable gives."""
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 class VariableReader:
     """Reads variables for any host as that host's own task would see them, play variables included."""
 
@@ -52,9 +57,13 @@ class VariableReader:
 
     def options(self) -> JSON:
         problems = Problems()
-        given = {key: value for key, value in self._values(self._vars, OPTIONS.fields).items() if value != ""}
+        values = self._values(self._vars, OPTIONS.fields)
+        given = {key: value for key, value in values.items() if value != ""}
         options: JSON = OPTIONS.read(_with_seconds(given), "", problems)
         problems.raise_any()
+        if "nats_approved_plan" in values and is_blank(values["nats_approved_plan"]):
+            # Any other blank option counts as not set. This one may be an approval that got lost on its way.
+            options["nats_approved_plan"] = ""
         return options
 
     def inputs(self) -> Inputs:

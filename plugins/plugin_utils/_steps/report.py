@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._ansible.results import Result, published
@@ -20,12 +20,23 @@ from .. import _run_state as run_state
 from .._ledger import LEDGER, Ledger
 from .._planned import PLANNED
 
+_BLANK = (
+    "nats_approved_plan is blank, so this run was not held to a plan. It would have refused anything that deletes or "
+    "needs consent."
+)
+_UNBOUND = (
+    "nats_approved_plan: an earlier release made this plan, so it does not say which servers and streams it is for. "
+    "Only its changes were compared."
+)
+
 
 def report(options: JSON, check_mode: bool) -> Result:
     """This ends a role that runs by itself, the changes of a deploy, or a plan."""
     ledger = LEDGER.require()
     LEDGER.drop()
     plan, warnings = ledger.plan, ledger.config_warnings
+    if ledger.has_blank_approval:
+        warnings = [*warnings, _BLANK]
     lines = plan_lines(plan, ledger.fleets, is_done=not (ledger.is_planning or check_mode))
     if not ledger.is_planning:
         changes = published("nats_changes", [change.as_json() for change in plan.changes])
@@ -55,23 +66,40 @@ def write_unfinished(options: JSON, reason: str) -> None:
 def approve(given: Any) -> Result:
     """Compare the plan that this run has just made with the approved one, and start the run proper."""
     ledger = LEDGER.require()
-    plan, (digest, approved) = ledger.plan, read_approval(given)
+    plan, is_blank = ledger.plan, given == ""
     problems = Problems()
     for refusal in plan.refusals:
         problems.add("", refusal)
+    ledger.check_blank_approval(plan.changes, problems)
     problems.raise_any()
-    # A deploy that has nothing left to do does nothing else than was approved.
-    if plan.changes and plan.digest != digest:
-        lines = [f"now: {line}" for line in change_lines(approval.not_among(plan.changes, approved), ledger.fleets)]
-        lines += [
-            f"no longer: {line}" for line in change_lines(approval.not_among(approved.changes, plan), ledger.fleets)
-        ]
-        said = "nats_approved_plan: this deploy would not do what was approved, so nothing was changed."
-        raise Failure(f"{said} Make a new plan.", differences=lines)
+    warnings = [] if is_blank else _compare(plan, *read_approval(given), ledger.fleets)
     PLANNED.drop()
     run_state.HAS_UNAPPLIED_CHANGES.drop()
-    LEDGER.put(Ledger("deploy", approved=plan, topology=ledger.topology))
-    return {}
+    LEDGER.put(
+        Ledger("deploy", approved=None if is_blank else plan, has_blank_approval=is_blank, topology=plan.topology)
+    )
+    return {"warnings": warnings}
+
+
+def _compare(plan: DeployPlan, digest: str, approved: DeployPlan, fleets: Mapping[str, Sequence[str]]) -> list[str]:
+    """Refuse a plan that is not the approved one. Return the warnings about one that is."""
+    # A deploy that has nothing left to do does nothing else than was approved.
+    if not plan.changes or plan.digest == digest:
+        return []
+    if plan.without_bindings().digest == digest:
+        filled = change_lines(approval.no_longer_empty(plan, approved), fleets)
+        if not filled:
+            return [_UNBOUND]
+        lines = [f"approved as destroying no messages: {line}" for line in filled]
+    else:
+        added, dropped = approval.differences(plan, approved)
+        lines = [f"now: {line}" for line in change_lines(added, fleets)]
+        lines += [f"no longer: {line}" for line in change_lines(dropped, fleets)]
+        lines += approval.other_bindings(plan, approved)
+    said = "nats_approved_plan: this deploy would not do what was approved, so nothing was changed."
+    if not approved.changes:
+        said += " A digest also differs if its plan was made for other servers, or for an earlier stream of a name."
+    raise Failure(f"{said} Make a new plan.", differences=lines)
 
 
 def read_approval(given: Any) -> tuple[str, DeployPlan]:

@@ -73,6 +73,7 @@ def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: b
             may_restart = (
                 not host.lacks_restart_command
                 and host.allow_restart
+                and not ledger.has_blank_approval
                 and (not ledger.approved or approval.covers_server(ledger.approved, name, "restart"))
             )
             described = describer.describe(site.name, name, proposal.changes, joins=site.name in planned.configured)
@@ -86,6 +87,9 @@ def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: b
                 may_restart,
                 bool(site.clusters),
             )
+    if not ledger.is_planning:
+        proposed = [change for name, one in approvals.items() for change in _changes(name, one)]
+        ledger.check_blank_approval(proposed, problems)
     refuse_v2_over_v1_grants(staged_configs(), problems)
     note_stored_twice(ledger)
     if not problems or ledger.is_planning:
@@ -137,7 +141,11 @@ def _step_after(step: str, approvals: list[ApprovedChange]) -> str:
 
 
 def _note(ledger: Ledger, name: str, approved: ApprovedChange) -> None:
-    ledger.note(name, [*approved.described, *of_server(name, approved.proposal)])
+    ledger.note(name, _changes(name, approved))
+
+
+def _changes(name: str, approved: ApprovedChange) -> list[PlannedChange]:
+    return [*approved.described, *of_server(name, approved.proposal)]
 
 
 def _check_health(

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from ..base.errors import Failure
+from ..base.errors import Failure, listing
 from .plan import FORMAT, SERVER_ACTIONS, DeployPlan, PlannedChange
+
+_DESTRUCTIVE_ACTIONS = ("delete", "recreate", "restore", "restart")
 
 
 def read_plan(stored: Any, name: str) -> DeployPlan:
@@ -16,9 +19,11 @@ def read_plan(stored: Any, name: str) -> DeployPlan:
     try:
         if stored["format"] != FORMAT:
             raise Failure(f"{name} has format {stored['format']}, which this release does not know. Make a new plan.")
-        plan = DeployPlan([PlannedChange.from_json(entry) for entry in stored["changes"]], stored["topology"])
+        changes = [PlannedChange.from_json(entry) for entry in stored["changes"]]
+        servers = {site: list(addresses) for site, addresses in stored.get("servers", {}).items()}
+        plan = DeployPlan(changes, stored["topology"], servers=servers)
         is_intact = plan.digest == stored["digest"]
-    except (LookupError, TypeError):
+    except (AttributeError, LookupError, TypeError):
         raise Failure(f"{name} is not a plan. Give the file that the plan playbook wrote to nats_plan_file.") from None
     if not is_intact:
         raise Failure(f"{name} has been edited, since its changes do not match its digest. Make a new plan.")
@@ -28,6 +33,58 @@ def read_plan(stored: Any, name: str) -> DeployPlan:
 def not_among(changes: Iterable[PlannedChange], plan: DeployPlan) -> list[PlannedChange]:
     identities = {change.identity for change in plan.changes}
     return [change for change in changes if change.identity not in identities]
+
+
+def destructive(changes: Iterable[PlannedChange]) -> list[PlannedChange]:
+    """Select the changes that delete something or need consent, which a blank approval does not cover."""
+    return [change for change in changes if _is_destructive(change)]
+
+
+def _is_destructive(change: PlannedChange) -> bool:
+    if change.needed_by and all(owner.startswith("link ") for owner in change.needed_by):
+        # Such a grant comes and goes with its link, and the link has a change of its own.
+        return False
+    return change.action in _DESTRUCTIVE_ACTIONS or change.needs_consent or change.destroys > 0
+
+
+def differences(plan: DeployPlan, approved: DeployPlan) -> tuple[list[PlannedChange], list[PlannedChange]]:
+    """Return the changes that only the plan has, and those that only the approved one has. Lives are left aside."""
+    plan, approved = plan.without_bindings(), approved.without_bindings()
+    return not_among(plan.changes, approved), not_among(approved.changes, plan)
+
+
+def other_bindings(plan: DeployPlan, approved: DeployPlan) -> list[str]:
+    """Say where the approved plan was made for other servers, or for another life of a stream."""
+    lines = []
+    for site, addresses in plan.servers.items():
+        if site in approved.servers and list(approved.servers[site]) != list(addresses):
+            lines.append(
+                f"site {site} is at {listing(addresses)}, but the plan is for {listing(approved.servers[site])}"
+            )
+    return [*lines, *other_lives(plan.changes, approved)]
+
+
+def other_lives(changes: Iterable[PlannedChange], approved: DeployPlan) -> list[str]:
+    lives = {change.target: change.life for change in approved.changes if change.life}
+    return [
+        f"{change.address} was created at {change.life}, but the plan is for a {change.kind} of that name that was "
+        f"created at {lives[change.target]}"
+        for change in changes
+        if change.life and lives.get(change.target, change.life) != change.life
+    ]
+
+
+def no_longer_empty(plan: DeployPlan, approved: DeployPlan) -> list[PlannedChange]:
+    """Select the changes that destroy messages of a stream, but were approved as destroying none.
+
+    A plan that names no lives has nothing else to show that it was made for another stream.
+    """
+    harmless = {change.identity for change in approved.changes if not change.destroys}
+    return [
+        change
+        for change in plan.changes
+        if change.life and change.destroys and replace(change, life=None).identity in harmless
+    ]
 
 
 def covers_server(plan: DeployPlan, host: str, action: str) -> bool:

@@ -16,7 +16,7 @@ KINDS = ("account", "user", "creds", "grant", "stream", "bucket", "consumer", "l
 # What can happen to a server. Each includes those before it.
 SERVER_ACTIONS = ("write", "reload", "restart", "start")
 # Traffic changes these, so a digest leaves them out.
-_VOLATILE = ("destroys", "destroys_bound", "note")
+_VOLATILE = ("destroys", "destroys_bound", "note", "needs_consent")
 _JSON_KEYS = {"origin": "from", "copy": "to"}
 
 
@@ -44,6 +44,10 @@ class PlannedChange:
     destroys: int = 0
     destroys_bound: str = ""
     note: str = ""
+    # When the stream that this change deletes or cuts was created. A later stream of that name is another life.
+    life: str | None = None
+    # Whether the change goes ahead only because the topology consents to it.
+    needs_consent: bool = False
 
     @classmethod
     def from_json(cls, entry: JSON) -> PlannedChange:
@@ -73,6 +77,8 @@ class DeployPlan:
     warnings: Sequence[str] = ()
     # False if a refusal came so early that there may be more changes.
     is_complete: bool = True
+    # The addresses of the servers of each site that the plan changes. A plan of release 1.1 has none.
+    servers: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, parts: Iterable[Iterable[PlannedChange]], **others: Any) -> DeployPlan:
@@ -83,14 +89,22 @@ class DeployPlan:
 
     @property
     def digest(self) -> str:
-        identities = sorted(change.identity for change in self.changes)
-        return hashlib.sha256("\n".join([self.topology, *identities]).encode()).hexdigest()
+        lines = [self.topology, *sorted(change.identity for change in self.changes)]
+        if self.servers:
+            lines.append(json.dumps(self.servers, sort_keys=True))
+        return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+    def without_bindings(self) -> DeployPlan:
+        """Return the plan as release 1.1 would have made it, which named neither servers nor lives."""
+        return replace(self, changes=[replace(change, life=None) for change in self.changes], servers={})
 
     def as_json(self) -> JSON:
+        servers = {site: list(addresses) for site, addresses in self.servers.items()}
         return {
             "format": FORMAT,
             "digest": self.digest,
             "topology": self.topology,
+            **({"servers": servers} if servers else {}),
             "complete": self.is_complete,
             "changes": [change.as_json() for change in self.changes],
             "refusals": list(self.refusals),
@@ -103,8 +117,9 @@ def net_changes(changes: Iterable[PlannedChange]) -> list[PlannedChange]:
     net: dict[tuple[str, ...], PlannedChange] = {}
     for change in changes:
         earlier = net.pop(change.target, None)
-        if both := _followed_by(earlier, change) if earlier else change:
-            net[change.target] = both
+        both = _followed_by(earlier, change) if earlier else change
+        if both:
+            net[change.target] = replace(both, needs_consent=True) if change.needs_consent else both
     return list(net.values())
 
 

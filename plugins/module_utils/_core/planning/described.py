@@ -46,6 +46,8 @@ class _Describer:
         # The links that this round works on, each with what its consumers lose, and those that only get a new mark.
         self._worked_on: dict[_Ends, list[Loss]] = defaultdict(list)
         self._marked: set[_Ends] = set()
+        # The links whose consumer changes in a way that needs consent.
+        self._consented: set[_Ends] = set()
 
     def changes(self) -> Iterator[PlannedChange]:
         for change in self._plan.changes:
@@ -56,6 +58,8 @@ class _Describer:
                 yield self._stream(address, change)
             elif ends := self._link_served_by(address, consumer[0]):
                 self._worked_on[ends].append(self._plan.losses.get(change.name, Loss(0)))
+                if change.name in self._plan.consented:
+                    self._consented.add(ends)
             else:
                 yield self._consumer(address, consumer[0], change)
         for ends in sorted({*self._worked_on, *self._marked}):
@@ -68,9 +72,17 @@ class _Describer:
         before, after = ({**config, "first_seq": 0} for config in (change.before, change.after))
         if change.action == "recreate" and declared.get("first_seq", 0) > change.before.get("first_seq", 0):
             after["first_seq"] = declared["first_seq"]
-        return self._object(
+        described = self._object(
             "bucket" if is_bucket else "stream", self._topology.name_of(address), change, before, after, declared
         )
+        if after.get("sealed") and not before.get("sealed"):
+            described = replace(described, needs_consent=True)
+        # Whether a lower limit cuts anything depends on traffic, so the consent decides, which does not.
+        may_cut = described.action == "update" and stream and "truncate" in stream.allow
+        info = self._stream_info(address)
+        if info and (may_cut or described.action in ("delete", "recreate")):
+            return replace(described, life=info["created"])
+        return described
 
     def _consumer(self, stream: Address, name: str, change: Change) -> PlannedChange:
         declared = self._consumers[change.name].config if change.name in self._consumers else {}
@@ -83,7 +95,13 @@ class _Describer:
     ) -> PlannedChange:
         fields = field_changes(before, declared if change.action == "create" else after, kind == "bucket")
         action = "mark" if change.action == "update" and not fields else change.action
-        described = PlannedChange(action, kind, address, fields={} if action == "delete" else fields)
+        described = PlannedChange(
+            action,
+            kind,
+            address,
+            fields={} if action == "delete" else fields,
+            needs_consent=change.name in self._plan.consented,
+        )
         return _with_loss(described, self._plan.losses.get(change.name, Loss(0)))
 
     def _note_links_of(self, address: Address, change: Change) -> None:
@@ -124,7 +142,8 @@ class _Describer:
         if not link or link.absent:
             return change
         wanted = _view(link.name, link.mirror, link.source, link.durable.config if link.durable else {})
-        change = replace(change, grants=len(self._grants.of(link.wiring)))
+        needs_consent = (origin, copy) in self._consented or (origin, copy) in self._recopied
+        change = replace(change, grants=len(self._grants.of(link.wiring)), needs_consent=needs_consent)
         if not mark and not self._source(origin, copy):
             starts = {word: link.reading.get(key) for key, word in _STARTS.items()}
             given = {key: (None, value) for key, value in {**wanted, **starts}.items() if value}
@@ -132,6 +151,9 @@ class _Describer:
         fields = self._link_fields(link, mark.name if mark else link.name, wanted)
         action = "update" if fields else "repair" if (origin, copy) in self._worked_on else "mark"
         note = "copies its origin's history again" if (origin, copy) in self._recopied else ""
+        if action == "repair" and "recopy" in link.allow:
+            # Only a later round may find out that the repair doubles messages.
+            change = replace(change, needs_consent=True)
         return replace(change, action=action, fields=fields, note=note)
 
     def _link_fields(self, link: Link, old_name: str, wanted: JSON) -> dict[str, tuple[Any, Any]]:

@@ -89,6 +89,7 @@ class Plan:
     changes: list[Change] = field(default_factory=list)
     # The messages that a change destroys, by its name.
     losses: dict[str, Loss] = field(default_factory=dict)
+    consented: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
     # Whether these steps are the first half of a hand-over or a repair, which another round has to finish.
@@ -121,7 +122,10 @@ class Plan:
         )
 
     def require(self, declared: Stream | Consumer, consent: str, keys: list[str], cost: str) -> None:
-        if keys and consent not in declared.allow:
+        """Refuse a change to these keys, unless the object gives this consent."""
+        if keys and consent in declared.allow:
+            self.consented.add(str(declared.address if isinstance(declared, Stream) else declared))
+        elif keys:
             others = f" (with {listing(keys[1:])})" if keys[1:] else ""
             self.problems.add(
                 rules.key_path(declared, keys[0]),

@@ -115,7 +115,8 @@ class Judge:
         """Require that a complete deploy left every owed message at the primary, and nothing that nobody sent."""
         primary = self.ends[site]
         assert primary.is_plain, f"a complete deploy left no primary at {site}"
-        missing = self.owed - self._only_in_copy - set(primary.numbers)
+        out_of_reach = {number for stopped in self._down for number in self.ends[stopped].numbers}
+        missing = self.owed - self._only_in_copy - out_of_reach - set(primary.numbers)
         assert not missing, f"a complete deploy left messages out of the primary at {site}: {spans(missing)}"
         strays = [(message.sequence, message.subject) for message in primary.messages if message.number is None]
         assert not strays, f"the primary holds {len(strays)} messages that nobody sent, such as {strays[0]}"

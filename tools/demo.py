@@ -1,4 +1,4 @@
-"""Deploy the example inventory on loopback, load its links, lose a disk, break one grant, and clean up."""
+"""Deploy the example inventory on loopback, load its links, lose a disk, switch to a standby, and break a grant."""
 
 from __future__ import annotations
 
@@ -14,15 +14,18 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import nats
 from nats.aio.client import Client
+from nats.js.api import StreamInfo
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
 
+from .demo_writer import keep_writing
 from .loopback import free_port, wait_for
 from .servers import NEWEST, ROOT, binary
 
@@ -30,6 +33,8 @@ EXAMPLE = ROOT / "examples" / "loopback"
 HOSTS = {"hub": "hub-1", "ams": "edge-ams"}
 MESSAGES, SIZE = 400, 16 * 1024
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PRIMARY = "hub/ORDERS/PAYMENTS"
+STANDBY = "ams/SHOP/PAYMENTS"
 
 
 class Demo:
@@ -93,12 +98,39 @@ class Demo:
         await client.close()
         print(f"   {MESSAGES} messages, {MESSAGES * SIZE / 1e6:.1f} MB, to {subject} in {place}", flush=True)
 
-    async def holdings(self, address: str) -> str:
+    async def stream_info(self, address: str) -> StreamInfo:
+        """Ask a stream's own server about it, over a new connection."""
         place, _slash, name = address.rpartition("/")
         client = await self._connect(place)
-        state = (await client.jetstream().stream_info(name)).state
+        info = await client.jetstream().stream_info(name)
         await client.close()
+        return info
+
+    async def holdings(self, address: str) -> str:
+        state = (await self.stream_info(address)).state
         return f"the copy holds {state.messages} messages, {state.bytes / 1e6:.1f} MB"
+
+    def edit_topology(self, old: str, new: str) -> None:
+        """Replace some text of the topology file, and print the lines that are new."""
+        path = self.directory / "group_vars" / "all.yml"
+        before = path.read_text()
+        after = before.replace(old, new)
+        path.write_text(after)
+        for line in after.splitlines():
+            if line not in before.splitlines():
+                print(f"   + {line.strip()}")
+
+    async def deploy_under_writer(self, addresses: list[str], subject: str) -> Counter[str]:
+        """Deploy while a writer publishes to whichever stream takes it. Return the acknowledgements by stream."""
+        clients = {address: await self._connect(address.rpartition("/")[0]) for address in addresses}
+        stop = asyncio.Event()
+        writer = asyncio.create_task(keep_writing(clients, subject, stop))
+        await asyncio.to_thread(self.play, "deploy")
+        stop.set()
+        acknowledged = await writer
+        for client in clients.values():
+            await client.close()
+        return acknowledged
 
     def remove_flow_control_import(self) -> None:
         """Do what a hand-written config most often gets wrong."""
@@ -148,6 +180,32 @@ def show_holdings(demo: Demo) -> None:
     show(links, [asyncio.run(demo.holdings(link["to"])) for link in links])
 
 
+def add_standby(demo: Demo) -> None:
+    streams = f"    {PRIMARY}: {{subjects: [payments.>]}}\n    {STANDBY}: {{}}\n"
+    link = f"    payments: {{from: {PRIMARY}, to: {STANDBY}, mode: standby, primary: origin}}\n"
+    demo.edit_topology("\n  links:\n", f"{streams}\n  links:\n{link}")
+    demo.play("deploy")
+
+
+def switch_to_standby(demo: Demo) -> None:
+    """Switch under a running writer, and compare what each end holds with what the writer got acknowledged."""
+    demo.edit_topology("primary: origin", "primary: copy")
+    acknowledged = asyncio.run(demo.deploy_under_writer([PRIMARY, STANDBY], "payments.card"))
+    total = acknowledged.total()
+    print(
+        f"   The writer got {total} acknowledged: {acknowledged[PRIMARY]} at hub, then {acknowledged[STANDBY]} at ams."
+    )
+    # The writer's last message may still be on its way to the new mirror. A real shortfall is reported below.
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: asyncio.run(demo.stream_info(PRIMARY)).state.messages >= total, timeout=10)
+    ends = {address: asyncio.run(demo.stream_info(address)) for address in (STANDBY, PRIMARY)}
+    for address, info in ends.items():
+        role = "mirror" if info.config.mirror else "primary"
+        print(f"   {address:<20} {role:<8} holds {info.state.messages} of {total} acknowledged")
+    if any(info.state.messages != total for info in ends.values()):
+        raise SystemExit("Each end should hold exactly the messages that were acknowledged.")
+
+
 def perform(demo: Demo) -> None:
     print(f"1. Plan and start a hub with two accounts and a leaf: examples/loopback, on nats-server {NEWEST}.")
     print("\n".join(f"   {line}" for line in demo.plan()))
@@ -161,7 +219,10 @@ def perform(demo: Demo) -> None:
     demo.play("deploy")
     asyncio.run(demo.publish("ams/SHOP", "orders.ams.new"))
     show_holdings(demo)
-    print("\n4. Take one grant out of the hub's config. The link is idle, so the server itself reports nothing wrong.")
+    print("\n4. Add a stream with a standby at the edge, then switch to the standby while a writer keeps publishing.")
+    add_standby(demo)
+    switch_to_standby(demo)
+    print("\n5. Take one grant out of the hub's config. The link is idle, so the server itself reports nothing wrong.")
     demo.remove_flow_control_import()
     show(demo.play("verify", passes=False))
 

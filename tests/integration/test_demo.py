@@ -23,18 +23,22 @@ def processes_under(directory):
 
 
 @pytest.mark.matrix
-def test_the_demo_copies_down_each_link_names_the_broken_grant_and_cleans_up(tmp_path):
+def test_the_demo_copies_down_each_link_switches_names_the_broken_grant_and_cleans_up(tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     env = environment(tmp_path, TMPDIR=str(scratch))
     done = subprocess.run(["make", "--no-print-directory", "demo"], cwd=ROOT, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    planned, loaded, replaced, broken = re.split(r"\n[234]\. ", done.stdout)
+    planned, loaded, replaced, switched, broken = re.split(r"\n[2345]\. ", done.stdout)
     assert re.search(r"\+ link +ams-orders", planned)
     assert re.findall(r"caught_up .* holds (\d+) messages", replaced) == ["800", "800", "400"]
     copies = re.findall(r"(\S+) +caught_up .* holds 400 messages, ([\d.]+) MB", loaded)
     assert [name for name, size in copies if float(size) > 6] == ["ams-orders", "analytics", "catalog"]
-    assert re.findall(r"(\S+) +caught_up", broken) == ["ams-orders", "catalog"]
+    total, at_hub, at_edge = re.search(r"got (\d+) acknowledged: (\d+) at hub, then (\d+) at ams", switched).groups()
+    assert min(int(at_hub), int(at_edge)) > 0
+    ends = re.findall(r"(\w+)/\S+ +(primary|mirror) +holds (\d+) of (\d+) acknowledged", switched)
+    assert ends == [("ams", "primary", total, total), ("hub", "mirror", total, total)]
+    assert sorted(re.findall(r"(\S+) +caught_up", broken)) == ["ams-orders", "catalog", "payments"]
     assert re.findall(r"missing: (\w+), \$JS\.FC\..*ANALYTICS", broken) == ["flow_control"]
     assert not processes_under(scratch)
     assert not list(scratch.glob("leafwright-demo-*"))

@@ -9,10 +9,10 @@ The judge reads both ends before and after everything that happens. A message ma
 The writer may go on between a check and its run. The count may then be off by what those new messages can push out.
 """
 
-import re
 from collections import Counter
 
 from tests.support.recovery.contents import Contents, Stored, dropped_by_limits, read, stored_bytes
+from tests.support.recovery.runs import consents_asked, counts_in
 from tests.support.recovery.settings import LIMITS
 
 _SMALLEST_BYTES = 50
@@ -73,7 +73,7 @@ class Judge:
         self.owed -= lost
         assert not self._write_off_gone(), "messages are gone at the end that was not wiped"
 
-    def after_deploy(self, plan, outcomes, has_consent):
+    def after_deploy(self, plan, outcomes, consents):
         """Judge deploys, given what their check mode said. The last look was before that check."""
         self._read()
         replaced = [site for site in self.ends if self._before[site].is_plain and not self.ends[site].is_plain]
@@ -87,9 +87,15 @@ class Judge:
             pushed_out = min(len(lost & self._dropped(survivor, lost)), self._drift(survivor))
         drift = max(self._drift(site) for site in self.ends)
         unsafe = len(lost) - pushed_out
+        # A switch loses what the standby lacks. A rejoin, with both ends plain, loses values that newer ones replace.
+        is_switch = any(contents.is_mirror for contents in self._before.values())
+        has_consent = "message_loss" in consents if is_switch else bool(consents)
         assert unsafe <= 0 or has_consent, f"a deploy without consent destroyed messages: {spans(lost)}"
+        is_plain_rejoin = self._settings.kind == "stream" and not is_switch and "message_loss" not in consents
+        assert unsafe <= 0 or not is_plain_rejoin, f"a rejoin dropped messages of a plain stream: {spans(lost)}"
         if lost or replaced:
             self._check_count(plan, lost, unsafe, most + drift)
+        self._check_refusals([plan, *outcomes], drift)
         self._check_newer_values_won()
         self._check_returns_were_told([plan, *outcomes])
 
@@ -238,6 +244,26 @@ class Judge:
         self.counts["named losses"] += bool(named)
         self.counts["messages in named losses"] += len(lost) if named else 0
 
+    def _check_refusals(self, outcomes, drift):
+        """Require a number from a refusal that asks for consent. For a switch, it is what the standby lacks."""
+        for refusal in (refusal for outcome in outcomes for refusal in outcome.refusals):
+            asked = consents_asked(refusal)
+            counts = counts_in(refusal)
+            assert counts or not asked, f"a refusal gave no number of messages: {refusal}"
+            standbys = [site for site in self.ends if self._before[site].is_mirror and self.ends[site].is_mirror]
+            if "message_loss" in asked and standbys:
+                self._check_shortfall(standbys[0], counts, drift)
+
+    def _check_shortfall(self, standby, counts, drift):
+        """Require one of the counts to be what the standby lacks. The standby may have been catching up meanwhile."""
+        primary = self._settings.other(standby)
+        lacking = [set(ends[primary].numbers) - set(ends[standby].numbers) for ends in (self._before, self.ends)]
+        least = len(lacking[0] & lacking[1]) - drift
+        most = len(lacking[0] | lacking[1]) + drift
+        is_right = any(least <= count <= most for count in counts)
+        assert is_right, f"a refusal counted {counts}, and the standby lacks {spans(lacking[1])}"
+        self.counts["refusals with the right count"] += 1
+
     def _check_newer_values_won(self):
         if self._settings.kind == "stream":
             return
@@ -257,8 +283,9 @@ class Judge:
             returned = self._purged & set(now.numbers)
             if returned and self._before[site].is_mirror and now.is_plain:
                 remarks = " ".join(text for outcome in outcomes for text in outcome.remarks)
-                counts = [int(text.replace(",", "")) for text in re.findall(r"(\d[\d,]*) (?:\w+ )?message", remarks)]
-                is_told = any(count >= len(returned) for count in counts)
+                # The standby's limits may have dropped some since they were counted.
+                most = len(self._purged & set(self._before[site].numbers))
+                is_told = any(len(returned) <= count <= most for count in counts_in(remarks))
                 assert is_told, f"purged messages came back, and the run did not count them: {spans(returned)}"
                 self.counts["purged messages that came back"] += len(returned)
                 self._purged -= returned

@@ -3,13 +3,12 @@
 import contextlib
 import json
 import random
-import re
 import time
 from collections import Counter
 
 from tests.support.recovery.contents import stream_info
 from tests.support.recovery.judge import Judge, spans
-from tests.support.recovery.runs import run_once, run_twice
+from tests.support.recovery.runs import consents_asked, run_once, run_twice
 from tests.support.recovery.settings import draw
 from tests.support.recovery.sites import TwoSites
 from tests.support.recovery.traffic import Neighbour, Reader, Writer
@@ -17,7 +16,7 @@ from tests.support.recovery.verdicts import check_neighbour, check_verify, copy_
 
 # In seconds. The second outlasts the lease of a killed run.
 DRAIN_TIMEOUT, PATIENT_TIMEOUT = 5, 25
-MOST_DEPLOYS = 7
+MOST_DEPLOYS = 8
 
 
 class RecoveryLife:
@@ -64,6 +63,7 @@ class RecoveryLife:
         check_neighbour(self)
         for application in (self.writer, self.reader, self.neighbour):
             assert not application.error, application.error
+        assert len(self.writer.acknowledged) >= 20, "the writer got too little acknowledged to judge anything"
 
     def close(self):
         for application in (self.writer, self.reader, self.neighbour):
@@ -87,6 +87,9 @@ class RecoveryLife:
         """Make the standby the primary while both sites are up."""
         copy_catches_up(self, timeout=3)
         self._declare_primary(self.standby)
+        if self._rng.random() < 0.3:
+            # Consent to recreate the old primary is no consent to lose what its standby lacks.
+            self._consent({"recreate"})
         self._deploy_until_complete()
 
     def _outage(self):
@@ -192,7 +195,8 @@ class RecoveryLife:
 
     def _deploy_until_complete(self, mishaps=True):
         """Deploy, and answer each refusal as an operator could: give consent, lift the limits, or switch back."""
-        remedies = self._rng.sample([self._consent, self._lift_limits], 2)
+        lifts_first = self._rng.random() < 0.3
+        has_lifted = False
         is_patient = not mishaps
         for attempt in range(MOST_DEPLOYS):
             outcomes = self._deploy(mishaps and attempt < 2, is_patient)
@@ -202,27 +206,28 @@ class RecoveryLife:
             if len(outcomes) > 1 or outcomes[0].was_killed:
                 continue
             refusal = " ".join(outcomes[0].refusals)
+            wanted = consents_asked(refusal) - self.sites.consents(self.standby)
             if not self.judge.ends[self.sites.primary].config and self.settings.mode == "standby":
                 self._declare_primary(self.standby)
-            elif remedies:
-                if "allow: [recreate]" in refusal and self._consent in remedies and self._rng.random() < 0.7:
-                    remedies.sort(key=lambda remedy: remedy != self._consent)
-                remedies.pop(0)()
+            elif wanted and (has_lifted or not lifts_first):
+                self._consent(wanted)
+            elif not has_lifted:
+                self._lift_limits()
+                has_lifted = True
             elif self.settings.mode == "standby" and self.judge.ends[self.sites.primary].is_mirror:
                 self._declare_primary(self.standby)
         else:
             raise AssertionError(f"{MOST_DEPLOYS} deploys found no way on")
-        for site in self.settings.ends:
-            self.sites.declaration(site).pop("allow", None)
+        self.sites.withdraw_consent()
         self.judge.check_primary(self.sites.primary)
         for site in self.settings.ends.keys() - self.sites.down:
             names = self.wires[site].request("$JS.API.STREAM.NAMES", timeout=30)["streams"] or []
             left = [name for name in names if name.startswith("_LEAFWRIGHT_")]
             assert not left, f"a complete deploy left {left} at {site}"
 
-    def _consent(self):
-        self.note(f"consent to recreate {self.standby}")
-        self.sites.declaration(self.standby)["allow"] = ["recreate"]
+    def _consent(self, words):
+        self.note(f"consent to {' and '.join(sorted(words))} for {self.standby}")
+        self.sites.consent(self.standby, words)
 
     def _lift_limits(self):
         self.note("lift the limits of both ends")
@@ -231,19 +236,19 @@ class RecoveryLife:
     def _deploy(self, mishaps=True, is_patient=False):
         """Check, deploy and judge. Return the outcome of each run, since two may have run at once."""
         timeout = PATIENT_TIMEOUT if is_patient and not self._is_blocked() else DRAIN_TIMEOUT
-        has_consent = "allow" in self.sites.declaration(self.standby)
+        consents = self.sites.consents(self.standby)
         with self._writer_may_pause():
             self._look()
             plan = run_once(self.sites, lambda: self.sites.converge(check_mode=True))
             self.note(f"check {plan}")
             outcomes = self._perform("deploy", lambda: self.sites.converge(drain_timeout=timeout), mishaps)
-            self.judge.after_deploy(plan, outcomes, has_consent)
+            self.judge.after_deploy(plan, outcomes, consents)
         return outcomes
 
     def _restore_end(self, site):
         """Restore one end with consent. A restore that is killed is followed by a deploy, and is then run again."""
         address = self.sites.address(site)
-        self.sites.declaration(site)["allow"] = ["recreate"]
+        self.sites.consent(site, {"recreate"})
 
         def restore():
             try:
@@ -258,15 +263,27 @@ class RecoveryLife:
             self.note(f"check the restore of {site} {plan}")
             outcomes = self._perform("restore", restore, mishaps=True)
             if outcomes[0].was_killed:
-                self._perform("deploy", self.sites.converge, mishaps=False)
+                self._work_on_after_killed_restore(site)
             if plan.is_complete and not any(outcome.is_complete for outcome in outcomes):
                 outcomes = self._restore_again(restore)
-            del self.sites.declaration(site)["allow"]
+            self.sites.withdraw_consent()
             if plan.changes and plan.is_complete:
                 self.judge.after_restore(site, self._saved[site], plan, is_primary=site == self.sites.primary)
                 self.counts["restores"] += 1
             else:
                 self.judge.look()
+
+    def _work_on_after_killed_restore(self, site):
+        """Run the routine jobs. If the restore has closed or deleted the stream, none of them may pass."""
+        before = self.judge.ends[site].config
+        now = (stream_info(self.wires[site], self.settings.stream) or {}).get("config", {})
+        is_unfinished = bool(before) and (not now or now.get("subjects") != before.get("subjects"))
+        (deploy,) = self._perform("deploy", self.sites.converge, mishaps=False)
+        if is_unfinished:
+            self.counts["unfinished restores"] += 1
+            assert not deploy.is_complete, f"a deploy passed while the restore of {site} was unfinished"
+            assert not self.sites.backup_passes(site), f"a backup passed while the restore of {site} was unfinished"
+            assert not self.sites.verify_passes(), f"verify passed while the restore of {site} was unfinished"
 
     def _restore_again(self, restore):
         """Repeat a restore until the lease of a killed run has expired."""
@@ -290,9 +307,6 @@ class RecoveryLife:
             self.note(f"{name}{how} {outcome}")
             self.counts.update({"runs": 1, "event: a killed run": outcome.was_killed})
             self.counts["refusals"] += bool(outcome.refusals)
-            for refusal in outcome.refusals:
-                asks_consent = "allow: [recreate]" in refusal
-                assert not asks_consent or re.search(r"\d", refusal), "a refusal gave no number of messages"
         return outcomes
 
     def _writer_may_pause(self):

@@ -1,5 +1,6 @@
 """Run a deploy or a restore of a seeded life, alone, killed or twice at once, and record what it told its user."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -37,6 +38,16 @@ class Outcome:
         lines += [f"said: {text}" for text in self.remarks]
         lines += [f"refusal: {text}" for text in self.refusals]
         return "\n          ".join(lines)
+
+
+def consents_asked(refusal):
+    """Return the words that a refusal tells its user to put under `allow`."""
+    return {word for words in re.findall(r"allow: \[(.*?)\]", refusal) for word in words.split(", ")}
+
+
+def counts_in(text):
+    """Return the numbers that stand alone in a text, and so are no part of an address or a range."""
+    return [int(number.replace(",", "")) for number in re.findall(r"(?<![^\s(])(\d+(?:,\d{3})*)(?= [a-z])", text)]
 
 
 def run_once(sites, work, rounds=None):

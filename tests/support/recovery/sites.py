@@ -3,7 +3,7 @@
 import shutil
 import threading
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Problems
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure, Problems
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
@@ -59,6 +59,34 @@ class TwoSites(DirectEstate):
     @primary.setter
     def primary(self, site):
         self.topology["links"]["main"]["primary"] = "origin" if site == self.settings.origin.site else "copy"
+
+    def consents(self, site):
+        """Return the words of consent that cover an end: its own, and its link's."""
+        return {*self.declaration(site).get("allow", ()), *self.topology["links"]["main"].get("allow", ())}
+
+    def consent(self, site, words):
+        if "recreate" in words:
+            self.declaration(site)["allow"] = ["recreate"]
+        if "message_loss" in words:
+            self.topology["links"]["main"]["allow"] = ["message_loss"]
+
+    def withdraw_consent(self):
+        self.topology["links"]["main"].pop("allow", None)
+        for site in SITES:
+            self.declaration(site).pop("allow", None)
+
+    def backup_passes(self, site):
+        try:
+            self.back_up(self.address(site))
+        except (AssertionError, Failure):
+            return False
+        return True
+
+    def verify_passes(self):
+        try:
+            return self.verify(timeout=2)["main"]["ok"]
+        except Failure:
+            return False
 
     def lift_limits(self):
         for site, end in self.settings.ends.items():

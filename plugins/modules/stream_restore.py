@@ -34,6 +34,13 @@ options:
     description: Restore it although the stream was last restored from this very backup.
     type: bool
     default: false
+  backup_before_delete:
+    description:
+      - Save the stream that is replaced into a new directory beside O(src), and put it back if the restore fails.
+      - That directory is yours to delete.
+    type: bool
+    default: true
+    version_added: 1.2.0
 """
 
 EXAMPLES = r"""
@@ -74,7 +81,15 @@ def put_back(module: Any, dispatcher: Dispatcher) -> Result:
     problems.raise_any()
     stream = Stream(address, f"stream {address}", {}, allow=frozenset(consents))
     alone = Topology("", {}, Routes({}), {}, {address: stream}, (), (), ())
-    done = restore(alone, dispatcher, {address: directory}, (), module.check_mode, given["force"])
+    save_in = os.path.dirname(directory) if given["backup_before_delete"] else None
+    if save_in and consents and not os.access(save_in, os.W_OK):
+        module.warn(f"{save_in} cannot be written, so a stream that is replaced is not saved first.")
+        save_in = None
+    done = restore(alone, dispatcher, {address: directory}, (), module.check_mode, given["force"], save_in)
+    if done.failure:
+        raise done.failure
+    for warning in done.warnings:
+        module.warn(warning)
     return {
         "changed": bool(done.changes),
         "destroyed": sum(change.destroys for change in done.changes),
@@ -88,6 +103,7 @@ def main() -> None:
         "name": {"type": "str"},
         "allow": {"type": "list", "elements": "str", "default": []},
         "force": {"type": "bool", "default": False},
+        "backup_before_delete": {"type": "bool", "default": True},
     }
     resources.run(options, put_back)
 

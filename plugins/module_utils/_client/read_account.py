@@ -59,6 +59,8 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
             live = await closer_look.with_origins(api, live, query)
         live = await closer_look.with_quotas(api, live, query)
         live = await closer_look.with_counts(api, live, query)
+    if query.with_limits and not live.account:
+        live = replace(live, account=await api.hint("INFO"))
     return await closer_look.addressed(api, live, query)
 
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import re
 import time
 from dataclasses import dataclass
 
 from .._core.base.errors import Failure
+from .._core.jetstream.warrants import FromBackup
+from .._core.jetstream.work import upload_of
 from .._core.nats.schema import JSON
+from . import gate
 from .connection import Connection
 from .jetstream_api import STREAM_NOT_FOUND, ApiError, JetStream
 from .transfers import chunk_size, progress_of
@@ -48,7 +52,9 @@ async def restore(connection: Connection, work: Restore) -> JSON:
         return info
     except (Failure, OSError):
         if connection.is_open:
-            await api.call(f"STREAM.DELETE.{name}", absent=[STREAM_NOT_FOUND])
+            # The first error is the one to report. A stream that stays has the mark of an unfinished restore.
+            with contextlib.suppress(Failure):
+                await gate.send(api, f"STREAM.DELETE.{name}", warrant=FromBackup(upload_of({"config": work.config})))
         raise
 
 

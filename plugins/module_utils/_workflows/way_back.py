@@ -14,6 +14,7 @@ from .._client.dispatch import Dispatcher
 from .._core.base.errors import Failure
 from .._core.history.outcome import messages
 from .._core.jetstream.ownership import Replacement
+from .._core.jetstream.snapshot import AccountQuery
 from .._core.jetstream.warrants import FromBackup
 from .._core.nats.schema import JSON
 from .._core.recovery import backups, detaching, uploading
@@ -82,7 +83,7 @@ class WayBack:
             try:
                 if copy and address.name not in read(self._dispatcher, address).streams:
                     self.put_back(address, copy)
-                    lines.append(f"{address} has been put back, with its {messages(copy.state['messages'])}.")
+                    lines.append(self.describe_put_back(address, copy))
                 elif copy:
                     lines.append(f"The old {address} is saved in {copy.directory}.")
             except Failure as second:
@@ -93,9 +94,14 @@ class WayBack:
         """Make the deleted stream again as it was. The next plan attaches its copies where they stopped."""
         dispatcher = self._dispatcher
         detach_copies(self._topology, address, Replacement.same_numbers(), dispatcher)
-        account = read(dispatcher, address)
+        account = dispatcher.one(address.place, AccountQuery((), with_limits=True))
         upload(dispatcher, address, saved, uploading.upload_config(saved.config, saved, account, {}))
         do(dispatcher, address.place, detaching.update(str(address), saved.config, warrant=FromBackup(saved.sha256)))
+
+    @staticmethod
+    def describe_put_back(address: Address, saved: Backup) -> str:
+        held = messages(saved.state["messages"])
+        return f"{address} has been put back, with its {held}. Its copy in {saved.directory} is yours to delete."
 
 
 def _unique_stamp() -> str:

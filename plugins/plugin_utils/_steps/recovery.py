@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from ...module_utils._ansible.results import Result, published
@@ -17,6 +18,8 @@ from ...module_utils._core.recovery.generations import DEFAULT_KEEP
 from ...module_utils._core.reports.as_text import aligned
 from ...module_utils._core.topology.model import Topology
 from ...module_utils._core.topology.objects import Address, Place
+from ...module_utils._core.base import units
+from ...module_utils._workflows import backup_files
 from ...module_utils._workflows import restore as restoring
 from ...module_utils._workflows.backup import back_up
 from ...module_utils._workflows.checkpoint import save_checkpoints
@@ -65,7 +68,7 @@ def backup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
 
 
 def restore(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
-    root, named = _directory(inputs), _named(inputs, "nats_restore_streams")
+    named = _named(inputs, "nats_restore_streams")
     if not named:
         raise Failure(
             "nats_restore_streams is not set. Name what to restore, as in -e nats_restore_streams=hub/ORDERS/ALL."
@@ -76,14 +79,33 @@ def restore(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: 
             problems.add("nats_restore_streams", f"{address} has managed: false, or is outside this run.")
     problems.raise_any()
     force = inputs.options.get("nats_restore_force", False)
-    directories = {address: os.path.join(root, *address) for address in named}
-    done = restoring.restore(topology, dispatcher, directories, inputs.writable_sites, check_mode, force)
+    directories = dispatcher.once(partial(_backups_to_restore, inputs, named))
+    done = restoring.restore(
+        topology, dispatcher, directories, inputs.writable_sites, check_mode, force, inputs.save_in, inputs.verify_timeout
+    )
     ledger.note(_RESTORES, done.changes)
+    ledger.failure = str(done.failure or "")
     # Check mode cannot plan the links of a stream that it has not restored.
     following = "done" if check_mode and done.changes else "jetstream"
     if following == "done":
         run_state.HAS_UNAPPLIED_CHANGES.put(True)
-    return {"changed": bool(done.changes), "warnings": done.warnings, "next": following}
+    return {"changed": bool(done.changes or done.failure), "warnings": done.warnings, "next": following}
+
+
+def _backups_to_restore(inputs: Inputs, streams: list[Address]) -> dict[Address, str]:
+    """The directory of each stream's backup: the newest, the newest before a time, or the one that is named."""
+    before, named = inputs.options.get("nats_restore_before"), inputs.options.get("nats_restore_from")
+    if named and before:
+        raise Failure("nats_restore_from and nats_restore_before both choose a backup. Set one of them.")
+    if named and len(streams) > 1:
+        raise Failure("nats_restore_from is the backup of one stream, and nats_restore_streams names more. Name one.")
+    if named:
+        return {streams[0]: os.path.abspath(os.path.expanduser(named))}
+    newest = {address: os.path.join(_directory(inputs), *address) for address in streams}
+    if not before:
+        return newest
+    moment = units.epoch_nanoseconds(before)
+    return {address: backup_files.generation_before(directory, moment) for address, directory in newest.items()}
 
 
 def checkpoint(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
@@ -103,9 +125,9 @@ def checkpoint(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Resu
 
 
 def _directory(inputs: Inputs) -> str:
-    if "nats_backup_dir" not in inputs.options:
+    if not inputs.backup_directory:
         raise Failure("nats_backup_dir is not set. Pass the controller's directory, as in -e nats_backup_dir=backups.")
-    return str(os.path.abspath(os.path.expanduser(inputs.options["nats_backup_dir"])))
+    return inputs.backup_directory
 
 
 def _named(inputs: Inputs, variable: str) -> list[Address]:

@@ -33,6 +33,8 @@ class AccountQuery:
     planning: bool = False
     # Also fetch the work records of the streams that are named. A query for all streams always gets them.
     with_work: bool = False
+    # Also fetch the account's limits.
+    with_limits: bool = False
 
 
 @dataclass(frozen=True)

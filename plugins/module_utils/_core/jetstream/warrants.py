@@ -159,7 +159,7 @@ def _covers(warrant: Warrant, request: Request, info: JSON, consumer: JSON | Non
         # Only an interest stream drops messages when a consumer goes.
         return request.verb == DELETE_CONSUMER and bool(consumer or info["config"]["retention"] != "interest")
     if isinstance(warrant, FromBackup):
-        return work.upload_of(info) == warrant.sha256
+        return bool(warrant.sha256) and work.upload_of(info) == warrant.sha256
     if "seq" not in request.body:
         return False
     # A purge and a reset name the first sequence that stays, and a delete names the one that goes.

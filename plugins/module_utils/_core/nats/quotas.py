@@ -47,6 +47,21 @@ def has_room_for_streams(account: JSON, more: int) -> bool:
     return not any(0 < (part.get("limits") or {}).get("max_streams", 0) < part["streams"] + more for part in parts)
 
 
+def requires_max_bytes(account: JSON) -> bool:
+    parts = (account.get("tiers") or {"": account}).values()
+    return any((part.get("limits") or {}).get("max_bytes_required") for part in parts)
+
+
+def lacks_room(account: JSON, others: Mapping[str, JSON], config: JSON) -> bool:
+    """Whether a stream's max_bytes is more than the account has left, after what its other streams reserve."""
+    tiers = account.get("tiers")
+    tier, storage, size = _claim(config, bool(tiers))
+    claims = (_claim(other, bool(tiers)) for other in others.values())
+    reserved = sum(claim[2] for claim in claims if claim[:2] == (tier, storage))
+    limits = (tiers.get(tier, {}) if tiers else account).get("limits") or {}
+    return bool(0 < limits.get(f"max_{storage}", -1) < reserved + size)
+
+
 def faults(account: JSON, before: Mapping[str, JSON], after: Mapping[str, JSON]) -> Iterator[tuple[str, str]]:
     """Each stream that does not fit, with the reason. `before` and `after` hold the configs of all streams by name."""
     tiers = account.get("tiers")

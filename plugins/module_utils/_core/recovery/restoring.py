@@ -10,14 +10,16 @@ from ..base import units
 from ..base.errors import Problems
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
-from ..jetstream import ownership, sources
+from ..jetstream import closing, ownership, sources, work
 from ..jetstream.ownership import Replacement, Restored
 from ..jetstream.snapshot import AccountSnapshot
+from ..jetstream.warrants import Consent, FromBackup, Warrant
 from ..nats.schema import JSON
+from ..planning import terms
 from ..planning.plan import Plan
 from ..planning.stream_planner import StreamPlanner
 from ..topology.objects import Address, Stream
-from . import backups, detaching
+from . import backups, detaching, uploading
 from .backups import Backup
 
 # These depend on the site that a stream is restored at.
@@ -26,13 +28,14 @@ _OF_THE_SITE = ("num_replicas", "placement")
 
 @dataclass(frozen=True)
 class Restoration:
-    """`incoming` and `outgoing` are the links into and out of the stream."""
+    """`incoming` and `outgoing` are the links into and out of the stream. `uploaded` is the new stream, once it exists."""
 
     stream: Stream
     backup: Backup
     live: AccountSnapshot
     incoming: Sequence[Standing] = ()
     outgoing: Sequence[Standing] = ()
+    uploaded: AccountSnapshot | None = None
 
     @property
     def info(self) -> JSON | None:
@@ -45,13 +48,51 @@ class Restoration:
         return bool(restored and restored.sha256 == self.backup.sha256 and not is_at_work)
 
     @property
-    def old_state(self) -> JSON:
-        """The `last_seq`, `messages` and `same_to` of the stream that is replaced, also once a run has deleted it."""
+    def noted(self) -> JSON:
+        """What an earlier run, which was cut short, has noted in the stream's work record."""
+        name = self.stream.address.name
+        return work.unfinished(self.live, name, work.RESTORE) if work.is_being_restored(self.live, name) else {}
+
+    def note(self, saved_in: str) -> JSON:
+        """What the next run needs if this one is cut short. `saved_in` is the directory of the old stream's copy."""
+        life = self.info["created"] if self.info else ""
+        return {"kind": work.RESTORE, "life": life, "sha256": self.backup.sha256, "saved": saved_in, "old": self.old_state}
+
+    @property
+    def is_old_stream_there(self) -> bool:
+        """False if the stream is missing, or is an earlier run's upload."""
+        return bool(self.info) and not work.upload_of(self.info)
+
+    @property
+    def old_config(self) -> JSON:
+        """The config that the old stream had before a restore closed it."""
+        return ownership.with_marks(closing.reopened((self.info or {})["config"]), {ownership.RESTORING: ""})
+
+    @property
+    def warrant(self) -> Warrant:
+        """What lets the stream that is there be deleted. `check` has made sure of the consent."""
+        if self.is_old_stream_there:
+            return Consent("allow: [recreate]", (self.info or {})["created"])
+        return FromBackup(work.upload_of(self.info))
+
+    @property
+    def closed_state(self) -> JSON:
+        """The old stream's state when a restore closed it. It is empty if none has."""
         marked = ownership.metadata(self.info).get(ownership.RESTORING, "")
-        if marked.startswith("{"):
-            return dict(json.loads(marked))
+        state: JSON = json.loads(marked) if marked.startswith("{") else {}
+        if "same_to" in state:
+            return {key: value for key, value in state.items() if key != "upload"}
+        return {} if self.is_old_stream_there else self.noted.get("old", {})
+
+    @property
+    def old_state(self) -> JSON:
+        """The `last_seq`, `messages`, `same_to` and `term` of the stream that is replaced, also once it is deleted."""
+        if closed := self.closed_state:
+            # The run that closed it may have had a later backup.
+            return {**closed, "same_to": min(closed["same_to"], self.backup.state["last_seq"])}
         state = {key: self.info["state"][key] if self.info else 0 for key in ("last_seq", "messages")}
-        return {**state, "same_to": self._same_to()}
+        term = terms.highest([self.info, {"config": self.backup.config}])
+        return {**state, "same_to": self._same_to(), "term": str(term or "")}
 
     def _same_to(self) -> int:
         """The last sequence that means the same message in the backup and in the stream.
@@ -83,9 +124,21 @@ class Restoration:
 
     @property
     def padded_to(self) -> int:
-        """A mirror cannot be moved back, so the stream has to go on after the mirror's last sequence."""
+        """A mirror cannot be moved back, so the stream has to go on after the mirror's last sequence.
+
+        The same holds for a consumer that was given messages which came too late for the snapshot.
+        """
         mirrors = [one.position or 0 for one in self.outgoing if one.ends.is_mirror]
-        return 0 if self.refills_alike else max(mirrors, default=0)
+        consumers = self.uploaded.consumers.get(self.stream.address.name, {}) if self.uploaded else {}
+        delivered = [consumer["delivered"]["stream_seq"] for consumer in consumers.values()]
+        return 0 if self.refills_alike else max([0, *mirrors, *delivered])
+
+    @property
+    def has_lagging_mirror(self) -> bool:
+        """Mirrors that all stand at the stream's end cannot copy a filler."""
+        end = self.info["state"]["last_seq"] if self.info else 0
+        mirrors = [one for one in self.outgoing if one.ends.is_mirror and not one.ends.is_filtered]
+        return any((one.position or 0) < end for one in mirrors)
 
     def replacement(self, last_seq: int) -> Replacement:
         """`last_seq` is the restored stream's, before any padding."""
@@ -128,17 +181,15 @@ class Restoration:
             if (self.stream.linked and self.stream.config.get("subjects")) or not (
                 config.get("subjects") or config["sources"]
             ):
-                config["subjects"] = detaching.shut({"name": config["name"]})["subjects"]
+                config["subjects"] = closing.shut({"name": config["name"]})["subjects"]
         restored = Restored(self.backup.sha256, self.backup.state["last_seq"], self.live.now, self.refills_alike)
         marks = {ownership.RESTORED: str(restored), ownership.RESTORING: ""}
+        if term := self.old_state.get("term"):
+            marks[ownership.TERM] = term
         return ownership.with_marks(config, marks)
 
-    def shut_config(self) -> JSON:
-        """The config under which it is filled and padded."""
-        config = detaching.shut({**self.final_config(), "sealed": False})
-        if self.padded_to > self.backup.state["last_seq"]:
-            config = {**detaching.with_room_for_fillers(config), "deny_purge": False, "no_ack": False}
-        return ownership.with_marks(config, {ownership.RESTORING: json.dumps(self.old_state), ownership.RESTORED: ""})
+    def upload_config(self) -> JSON:
+        return uploading.upload_config(self.final_config(), self.backup, self.live, self.old_state)
 
     def check(self, problems: Problems) -> None:
         """Everything that can be known before anything is deleted."""
@@ -151,6 +202,8 @@ class Restoration:
                 f"{address} exists, and a restore deletes its {self.info['state']['messages']} messages and its "
                 "consumers. Back it up to another directory, and consent with allow: [recreate].",
             )
+        for fault in uploading.room_faults(self.final_config(), self.backup, self.live):
+            problems.add(stream.path, fault)
         wants_mirror = any(one.ends.link.mirror for one in self.incoming)
         if stream.linked and wants_mirror != bool(self.backup.config.get("mirror")):
             was, now = ("a plain stream", "a mirror") if wants_mirror else ("a mirror", "a plain stream")

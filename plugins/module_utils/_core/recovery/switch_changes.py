@@ -83,6 +83,7 @@ def _demotion(topology: Topology, pair: Pair, stakes: Stakes) -> PlannedChange:
         reasons=reasons,
         destroys=stakes.loss.messages,
         destroys_bound=stakes.loss.bound,
+        life=pair.former["created"] if pair.former else None,
     )
 
 

@@ -1,0 +1,78 @@
+"""Say what the restore of one stream costs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ..base.errors import listing
+from ..deploy.plan import PlannedChange
+from ..history.outcome import messages
+from ..history.standing import Standing
+from ..history.tracking import own_subjects
+from .restoring import Restoration
+
+
+def described(restoration: Restoration) -> PlannedChange:
+    stream, state, old = restoration.stream, restoration.backup.state, restoration.old_state
+    later = max(min(old["last_seq"] - old["same_to"], old["messages"]), 0)
+    return PlannedChange(
+        "restore",
+        "bucket" if stream.bucket else "stream",
+        str(stream.declared_address),
+        note=f"{messages(state['messages'])}, up to sequence {state['last_seq']}",
+        destroys=later,
+        destroys_bound="up to" if later and (restoration.info or {})["state"].get("num_deleted") else "",
+        life=restoration.info["created"] if restoration.info else None,
+        needs_consent=bool(restoration.info),
+    )
+
+
+def warnings(restoration: Restoration) -> list[str]:
+    """What is lost for good, or is going to be copied twice."""
+    address, old = restoration.stream.declared_address, restoration.old_state
+    saved_to, ended_at = old["same_to"], old["last_seq"]
+    if restoration.refills_alike:
+        return []
+    costs = []
+    reached = {one.ends.link.copy: one.position or 0 for one in restoration.outgoing if not one.ends.is_filtered}
+    copied_to = max([saved_to, *reached.values()])
+    if holders := [str(copy) for copy, position in reached.items() if position > saved_to]:
+        costs.append(
+            f"{address} no longer has its sequences {saved_to + 1}-{copied_to}, which stay in {listing(holders)}."
+        )
+    refilling = [one for one in restoration.incoming if not one.ends.holds_back]
+    if ended_at > copied_to and (not restoration.incoming or own_subjects(restoration.backup.config)):
+        unless = ", unless its links bring them again" if refilling else ""
+        gone = f"{messages(ended_at - copied_to)} ({copied_to + 1}-{ended_at})"
+        costs.append(f"{address}: {gone} came after the backup and reached no copy. They are lost for good{unless}.")
+    if not restoration.info and own_subjects(restoration.backup.config):
+        kept_to = max(copied_to, restoration.backup.state["last_seq"])
+        costs.append(f"{address} was missing. Whatever it had taken after sequence {kept_to} is lost for good.")
+    if refilling and holders:
+        costs.append(f"What {address} copies again from its origins reaches {listing(holders)} a second time.")
+    return costs
+
+
+def expired(restoration: Restoration) -> Iterator[str]:
+    """A stream's max_age goes on counting while its messages lie in a backup."""
+    saved = restoration.backup.state["messages"]
+    held = restoration.uploaded.streams[restoration.stream.address.name]["state"]["messages"] if restoration.uploaded else saved
+    if restoration.backup.config.get("max_age") and held < saved:
+        yield (
+            f"{restoration.stream.declared_address} holds {held} of the backup's {messages(saved)}. The others are "
+            "older than its max_age."
+        )
+
+
+def dropped_by_origins(restoration: Restoration, incoming: Iterable[Standing]) -> Iterator[str]:
+    """What the stream had copied after its backup, and what its origins no longer have."""
+    for one in incoming:
+        ends = one.ends
+        position = restoration.backup.state["last_seq"] if ends.is_mirror else one.position
+        dropped_to = ends.origin["state"]["first_seq"] - 1 if ends.origin else 0
+        if position is not None and dropped_to > position:
+            count = f"{'up to ' if ends.is_filtered else ''}{messages(dropped_to - position)}"
+            yield (
+                f"{ends.link.path}: {ends.link.origin} has dropped {count} ({position + 1}-{dropped_to}) that the "
+                f"backup of {ends.link.copy} lacks. They are lost for good."
+            )

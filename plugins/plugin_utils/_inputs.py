@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -128,6 +129,16 @@ class Inputs:
     @property
     def verify_timeout(self) -> int:
         return int(self.options.get("nats_verify_timeout", Thresholds.timeout))
+
+    @property
+    def backup_directory(self) -> str | None:
+        given = self.options.get("nats_backup_dir")
+        return str(os.path.abspath(os.path.expanduser(given))) if given else None
+
+    @property
+    def save_in(self) -> str | None:
+        """Where a stream is saved before it is deleted to be replaced. None if it is not saved."""
+        return self.backup_directory if self.options.get("nats_backup_before_delete", True) else None
 
     def excuses(self, place: Place, failure: JobFailure) -> bool:
         """Whether the play passes although this account did not answer."""

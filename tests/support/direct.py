@@ -93,7 +93,10 @@ class DirectEstate(Estate):
         topology = self.compiled
         with self._dispatcher(topology, topology.sites) as dispatcher:
             done = restore(topology, dispatcher, self._backup_directories(names), topology.sites, check_mode)
-        assert check_mode or not self.converge().unfinished
+        unfinished = not check_mode and self.converge().unfinished
+        if done.failure:
+            raise done.failure
+        assert not unfinished
         return done
 
     def checkpoint(self):

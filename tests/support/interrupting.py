@@ -7,7 +7,8 @@ import pytest
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
 from ansible_collections.leafwright.nats.plugins.module_utils._client.read_account import Steps
 from ansible_collections.leafwright.nats.plugins.module_utils._client.uploads import Restore
-from ansible_collections.leafwright.nats.plugins.module_utils._client.writing import Pad, Publish, RememberIds
+from ansible_collections.leafwright.nats.plugins.module_utils._client.writing import Pad, RememberIds
+from ansible_collections.leafwright.nats.plugins.module_utils._client.tails import Republish
 
 
 class _Killed(BaseException):
@@ -19,7 +20,7 @@ def is_killed(work, after_writes):
     original, left = Dispatcher.run, [after_writes]
 
     def run(self, jobs, hold=None):
-        if any(isinstance(job.work, (Steps, Restore, Pad, Publish, RememberIds)) for job in jobs):
+        if any(isinstance(job.work, (Steps, Restore, Pad, Republish, RememberIds)) for job in jobs):
             left[0] -= 1
             if left[0] < 0:
                 raise _Killed

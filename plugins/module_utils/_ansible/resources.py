@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -24,6 +25,8 @@ from .._core.topology.objects import (
     declare_consumer,
     declare_stream,
 )
+from .._core.verify.evidence import Thresholds
+from .._workflows.leases import Leases
 from .._workflows.one_account import plan_objects, warn_of_gaps
 from .._workflows.run_plan import carry_out
 from . import options
@@ -97,12 +100,16 @@ def converge(
 ) -> Plan:
     streams = [one for one in declared if isinstance(one, Stream)]
     consumers = [one for one in declared if isinstance(one, Consumer)]
-    plan = plan_objects(dispatcher, streams, consumers, owner, prune, reset_to)
-    warn_of_gaps(plan, dispatcher)
-    for warning in plan.warnings:
-        module.warn(warning)
-    if not module.check_mode:
-        carry_out(plan, dispatcher)
+    plan_them = partial(plan_objects, dispatcher, streams, consumers, owner, prune, reset_to)
+    plan = plan_them()
+    with Leases(dispatcher, Thresholds.timeout) as leases:
+        while not module.check_mode and leases.take(plan.replaced, "a recreate"):
+            plan = plan_them()
+        warn_of_gaps(plan, dispatcher)
+        for warning in [*plan.warnings, *leases.warnings]:
+            module.warn(warning)
+        if not module.check_mode:
+            carry_out(plan, dispatcher)
     return plan
 
 

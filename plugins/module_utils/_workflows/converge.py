@@ -24,7 +24,14 @@ from .._core.topology.objects import Address, Place
 from .._core.verify.diagnosis import describe, describe_disconnection, describe_silence
 from .._core.verify.evidence import Thresholds
 from .drain import drain
-from .failover import Failover
+from .failover import fail_over
+from .leases import Leases
+from .recreating import carry_out_with_way_back
+from .retirement import has_retired_end, retire_links
+from .switch_run import Switched, SwitchRun
+from .way_back import WayBack
+from .._core.planning import leasing
+from .._core.recovery import switching
 from .probe import RouteProber
 from .run_plan import carry_out
 from .standings import find_standings
@@ -82,60 +89,156 @@ def converge(
     earlier: Earlier | None = None,
     drain_timeout: int = Thresholds.timeout,
     review: Callable[[list[PlannedChange]], None] | None = None,
+    save_in: str | None = None,
 ) -> Converged:
-    """`review` sees what the run comes to with each round, before that round is refused or carried out."""
-    result, earlier = Converged(), earlier or Earlier()
-    switched = Failover(topology, dispatcher, {*writable, *earlier.unseen}, drain_timeout).run(check_mode, review)
-    result.described, result.warnings, result.has_switched = switched.changes, switched.warnings, bool(switched.changes)
-    if not earlier.has_drained_retired:
-        result.warnings += drain_retired(topology, dispatcher, writable, None if check_mode else drain_timeout)
-    has_drained = False
-    rounds, deadline = 0, dispatcher.once(time.monotonic) + drain_timeout / SECOND
-    while (rounds := rounds + 1) <= _MOST_ROUNDS:
-        live, failures, without_login = read_accounts(topology, dispatcher, readable, prune)
+    """`review` sees what the run comes to with each round, before that round is refused or carried out.
+
+    A stream that is deleted to be replaced is first saved under `save_in`.
+    """
+    scope = _Scope(topology, writable, readable, prune, check_mode, earlier or Earlier(), drain_timeout)
+    return _Run(scope, dispatcher, review or (lambda _changes: None), WayBack(topology, dispatcher, save_in)).converge()
+
+
+@dataclass(frozen=True)
+class _Scope:
+    topology: Topology
+    writable: Collection[str]
+    readable: Collection[str]
+    prune: bool
+    check_mode: bool
+    earlier: Earlier
+    timeout: int
+
+    @property
+    def drain_timeout(self) -> int | None:
+        return None if self.check_mode else self.timeout
+
+
+class _Run:
+    def __init__(
+        self, scope: _Scope, dispatcher: Dispatcher, review: Callable[[list[PlannedChange]], None], way_back: WayBack
+    ) -> None:
+        self._scope, self._dispatcher, self._review, self._way_back = scope, dispatcher, review, way_back
+        self._result, self._switched = Converged(), Switched()
+        self._has_drained = False
+
+    def converge(self) -> Converged:
+        scope, result = self._scope, self._result
+        self._fail_over()
+        if not scope.earlier.has_drained_retired:
+            retired = retire_links(scope.topology, self._dispatcher, scope.writable, scope.drain_timeout)
+            result.described += retired.changes
+            result.warnings += retired.warnings
+        self._plan_in_rounds()
+        if self._switched.has_refused_tail and result.changes and not scope.check_mode:
+            # The plan may have lifted the limit under which the new primary refused the old one's last messages.
+            self._fail_over()
+            self._plan_in_rounds()
+        result.warnings = list(dict.fromkeys([*result.warnings, *self._way_back.warnings]))
+        return result
+
+    def _fail_over(self) -> None:
+        scope, result = self._scope, self._result
+        sites, before = {*scope.writable, *scope.earlier.unseen}, result.described
+
+        def review(changes: list[PlannedChange]) -> None:
+            self._review(net_changes([*before, *changes]) if before else changes)
+
+        with Leases(self._dispatcher, scope.timeout) as leases:
+            run = SwitchRun(scope.topology, self._dispatcher, sites, scope.timeout, leases, self._way_back, review)
+            fail_over(run, scope.check_mode)
+        self._switched = run.result
+        result.described = [*before, *run.result.changes]
+        result.warnings += [*run.result.warnings, *leases.warnings]
+        result.has_switched |= bool(run.result.changes)
+
+    def _plan_in_rounds(self) -> None:
+        with Leases(self._dispatcher, self._scope.timeout) as leases:
+            rounds, deadline = 0, self._dispatcher.once(time.monotonic) + self._scope.timeout / SECOND
+            while not (plan := self._round(leases)) or (plan.waits_for and not self._scope.check_mode):
+                if not plan and (rounds := rounds + 1) >= _MOST_ROUNDS:
+                    advice = "Run this again, while no other run changes them."
+                    raise Failure(f"the links did not come to rest. {advice}", changed=True)
+                if plan and self._dispatcher.once(time.monotonic) >= deadline:
+                    self._result.unfinished += [f"{waiting} Run this again then." for waiting in plan.waits_for]
+                    break
+                if plan:
+                    self._dispatcher.once(partial(time.sleep, 0.5))
+        self._result.warnings += leases.warnings
+
+    def _round(self, leases: Leases) -> Plan | None:
+        """Read, plan, and carry that plan out. Returns it, or None if another round has to follow at once."""
+        scope, result, dispatcher = self._scope, self._result, self._dispatcher
+        topology = scope.topology
+        live, plan_with = self._survey()
+        planner = plan_with()
+        described = _described(topology, live, planner, result, self._switched.streams)
+        if not scope.check_mode and self._take_leases(leases, planner.plan, live):
+            return None
+        self._review(described)
+        planner.plan.problems.raise_any()
+        if held := _probe(topology, planner, live, dispatcher, result) if not scope.earlier.forecast else set():
+            planner = plan_with(held=held)
+            described = _described(topology, live, planner, result, self._switched.streams)
+        if not self._has_drained:
+            self._has_drained = True
+            leaving = [link for link in planner.leaving if not has_retired_end(topology, link)]
+            result.warnings += drain(topology, leaving, dispatcher, scope.drain_timeout)
+            if leaving and not scope.check_mode:
+                # The wait may have been long, so the plan is made anew.
+                return None
+        plan = planner.plan
+        result.warnings += plan.warnings
+        result.unfinished = [*self._switched.unfinished, *planner.continuity.unfinished.values()]
+        is_done = scope.check_mode or (self._carried_out(plan) and not plan.needs_another_round)
+        result.changes += plan.changes
+        result.described = described
+        return plan if is_done else None
+
+    def _survey(self) -> tuple[dict[Place, AccountSnapshot], Callable[..., TopologyPlanner]]:
+        """The accounts as they are now, and what makes a planner from them."""
+        scope, topology, writable = self._scope, self._scope.topology, self._scope.writable
+        live, failures, without_login = read_accounts(topology, self._dispatcher, scope.readable, scope.prune)
         answering = dict(live)
-        for place, expected in earlier.forecast.items():
+        for place, expected in scope.earlier.forecast.items():
             live[place] = replace(live.get(place, expected), version=expected.version, clustered=expected.clustered)
-        result.offline = _tolerated(
-            topology, {p: failure for p, failure in failures.items() if p not in live}, writable
-        )
+        silent = {place: failure for place, failure in failures.items() if place not in live}
+        self._result.offline = _tolerated(topology, silent, writable)
         _check_sites(topology, live, without_login)
         unknown = live.keys() - answering.keys()
-        standings = find_standings(topology, live, dispatcher)
+        standings = find_standings(topology, live, self._dispatcher)
         # In check mode, nothing is known of the streams of a server that has yet to be started.
-        have_run = [ends for ends in earlier.have_run if ends[0].place not in unknown]
-        plan_with = partial(
-            TopologyPlanner, topology, live, writable, without_login, prune, standings=standings, have_run=have_run
+        have_run = [ends for ends in scope.earlier.have_run if ends[0].place not in unknown]
+        return live, partial(
+            TopologyPlanner, topology, live, writable, without_login, scope.prune, standings=standings, have_run=have_run
         )
-        planner = plan_with()
-        described = _described(topology, live, planner, result, switched.streams)
-        if review:
-            review(described)
-        planner.plan.problems.raise_any()
-        if held := _probe(topology, planner, live, dispatcher, result) if not earlier.forecast else set():
-            planner = plan_with(held=held)
-            described = _described(topology, live, planner, result, switched.streams)
-        if not has_drained:
-            has_drained = True
-            leaving = [link for link in planner.leaving if not _has_retired_end(topology, link)]
-            result.warnings += drain(topology, leaving, dispatcher, None if check_mode else drain_timeout)
-            if leaving and not check_mode:
-                # The wait may have been long, so the plan is made anew.
-                continue
-        result.warnings = list(dict.fromkeys([*result.warnings, *planner.plan.warnings]))
-        result.unfinished = [*switched.unfinished, *planner.continuity.unfinished.values()]
-        is_done = check_mode or (_carried_out(planner.plan, dispatcher) and not planner.plan.needs_another_round)
-        result.changes += planner.plan.changes
-        result.described = described
-        if is_done and planner.plan.waits_for and not check_mode:
-            if dispatcher.once(time.monotonic) < deadline:
-                dispatcher.once(partial(time.sleep, 0.5))
-                rounds -= 1
-                continue
-            result.unfinished += [f"{waiting} Run this again then." for waiting in planner.plan.waits_for]
-        if is_done:
-            return result
-    raise Failure("the links did not come to rest. Run this again, while no other run changes them.", changed=True)
+
+    def _take_leases(self, leases: Leases, plan: Plan, live: Mapping[Place, AccountSnapshot]) -> bool:
+        """True if the streams have to be read again, now that no other run can be working on them."""
+        topology = self._scope.topology
+        needed = leasing.streams_to_lease(topology, plan, live, self._scope.writable)
+        if not plan.problems.errors and leases.take(needed, "a deploy"):
+            return True
+        for address in needed:
+            if leasing.has_nothing_unfinished(live[address.place], address.name):
+                leases.finish(address)
+        for link in switching.switched_by_others(topology, live):
+            if not self._switched.unfinished:
+                raise Failure(
+                    f"{link.path}: another run has switched this link to another primary while this run was under "
+                    "way. Find out which primary is meant, and run this again."
+                )
+        return False
+
+    def _carried_out(self, plan: Plan) -> bool:
+        """False if another run has changed a copy's sources since the plan was made."""
+        try:
+            carry_out_with_way_back(plan, self._dispatcher, self._way_back)
+        except Failure as failure:
+            if failure.fields.get("cause") != OVERTAKEN:
+                raise
+            return False
+        return True
 
 
 def _described(
@@ -153,33 +256,6 @@ def _described(
         if not (change.action == "mark" and change.address in switched)
     ]
     return net_changes([*so_far.described, *changes])
-
-
-def _carried_out(plan: Plan, dispatcher: Dispatcher) -> bool:
-    """False if another run has changed a copy's sources since the plan was made."""
-    try:
-        carry_out(plan, dispatcher)
-    except Failure as failure:
-        if failure.fields.get("cause") != OVERTAKEN:
-            raise
-        return False
-    return True
-
-
-def drain_retired(
-    topology: Topology, dispatcher: Dispatcher, writable: Collection[str], timeout: int | None
-) -> list[str]:
-    """This has to come before their logins are revoked."""
-    links = [
-        link
-        for link in topology.links
-        if _has_retired_end(topology, link) and any(end.site in writable for end in (link.origin, link.copy))
-    ]
-    return drain(topology, links, dispatcher, timeout)
-
-
-def _has_retired_end(topology: Topology, link: Link) -> bool:
-    return any(end.site in topology.sites and topology.sites[end.site].retired for end in (link.origin, link.copy))
 
 
 def _tolerated(topology: Topology, failures: Mapping[Place, JobFailure], writable: Collection[str]) -> dict[str, str]:

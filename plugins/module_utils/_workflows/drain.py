@@ -35,6 +35,17 @@ class Backlog:
 
 def drain(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, timeout: int | None) -> list[str]:
     """Wait for what the origins hold now, and return a warning for each link that leaves some. None does not wait."""
+    return describe_backlogs(wait_for_backlogs(topology, links, dispatcher, timeout), is_forecast=timeout is None)
+
+
+def describe_backlogs(backlogs: Sequence[Backlog], is_forecast: bool) -> list[str]:
+    return [_warning(one, is_forecast) for one in backlogs if one.count != 0]
+
+
+def wait_for_backlogs(
+    topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, timeout: int | None
+) -> list[Backlog]:
+    """What each link that is still set up has yet to copy, when the wait is over."""
     if not links:
         return []
     started, silent = dispatcher.once(time.monotonic), set[Place]()
@@ -53,7 +64,7 @@ def drain(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, tim
         dispatcher.say(f"After {elapsed:.0f} s, waiting for the backlog of {listing(dict.fromkeys(waiting), 3)}")
         dispatcher.once(partial(time.sleep, max(_PAUSE_SECONDS, elapsed / 4)))
         backlogs = _backlogs(topology, [one.ends.link for one in backlogs], dispatcher, silent)
-    return [_warning(one, is_forecast=timeout is None) for one in backlogs if one.count != 0]
+    return backlogs
 
 
 def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, silent: set[Place]) -> list[Backlog]:

@@ -10,6 +10,8 @@ from .._client.canaries import RequestProbes
 from .._client.dispatch import Dispatcher
 from .._client.system import WhoAmI
 from .._core.jetstream import ownership, sources
+from .._core.base.errors import Failure
+from .._core.jetstream import work
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, query_for
 from .._core.nats import subjects
 from .._core.nats.endpoint import Endpoint
@@ -31,6 +33,9 @@ def plan_objects(
 ) -> Plan:
     """Plan objects of the login's own account. Pruning adds the owner's objects that are not listed."""
     live = dispatcher.one(HERE, replace(query_for(streams, consumers, everything=prune), all_consumers=prune))
+    for name in sorted({stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}):
+        if work.is_being_restored(live, name):
+            raise Failure(work.describe_restore(f"stream {name}", live, name))
     if prune:
         kept = {stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}
         listed = {(consumer.stream.name, consumer.name) for consumer in consumers}

@@ -34,7 +34,7 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
 
     try:
         done = converge(
-            topology, dispatcher, writable, readable, prune, check_mode, earlier, inputs.verify_timeout, review
+            topology, dispatcher, writable, readable, prune, check_mode, earlier, inputs.verify_timeout, review, inputs.save_in
         )
     except Failure as failure:
         if not ledger.is_planning:
@@ -57,7 +57,7 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
         # The verification that follows decides whether a deploy fails.
         warnings += done.unfinished
     else:
-        ledger.failure = "\n".join(failures)
+        ledger.failure = "\n".join(filter(None, [ledger.failure, *failures]))
 
     # A hub that was down could not tell the server role of the members that only its streams remember.
     known = planned.fleet_members if planned else {}

@@ -124,7 +124,7 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
         # A later pass of this run would find its own work in the records.
         have_run = first_pass.have_run
     else:
-        backlogs = drain_retired(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)
+        retired = retire_links(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)
         have_run = {(link.origin, link.target) for link in recorded.values()}
 
     planner.warn_of_cleartext()

@@ -1,0 +1,45 @@
+"""Decide on which streams a round of a deploy has to hold a lease."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from ..jetstream import warrants, work
+from ..jetstream.snapshot import AccountSnapshot
+from ..topology.model import Topology
+from ..topology.objects import Address, Place
+from .plan import Plan
+
+
+def streams_to_lease(
+    topology: Topology, plan: Plan, live: Mapping[Place, AccountSnapshot], writable: Collection[str]
+) -> set[Address]:
+    """Those that the plan recreates, the ends of standby links that it changes, and those that have a work record.
+
+    An update of such an end could lift another run's fence. A record means that another run works on the stream, and
+    has to be waited for, or that a killed run has left it behind.
+    """
+    ends = {end for link in topology.present_links if link.standby for end in (link.origin, link.copy)}
+    recorded = {
+        Address(*place, name)
+        for place, account in live.items()
+        for name, record in account.work.items()
+        if place.site in writable
+        if Address(*place, name) in topology.streams or not record["state"]["consumer_count"]
+    }
+    return {*plan.replaced, *(ends & set(_updated_by(plan))), *recorded}
+
+
+def _updated_by(plan: Plan) -> Iterator[Address]:
+    for wave in plan.waves.values():
+        for place, steps in wave.items():
+            for request in (warrants.guarded(step.api) for step in steps):
+                if request and request.verb == warrants.UPDATE:
+                    yield Address(*place, request.stream)
+
+
+def has_nothing_unfinished(account: AccountSnapshot, stream: str) -> bool:
+    """Whether the stream's work record can go: what it notes has been done, or was never begun."""
+    if work.unfinished(account, stream, work.MIRROR):
+        return stream in account.streams
+    return not work.is_being_restored(account, stream)

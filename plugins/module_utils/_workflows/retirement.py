@@ -1,0 +1,83 @@
+"""Bring the links of retired sites to an end: close their origins, copy what is left, and delete their durables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from .._client.dispatch import Dispatcher, JobFailure
+from .._core.deploy.plan import PlannedChange
+from .._core.jetstream import closing
+from .._core.jetstream.snapshot import queries_by_name
+from .._core.jetstream.warrants import Consent
+from .._core.nats.schema import JSON
+from .._core.planning.plan import Step
+from .._core.recovery import detaching
+from .._core.topology.model import Link, Topology
+from .._core.topology.objects import Address
+from .drain import Backlog, describe_backlogs, wait_for_backlogs
+from .steps import do
+
+
+@dataclass
+class Retired:
+    changes: list[PlannedChange] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def has_retired_end(topology: Topology, link: Link) -> bool:
+    return _is_retired(topology, link.origin) or _is_retired(topology, link.copy)
+
+
+def retire_links(topology: Topology, dispatcher: Dispatcher, writable: Collection[str], timeout: int | None) -> Retired:
+    """This has to come before the sites' logins are revoked. With no timeout, nothing is changed."""
+    links = [
+        link
+        for link in topology.links
+        if has_retired_end(topology, link) and any(end.site in writable for end in (link.origin, link.copy))
+    ]
+    result = Retired()
+    origins = _origins_at_retired_sites(topology, links, dispatcher)
+    for address, info in origins.items():
+        if closing.closed(info["config"]) == info["config"]:
+            continue
+        reasons = ("its site is retired, so it takes no more messages",)
+        result.changes.append(PlannedChange("update", "stream", str(address), reasons=reasons))
+        if timeout is not None:
+            do(dispatcher, address.place, detaching.update(str(address), closing.closed(info["config"])))
+    backlogs = wait_for_backlogs(topology, links, dispatcher, timeout)
+    result.warnings = describe_backlogs(backlogs, is_forecast=timeout is None)
+    for backlog in backlogs:
+        if timeout is not None and backlog.ends.link.origin in origins:
+            _delete_drained_durable(dispatcher, backlog)
+    return result
+
+
+def _is_retired(topology: Topology, end: Address) -> bool:
+    return end.site in topology.sites and topology.sites[end.site].retired
+
+
+def _origins_at_retired_sites(topology: Topology, links: list[Link], dispatcher: Dispatcher) -> dict[Address, JSON]:
+    """The managed ones that still answer."""
+    wanted = [
+        link.origin
+        for link in links
+        if _is_retired(topology, link.origin) and dispatcher.can_ask(link.origin.place)
+        if link.origin in topology.streams and topology.streams[link.origin].managed
+    ]
+    answers = dispatcher.each(queries_by_name(wanted))
+    live = {place: answer for place, answer in answers.items() if not isinstance(answer, JobFailure)}
+    return {
+        address: live[address.place].streams[address.name]
+        for address in wanted
+        if address.place in live and address.name in live[address.place].streams
+    }
+
+
+def _delete_drained_durable(dispatcher: Dispatcher, backlog: Backlog) -> None:
+    """A durable with a backlog stays, since it may be all that keeps those messages."""
+    ends, link = backlog.ends, backlog.ends.link
+    if backlog.count == 0 and link.durable and ends.consumer and ends.origin:
+        subject = f"CONSUMER.DELETE.{link.origin.name}.{link.durable.name}"
+        consent = Consent("state: absent", ends.origin["created"])
+        do(dispatcher, link.origin.place, Step(link.path, subject, warrant=consent))

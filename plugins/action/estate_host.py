@@ -11,7 +11,6 @@ import os
 import threading
 import time
 import zipfile
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -31,8 +30,6 @@ from ..module_utils._core.base import codec
 from ..module_utils._core.base.errors import Failure, listing
 from ..module_utils._core.base.units import SECOND
 from ..module_utils._core.deploy.messages import CLASSES, Applied, Inspection, Proposal
-from ..module_utils._core.nats.endpoint import Endpoint
-from ..module_utils._core.topology.objects import Place
 from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
 from ..plugin_utils._ledger import LEDGER

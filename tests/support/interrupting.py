@@ -6,9 +6,9 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
 from ansible_collections.leafwright.nats.plugins.module_utils._client.read_account import Steps
+from ansible_collections.leafwright.nats.plugins.module_utils._client.tails import Republish
 from ansible_collections.leafwright.nats.plugins.module_utils._client.uploads import Restore
 from ansible_collections.leafwright.nats.plugins.module_utils._client.writing import Pad, RememberIds
-from ansible_collections.leafwright.nats.plugins.module_utils._client.tails import Republish
 
 
 class _Killed(BaseException):

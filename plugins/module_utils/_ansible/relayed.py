@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from .._client import canaries, digests, holdings, tails, watching
+from .._client import canaries, digests, tails, watching
 from .._client.dispatch import HANDLERS, Job, JobFailure
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
+from .._core.jetstream import warrants
 from .._core.jetstream.sequences import Held, Sequences
 from .._core.jetstream.snapshot import AccountSnapshot
-from .._core.jetstream import warrants
 from .._core.jetstream.work import Lease
-from .._core.recovery.tails import Envelope, TailProgress, TailRules, Whole
 from .._core.nats.endpoint import Endpoint, Login
 from .._core.nats.versions import Version
 from .._core.planning.plan import Step
+from .._core.recovery.tails import Envelope, TailProgress, TailRules, Whole
 from .._core.topology.objects import Place
 from .._core.verify.comparison import Digested
 from .._core.verify.evidence import Peeked, Watched

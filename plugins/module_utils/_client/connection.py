@@ -261,7 +261,7 @@ class Connection:
         self._require_clearance(subject, payload)
         answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         inbox = self.new_inbox()
-        stop = await self.listen(inbox, lambda message: answer.done() or answer.set_result(bytes(message.data)))
+        stop = await self.listen(inbox, lambda reply: None if answer.done() else answer.set_result(bytes(reply.data)))
         sizes = f"{len(headers)} {len(headers) + len(payload)}" if headers else str(len(payload))
         line = f"{'HPUB' if headers else 'PUB'} {subject} {inbox} {sizes}\r\n"
         try:

@@ -124,7 +124,12 @@ async def _make_record(api: JetStream, lease: Lease, new_streams: int) -> None:
         "metadata": {ownership.WORK_ON: lease.stream},
     }
     # The first of these reserves nothing, so it takes no room from a stream that needs all of the account's storage.
-    choices = [{"storage": "file"}, {"storage": "memory"}, {"storage": "memory", "max_bytes": 1}, {"max_bytes": 1}]
+    choices: list[JSON] = [
+        {"storage": "file"},
+        {"storage": "memory"},
+        {"storage": "memory", "max_bytes": 1},
+        {"max_bytes": 1},
+    ]
     for choice in choices:
         try:
             await api.call(f"STREAM.CREATE.{lease.record}", {**config, **choice}, absent=[_NAME_IN_USE])
@@ -183,7 +188,9 @@ def _is_obstacle(api: JetStream, failure: Failure) -> bool:
     """Whether the account's limits, the login's permissions or an import keep a lease from being made at all."""
     if isinstance(failure, ApiError):
         return not failure.is_passing
-    return failure.fields.get("cause") == "permission" or (api.is_remote and isinstance(failure, (NoResponders, NoAnswer)))
+    return failure.fields.get("cause") == "permission" or (
+        api.is_remote and isinstance(failure, (NoResponders, NoAnswer))
+    )
 
 
 async def _remove_if_unused(api: JetStream, lease: Lease) -> None:

@@ -1,8 +1,8 @@
 """Make a snapshot whole when its stream has lost messages meanwhile.
 
-The server does not hold a stream still for a snapshot. Before 2.15, it passes over a block of messages when another block
-runs out. From 2.15, it leaves out a message that is replaced before its turn, and also the replacement. So the snapshot
-is brought up to a later moment: the messages that it lacks are fetched, and those that are gone are taken out.
+The server does not hold a stream still for a snapshot. Before 2.15, it passes over a block of messages when another
+block runs out. From 2.15, it leaves out a message that is replaced before its turn, and also the replacement. So the
+snapshot is brought up to a later moment: the messages that it lacks are fetched, and those that are gone are taken out.
 """
 
 from __future__ import annotations
@@ -15,14 +15,14 @@ from dataclasses import dataclass
 
 from .._core.base import units
 from .._core.base.errors import Failure
-from .._core.jetstream.sequences import Sequences
+from .._core.jetstream.sequences import Held, Sequences
 from .._core.nats.schema import JSON
 from .._core.recovery import generations
 from .archives.archive import Archive
 from .archives.opening import open_archive
 from .archives.s2 import Writer
 from .connection import Connection
-from .holdings import Held, Holdings, holdings
+from .holdings import Holdings, holdings
 from .jetstream_api import JetStream
 from .spool import Spool
 from .subject_counts import subject_counts

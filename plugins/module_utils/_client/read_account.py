@@ -17,7 +17,7 @@ from .._core.planning.plan import Step
 from .._core.topology import derived_names
 from . import closer_look, gate
 from .connection import Connection, together
-from .jetstream_api import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
+from .jetstream_api import STREAM_NOT_FOUND, JetStream
 
 OVERTAKEN = "overtaken"
 _MOVE_SECONDS = 1800

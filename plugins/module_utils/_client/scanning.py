@@ -16,7 +16,7 @@ from .._core.nats.schema import JSON
 from .._core.topology import derived_names
 from . import gate
 from .connection import IN_FLIGHT, NoAnswer, together
-from .jetstream_api import CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND, JetStream
+from .jetstream_api import MESSAGE_NOT_FOUND, JetStream
 from .messages import read_headers
 
 # One pull's worth, which is all that is held in memory at a time.

@@ -15,7 +15,7 @@ from .._core.jetstream.work import upload_of
 from .._core.nats.schema import JSON
 from . import gate
 from .connection import Connection
-from .jetstream_api import STREAM_NOT_FOUND, ApiError, JetStream
+from .jetstream_api import ApiError, JetStream
 from .transfers import chunk_size, progress_of
 
 # The server gives up an abandoned restore after 5 s, and refuses another of that name until then.

@@ -16,25 +16,24 @@ from .._core.grants import version_checks
 from .._core.grants.flags import ServerVersion
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats import versions
+from .._core.planning import leasing
 from .._core.planning.described import describe as describe_round
 from .._core.planning.plan import Change, Plan
 from .._core.planning.topology_planner import TopologyPlanner, queries_to_plan
-from .._core.topology.model import Link, Topology
+from .._core.recovery import switching
+from .._core.topology.model import Topology
 from .._core.topology.objects import Address, Place
 from .._core.verify.diagnosis import describe, describe_disconnection, describe_silence
 from .._core.verify.evidence import Thresholds
 from .drain import drain
 from .failover import fail_over
 from .leases import Leases
+from .probe import RouteProber
 from .recreating import carry_out_with_way_back
 from .retirement import has_retired_end, retire_links
+from .standings import find_standings
 from .switch_run import Switched, SwitchRun
 from .way_back import WayBack
-from .._core.planning import leasing
-from .._core.recovery import switching
-from .probe import RouteProber
-from .run_plan import carry_out
-from .standings import find_standings
 
 # A repair and a hand-over take two rounds each, and a drain or another run that comes between takes one.
 _MOST_ROUNDS = 12
@@ -210,7 +209,14 @@ class _Run:
         # In check mode, nothing is known of the streams of a server that has yet to be started.
         have_run = [ends for ends in scope.earlier.have_run if ends[0].place not in unknown]
         return live, partial(
-            TopologyPlanner, topology, live, writable, without_login, scope.prune, standings=standings, have_run=have_run
+            TopologyPlanner,
+            topology,
+            live,
+            writable,
+            without_login,
+            scope.prune,
+            standings=standings,
+            have_run=have_run,
         )
 
     def _take_leases(self, leases: Leases, plan: Plan, live: Mapping[Place, AccountSnapshot]) -> bool:

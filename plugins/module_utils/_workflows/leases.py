@@ -42,7 +42,9 @@ class Leases:
         if error is None or isinstance(error, (Failure, OSError)):
             self._release_all()
 
-    def take(self, streams: Iterable[Address], purpose: str, new_streams: Mapping[Place, int] | None = None) -> list[Address]:
+    def take(
+        self, streams: Iterable[Address], purpose: str, new_streams: Mapping[Place, int] | None = None
+    ) -> list[Address]:
         """Take the leases that this run lacks, and return their streams, which have to be read again.
 
         Every run takes them in the same order. `new_streams` says how many streams each account needs room for.

@@ -9,9 +9,8 @@ from dataclasses import replace
 from .._client.canaries import RequestProbes
 from .._client.dispatch import Dispatcher
 from .._client.system import WhoAmI
-from .._core.jetstream import ownership, sources
 from .._core.base.errors import Failure
-from .._core.jetstream import work
+from .._core.jetstream import ownership, sources, work
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, query_for
 from .._core.nats import subjects
 from .._core.nats.endpoint import Endpoint

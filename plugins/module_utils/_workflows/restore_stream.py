@@ -111,7 +111,11 @@ class StreamRestore:
             if link.mirror and link.durable and origin and one.ends.consumer:
                 subject = f"CONSUMER.RESET.{link.origin.name}.{link.durable.name}"
                 warrant = CopiedUpTo(str(address), origin["created"], saved_to)
-                do(self._dispatcher, link.origin.place, Step(link.path, subject, {"seq": saved_to + 1}, warrant=warrant))
+                do(
+                    self._dispatcher,
+                    link.origin.place,
+                    Step(link.path, subject, {"seq": saved_to + 1}, warrant=warrant),
+                )
 
     def _fill(self) -> None:
         address, backup = self._address, self.restoration.backup
@@ -162,7 +166,11 @@ class StreamRestore:
             return self._unfinished()
         if info:
             warrant = FromBackup(work.upload_of(info))
-            do(self._dispatcher, address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}", warrant=warrant))
+            do(
+                self._dispatcher,
+                address.place,
+                Step(f"stream {address}", f"STREAM.DELETE.{address.name}", warrant=warrant),
+            )
         if self._saved:
             self._way_back.put_back(address, self._saved)
         self._leases.finish(address)

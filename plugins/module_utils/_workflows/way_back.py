@@ -69,7 +69,9 @@ class WayBack:
             self._dispatcher.once(partial(_keep_as_latest_switch, saved.directory))
         else:
             held = messages(saved.state["messages"])
-            self.warnings.append(f"The old {address}, with {held}, is saved in {saved.directory}. It is yours to delete.")
+            self.warnings.append(
+                f"The old {address}, with {held}, is saved in {saved.directory}. It is yours to delete."
+            )
 
     def discard(self, saved: Backup | None) -> None:
         """Remove the copy of a stream that was not deleted after all."""

@@ -34,7 +34,16 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
 
     try:
         done = converge(
-            topology, dispatcher, writable, readable, prune, check_mode, earlier, inputs.verify_timeout, review, inputs.save_in
+            topology,
+            dispatcher,
+            writable,
+            readable,
+            prune,
+            check_mode,
+            earlier,
+            inputs.verify_timeout,
+            review,
+            inputs.save_in,
         )
     except Failure as failure:
         if not ledger.is_planning:

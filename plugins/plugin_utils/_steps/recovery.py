@@ -10,6 +10,7 @@ from typing import Any
 
 from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
+from ...module_utils._core.base import units
 from ...module_utils._core.base.errors import Failure, Problems, listing, suggest
 from ...module_utils._core.history.outcome import messages
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot, queries_by_name
@@ -18,7 +19,6 @@ from ...module_utils._core.recovery.generations import DEFAULT_KEEP
 from ...module_utils._core.reports.as_text import aligned
 from ...module_utils._core.topology.model import Topology
 from ...module_utils._core.topology.objects import Address, Place
-from ...module_utils._core.base import units
 from ...module_utils._workflows import backup_files
 from ...module_utils._workflows import restore as restoring
 from ...module_utils._workflows.backup import back_up
@@ -81,7 +81,14 @@ def restore(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: 
     force = inputs.options.get("nats_restore_force", False)
     directories = dispatcher.once(partial(_backups_to_restore, inputs, named))
     done = restoring.restore(
-        topology, dispatcher, directories, inputs.writable_sites, check_mode, force, inputs.save_in, inputs.verify_timeout
+        topology,
+        dispatcher,
+        directories,
+        inputs.writable_sites,
+        check_mode,
+        force,
+        inputs.save_in,
+        inputs.verify_timeout,
     )
     ledger.note(_RESTORES, done.changes)
     ledger.failure = str(done.failure or "")

@@ -24,7 +24,8 @@ from ...module_utils._core.targets import record
 from ...module_utils._core.targets.target import HostFacts
 from ...module_utils._core.topology.model import Site
 from ...module_utils._core.topology.objects import Place
-from ...module_utils._workflows.converge import drain_retired, read_accounts
+from ...module_utils._workflows.converge import read_accounts
+from ...module_utils._workflows.retirement import Retired, retire_links
 from ...module_utils._workflows.standings import find_standings
 from .. import _run_state as run_state
 from .._inputs import Inputs
@@ -34,6 +35,9 @@ from .._roster import with_absent_members
 from . import accounts
 
 PLANNED_CONFIGS: run_state.Slot[dict[str, PlannedConfig]] = run_state.Slot("planned configs")
+
+# Stands in for a host, as the source of the changes at retired sites.
+_RETIREMENT = " retirement"
 
 
 def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
@@ -119,12 +123,13 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     operator_sites.plan(inputs, rendering, links, reached - inputs.hand_written_sites)
     ledger.refuse(problems)
 
-    backlogs = []
+    retired = Retired()
     if first_pass := PLANNED.get():
         # A later pass of this run would find its own work in the records.
         have_run = first_pass.have_run
     else:
         retired = retire_links(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)
+        ledger.note(_RETIREMENT, retired.changes)
         have_run = {(link.origin, link.target) for link in recorded.values()}
 
     planner.warn_of_cleartext()
@@ -168,7 +173,7 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     note_stored_twice(ledger)
     following = "preflight" if ledger.playbook == "upgrade" else "review" if changing else ""
     following = following or accounts.first(ledger.end_of_role)
-    return {"next": following, "warnings": [*problems.warnings, *backlogs]}
+    return {"next": following, "changed": bool(retired.changes), "warnings": [*problems.warnings, *retired.warnings]}
 
 
 def staged_configs() -> dict[str, PlannedConfig]:

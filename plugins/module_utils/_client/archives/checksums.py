@@ -108,7 +108,7 @@ class _HighwayState:
         for _round in range(4):
             self.absorb(_LANES.pack(*(_halves_swapped(self.v0[lane]) for lane in (2, 3, 0, 1))))
         total = self.v0[0] + self.v1[0] + self.mul0[0] + self.mul1[0]
-        return (total & _64_BITS).to_bytes(8, "little")
+        return int(total & _64_BITS).to_bytes(8, "little")
 
 
 def _add_zipped(target: list[int], source: list[int]) -> None:

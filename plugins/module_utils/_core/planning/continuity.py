@@ -218,9 +218,13 @@ class Continuity:
         if doubles:
             self._plan.warnings.append(f"{link.path} copies {messages(doubles)} a second time.")
 
-    def _consumer_step(self, wave: Wave, link: Link, verb: str, body: JSON, action: str, warrant: Warrant | None = None) -> None:
+    def _consumer_step(
+        self, wave: Wave, link: Link, verb: str, body: JSON, action: str, warrant: Warrant | None = None
+    ) -> None:
         name = (self._standings[link.origin, link.copy].ends.consumer or {})["name"]
-        step = Step(f"consumer {link.origin}/{name}", f"CONSUMER.{verb}.{link.origin.name}.{name}", body, warrant=warrant)
+        step = Step(
+            f"consumer {link.origin}/{name}", f"CONSUMER.{verb}.{link.origin.name}.{name}", body, warrant=warrant
+        )
         self._plan.add(wave, link.origin.place, step)
         self._plan.changes.append(Change("consumer", f"{link.origin}/{name}", action, {}, body))
 

@@ -96,7 +96,9 @@ class StreamPlanner:
         rules.check_versions(stream, live.version, "the server", self._plan.problems)
         declared = self._plan.marked(rules.sendable(stream, live.version))
         before = info["config"] if info else {"name": address.name, **stream.defaults}
-        after = ties.settled_stream(stream, compare.overlay(closing.reopened(before), _with_own_sources(stream, before, declared)))
+        after = ties.settled_stream(
+            stream, compare.overlay(closing.reopened(before), _with_own_sources(stream, before, declared))
+        )
         if info and moves.is_cut_short(info):
             after = ownership.with_marks(after, {ownership.MOVING: ""})
         first_seq = self._settle_first_seq(stream, info, after) if info else 0

@@ -56,7 +56,11 @@ def warnings(restoration: Restoration) -> list[str]:
 def expired(restoration: Restoration) -> Iterator[str]:
     """A stream's max_age goes on counting while its messages lie in a backup."""
     saved = restoration.backup.state["messages"]
-    held = restoration.uploaded.streams[restoration.stream.address.name]["state"]["messages"] if restoration.uploaded else saved
+    held = (
+        restoration.uploaded.streams[restoration.stream.address.name]["state"]["messages"]
+        if restoration.uploaded
+        else saved
+    )
     if restoration.backup.config.get("max_age") and held < saved:
         yield (
             f"{restoration.stream.declared_address} holds {held} of the backup's {messages(saved)}. The others are "

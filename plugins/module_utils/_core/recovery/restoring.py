@@ -28,7 +28,7 @@ _OF_THE_SITE = ("num_replicas", "placement")
 
 @dataclass(frozen=True)
 class Restoration:
-    """`incoming` and `outgoing` are the links into and out of the stream. `uploaded` is the new stream, once it exists."""
+    """`incoming` and `outgoing` are the links into and out of the stream. `uploaded` is the new stream."""
 
     stream: Stream
     backup: Backup
@@ -56,7 +56,13 @@ class Restoration:
     def note(self, saved_in: str) -> JSON:
         """What the next run needs if this one is cut short. `saved_in` is the directory of the old stream's copy."""
         life = self.info["created"] if self.info else ""
-        return {"kind": work.RESTORE, "life": life, "sha256": self.backup.sha256, "saved": saved_in, "old": self.old_state}
+        return {
+            "kind": work.RESTORE,
+            "life": life,
+            "sha256": self.backup.sha256,
+            "saved": saved_in,
+            "old": self.old_state,
+        }
 
     @property
     def is_old_stream_there(self) -> bool:

@@ -97,7 +97,9 @@ class Stakes:
         bound = "up to" if config["max_msgs_per_subject"] > 0 else ""
         by_count = max(new["messages"] + coming - config["max_msgs"], 0) if config["max_msgs"] > 0 else 0
         size = old["bytes"] / max(old["messages"], 1)
-        by_size = math.ceil((new["bytes"] + coming * size - config["max_bytes"]) / size) if config["max_bytes"] > 0 else 0
+        by_size = (
+            math.ceil((new["bytes"] + coming * size - config["max_bytes"]) / size) if config["max_bytes"] > 0 else 0
+        )
         return Loss(by_size, "about") if by_size > by_count else Loss(by_count, bound if by_count else "")
 
 

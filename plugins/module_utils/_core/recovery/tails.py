@@ -230,7 +230,11 @@ def header_block(lines: Sequence[str]) -> bytes:
 def with_tail_subject(config: JSON) -> JSON:
     """The primary's config with the subject on which a tail arrives, and which it strips off again."""
     pattern, plain = _tail_pattern(config), without_tail_subject(config)
-    return {**plain, "subjects": [*plain.get("subjects", ()), pattern], "subject_transform": {"src": pattern, "dest": ">"}}
+    return {
+        **plain,
+        "subjects": [*plain.get("subjects", ()), pattern],
+        "subject_transform": {"src": pattern, "dest": ">"},
+    }
 
 
 def without_tail_subject(config: JSON) -> JSON:

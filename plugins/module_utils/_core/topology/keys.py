@@ -162,7 +162,9 @@ LINK = Record(
     Field("to", ListOf(ADDRESS), "The copy, or several.", required=True),
     Field("mode", Choice(("source", "mirror", "standby")), "How the copy reads. The default is source."),
     Field("primary", Choice(("origin", "copy")), "Which end of a standby link takes publishes. The default is origin."),
-    Field("term", Integer(1), "A number to raise with each switch of a standby link. A run with a lower one is refused."),
+    Field(
+        "term", Integer(1), "A number to raise with each switch of a standby link. A run with a lower one is refused."
+    ),
     Field(
         "consumer",
         Choice(("auto", "ephemeral", "managed", "durable")),

@@ -3,55 +3,15 @@
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan
 from tests.support.client import LOAD, Publisher, run
 from tests.support.interrupting import is_killed
+from tests.support.standbys import comes_back, standby, switch, take
 from tests.support.topologies import add_link, hub_and_leaves
 from tests.support.worker import Worker
 from tools.loopback import wait_for
 from tools.servers import NEWEST
 
 VERSIONS = [NEWEST, *(pytest.param(version, marks=pytest.mark.matrix) for version in ("2.14.6", "2.12.8"))]
-
-
-def standby(direct, version=NEWEST):
-    """The hub has the primary, and the leaf dr its standby. Returns the link, and a client at each."""
-    direct.topology = {
-        "sites": hub_and_leaves(["dr"]),
-        "streams": {"hub/A/ALL": {"subjects": ["orders.>"]}, "dr/L/ALL": {}},
-        "links": {"dr": {"from": "hub/A/ALL", "to": "dr/L/ALL", "mode": "standby"}},
-        "consumers": {"hub/A/ALL/billing": {"deliver_policy": "all", "ack_wait": "2s"}},
-    }
-    for site in ("hub", "dr"):
-        direct.host(site, version)
-    direct.start()
-    direct.converge()
-    return direct.topology["links"]["dr"], direct.client("hub/A"), direct.client("dr/L")
-
-
-def switch(direct, link, primary):
-    """Deploy, after a check that has to foresee the same changes."""
-    link["primary"] = primary
-    planned = direct.converge(check_mode=True)
-    done = direct.converge(drain_timeout=60)
-    assert DeployPlan.of([done.described]).digest == DeployPlan.of([planned.described]).digest, (done, planned)
-    return done
-
-
-def take(client, stream, consumer, count):
-    async def fetch():
-        subscription = await client.nc.jetstream().pull_subscribe_bind(consumer, stream)
-        messages = await subscription.fetch(count, timeout=10)
-        for message in messages:
-            await message.ack_sync()
-        return [int(message.data.split(b" ")[1]) for message in messages]
-
-    return run(fetch())
-
-
-def comes_back(direct, site):
-    direct.restart(site)
-    direct.wait_for_leaf("dr")
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -36,6 +36,8 @@ class DirectEstate(Estate):
     def __init__(self, directory):
         super().__init__(directory)
         self.relays, self._have_run, self._closed_port = {}, set(), free_port()
+        # Where a stream is saved before it is deleted to be replaced.
+        self.save_in = None
 
     @property
     def compiled(self):
@@ -68,14 +70,22 @@ class DirectEstate(Estate):
     def wait_for_leaf(self, name):
         wait_for(lambda: self.monitor(name, "leafz")["leafs"], f"the leaf {name}", 60)
 
-    def converge(self, limit=None, check_mode=False, drain_timeout=10):
-        topology = self.compiled
+    def converge(self, limit=None, check_mode=False, drain_timeout=10, topology=None):
+        topology = topology or self.compiled
         writable = set(limit or topology.sites)
         readable = writable | {name for name, site in topology.sites.items() if site.is_hub}
         with self._dispatcher(topology, readable) as dispatcher:
             earlier = Earlier(have_run=set(self._have_run))
             done = converge(
-                topology, dispatcher, writable, readable, False, check_mode, earlier, drain_timeout * SECOND
+                topology,
+                dispatcher,
+                writable,
+                readable,
+                False,
+                check_mode,
+                earlier,
+                drain_timeout * SECOND,
+                save_in=self.save_in,
             )
         self._have_run |= {(link.origin, link.copy) for link in topology.present_links}
         return done
@@ -92,7 +102,8 @@ class DirectEstate(Estate):
         """What the playbook does before its verification."""
         topology = self.compiled
         with self._dispatcher(topology, topology.sites) as dispatcher:
-            done = restore(topology, dispatcher, self._backup_directories(names), topology.sites, check_mode)
+            directories = self._backup_directories(names)
+            done = restore(topology, dispatcher, directories, topology.sites, check_mode, save_in=self.save_in)
         unfinished = not check_mode and self.converge().unfinished
         if done.failure:
             raise done.failure

@@ -106,3 +106,24 @@ def test_a_comparison_after_restores_covers_the_whole_copy_or_says_what_it_left_
     found = direct.verify(compare="full")["up"]
     assert found["compared"] == 210
     assert "210 messages compared equal. The copy's sequences 1-200 were left out" in found["reason"]
+
+
+@pytest.mark.parametrize("consumer", ["durable", pytest.param("ephemeral", marks=pytest.mark.matrix)])
+def test_a_restored_copy_that_has_caught_up_again_is_compared_whole(direct, consumer):
+    topology = direct.topology = {"sites": hub_and_leaves(())}
+    add_link(topology, "up", "hub/A", "hub/B", consumer=consumer)
+    topology["streams"]["hub/B/C-up"]["allow"] = "recreate"
+    direct.start()
+    direct.converge()
+    origin, copy = direct.client("hub/A"), direct.client("hub/B")
+    origin.publish("up.x", 200, size=100)
+    copy.wait_for_count("C-up", 200)
+    direct.back_up("hub/B/C-up")
+    origin.publish("up.x", 210, size=100, first=200)
+    copy.wait_for_count("C-up", 410)
+
+    direct.restore("hub/B/C-up")
+    copy.wait_for_count("C-up", 410)
+    copy.api("STREAM.MSG.DELETE.C-up", {"seq": 50})
+    found = direct.verify(compare="full")["up"]
+    assert (found["cause"], found["compared"], "left out" in found["reason"]) == ("differs", 409, False)

@@ -3,8 +3,10 @@
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.history.tracking import Ends
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.ownership import Baseline
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import subjects
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.comparison import Comparison, Digested
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Judgement
 
 
 def differing(originals, copies, copy_config=(), copy_starts_at=1, has_id=False):
@@ -43,3 +45,18 @@ def test_a_message_that_the_copy_lacks_counts_unless_something_harmless_explains
 )
 def test_a_transform_is_worked_out_as_the_server_does(subject, source, destination, stored):
     assert subjects.transform(subject, source, destination) == stored
+
+
+@pytest.mark.parametrize("counts", [{"compared": 210}, {}, {"differing": 1, "first_differing": [300]}])
+@pytest.mark.parametrize(
+    ("after", "first_held", "left_out"), [(200, 1, "1-200"), (200, 200, "200-200"), (200, 201, ""), (0, 1, "")]
+)
+def test_the_line_names_what_the_copy_holds_and_was_not_compared(counts, after, first_held, left_out):
+    copy = {"state": {"first_seq": first_held, "last_seq": 410, "messages": 411 - first_held}}
+    comparison = Comparison(Ends(None, copy=copy, baseline=Baseline(after=after)), finds_missing=True, **counts)
+    reason = comparison.applied_to(Judgement("caught_up", "The copy is up to date.")).reason
+    if left_out:
+        assert f"The copy's sequences {left_out} were left out" in reason
+        assert "No message is held" not in reason
+    else:
+        assert "left out" not in reason

@@ -64,16 +64,31 @@ class Comparison:
 
     def applied_to(self, judgement: Judgement) -> Judgement:
         if not self.differing:
-            said = (
-                f" {messages(self.compared)} compared equal." if self.compared else " No message is held by both ends."
-            )
-            return replace(judgement, compared=self.compared, reason=judgement.reason + said)
+            return replace(judgement, compared=self.compared, reason=f"{judgement.reason} {self._describe_equal()}")
         reason = (
             f"The copy differs from its origin in {messages(self.differing)}, first at the origin's sequence "
-            f"{listing(map(str, self.first_differing), _MOST_NAMED)}."
-        )
+            f"{listing(map(str, self.first_differing), _MOST_NAMED)}. {self._describe_left_out()}"
+        ).rstrip()
         fix = "Back up both ends, and read those messages at both to see which is right."
         return replace(judgement, verdict="incomplete", cause="differs", reason=reason, fix=fix, compared=self.compared)
+
+    def _describe_equal(self) -> str:
+        left_out = self._describe_left_out()
+        if self.compared or left_out:
+            return f"{messages(self.compared)} compared equal. {left_out}".rstrip()
+        return "No message is held by both ends."
+
+    def _describe_left_out(self) -> str:
+        """Name what the copy holds from before the link's baseline, when the origin's numbers may have meant others."""
+        state = (self.ends.copy or {})["state"]
+        first = state["first_seq"]
+        last = self.ends.baseline.after
+        if not state["messages"] or last < first:
+            return ""
+        return (
+            f"The copy's sequences {first}-{last} were left out, since they were stored before the link was last "
+            "repaired or changed."
+        )
 
     def _differs(self, sequence: int) -> None:
         self.differing += 1

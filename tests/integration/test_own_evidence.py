@@ -122,3 +122,27 @@ def test_what_a_filter_that_was_set_by_hand_left_out_is_reported_and_then_copied
     assert hub.numbers("C-up") == list(range(110))
     assert outcomes(direct.verify()) == {"up": (True, "caught_up", "")}
     assert not direct.converge().changes
+
+
+def test_a_fenced_old_primary_is_said_to_wait_for_the_switch(direct):
+    link = {"from": "hub/A/ALL", "to": "one/L/ALL", "mode": "standby"}
+    streams = {"hub/A/ALL": {"subjects": ["orders.>"]}, "one/L/ALL": {}}
+    one_leaf(direct).update(streams=streams, links={"dr": link})
+    direct.start()
+    direct.converge()
+    direct.client("hub/A").publish("orders.x", 10)
+    direct.client("one/L").wait_for_count("ALL", 10)
+    direct.relays["one"].cut()
+    direct.client("hub/A").publish("orders.x", 5, first=10)
+    direct.kill("hub")
+    direct.relays["one"].mend()
+    link["primary"] = "copy"
+    direct.converge()
+    direct.restart("hub")
+    direct.wait_for_leaf("one")
+    assert "hub/A/ALL is not fenced yet" in direct.verify()["dr"]["reason"]
+
+    assert direct.converge().unfinished
+    found = direct.verify()["dr"]
+    assert (found["ok"], found["cause"]) == (False, "switch_unfinished")
+    assert "hub/A/ALL is fenced. The link waits for it to become the mirror of one/L/ALL." in found["reason"]

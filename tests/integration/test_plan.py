@@ -75,6 +75,26 @@ def test_a_plan_admits_what_a_stopped_server_hides_and_its_deploy_goes_no_furthe
     assert estate.play("jetstream").changes == ["- stream hub/A/S destroys 3 messages"]
 
 
+def test_neither_a_blank_approval_nor_the_plan_for_an_earlier_stream_deletes_a_stream(estate, tmp_path):
+    estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {"subjects": ["s"]}}}
+    assert "nats_approved_plan is blank" in estate.play("deploy", "-e", "nats_approved_plan=").output
+    estate.topology["streams"]["hub/A/S"]["state"] = "absent"
+    path = tmp_path / "plan.json"
+    estate.play("plan", nats_plan_file=str(path))
+    assert json.loads(path.read_text())["servers"] == {"hub": [estate.url("hub").removeprefix("nats://")]}
+    hub = estate.client("hub/A")
+    config = hub.stream("S")["config"]
+    hub.api("STREAM.DELETE.S")
+    hub.api("STREAM.CREATE.S", config)
+    hub.publish("s", 500)
+
+    blank = estate.play("deploy", "-e", "nats_approved_plan=", ok=False).output
+    assert re.search(r"it is blank, .*- stream +hub/A/S +destroys 500 messages", blank)
+    earlier = estate.play("deploy", ok=False, nats_approved_plan=str(path)).output
+    assert "but the plan is for a stream of that name that was created at" in earlier
+    assert hub.count("S") == 500
+
+
 def test_a_mistake_is_printed_once_and_leaves_no_old_plan(estate, tmp_path):
     path = tmp_path / "plan.json"
     estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {"max_age": 5}}}

@@ -17,6 +17,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.top
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets import record, stamps
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from tests.support.running import Running
 
 TOPOLOGY = compile_topology(
     {
@@ -78,8 +79,29 @@ def test_ownership_metadata():
             "leafwright.link.s1_example/L/OUT": "09FrK0gR far stores since=1 owner=shop",
         },
         "s1_example/L/OUT": {**owner, "leafwright.feeds": "hub"},
-        f"s1_example/L/OUT/{DURABLE}": {**owner, "leafwright.copy": "hub/B/COPY", "leafwright.since": "1"},
+        f"s1_example/L/OUT/{DURABLE}": {
+            **owner,
+            "leafwright.copy": "hub/B/COPY",
+            "leafwright.since": "1",
+            "leafwright.filters": ">",
+        },
     }
+
+
+def test_a_durable_with_the_metadata_of_release_1_1_is_ours_and_needs_no_change():
+    estate = Running(consumer="durable", filter_subjects="up.x")
+    (durable,) = estate.origin.consumers.values()
+    durable["config"]["metadata"] = {
+        "leafwright.topology": compile_topology(estate.declared).name,
+        "leafwright.copy": "hub/A/C-up",
+        "leafwright.since": "1",
+    }
+    assert estate.deploy() == []
+    estate.link.update(filter_subjects="up.*", on_change="continue")
+    while estate.deploy():
+        pass
+    (durable,) = estate.origin.consumers.values()
+    assert durable["config"]["metadata"]["leafwright.filters"] == "up.*"
 
 
 def test_the_first_releases_link_marks_still_read():

@@ -6,6 +6,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.described import describe
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.plan_lines import change_lines
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from tests.support.running import Running
 
 ENDS = "one/L/O-up -> hub/A/C-up"
@@ -81,3 +82,24 @@ def test_what_a_change_destroys_is_counted():
     estate = Running()
     estate.declared["streams"]["hub/A/C-up"].update(max_msgs=60, allow="truncate")
     assert planned_lines(estate) == ["~ stream hub/A/C-up max_msgs unlimited -> 60; destroys 40 messages"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "names_life", "needs_consent"),
+    [
+        ({"state": "absent"}, True, False),
+        ({"max_msgs": 60, "allow": "truncate"}, True, True),
+        ({"storage": "memory", "allow": "recreate"}, True, True),
+        ({"description": "sales"}, False, False),
+    ],
+)
+def test_a_change_that_can_destroy_messages_names_its_streams_life(edit, names_life, needs_consent):
+    estate = Running()
+    estate.declared["streams"]["hub/A/OLD"] = {"subjects": ["old"]}
+    estate.deploy()
+    old = estate.sites.accounts[Place("hub", "A")].streams["OLD"]
+    old.publish(100)
+    estate.declared["streams"]["hub/A/OLD"].update(edit)
+    (change,) = next_round(estate)
+    assert change.life == (old.info()["created"] if names_life else None)
+    assert change.needs_consent is needs_consent

@@ -1,10 +1,14 @@
 """The order of a plan, and what it leaves alone."""
 
+import pytest
+
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountSnapshot
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import TopologyPlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from tests.support.running import Running
+from tests.support.stored import Stored
 from tests.support.topologies import add_link, hub_and_leaves
 
 
@@ -55,3 +59,33 @@ def test_the_copy_of_a_fleet_without_members_captures_nothing():
     add_link(declared, "in", "one/L", "hub/A")
     (wave,) = waves(declared)
     assert wave["STREAM.CREATE.C-in"]["subjects"] == ["_LEAFWRIGHT.unlinked.C-in"]
+
+
+def changes(estate, **options):
+    return [(change.action, change.name) for change in estate.planner(**options).plan.changes]
+
+
+def test_a_stream_that_left_the_topology_is_deleted_only_by_pruning():
+    estate = Running()
+    estate.declared["streams"]["hub/B/OLD"] = {}
+    estate.deploy()
+    del estate.declared["streams"]["hub/B/OLD"]
+    assert changes(estate) == []
+    assert changes(estate, prune=True) == [("delete", "hub/B/OLD")]
+
+
+def test_a_consumer_that_left_the_topology_is_deleted_only_by_pruning():
+    estate = Running()
+    estate.declared["consumers"] = {"hub/A/C-up/billing": {}}
+    estate.deploy()
+    del estate.declared["consumers"]
+    assert changes(estate) == []
+    assert changes(estate, prune=True) == [("delete", "hub/A/C-up/billing")]
+
+
+@pytest.mark.parametrize("metadata", [{}, {"leafwright.topology": "another"}])
+def test_pruning_leaves_streams_and_consumers_that_are_not_ours(metadata):
+    estate = Running()
+    estate.sites.accounts[Place("hub", "B")].streams["THEIRS"] = Stored("THEIRS", metadata=metadata)
+    estate.copy.durable("theirs", 0, ack_policy="explicit", metadata=metadata)
+    assert changes(estate, prune=True) == []

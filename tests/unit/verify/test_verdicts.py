@@ -41,9 +41,10 @@ SKIPPED = {"skipped": 5, "gaps": (Gap(3, 7, True),), "restart_from": 3}
 STILL, MORE = {"fresh": False}, Peeked(11)
 
 
-def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dropped=0, **changes):
+def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dropped=0, max_msg_size=-1, **changes):
     """A healthy durable link with ten messages, but for the changes."""
-    origin, copy = Stored("O-up", subjects=["up.>"]), Stored("C-up", sources=[LINK.source])
+    origin = Stored("O-up", subjects=["up.>"])
+    copy = Stored("C-up", sources=[LINK.source], max_msg_size=max_msg_size)
     origin.publish(11 if "peeked" in changes else 10, subject="up.x")
     origin.drop(range(1, dropped + 1))
     copy.copy(origin, range(dropped + 1, copied + 1))
@@ -65,6 +66,14 @@ def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dr
 SLOW = ProbeResult(unproven=frozenset(["flow_control"]), silent=(GRANTS["flow_control"],))
 HOLE = replace(SLOW, black_hole="one/L")
 OWN = {"name": "O-up", "external": {"api": "$JS.hub.API"}}
+BEHIND_A_BACKLOG = {"leaf_is_busy": True, "leaf_has_backlog": True}
+DEPLOYED = {ownership.COPY: "hub/A/C-up", ownership.FILTERS: ">"}
+EDITED = {"config": {"filter_subjects": ["up.other"], "metadata": DEPLOYED}}
+PAIR = {"sites": hub_and_leaves(["one"])}
+add_link(PAIR, "up", "one/L", "hub/A", mode="standby")
+(STANDBY,) = compile_topology(PAIR).links
+FENCED = Stored("C-up", metadata={ownership.FENCED: '["up.>"]'})
+SWITCHING = {"link": STANDBY, "copy": FENCED.info(), "source": None, "consumer": None}
 ROWS = [
     ("caught_up", "", {}),
     ("caught_up", "", {"history": {"doubt": "its filters hide it"}}),
@@ -76,8 +85,20 @@ ROWS = [
     ("connected", "", {"probed": SLOW}),
     ("progressing", "", {"peeked": MORE, "watched": {"started_at": 2}}),
     ("progressing", "", {"peeked": MORE, "watched": {**STILL, "started_at": 2}, "probed": HOLE}),
-    ("progressing", "", {"watched": STILL, "probed": HOLE, "leaf_is_busy": True}),
-    ("progressing", "", {"peeked": MORE, "leaf_is_busy": True}),
+    ("stalled", "silent", {"watched": STILL, "probed": HOLE, "leaf_is_busy": True}),
+    ("stalled", "no_progress", {"peeked": MORE, "leaf_is_busy": True}),
+    ("stalled", "leaf_backlog", {"watched": STILL, "probed": HOLE, **BEHIND_A_BACKLOG}),
+    ("stalled", "leaf_backlog", {"peeked": MORE, **BEHIND_A_BACKLOG}),
+    ("caught_up", "", BEHIND_A_BACKLOG),
+    ("caught_up", "", {"watched": {"started_at": 2}, "consumer": {"num_ack_pending": 4}}),
+    ("stalled", "message_too_large", {"peeked": Peeked(11, next_size=2000), "max_msg_size": 1024, **BEHIND_A_BACKLOG}),
+    ("stalled", "message_too_large", {"peeked": Peeked(11, next_size=1000), "max_msg_size": 1024}),
+    ("stalled", "no_progress", {"peeked": Peeked(11, next_size=100), "max_msg_size": 1024}),
+    ("stalled", "durable_paused", {"consumer": {"paused": True}, "peeked": MORE, **BEHIND_A_BACKLOG}),
+    ("stalled", "durable_filter", {"consumer": EDITED}),
+    ("incomplete", "durable_filter", {"consumer": EDITED, "history": SKIPPED}),
+    ("stalled", "primary_absent", {"ends": {"link": STANDBY, "origin": None}}),
+    ("stalled", "switch_unfinished", {"ends": SWITCHING}),
     ("progressing", "", {"dropped": 9, "watched": {"started_at": 2, "position": 5}}),
     ("incomplete", "passed_over", {"history": SKIPPED}),
     ("incomplete", "passed_over", {"history": SKIPPED, "peeked": MORE}),
@@ -117,6 +138,40 @@ def test_the_verdict_and_its_cause(verdict, cause, changes):
     (line,) = as_text.lines(VerifyReport([link_entry(LINK, judgement, ok=not cause)]))
     assert (f"Fix: {judgement.fix}" in line and bool(judgement.fix)) is bool(cause)
     assert not any(word in judgement.fix for word in ("Recreate", "Delete", "Purge", "consume"))
+
+
+def test_a_link_that_is_still_catching_up_fails_on_request():
+    strict = Thresholds(allow_progressing=False)
+    verdicts = ("caught_up", "connected", "progressing", "incomplete", "stalled", "never_connected")
+    assert [verdict for verdict in verdicts if passes(verdict, strict)] == ["caught_up", "connected"]
+
+
+def test_steady_traffic_that_is_not_acknowledged_yet_ends_the_wait():
+    assert judge(evidence(watched={"started_at": 2}, consumer={"num_ack_pending": 4}), Thresholds()).final
+
+
+def test_a_durable_that_was_edited_by_hand_is_measured_by_the_filter_that_was_deployed():
+    assert evidence(consumer=EDITED).ends.filters == [">"]
+    reason = judge(evidence(consumer=EDITED), Thresholds()).reason
+    assert reason.endswith("has the filter up.other, but the link declares >.")
+
+
+def test_an_edited_durable_from_before_filters_were_marked_fails_too():
+    released = {"config": {"filter_subjects": ["up.other"], "metadata": {ownership.COPY: "hub/A/C-up"}}}
+    assert judge(evidence(consumer=released), Thresholds()).cause == "durable_filter"
+
+
+@pytest.mark.parametrize(
+    ("primary", "awaited"),
+    [
+        (Stored("O-up", mirror={"name": "C-up"}), "one/L/O-up to be promoted"),
+        (Stored("O-up", subjects=["up.>"]), "it to become the mirror of one/L/O-up"),
+    ],
+)
+def test_a_fenced_old_primary_says_what_it_waits_for(primary, awaited):
+    judgement = judge(evidence(ends={**SWITCHING, "origin": primary.info()}), Thresholds())
+    assert judgement.reason == f"The old primary hub/A/C-up is fenced. The link waits for {awaited}."
+    assert "api_prefix" not in judgement.fix
 
 
 def test_every_cause_has_a_row():

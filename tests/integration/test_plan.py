@@ -44,6 +44,8 @@ def test_a_plan_shows_all_changes_and_refusals_and_binds_the_deploy(estate, tmp_
     topology["streams"]["one/L/UNSEEN"] = {}
     output = estate.deploy(ok=False, nats_approved_plan=str(path)).output
     assert re.findall(r'"(now|no longer): (.*)"', output) == [("now", "+ stream  one/L/UNSEEN")]
+    blank = estate.play("deploy", "-e", "nats_approved_plan=", ok=False).output
+    assert re.search(r"it is blank, .*- stream +hub/A/OLD", blank)
     assert (estate.config("hub").read_text(), hub.count("OLD")) == (config, 21)
 
     del topology["streams"]["one/L/UNSEEN"]
@@ -75,6 +77,7 @@ def test_a_plan_admits_what_a_stopped_server_hides_and_its_deploy_goes_no_furthe
     assert estate.play("jetstream").changes == ["- stream hub/A/S destroys 3 messages"]
 
 
+@pytest.mark.matrix
 def test_neither_a_blank_approval_nor_the_plan_for_an_earlier_stream_deletes_a_stream(estate, tmp_path):
     estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {"subjects": ["s"]}}}
     assert "nats_approved_plan is blank" in estate.play("deploy", "-e", "nats_approved_plan=").output

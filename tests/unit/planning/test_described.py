@@ -90,7 +90,8 @@ def test_what_a_change_destroys_is_counted():
         ({"state": "absent"}, True, False),
         ({"max_msgs": 60, "allow": "truncate"}, True, True),
         ({"storage": "memory", "allow": "recreate"}, True, True),
-        ({"description": "sales"}, False, False),
+        ({"max_msgs": 600}, True, False),
+        ({"description": "sales", "allow": "truncate"}, False, False),
     ],
 )
 def test_a_change_that_can_destroy_messages_names_its_streams_life(edit, names_life, needs_consent):

@@ -16,6 +16,7 @@ from .snapshot import AccountSnapshot
 _KEEPS_FIRST_SEQ = Version(2, 11, 11)
 # Turned on, these act on the headers of messages that were copied while they were off.
 HEADER_FEATURES = ("allow_msg_ttl", "allow_msg_schedules")
+_LIMITS = ("max_msgs", "max_bytes", "max_age", "max_msgs_per_subject")
 
 
 class Loss(NamedTuple):
@@ -37,7 +38,7 @@ def of_stream(
     if not held:
         return {}
     unknown, found = Loss(held, "up to"), {}
-    limit = {key: max(after.get(key, 0), 0) for key in ("max_msgs", "max_bytes", "max_age", "max_msgs_per_subject")}
+    limit = {key: max(after.get(key, 0), 0) for key in _LIMITS}
     if 0 < limit["max_msgs"] < held:
         found["max_msgs"] = Loss(held - limit["max_msgs"])
     if 0 < limit["max_bytes"] < state["bytes"]:
@@ -53,6 +54,13 @@ def of_stream(
     if copied_headers:
         found.update({key: unknown for key in HEADER_FEATURES if after.get(key)})
     return {key: loss for key, loss in found.items() if key in changed and loss.messages}
+
+
+def may_cut(before: JSON, after: JSON) -> bool:
+    """Whether this update of a stream's config can delete messages, whatever the stream holds now."""
+    is_lowered = any(after.get(key, 0) > 0 and not 0 < before.get(key, 0) <= after[key] for key in _LIMITS)
+    becomes_interest = after.get("retention") == "interest" and before.get("retention") != "interest"
+    return is_lowered or becomes_interest or any(after.get(key) and not before.get(key) for key in HEADER_FEATURES)
 
 
 def together(losses: Iterable[Loss], held: int) -> Loss:

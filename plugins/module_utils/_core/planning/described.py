@@ -10,7 +10,7 @@ from typing import Any
 from ..deploy.plan import PlannedChange
 from ..grants.expand import Grants
 from ..jetstream import compare, ownership, respelling, sources
-from ..jetstream.losses import Loss, together
+from ..jetstream.losses import Loss, may_cut, together
 from ..jetstream.snapshot import AccountSnapshot
 from ..nats.schema import JSON
 from ..topology.model import Link, Topology
@@ -77,10 +77,10 @@ class _Describer:
         )
         if after.get("sealed") and not before.get("sealed"):
             described = replace(described, needs_consent=True)
-        # Whether a lower limit cuts anything depends on traffic, so the consent decides, which does not.
-        may_cut = described.action == "update" and stream and "truncate" in stream.allow
+        # The life is part of the digest, so neither traffic nor a consent that is given later may decide on it.
+        is_cut = described.action == "update" and may_cut(before, after)
         info = self._stream_info(address)
-        if info and (may_cut or described.action in ("delete", "recreate")):
+        if info and (is_cut or described.action in ("delete", "recreate")):
             return replace(described, life=info["created"])
         return described
 

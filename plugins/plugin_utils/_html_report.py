@@ -48,6 +48,8 @@ def _headline(report: VerifyReport, lines: Sequence[Line]) -> str:
         return "Nothing was verified"
     if failed:
         return f"{failed} of {len(judged)} {links} failed"
+    if report.unfinished:
+        return report.failure
     if not report.ok:
         return "An application or a site failed"
     return f"{len(judged)} {links} passed" if judged else "There were no links to verify"

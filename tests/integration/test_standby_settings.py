@@ -29,10 +29,10 @@ def test_a_switch_to_a_standby_that_lacks_messages_is_refused_until_its_user_con
     assert hub.numbers("ALL") == list(range(1000))
 
     direct.save_in = str(direct.directory / "saved")
-    direct.topology["streams"]["hub/A/ALL"]["allow"] = ["recreate", "message_loss"]
+    direct.topology["streams"]["hub/A/ALL"]["allow"] = "recreate"
     done = switch(direct, link, "copy")
     assert [change.destroys for change in done.described if change.action == "recreate"] == [900]
-    assert any("The old hub/A/ALL, with 1,000 messages, is saved in" in warning for warning in done.warnings)
+    assert any("The old hub/A/ALL, with 1000 messages, is saved in" in warning for warning in done.warnings)
     assert is_open(dr)
 
 
@@ -153,7 +153,7 @@ def test_a_tail_arrives_with_its_headers_as_they_are_and_just_under_max_msg_size
     comes_back(direct, "hub")
     assert not direct.converge().unfinished
     assert dr.numbers("ALL") == [0, 1]
-    assert b"Trace: first\r\nTrace: second\r\n" in stored_message(dr, "ALL", seq=2)[0]
+    assert b"Trace: first\r\nTrace: second\r\n" in stored_message(dr, "ALL", seq=2)["hdrs"]
 
 
 def test_a_switch_counts_the_deleted_messages_that_return_and_the_acknowledged_ones_that_come_again(direct):

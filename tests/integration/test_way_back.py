@@ -24,7 +24,7 @@ def linked(direct, version=OLDER, account=None, **settings):
         "links": {"up": {"from": ALL, "to": "hub/A/COPY"}},
     }
     if account:
-        direct.topology["sites"]["one"]["accounts"]["L"] = account
+        direct.topology["sites"]["one"]["accounts"] = {"L": account}
     for site in ("hub", "one"):
         direct.host(site, version)
     direct.start()

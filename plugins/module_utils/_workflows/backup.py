@@ -12,7 +12,7 @@ from typing import TypeVar
 from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.snapshots import Snapshot
 from .._core.base.errors import Failure
-from .._core.jetstream import ownership
+from .._core.jetstream import work
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats.schema import JSON
 from .._core.recovery import backups, generations
@@ -182,10 +182,10 @@ class _NewBackup:
 
 def _fault(address: Address, account: AccountSnapshot, directory: str) -> str:
     info = account.streams.get(address.name)
+    if work.is_being_restored(account, address.name):
+        return "its restore has not finished. Its last backup stays as it is."
     if not info:
         return "there is no such stream. Its last backup stays as it is."
-    if ownership.RESTORING in ownership.metadata(info):
-        return "its restore has not finished. Its last backup stays as it is."
     if backup_files.holds_other_files(directory):
         return f"{directory} holds files that are no backup. Move them, or name another directory."
     fault = backups.snapshot_fault(info, account.version)

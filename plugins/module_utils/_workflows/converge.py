@@ -16,7 +16,7 @@ from .._core.grants import version_checks
 from .._core.grants.flags import ServerVersion
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats import versions
-from .._core.planning import leasing
+from .._core.planning import holds, leasing
 from .._core.planning.described import describe as describe_round
 from .._core.planning.plan import Change, Plan
 from .._core.planning.topology_planner import TopologyPlanner, queries_to_plan
@@ -49,6 +49,8 @@ class Converged:
     offline: dict[str, str] = field(default_factory=dict)
     # What the run had to leave broken, each with the way on.
     unfinished: list[str] = field(default_factory=list)
+    # Those of them that are unfinished restores, which fail a deploy even if it verifies nothing.
+    unfinished_restores: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,8 @@ class _Run:
         plan = planner.plan
         result.warnings += plan.warnings
         result.unfinished = [*self._switched.unfinished, *planner.continuity.unfinished.values()]
+        restores = holds.unfinished_restores(topology, live)
+        result.unfinished_restores = [text for address, text in restores.items() if address.site in scope.writable]
         is_done = scope.check_mode or (self._carried_out(plan) and not plan.needs_another_round)
         result.changes += plan.changes
         result.described = described

@@ -19,8 +19,9 @@ from .._core.history.trail import Tracked
 from .._core.jetstream import sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, queries_by_name
 from .._core.nats import subjects
+from .._core.planning import holds
 from .._core.topology.model import Link, Topology, Wiring
-from .._core.topology.objects import Place
+from .._core.topology.objects import Address, Place
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
 from .._core.verify.headroom import headroom_warnings
 from .._core.verify.patience import Patience, Undecided
@@ -83,6 +84,9 @@ class Verification:
         if not exists or (live and wiring.consumer != "*" and wiring.consumer not in live.consumers.get(stream, {})):
             return f"{wiring.owner} does not exist."
         return ""
+
+    def unfinished_restores(self) -> dict[Address, str]:
+        return holds.unfinished_restores(self._topology, self._live)
 
     def certificates(self) -> dict[str, dict[str, int]]:
         """By site and server, when each certificate ends."""

@@ -65,8 +65,8 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
     if ledger.playbook:
         # The verification that follows decides whether a deploy fails.
         warnings += done.unfinished
-    else:
-        ledger.failure = "\n".join(filter(None, [ledger.failure, *failures]))
+        failures = done.unfinished_restores
+    ledger.failure = "\n".join(filter(None, dict.fromkeys([*ledger.failure.split("\n"), *failures])))
 
     # A hub that was down could not tell the server role of the members that only its streams remember.
     known = planned.fleet_members if planned else {}

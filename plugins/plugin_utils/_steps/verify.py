@@ -111,6 +111,11 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         writers=sections["writers"],
         services=sections["services"],
         unreachable=[sites[name] for name in sorted(sites)],
+        unfinished=[
+            {"stream": topology.name_of(address), "reason": reason, "ok": False}
+            for address, reason in sorted(verification.unfinished_restores().items())
+            if address.site in inputs.writable_sites
+        ],
         skipped=[
             skipped_entry(link)
             for link in topology.links

@@ -49,6 +49,7 @@ class Judge:
         # What the ends held at the look before the last, and what each has acknowledged between the two.
         self._before = self.ends
         self._new = {}
+        self._ever_held = {site: set() for site in settings.ends}
 
     def look(self):
         """Require that only limits have removed messages since the last look."""
@@ -87,12 +88,13 @@ class Judge:
             pushed_out = min(len(lost & self._dropped(survivor, lost)), self._drift(survivor))
         drift = max(self._drift(site) for site in self.ends)
         unsafe = len(lost) - pushed_out
-        # A switch loses what the standby lacks. A rejoin, with both ends plain, loses values that newer ones replace.
-        is_switch = any(contents.is_mirror for contents in self._before.values())
-        has_consent = "message_loss" in consents if is_switch else bool(consents)
-        assert unsafe <= 0 or has_consent, f"a deploy without consent destroyed messages: {spans(lost)}"
-        is_plain_rejoin = self._settings.kind == "stream" and not is_switch and "message_loss" not in consents
-        assert unsafe <= 0 or not is_plain_rejoin, f"a rejoin dropped messages of a plain stream: {spans(lost)}"
+        assert unsafe <= 0 or "recreate" in consents, f"a deploy without consent destroyed messages: {spans(lost)}"
+        # A switch loses what the standby lacks. A rejoin, with both ends plain, hands over all that is not there yet.
+        if self._settings.kind == "stream" and not any(contents.is_mirror for contents in self._before.values()):
+            for site in replaced:
+                survivor = self._settings.other(site)
+                never_there = lost - self._ever_held[survivor] - self._dropped(survivor, lost)
+                assert not never_there, f"a rejoin dropped messages of a plain stream: {spans(never_there)}"
         if lost or replaced:
             self._check_count(plan, lost, unsafe, most + drift)
         self._check_refusals([plan, *outcomes], drift)
@@ -155,6 +157,7 @@ class Judge:
         self._new = {site: [number for at, number in new if at == site] for site in self.ends}
         self.owed |= {number for _site, number in new}
         for site, contents in self.ends.items():
+            self._ever_held[site].update(contents.numbers)
             doubled = {number for number, times in Counter(contents.numbers).items() if times > 1}
             assert not doubled, f"{site} holds messages twice: {spans(doubled)}"
             for message in contents.messages:

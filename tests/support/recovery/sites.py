@@ -32,6 +32,7 @@ class TwoSites(DirectEstate):
     def __init__(self, directory, settings):
         super().__init__(directory)
         self.settings = settings
+        self.save_in = str(directory / "saved") if settings.seed % 2 else None
         self.this_run = threading.local()
         self.down = set()
         self.nodes = {

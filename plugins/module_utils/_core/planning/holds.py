@@ -21,11 +21,7 @@ OPENING = "opening"
 def streams_on_hold(topology: Topology, live: Mapping[Place, AccountSnapshot]) -> dict[Address, str]:
     """Each with what to tell the user. A failover speaks for itself."""
     info = partial(_info, live)
-    holds = {}
-    for place, account in live.items():
-        for name in work.restores_under_way(account):
-            address = Address(*place, name)
-            holds[address] = work.describe_restore(topology.name_of(address), account, name)
+    holds = unfinished_restores(topology, live)
     for link in (link for link in topology.present_links if link.standby):
         primary, standby = info(link.origin), info(link.copy)
         if awaits_promotion(primary) or (not primary and is_former_primary(link, None, standby)):
@@ -35,6 +31,16 @@ def streams_on_hold(topology: Topology, live: Mapping[Place, AccountSnapshot]) -
         if is_former_primary(link, primary, standby):
             holds.setdefault(link.copy, "")
     return holds
+
+
+def unfinished_restores(topology: Topology, live: Mapping[Place, AccountSnapshot]) -> dict[Address, str]:
+    """The topology's streams that a restore has closed, deleted or half filled, each with what to tell the user."""
+    found = {}
+    for place, account in live.items():
+        for address in (Address(*place, name) for name in work.restores_under_way(account)):
+            if address in topology.streams:
+                found[address] = work.describe_restore(topology.name_of(address), account, address.name)
+    return found
 
 
 def _would_be_left_behind(topology: Topology, link: Link, standby: JSON | None) -> bool:

@@ -49,6 +49,8 @@ class VerifyReport:
     # When the verification ended, and how long it took.
     time: str = ""
     seconds: float = 0
+    # The streams whose restore has not finished.
+    unfinished: Sequence[JSON] = ()
 
     @classmethod
     def from_json(cls, report: JSON) -> VerifyReport:
@@ -65,6 +67,8 @@ class VerifyReport:
         if self.error:
             return {**heading, "error": self.error, "links": list(self.links)}
         sections = {name: list(getattr(self, name)) for name in _SECTIONS}
+        if self.unfinished:
+            sections["unfinished"] = list(self.unfinished)
         return {**heading, **sections}
 
     @property
@@ -73,7 +77,7 @@ class VerifyReport:
 
     @property
     def failure(self) -> str:
-        """One line that names the links, applications and sites that failed. It is empty if none did."""
+        """One line that names the links, applications, sites and restores that failed. It is empty if none did."""
         parts = []
         for noun, key, entries in (
             ("link", "name", self.links),
@@ -84,7 +88,8 @@ class VerifyReport:
         ):
             if names := dict.fromkeys(entry[key] for entry in entries if not entry["ok"]):
                 parts.append(f"{noun}{'s' if len(names) > 1 else ''} {listing(names)}")
-        return f"Verification failed for {' and for '.join(parts)}." if parts else ""
+        sentences = [f"Verification failed for {' and for '.join(parts)}."] if parts else []
+        return " ".join([*sentences, *(entry["reason"] for entry in self.unfinished)])
 
     @property
     def warnings(self) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import pytest
+import yaml
 
 from tests.support import ansible
 from tests.support.client import LOAD
@@ -23,8 +24,11 @@ def test_the_runbook_works_as_written(estate):
         estate.host(name)
 
     def follow(title):
+        section = sections.pop(title)
+        for block in re.findall(r"^```yaml\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
+            estate.variables.update(yaml.safe_load(block))
         estate.write()
-        commands = re.findall(r"^ansible-playbook (.*)", sections.pop(title), re.MULTILINE)
+        commands = re.findall(r"^ansible-playbook (.*)", section, re.MULTILINE)
         return [ansible.playbook(estate.directory, *shlex.split(command)) for command in commands]
 
     def client(place):
@@ -70,7 +74,7 @@ def test_the_runbook_works_as_written(estate):
     holds("hub/ORDERS", "SALES", 3)
     holds("hub/ORDERS", "ALL", 3)
 
-    plan, switched, _back = follow("A planned switch")
+    plan, switched = follow("A planned switch")
     assert plan.changes == switched.changes != []
     send(3)
     holds("dr/ORDERS", "ALL", 4)
@@ -83,4 +87,4 @@ def test_the_runbook_works_as_written(estate):
     for place, stream in (("hub/ORDERS", "ALL"), ("dr/ORDERS", "ALL"), ("hub/ORDERS", "SALES")):
         holds(place, stream, 5)
     assert estate.links["orders-dr"]["compared"] == 5 * LOAD
-    assert not sections
+    assert list(sections) == ["A run was killed"]

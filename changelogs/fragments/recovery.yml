@@ -1,0 +1,24 @@
+---
+major_changes:
+  - >-
+    While ``nats_backup_dir`` is set, a stream is saved before a restore, a recreate or a failover deletes it, and is put
+    back if its replacement fails. ``nats_backup_before_delete: false`` turns that off.
+  - A failover, a restore and a recreate hold a lease in the server, so a second run waits or refuses.
+  - >-
+    Backups have generations. ``nats_backup_keep`` says how many, and ``nats_restore_before`` or ``nats_restore_from``
+    restores an earlier one.
+minor_changes:
+  - A standby link takes a ``term``, and a run with a lower one is refused.
+  - A plan is bound to its servers, and to the life of each stream that it deletes. Older plans still open.
+  - A blank ``nats_approved_plan`` lets a deploy go on, but not delete anything or do what needs consent.
+  - The first ``deploy`` after the upgrade adds to the metadata of links' durables, so it reports a change.
+bugfixes:
+  - A switch to a standby that lacks some of the primary's messages is refused with their number, unless you consent.
+  - An old primary's unsent messages arrive once and with their headers, whatever the streams' limits are.
+  - A missing primary is not created empty while its standby holds its messages.
+  - A switch says how many deleted messages return, and how many acknowledged ones each consumer gets again.
+  - A backup of a busy stream, bucket or object store is whole, and has every durable consumer.
+  - A restore works under an account's storage and payload limits, and after ``max_msg_size`` was lowered.
+  - "``deploy``, ``verify`` and ``backup`` fail while a restore is unfinished."
+  - "``verify`` no longer passes a dead link because a neighbour has traffic, or holds up a busy workqueue link."
+  - The origins at a retired edge are closed before they are drained, and their durables are deleted.

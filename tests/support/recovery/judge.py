@@ -182,7 +182,10 @@ class Judge:
             dropped = self._dropped(site, is_replaced=site in replaced)
             lost |= (gone & self._had(site)) - dropped
             if self._before[site].is_plain or self.ends[site].is_plain:
-                self._only_in_copy |= dropped - set(self.ends[site].numbers)
+                # What a mirror holds has passed through its primary, also if the other end had acknowledged it.
+                other = self.ends[self._settings.other(site)]
+                mirrored = self._dropped(site, other.numbers) if other.is_mirror else set()
+                self._only_in_copy |= (dropped | mirrored) - set(self.ends[site].numbers)
         self.counts["dropped by limits"] += len(gone - lost)
         self.owed -= gone
         return lost

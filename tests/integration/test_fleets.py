@@ -1,6 +1,6 @@
 """One definition for many edges, some of them new, offline, out of sight or retired."""
 
-from tests.support.client import LOAD
+from tests.support.client import LOAD, Publisher
 from tests.support.topologies import add_link, fleet, hub_and_leaves
 from tools.loopback import wait_for
 
@@ -95,3 +95,24 @@ def test_a_site_can_run_its_client_on_its_host(estate):
     estate.play("verify", ok=False)
     assert estate.verdicts == {"down": "stalled", "up": "caught_up"}
     assert [entry["purpose"] for entry in estate.links["down"]["missing"]] == ["flow_control"]
+
+
+def test_a_retired_edge_acknowledges_nothing_that_does_not_arrive(estate):
+    fleet(estate, "s1", "s2")
+    estate.deploy()
+    hub, edge = estate.client("hub/A"), estate.client("s2/SHOP")
+    publisher = Publisher(edge, "sales.s2", pause=0.005, attempts=10**6)
+    wait_for(lambda: publisher.sent > LOAD)
+    estate.topology["sites"]["stores"]["retired"] = ["s2"]
+    retired = estate.deploy()
+    acknowledged = publisher.abandon()
+    assert any("s2/SHOP/OUT" in line and "takes no more messages" in line for line in retired.changes)
+    assert hub.numbers("SALES") == list(range(acknowledged))
+    assert not edge.consumers("OUT")
+    assert not estate.deploy().changed
+
+    estate.topology["sites"]["stores"]["retired"] = []
+    estate.deploy()
+    edge.publish("sales.s2", 5, first=acknowledged)
+    hub.wait_for_count("SALES", acknowledged + 5)
+    assert hub.numbers("SALES") == list(range(acknowledged + 5))

@@ -156,3 +156,8 @@ class Publisher:
         self._stopping = True
         self._done.result(300)
         return self.sent
+
+    def abandon(self):
+        """Give up the message that is being retried, and return the number of messages that were acknowledged."""
+        self._done.cancel()
+        return self.sent

@@ -209,6 +209,8 @@ class RecoveryLife:
             wanted = consents_asked(refusal) - self.sites.consents(self.standby)
             if not self.judge.ends[self.sites.primary].config and self.settings.mode == "standby":
                 self._declare_primary(self.standby)
+            elif "A standby cannot be moved" in refusal and has_lifted:
+                self._delete_standby()
             elif wanted and (has_lifted or not lifts_first):
                 self._consent(wanted)
             elif not has_lifted:
@@ -224,6 +226,13 @@ class RecoveryLife:
             names = self.wires[site].request("$JS.API.STREAM.NAMES", timeout=30)["streams"] or []
             left = [name for name in names if name.startswith("_LEAFWRIGHT_")]
             assert not left, f"a complete deploy left {left} at {site}"
+
+    def _delete_standby(self):
+        with self.writer.paused:
+            self.judge.look()
+            self.note(f"delete the standby at {self.standby}")
+            self.wires[self.standby].request(f"$JS.API.STREAM.DELETE.{self.settings.stream}", timeout=30)
+            self.judge.after_wipe(self.standby)
 
     def _consent(self, words):
         self.note(f"consent to {' and '.join(sorted(words))} for {self.standby}")

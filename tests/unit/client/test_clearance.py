@@ -99,7 +99,6 @@ def test_a_guarded_subject_is_sent_only_when_it_is_cleared(way, own, used):
         assert sent(WAYS[way], Cleared(subject), own) == ([subject], "")
 
 
-@pytest.mark.xfail(strict=True, reason="Only the connection's own API prefix and $JS.API are guarded.")
 @pytest.mark.parametrize("used", [DOMAIN, IMPORTED])
 def test_a_guarded_subject_is_refused_under_a_prefix_that_is_not_the_connections_own(used):
     for way in WAYS.values():

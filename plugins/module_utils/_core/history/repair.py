@@ -27,6 +27,11 @@ def advice(ends: Ends, history: History) -> str:
     cost = f"copies again from sequence {history.restart_from}, which doubles {messages(history.would_double)}"
     if not ends.is_mirror:
         return f"Add allow: [recopy] to the link and run deploy. It {cost}."
+    if ends.link.standby:
+        return (
+            f"A standby cannot be moved. Back it up if you need what its primary no longer has, delete {ends.link.copy}, "
+            "and run deploy, which copies all that the primary holds."
+        )
     return (
         "A mirror cannot be moved, and deleting it may delete the only copy of its messages. Give the link mode: "
         f"source and allow: [recopy], and run deploy. From nats-server 2.12, that keeps them and {cost}."

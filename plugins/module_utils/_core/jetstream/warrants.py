@@ -12,7 +12,6 @@ from typing import NamedTuple, Union
 
 from ..base import units
 from ..nats.schema import JSON
-from ..nats.subject_table import API
 from ..topology import derived_names
 from . import closing, compare, losses, work
 from .snapshot import AccountSnapshot
@@ -23,6 +22,7 @@ _GUARDED = re.compile(
     rf"({'|'.join(map(re.escape, (DELETE_STREAM, PURGE, DELETE_MESSAGE, UPDATE, DELETE_CONSUMER, RESET)))})"
     r"\.([^.]+)(?:\.([^.]+))?"
 )
+_ANY_API_PREFIX = r"(?:\$JS|ACC)(?:\.[^.]+)*?\.API"
 _RUN_AGAIN = "Nothing was deleted. Run this again."
 
 
@@ -86,8 +86,9 @@ def guarded(api: str, body: JSON | None = None) -> Request | None:
 
 
 def is_guarded_subject(subject: str, api_prefix: str) -> bool:
-    prefixes = (f"{prefix}." for prefix in (api_prefix, API))
-    return any(subject.startswith(prefix) and guarded(subject[len(prefix) :]) for prefix in prefixes)
+    """Whether this is a guarded request to any JetStream: the connection's own, a domain's or an imported one."""
+    found = re.match(rf"(?:{re.escape(api_prefix)}|{_ANY_API_PREFIX})\.(.*)", subject)
+    return bool(found and guarded(found[1]))
 
 
 def is_on_own_scratch(request: Request) -> bool:
@@ -160,7 +161,8 @@ def _covers(warrant: Warrant, request: Request, info: JSON, consumer: JSON | Non
         return request.verb == DELETE_CONSUMER and bool(consumer or info["config"]["retention"] != "interest")
     if isinstance(warrant, FromBackup):
         return bool(warrant.sha256) and work.upload_of(info) == warrant.sha256
-    if "seq" not in request.body:
+    # A server takes a purge up to sequence 0, and before 2.11 also up to 1, for a purge of everything.
+    if "seq" not in request.body or (request.verb == PURGE and request.body["seq"] <= 1):
         return False
     # A purge and a reset name the first sequence that stays, and a delete names the one that goes.
     last_given_up = request.body["seq"] if request.verb == DELETE_MESSAGE else request.body["seq"] - 1

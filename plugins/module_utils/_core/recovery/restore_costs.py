@@ -21,7 +21,7 @@ def described(restoration: Restoration) -> PlannedChange:
         str(stream.declared_address),
         note=f"{messages(state['messages'])}, up to sequence {state['last_seq']}",
         destroys=later,
-        destroys_bound="up to" if later and (restoration.info or {})["state"].get("num_deleted") else "",
+        destroys_bound="up to" if later and restoration.info and restoration.info["state"].get("num_deleted") else "",
         life=restoration.info["created"] if restoration.info else None,
         needs_consent=bool(restoration.info),
     )

@@ -124,9 +124,13 @@ class Restoration:
         if len(self.incoming) != 1 or len(sources.of(config)) != 1 or own_subjects(config):
             return False
         ends = self.incoming[0].ends
-        return bool(
-            ends.origin and not ends.holds_back and ends.origin["state"]["first_ts"] <= self.backup.state["last_ts"]
-        )
+        if not ends.origin or ends.holds_back:
+            return False
+        state = ends.origin["state"]
+        if not state["messages"]:
+            # An origin that has been emptied has no first time.
+            return not state["last_seq"] or _is_not_after(state["last_ts"], self.backup.state["last_ts"])
+        return _is_not_after(state["first_ts"], self.backup.state["last_ts"])
 
     @property
     def padded_to(self) -> int:
@@ -244,6 +248,10 @@ class Restoration:
             for error in plan.problems.errors:
                 cause = error.partition(" Recreating the stream")[0]
                 problems.add("", f"{cause} That is about the backup of {address}, so nothing was restored.")
+
+
+def _is_not_after(time: str, other: str) -> bool:
+    return units.epoch_nanoseconds(time) <= units.epoch_nanoseconds(other)
 
 
 def in_order(due: Sequence[Restoration]) -> list[Restoration]:

@@ -1,0 +1,101 @@
+"""What a plan and a run say that a restore costs."""
+
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlannedChange
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import work
+from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery import restore_costs
+from tests.support.stored import stamp
+from tests.unit.infos import account, backup, span, stream
+from tests.unit.recovery.restorations import INTO, SAVED_COPY, incoming, outgoing, restoration
+
+STAY = "hub/A/ALL no longer has its sequences 11-{}, which stay in hub/A/OUT."
+LOST = "hub/A/ALL: {} came after the backup and reached no copy. They are lost for good{}."
+MISSING = "hub/A/ALL was missing. Whatever it had taken after sequence {} is lost for good."
+TWICE = "What hub/A/ALL copies again from its origins reaches hub/A/OUT a second time."
+
+
+def test_the_plans_line_names_the_life_and_counts_the_later_messages():
+    note = "10 messages, up to sequence 10"
+    line = PlannedChange("restore", "stream", "hub/A/ALL", note=note)
+    assert restore_costs.described(restoration()) == replace(line, destroys=5, life=stamp(0), needs_consent=True)
+    assert restore_costs.described(restoration(None)) == line
+
+
+@pytest.mark.parametrize(
+    ("holds", "destroys", "bound"),
+    [(span(1, 7), 0, ""), (span(1, 30), 20, ""), ([14, 15], 2, ""), ([*span(1, 10), 15], 5, "up to"), ([1, 10], 0, "")],
+)
+def test_the_count_is_no_more_than_the_stream_holds(holds, destroys, bound):
+    line = restore_costs.described(restoration(stream(holds=holds)))
+    assert (line.destroys, line.destroys_bound) == (destroys, bound)
+
+
+@pytest.mark.xfail(strict=True, raises=KeyError, reason="The state of a stream that is gone is read.")
+def test_a_restore_whose_earlier_run_deleted_the_stream_is_described():
+    noted = {"kind": work.RESTORE, "old": {"last_seq": 15, "messages": 15, "same_to": 10}}
+    assert restore_costs.described(restoration(None, noted=noted)).action == "restore"
+
+
+@pytest.mark.parametrize(
+    ("one", "expected"),
+    [
+        (restoration(stream()), []),
+        (restoration(stream(holds=[3])), []),
+        (restoration(), [LOST.format("5 messages (11-15)", "")]),
+        (restoration(outgoing=[outgoing(10)]), [LOST.format("5 messages (11-15)", "")]),
+        (restoration(outgoing=[outgoing(4)]), [LOST.format("5 messages (11-15)", "")]),
+        (restoration(outgoing=[outgoing(15, filter_subject="orders.x")]), [LOST.format("5 messages (11-15)", "")]),
+        (restoration(outgoing=[outgoing(13)]), [STAY.format(13), LOST.format("2 messages (14-15)", "")]),
+        (restoration(outgoing=[outgoing(15)]), [STAY.format(15)]),
+        (
+            restoration(incoming=[incoming()]),
+            [LOST.format("5 messages (11-15)", ", unless its links bring them again")],
+        ),
+        (restoration(None), [MISSING.format(10)]),
+        (restoration(None, outgoing=[outgoing(13)]), [STAY.format(13), MISSING.format(13)]),
+        (restoration(None, SAVED_COPY), []),
+        (restoration(saved=SAVED_COPY, incoming=[incoming()], outgoing=[outgoing(15)]), []),
+        (
+            restoration(saved=SAVED_COPY, incoming=[incoming(), incoming()], outgoing=[outgoing(13)]),
+            [STAY.format(13), TWICE],
+        ),
+        (
+            restoration(saved=SAVED_COPY, incoming=[incoming(retention="workqueue")], outgoing=[outgoing(15)]),
+            [STAY.format(15)],
+        ),
+    ],
+)
+def test_the_warnings_say_what_is_lost_what_stays_in_copies_and_what_comes_twice(one, expected):
+    assert restore_costs.warnings(one) == expected
+
+
+@pytest.mark.parametrize(("max_age", "left", "is_told"), [(5, 4, True), (5, 10, False), (5, 11, False), (0, 4, False)])
+def test_messages_that_expired_in_the_backup_are_counted(max_age, left, is_told):
+    one = restoration(saved=backup(stream(max_age=max_age)))
+    told = list(restore_costs.expired(replace(one, uploaded=account(stream(holds=span(1, left))))))
+    said = "hub/A/ALL holds 4 of the backup's 10 messages. The others are older than its max_age."
+    assert (told, list(restore_costs.expired(one))) == ([said] if is_told else [], [])
+
+
+@pytest.mark.parametrize(
+    ("link", "dropped"),
+    [
+        (incoming(3, holds=span(15, 20)), "11 messages (4-14)"),
+        (incoming(0, holds=span(2, 20)), "1 message (1-1)"),
+        (incoming(3, holds=span(15, 20), copy=stream(mirror=INTO.source)), "4 messages (11-14)"),
+        (
+            incoming(3, holds=span(6, 20), link=replace(INTO, source={"filter_subject": "in.x"})),
+            "up to 2 messages (4-5)",
+        ),
+        (incoming(14, holds=span(15, 20)), ""),
+        (incoming(16, holds=span(15, 20)), ""),
+        (incoming(None, holds=span(15, 20)), ""),
+        (replace(incoming(0), ends=replace(incoming().ends, origin=None)), ""),
+    ],
+)
+def test_what_an_origin_has_dropped_since_the_backup_is_counted(link, dropped):
+    said = f"links.in: hub/A/IN has dropped {dropped} that the backup of hub/A/ALL lacks. They are lost for good."
+    assert list(restore_costs.dropped_by_origins(restoration(), [link])) == ([said] if dropped else [])

@@ -21,4 +21,7 @@ bugfixes:
   - A restore works under an account's storage and payload limits, and after ``max_msg_size`` was lowered.
   - "``deploy``, ``verify`` and ``backup`` fail while a restore is unfinished."
   - "``verify`` no longer passes a dead link because a neighbour has traffic, or holds up a busy workqueue link."
+  - >-
+    ``verify`` names a message over the copy's ``max_msg_size``, a paused durable, a durable's changed filter, an
+    unfinished switch and a dead hub node as causes. A comparison says which messages it left out.
   - The origins at a retired edge are closed before they are drained, and their durables are deleted.

@@ -109,7 +109,8 @@ def test_a_retired_edge_acknowledges_nothing_that_does_not_arrive(estate):
     assert any("s2/SHOP/OUT" in line and "takes no more messages" in line for line in retired.changes)
     assert hub.numbers("SALES") == list(range(acknowledged))
     assert not edge.consumers("OUT")
-    assert not estate.deploy().changed
+    again = estate.deploy()
+    assert not again.changed, again.output
 
     estate.topology["sites"]["stores"]["retired"] = []
     estate.deploy()

@@ -121,7 +121,8 @@ def test_nothing_passes_while_a_restore_is_unfinished(direct, version):
     (unfinished,) = direct.converge().unfinished
     assert f"The restore of {ALL} has not finished. What it held before is saved in" in unfinished
     assert not origin.stream("ALL")
-    assert [entry["ok"] for entry in direct.verify(timeout=3).values()] == [False]
+    with pytest.raises(Failure, match="has not finished"):
+        direct.verify(timeout=3)
     with pytest.raises(AssertionError, match="has not finished"):
         direct.back_up(ALL)
     direct.restore(ALL)

@@ -4,7 +4,7 @@ import copy
 import shutil
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
-from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Problems
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure, Problems
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
@@ -126,7 +126,10 @@ class DirectEstate(Estate):
         overall = {"timeout": timeout * SECOND, **thresholds}
         links = [(link, Thresholds(**{**overall, **link.thresholds})) for link in topology.present_links]
         with self._dispatcher(topology, topology.sites) as dispatcher:
-            judgements, _readers = Verification(topology, dispatcher, queries_to_read(topology)).run(links)
+            verification = Verification(topology, dispatcher, queries_to_read(topology))
+            judgements, _readers = verification.run(links)
+        if unfinished := verification.unfinished_restores():
+            raise Failure(" ".join(unfinished.values()))
         return {
             link.name: link_entry(link, judgement, passes(judgement.verdict, limits))
             for (link, limits), judgement in zip(links, judgements)

@@ -13,6 +13,7 @@ from .._core.planning.plan import Step
 from .._core.recovery import carrying, detaching, switch_changes, switching
 from .._core.recovery.stakes import Stakes
 from .._core.recovery.switching import Pair, Promotion
+from .._core.topology import derived_names
 from .._core.topology.objects import Address
 from .measuring import measure
 from .standings import standings_of
@@ -59,6 +60,10 @@ def create_missing_mirror(run: SwitchRun, pair: Pair) -> None:
 def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
     """Give the new primary the consumers and messages that it lacks. The text is the server's, if it refuses one."""
     link, dispatcher = pair.link, run.dispatcher
+    if not (pair.former or {})["config"].get("deny_purge"):
+        # The empty messages of an earlier restore can come back when a server crashes, and are no part of a tail.
+        fillers = {"filter": derived_names.idle_subject(link.copy.name)}
+        do(dispatcher, link.copy.place, Step(f"stream {link.copy}", f"STREAM.PURGE.{link.copy.name}", fillers))
     stakes = measure(dispatcher, link)
     if not Promotion.of(pair.primary):
         # It was promoted by hand, which only its old link's mark shows, and the next plan removes that.

@@ -47,7 +47,8 @@ def promote(run: SwitchRun, pair: Pair) -> Stakes | None:
     if not stakes:
         run.result.warnings.append(
             f"{link.origin} is the primary after sequence {promotion.last_seq}. If {link.copy} comes back, it "
-            "takes publishes too until the next deploy fences it, so keep its clients away until then."
+            "takes publishes too until the next deploy fences it, so keep its clients away until then. "
+            "A mirror does not copy deletions, so messages that were deleted or purged there may be back."
         )
     elif stakes.surplus:
         run.result.warnings.append(

@@ -78,6 +78,9 @@ class Judge:
         """Judge deploys, given what their check mode said. The last look was before that check."""
         self._read()
         replaced = [site for site in self.ends if self._before[site].is_plain and not self.ends[site].is_plain]
+        for site in self.ends:
+            # These can have arrived with a tail, and have been dropped by this end's limits before this look.
+            self._ever_held[site] |= self._dropped(site, self._had(self._settings.other(site)))
         lost = self._write_off_gone(replaced)
         most = len(lost)
         pushed_out = 0
@@ -93,7 +96,7 @@ class Judge:
         if self._settings.kind == "stream" and not any(contents.is_mirror for contents in self._before.values()):
             for site in replaced:
                 survivor = self._settings.other(site)
-                never_there = lost - self._ever_held[survivor] - self._dropped(survivor, lost)
+                never_there = lost - self._ever_held[survivor]
                 assert not never_there, f"a rejoin dropped messages of a plain stream: {spans(never_there)}"
         if lost or replaced:
             self._check_count(plan, lost, unsafe, most + drift)
@@ -289,6 +292,11 @@ class Judge:
             returned = self._purged & set(now.numbers)
             if returned and self._before[site].is_mirror and now.is_plain:
                 remarks = " ".join(text for outcome in outcomes for text in outcome.remarks)
+                if self._settings.other(site) in self._down:
+                    # Only the dead primary knows which messages were purged, so no run can count them.
+                    assert "may be back" in remarks or any(outcome.was_killed for outcome in outcomes), remarks
+                    self._purged -= returned
+                    continue
                 # The standby's limits may have dropped some since they were counted.
                 most = len(self._purged & set(self._before[site].numbers))
                 is_told = any(len(returned) <= count <= most for count in counts_in(remarks))

@@ -122,7 +122,6 @@ def test_a_copy_covers_no_request_without_a_sequence(api, body):
     assert not passes(api, body, CopiedUpTo("dr/L/ALL", LIFE, 10))
 
 
-@pytest.mark.xfail(strict=True, reason="A server purges everything for seq 0, and 2.10 also for seq 1.")
 @pytest.mark.parametrize("sequence", [0, 1])
 def test_a_copy_does_not_cover_a_purge_whose_sequence_the_server_ignores(sequence):
     assert not passes(PURGE, {"seq": sequence}, CopiedUpTo("dr/L/ALL", LIFE, 0))

@@ -33,7 +33,6 @@ def test_the_count_is_no_more_than_the_stream_holds(holds, destroys, bound):
     assert (line.destroys, line.destroys_bound) == (destroys, bound)
 
 
-@pytest.mark.xfail(strict=True, raises=KeyError, reason="The state of a stream that is gone is read.")
 def test_a_restore_whose_earlier_run_deleted_the_stream_is_described():
     noted = {"kind": work.RESTORE, "old": {"last_seq": 15, "messages": 15, "same_to": 10}}
     assert restore_costs.described(restoration(None, noted=noted)).action == "restore"

@@ -130,7 +130,6 @@ def test_only_one_origin_that_still_has_everything_refills_under_the_same_number
     assert (one.replacement(10) == Replacement.same_numbers()) is expected
 
 
-@pytest.mark.xfail(strict=True, reason="The origin's first time is compared as text, and an empty origin's is year 1.")
 @pytest.mark.parametrize(
     ("origin", "saved_at"),
     [

@@ -29,8 +29,8 @@ def advice(ends: Ends, history: History) -> str:
         return f"Add allow: [recopy] to the link and run deploy. It {cost}."
     if ends.link.standby:
         return (
-            f"A standby cannot be moved. Back it up if you need what its primary no longer has, delete {ends.link.copy}, "
-            "and run deploy, which copies all that the primary holds."
+            "A standby cannot be moved. Back it up if you need what its primary no longer has, "
+            f"delete {ends.link.copy}, and run deploy, which copies all that the primary holds."
         )
     return (
         "A mirror cannot be moved, and deleting it may delete the only copy of its messages. Give the link mode: "

@@ -38,7 +38,7 @@ class Stakes:
     @property
     def loss(self) -> Loss:
         """How many of the old primary's messages the new one lacks, once it has been given the rest of the tail."""
-        pushed_out = self._pushed_out()
+        pushed_out = max(self._pushed_out(), self._pushed_out_of_subjects(), key=lambda loss: loss.messages)
         known = self.lacking.count + self.tail.replaced + self.tail.dropped
         return Loss(known + pushed_out.messages, pushed_out.bound)
 
@@ -86,6 +86,18 @@ class Stakes:
         of_shared = min(max(overflow.messages - self.surplus.count, 0), shared)
         of_tail = max(overflow.messages - (self.new.sequences.count - self.tail.arrived), 0)
         return Loss(of_shared + of_tail, overflow.bound if of_shared + of_tail else "")
+
+    def _pushed_out_of_subjects(self) -> Loss:
+        """Each message of the tail can push an older one out of its subject.
+
+        That costs nothing if the old primary has no higher limit, since it has then dropped the same messages.
+        """
+        config, coming = self.new.info["config"], len(self.tail.unsent)
+        limit, old_limit = config["max_msgs_per_subject"], self.old.info["config"]["max_msgs_per_subject"]
+        if limit <= 0 or 0 < old_limit <= limit:
+            return Loss(0)
+        most = min(coming, max(self.new.sequences.count + coming - limit, 0))
+        return Loss(most, "up to" if most else "")
 
     def _overflow(self) -> Loss:
         """By how many messages the tail takes the new primary over its limits."""

@@ -146,7 +146,10 @@ class _Seen:
         by_tail_header = {tail_header(progress.life, one.sequence, one.time): one.sequence for one in old}
         # Release 1.1 wrote no time into the header.
         by_tail_header.update({f"{progress.life} {one.sequence}": one.sequence for one in old})
-        times = {one.sequence: one.time for one in old}
+        # A mirror keeps each message's time. On 2.12, one that has refused messages does not keep their sequences.
+        by_time: dict[tuple[int, str], list[int]] = {}
+        for one in old:
+            by_time.setdefault((one.time, one.subject), []).append(one.sequence)
         ids = {one.message_id for one in old if one.message_id}
         old_subjects = {one.subject for one in old}
         self.mirrored: set[int] = set()
@@ -158,8 +161,10 @@ class _Seen:
         self.unmarked_since_batch: set[str] = set()
         for one in new:
             self.count_since_batch += one.sequence > progress.after
-            if times.get(one.sequence) == one.time:
-                self.mirrored.add(one.sequence)
+            if alike := by_time.get((one.time, one.subject)):
+                mirrored = one.sequence if one.sequence in alike else alike[0]
+                alike.remove(mirrored)
+                self.mirrored.add(mirrored)
             elif one.tail in by_tail_header:
                 self.arrived.add(by_tail_header[one.tail])
             elif one.sequence in Sequences(progress.bare):

@@ -39,7 +39,7 @@ def retire_links(topology: Topology, dispatcher: Dispatcher, writable: Collectio
     result = Retired()
     origins = _origins_at_retired_sites(topology, links, dispatcher)
     for address, info in origins.items():
-        if closing.closed(info["config"]) == info["config"]:
+        if closing.is_shut(info["config"]) or info["config"].get("mirror"):
             continue
         reasons = ("its site is retired, so it takes no more messages",)
         result.changes.append(PlannedChange("update", "stream", str(address), reasons=reasons))

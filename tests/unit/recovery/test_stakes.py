@@ -75,8 +75,9 @@ def test_a_position_beyond_the_parting_counts_only_if_the_tail_kept_its_numbers(
     ],
 )
 def test_a_tail_over_the_limits_pushes_messages_out_or_is_refused(limits, loss):
-    dropping = stakes(span(1, 16), limits=limits, unsent=span(11, 16))
-    refusing = stakes(span(1, 16), limits={**limits, "discard": "new"}, unsent=span(11, 16))
+    alike = {"max_msgs_per_subject": limits.get("max_msgs_per_subject", -1)}
+    dropping = stakes(span(1, 16), limits=limits, old_limits=alike, unsent=span(11, 16))
+    refusing = stakes(span(1, 16), limits={**limits, "discard": "new"}, old_limits=alike, unsent=span(11, 16))
     assert (dropping.loss, dropping.without_room) == (loss, Loss(0))
     assert (refusing.loss, refusing.without_room) == (Loss(0), loss)
 
@@ -149,3 +150,12 @@ def test_a_single_shared_message_that_differs_shows_that_nothing_is_shared():
 )
 def test_an_old_primary_that_was_created_after_the_standbys_past_shares_none_of_it(created, new, parted_at):
     assert parting_point(held(TEN, created=created), held(new), 20, alike_up_to(99)) == parted_at
+
+
+@pytest.mark.parametrize(
+    ("limit", "old_limit", "loss"),
+    [(1, -1, Loss(6, "up to")), (12, 13, Loss(4, "up to")), (16, -1, Loss(0)), (12, 12, Loss(0)), (-1, 1, Loss(0))],
+)
+def test_a_tail_can_push_messages_out_under_a_lower_limit_per_subject(limit, old_limit, loss):
+    limits = {"limits": {"max_msgs_per_subject": limit}, "old_limits": {"max_msgs_per_subject": old_limit}}
+    assert stakes(span(1, 16), **limits, unsent=span(11, 16)).loss == loss

@@ -67,12 +67,29 @@ def _tail(dispatcher: Dispatcher, link: Link, old: Held, new: Held, parted_at: i
     old_last, new_last = old.info["state"]["last_seq"], new.info["state"]["last_seq"]
     progress = TailProgress.of(new.info, sources.life_of(old.info))
     beyond = old.sequences.within(parted_at + 1, old_last)
-    if not beyond or new_last <= parted_at:
+    if not beyond:
+        return Tail(progress)
+    new_first = 1 if _may_be_renumbered(dispatcher, link, new, parted_at, beyond.ranges[0][0]) else parted_at + 1
+    if new_last < new_first:
         return Tail(progress, unsent=list(beyond))
     rules = TailRules.of(new.info, old.info, promoted_at(new.info) or parted_at)
     old_envelopes = list(_envelopes(dispatcher, link.copy, parted_at + 1, old_last))
-    new_envelopes = _envelopes(dispatcher, link.origin, parted_at + 1, new_last)
+    new_envelopes = _envelopes(dispatcher, link.origin, new_first, new_last)
     return tails.survey(old_envelopes, new_envelopes, new_last, rules, progress)
+
+
+def _may_be_renumbered(dispatcher: Dispatcher, link: Link, new: Held, parted_at: int, first_of_tail: int) -> bool:
+    """Whether the new primary may hold messages of the tail under sequences before the parting.
+
+    A mirror that has refused messages, because it was full, stores the next ones under too low sequences.
+    """
+    shared = new.sequences.within(0, parted_at)
+    if not shared:
+        return False
+    last = shared.ranges[-1][1]
+    stored_at = _times(dispatcher, link.origin, [last]).get(last, 0)
+    old = _times(dispatcher, link.copy, [last, first_of_tail])
+    return stored_at != old.get(last) and stored_at >= old.get(first_of_tail, 0)
 
 
 def _envelopes(dispatcher: Dispatcher, stream: Address, first: int, last: int) -> Iterator[Envelope]:

@@ -297,8 +297,10 @@ class Judge:
                     assert "may be back" in remarks or any(outcome.was_killed for outcome in outcomes), remarks
                     self._purged -= returned
                     continue
-                # The standby's limits may have dropped some since they were counted.
-                most = len(self._purged & set(self._before[site].numbers))
+                # The count includes what the old primary's limits had dropped, and what the standby's drop since.
+                old_primary = self._settings.other(site)
+                only_at_standby = set(self._before[site].numbers) - set(self._before[old_primary].numbers)
+                most = len(only_at_standby) + self._drift(old_primary)
                 is_told = any(len(returned) <= count <= most for count in counts_in(remarks))
                 assert is_told, f"purged messages came back, and the run did not count them: {spans(returned)}"
                 self.counts["purged messages that came back"] += len(returned)

@@ -67,6 +67,9 @@ def draw(seed):
     sizes = rng.choice([(0, 0), (0, 0), (1024, 1024), (1024, 1024), (1024, 0), (0, 1024), (2048, 1024)])
     if kind == "objects":
         sizes = (0, 0)
+    if version == OLDEST and mode == "source" and cluster == sites[1]:
+        # A clustered source of 2.10 doubles messages by itself when one is too large for it, as docs/limits.md says.
+        sizes = (sizes[0], 0)
     ends = []
     for site, days, size in zip(sites, ages, sizes):
         config = {**_limits(rng, kind), "max_age": days * DAY, "max_msg_size": size}

@@ -192,3 +192,8 @@ def test_the_tails_subject_is_added_once_and_leaves_no_trace():
 def test_a_users_own_transform_is_not_taken_for_the_tails():
     config = {"name": "ALL", "subjects": ["a"], "subject_transform": {"src": "a", "dest": "b"}}
     assert tails.without_tail_subject(config) == config
+
+
+def test_a_message_that_a_mirror_stored_under_a_lower_sequence_is_not_sent_again():
+    renumbered = [Envelope(9, 12, "k.12"), Envelope(10, 13, "k.13")]
+    assert tails.survey(OLD, renumbered, 10, PLAIN, START).unsent == [11, 14]

@@ -146,7 +146,7 @@ class _Seen:
         by_tail_header = {tail_header(progress.life, one.sequence, one.time): one.sequence for one in old}
         # Release 1.1 wrote no time into the header.
         by_tail_header.update({f"{progress.life} {one.sequence}": one.sequence for one in old})
-        # A mirror keeps each message's time. On 2.12, one that has refused messages does not keep their sequences.
+        # A mirror keeps each message's time. One that has refused messages does not keep the sequences of later ones.
         by_time: dict[tuple[int, str], list[int]] = {}
         for one in old:
             by_time.setdefault((one.time, one.subject), []).append(one.sequence)

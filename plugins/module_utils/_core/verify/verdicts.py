@@ -160,7 +160,7 @@ def _is_complete(e: Evidence, watched: Watched) -> bool | None:
     if e.peeked.next_sequence is None or e.peeked.next_sequence > e.goal:
         return True
     # Without a position, or where the copy drops the next message as a duplicate, only the consumer knows.
-    if watched.position is not None and not (e.peeked.next_has_id and (e.copy or {})["config"].get("duplicate_window")):
+    if watched.position is not None and not _may_drop_next_as_duplicate(e):
         return False
     if e.consumer:
         durable = e.consumer["config"].get("ack_policy") == "flow_control"
@@ -169,6 +169,17 @@ def _is_complete(e: Evidence, watched: Watched) -> bool | None:
     if watched.lag or "flow_control" in e.probed.unproven:
         return False if watched.lag else None
     return None if watched.position is None else True
+
+
+def _may_drop_next_as_duplicate(e: Evidence) -> bool:
+    """A copy that is full has been sent its next messages too, and has refused them. A mirror drops no duplicates."""
+    config, state = (e.copy or {})["config"], (e.copy or {})["state"]
+    if not e.peeked.next_has_id or not config.get("duplicate_window") or e.ends.is_mirror:
+        return False
+    has_most_messages = 0 < config.get("max_msgs", 0) <= state["messages"]
+    room = config.get("max_bytes", 0) - state["bytes"]
+    has_most_bytes = config.get("max_bytes", 0) > 0 and room < 2 * state["bytes"] / max(state["messages"], 1)
+    return not (config.get("discard") == "new" and (has_most_messages or has_most_bytes))
 
 
 def _is_outrun(e: Evidence, watched: Watched) -> bool:

@@ -5,9 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.expand import Grants
-from ansible_collections.leafwright.nats.plugins.module_utils._core.history.outcome import Gap, History
-from ansible_collections.leafwright.nats.plugins.module_utils._core.history.tracking import Ends
+from ansible_collections.leafwright.nats.plugins.module_utils._core.history.outcome import Gap
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import ownership
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountSnapshot
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
@@ -19,48 +17,20 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.mode
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.diagnosis import diagnose
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import (
-    Evidence,
     MissingGrant,
     Peeked,
     ProbeResult,
     Thresholds,
-    Watched,
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.headroom import headroom_warnings
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.probes import BLOCKED, CROSSES, DARK, SILENT
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES, judge, passes
 from tests.support.stored import Stored
 from tests.support.topologies import add_link, hub_and_leaves
+from tests.unit.verify.healthy_link import DECLARED, GRANTS, LINK, evidence
 
-DECLARED = {"sites": hub_and_leaves(["one"])}
-add_link(DECLARED, "up", "one/L", "hub/A", consumer="durable")
-TOPOLOGY = compile_topology(DECLARED)
-(LINK,) = TOPOLOGY.links
-GRANTS = {grant.need.purpose: grant for grant in reversed(Grants(TOPOLOGY).of(LINK.wiring))}
 SKIPPED = {"skipped": 5, "gaps": (Gap(3, 7, True),), "restart_from": 3}
 STILL, MORE = {"fresh": False}, Peeked(11)
-
-
-def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dropped=0, max_msg_size=-1, **changes):
-    """A healthy durable link with ten messages, but for the changes."""
-    origin = Stored("O-up", subjects=["up.>"])
-    copy = Stored("C-up", sources=[LINK.source], max_msg_size=max_msg_size)
-    origin.publish(11 if "peeked" in changes else 10, subject="up.x")
-    origin.drop(range(1, dropped + 1))
-    copy.copy(origin, range(dropped + 1, copied + 1))
-    durable = origin.durable(LINK.durable.name, 10, **LINK.durable.config)
-    durable = {**durable, **(consumer or {}), "config": {**durable["config"], **(consumer or {}).get("config", {})}}
-    live = AccountSnapshot(Version(2, 15), domain="hub")
-    healthy = Ends(LINK, origin.info(), copy.info(), LINK.source, durable, True, home=live, away=live)
-    return Evidence(
-        replace(healthy, **(ends or {})),
-        goal=11,
-        watched_for=10**10,
-        delivery=(GRANTS["delivery"],),
-        history=History(**{"position": 10, "doubt": "", **(history or {})}),
-        watched=replace(Watched(True, True, None, 0, 10, 10, False, False), **(watched or {})),
-        **changes,
-    )
 
 
 SLOW = ProbeResult(unproven=frozenset(["flow_control"]), silent=(GRANTS["flow_control"],))

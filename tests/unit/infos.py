@@ -13,6 +13,11 @@ CONFIG = {**DEFAULTS, "max_msgs_per_subject": -1, "num_replicas": 1}
 VERSION = Version(2, 14, 6)
 
 
+def as_answered(info):
+    """The info after its way through JSON, so that it shares no object with the code under test."""
+    return json.loads(json.dumps(info))
+
+
 def span(first, last):
     return list(range(first, last + 1))
 
@@ -26,7 +31,7 @@ def stream(name="ALL", holds=range(1, 11), created=0, marks=None, state=None, **
     if holds and last - first + 1 > len(holds):
         counted["num_deleted"] = last - first + 1 - len(holds)
     config = {"name": name, **CONFIG, **config, "metadata": dict(marks or {})}
-    return {"config": config, "created": stamp(created), "state": {**counted, **(state or {})}}
+    return as_answered({"config": config, "created": stamp(created), "state": {**counted, **(state or {})}})
 
 
 def held(holds, **options):
@@ -37,7 +42,7 @@ def consumer(name="billing", delivered=0, floor=None, waiting=0, **config):
     """A durable's info. `waiting` counts the deliveries that are not acknowledged."""
     return {
         "name": name,
-        "config": {"durable_name": name, "ack_policy": "explicit", **config},
+        "config": as_answered({"durable_name": name, "ack_policy": "explicit", **config}),
         "delivered": {"stream_seq": delivered, "consumer_seq": delivered},
         "ack_floor": {"stream_seq": delivered if floor is None else floor},
         "num_ack_pending": waiting,

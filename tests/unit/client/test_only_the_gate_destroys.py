@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.gc_pause import collector_paused
+
 PLUGINS = Path(__file__).resolve().parents[3] / "plugins"
-TREES = {path.relative_to(PLUGINS).as_posix(): ast.parse(path.read_text()) for path in sorted(PLUGINS.rglob("*.py"))}
 GATE = "module_utils/_client/gate.py"
 CONNECTION = "module_utils/_client/connection.py"
 API = "module_utils/_client/jetstream_api.py"
@@ -16,7 +17,12 @@ DESTROYERS = {"delete_stream", "purge_stream", "update_stream", "delete_msg", "d
 DESTROYERS |= {"delete_key_value", "delete_object_store", "purge_deletes"}
 # A message that nats-py has delivered can publish by itself.
 ANSWERS = {"respond", "ack", "ack_sync", "nak", "term"}
+PRIVATE = {"_client", "_module", "_new_client", "_require_clearance"}
 SOCKETS = {"create_connection", "open_connection", "connect", "connect_ex", "sendall", "sendto"}
+
+
+def all_nodes(path):
+    return ast.walk(ast.parse((PLUGINS / path).read_text()))
 
 
 def name_of(node):
@@ -64,10 +70,9 @@ def uses_a_manager(node):
 def reaches_into_a_connection(node):
     if isinstance(node, ast.ClassDef):
         return "Connection" in map(name_of, node.bases)
-    private = ("_client", "_module", "_new_client", "_require_clearance")
     if isinstance(node, ast.Constant):
-        return node.value in private
-    return isinstance(node, ast.Attribute) and node.attr in private and name_of(node.value) != "self"
+        return node.value in PRIVATE
+    return isinstance(node, ast.Attribute) and node.attr in PRIVATE and name_of(node.value) != "self"
 
 
 def opens_a_socket(node):
@@ -76,8 +81,18 @@ def opens_a_socket(node):
 
 @pytest.fixture(scope="module")
 def nodes():
-    kinds = (ast.stmt, ast.expr, ast.alias, ast.keyword)
-    return {path: [node for node in ast.walk(tree) if isinstance(node, kinds)] for path, tree in TREES.items()}
+    """By file, the nodes that a rule may care about. A plain name or text matters only if it is one of a few."""
+    words = {"Cleared", "import_module", "__import__", *DESTROYERS, *PRIVATE}
+    kinds = (ast.Call, ast.Attribute, ast.alias, ast.Import, ast.ImportFrom, ast.ClassDef)
+
+    def matters(node):
+        if isinstance(node, ast.Name):
+            return node.id in words
+        return node.value in words if isinstance(node, ast.Constant) else isinstance(node, kinds)
+
+    with collector_paused():
+        paths = [path.relative_to(PLUGINS).as_posix() for path in sorted(PLUGINS.rglob("*.py"))]
+        return {path: list(filter(matters, all_nodes(path))) for path in paths}
 
 
 @pytest.mark.parametrize(
@@ -124,7 +139,7 @@ def test_each_rule_notices_what_it_forbids(rule, code):
 
 def test_only_the_connection_keeps_the_module_of_nats_py(nodes):
     users = [path for path in nodes if "nats_py" in (PLUGINS / path).read_text()]
-    assert [path for path in users if any(map(keeps_nats_py, nodes[path]))] == [CONNECTION]
+    assert [path for path in users if any(map(keeps_nats_py, all_nodes(path)))] == [CONNECTION]
 
 
 def test_the_connection_only_ever_checks_for_clearance(nodes):
@@ -132,11 +147,11 @@ def test_the_connection_only_ever_checks_for_clearance(nodes):
     assert len(list(filter(names_cleared, nodes[CONNECTION]))) == len(checks)
 
 
-def test_every_method_that_hands_a_message_to_nats_py_checks_its_clearance_first(nodes):
+def test_every_method_that_hands_a_message_to_nats_py_checks_its_clearance_first():
     sends_nothing = {"is_connected", "_server_info", "_transport", "connect", "close", "new_inbox", "subscribe"}
     sends_nothing |= {"flush", "_flush_pending"}
     first_statements = {}
-    for method in (node for node in nodes[CONNECTION] if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))):
+    for method in (node for node in all_nodes(CONNECTION) if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))):
         attributes = (node for node in ast.walk(method) if isinstance(node, ast.Attribute))
         if {node.attr for node in attributes if name_of(node.value) == "_client"} - sends_nothing:
             first = method.body[1 if ast.get_docstring(method) else 0]
@@ -145,7 +160,9 @@ def test_every_method_that_hands_a_message_to_nats_py_checks_its_clearance_first
     assert first_statements == {"request": check, "publish": check, "request_verbatim": check}
 
 
-def test_the_monitors_own_socket_publishes_only_to_the_system_account(nodes):
-    texts = [node.value for node in nodes[MONITOR] if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+def test_the_monitors_own_socket_publishes_only_to_the_system_account():
+    texts = [
+        node.value for node in all_nodes(MONITOR) if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
     (publish,) = [text for text in texts if "PUB " in text]
     assert "PUB $SYS.REQ.SERVER." in publish

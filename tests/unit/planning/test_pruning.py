@@ -221,3 +221,35 @@ def test_only_pruning_reads_every_consumer_and_no_one_asks_a_retired_site_or_an_
         assert {place.site for place in queries} == {"hub", "one"}
         assert (queries[Place("hub", "A")].streams, queries[Place("hub", "A")].all_consumers) == (None, prune)
         assert queries[Place("hub", "B")].streams == ()
+
+
+def test_a_leafs_origin_remembers_the_leaf_that_copies_it(deploy_in_memory):
+    declared = {"sites": hub_and_leaves(["one", "two"])}
+    add_link(declared, "up", "two/L", "one/L")
+    sites = deploy_in_memory(declared)
+    forget_all(sites)
+    assert deleted(sites, offline=["one"]) == []
+
+
+def servers_own(sites):
+    made_for = {
+        "_nats.src.domain": sites.topology.sites["hub"].domain,
+        "_nats.src.acc": "A",
+        "_nats.src.stream": "C-up",
+    }
+    sites.stream(ORIGIN).durable("JS_SRC", 0, metadata=made_for)
+
+
+def test_the_servers_own_consumer_gives_way_to_a_durable_only_if_the_copy_is_managed(linked):
+    sites = linked()
+    servers_own(sites)
+    assert deleted(sites, prune=False) == durables("one")
+    sites.declared["streams"][COPY]["managed"] = False
+    assert deleted(sites, prune=False) == []
+
+
+def test_the_servers_own_consumer_goes_with_a_pruned_link(linked):
+    sites = linked(consumer="ephemeral")
+    servers_own(sites)
+    sites.declared["links"] = {}
+    assert deleted(sites) == durables("one")

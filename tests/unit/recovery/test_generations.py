@@ -192,3 +192,17 @@ def test_a_rollup_is_a_replacement_unless_it_purges_a_key_or_an_object(config, h
 
 def test_a_time_is_written_to_the_nanosecond():
     assert generations.time_text(86_400 * SECOND + 5) == "1970-01-02T00:00:00.000000005Z"
+
+
+def test_a_stream_that_was_purged_to_its_end_is_at_no_limit():
+    assert unexplained(snapshot((), state={"first_seq": 11, "last_seq": 10}, max_msgs=5)) == span(1, 10)
+
+
+def test_a_config_without_max_age_explains_nothing_by_age():
+    purged = snapshot(span(6, 15))
+    del purged["config"]["max_age"]
+    assert unexplained(purged) == span(1, 5)
+
+
+def test_three_generations_are_kept_by_default():
+    assert generations.DEFAULT_KEEP == 3

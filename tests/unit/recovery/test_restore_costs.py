@@ -99,3 +99,8 @@ def test_messages_that_expired_in_the_backup_are_counted(max_age, left, is_told)
 def test_what_an_origin_has_dropped_since_the_backup_is_counted(link, dropped):
     said = f"links.in: hub/A/IN has dropped {dropped} that the backup of hub/A/ALL lacks. They are lost for good."
     assert list(restore_costs.dropped_by_origins(restoration(), [link])) == ([said] if dropped else [])
+
+
+def test_the_warnings_count_from_a_backup_that_ends_at_an_odd_sequence():
+    one = restoration(stream(holds=span(1, 16)), backup(stream(holds=span(1, 9))), outgoing=[outgoing(13)])
+    assert restore_costs.warnings(one) == [STAY.replace("11", "10").format(13), LOST.format("3 messages (14-16)", "")]

@@ -294,3 +294,13 @@ def test_missing_copies_come_before_their_origins_and_existing_ones_after(existi
 
 def test_a_ring_of_links_has_an_order_too():
     assert chain({"A": "B", "B": "A"}, "AB") == "AB"
+
+
+def test_a_stream_with_an_earlier_name_is_a_rival_too():
+    (problem,) = problems_of(replace(restoration(), live=account(LATER, stream("AAA", subjects=["orders.x"]))))
+    assert "AAA" in problem
+
+
+def test_a_missing_stream_is_not_restored_only_to_be_recreated():
+    (problem,) = problems_of(restoration(None, allow=(), config={"storage": "memory"}))
+    assert "That is about the backup of hub/A/ALL" in problem

@@ -149,3 +149,16 @@ def test_a_single_shared_message_that_differs_shows_that_nothing_is_shared():
 )
 def test_an_old_primary_that_was_created_after_the_standbys_past_shares_none_of_it(created, new, parted_at):
     assert parting_point(held(TEN, created=created), held(new), 20, alike_up_to(99)) == parted_at
+
+
+def test_what_is_lacking_and_what_the_tail_pushes_out_add_up():
+    assert stakes(span(1, 13), span(4, 10), limits={"max_msgs": 7}, unsent=[11, 12, 13]).loss == Loss(6)
+
+
+def test_a_tail_that_is_longer_than_the_shared_past_can_keep_its_numbers():
+    assert stakes(span(1, 25), span(1, 25), arrived=15).is_aligned
+
+
+@pytest.mark.parametrize("last", [1, 8, 9])
+def test_ends_that_are_alike_throughout_part_at_their_last_sequence(last):
+    assert parting_point(held(span(1, last)), held(span(1, last)), last, alike_up_to(last)) == last

@@ -192,3 +192,15 @@ def test_the_tails_subject_is_added_once_and_leaves_no_trace():
 def test_a_users_own_transform_is_not_taken_for_the_tails():
     config = {"name": "ALL", "subjects": ["a"], "subject_transform": {"src": "a", "dest": "b"}}
     assert tails.without_tail_subject(config) == config
+
+
+def test_a_tail_that_begins_at_the_first_sequence_is_sent_whole():
+    assert survey([newer(1)], last=1, old=[Envelope(1, 1, "k.a")]) == {"unsent": [1]}
+
+
+def test_the_last_of_a_longer_batch_may_have_come_without_a_header():
+    assert survey([newer(16, "k.13")], sending=13, after=15) == {"unsent": [11, 12, 13, 14], "unsure": 1}
+
+
+def test_messages_from_before_a_batch_are_not_in_doubt():
+    assert survey([], last=30, done=12, sending=13, after=20) == {"unsent": [11, 12, 13, 14], "unsure": 1}

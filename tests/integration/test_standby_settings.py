@@ -1,5 +1,6 @@
 """Failovers with limits, deletions, headers and second runs, in which a switch could lose or double messages."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -179,3 +180,33 @@ def test_a_switch_counts_the_deleted_messages_that_return_and_the_acknowledged_o
     assert "holds 10 messages" in warnings
     assert "247 messages" in warnings
     assert take(dr, "ALL", "gappy", 1) == [2]
+
+
+@pytest.mark.parametrize(("limit", "pushed_out"), [({"max_msgs": 100}, 90), ({"max_msgs_per_subject": 100}, 90)])
+def test_a_tail_pushes_out_no_newer_message_without_consent_and_a_count(direct, limit, pushed_out):
+    link, hub, dr = standby(direct, primary=limit, copy=limit)
+    fails_over_with_a_tail(direct, link, lambda: hub.publish("orders.x", 90, **SMALL))
+    dr.publish("orders.x", 100, first=1000, **SMALL)
+    comes_back(direct, "hub")
+    (refusal,) = direct.converge().unfinished
+    assert f"push {pushed_out} messages out of dr/L/ALL" in refusal.replace("up to ", "")
+    assert dr.numbers("ALL") == list(range(1000, 1100))
+    direct.topology["streams"]["hub/A/ALL"]["allow"] = "recreate"
+    done = switch(direct, link, "copy")
+    assert {change.address: change.destroys for change in done.described} == {"dr/L/ALL": pushed_out, "hub/A/ALL": 0}
+    assert dr.numbers("ALL") == [*range(1090, 1100), *range(90)]
+
+
+def test_two_messages_of_a_tail_with_one_id_both_arrive(direct):
+    window = {"duplicate_window": "1s"}
+    link, hub, dr = standby(direct, primary={**window, "allow": "recreate"}, copy=window)
+
+    def write_tail():
+        for number in (0, 1):
+            hub.publish("orders.x", 1, first=number, headers={"Nats-Msg-Id": "reused"})
+            time.sleep(1.5)
+
+    fails_over_with_a_tail(direct, link, write_tail)
+    comes_back(direct, "hub")
+    assert not direct.converge().unfinished
+    assert dr.numbers("ALL") == [0, 1]

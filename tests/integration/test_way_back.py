@@ -160,3 +160,12 @@ def test_a_recreate_saves_the_old_stream_and_puts_it_back_if_the_new_one_is_refu
     copy.wait_for_count("COPY", 550)
     assert copy.numbers("COPY") == list(range(550))
     assert not direct.converge().described
+
+
+def test_a_killed_restore_is_completed_in_an_account_with_room_for_one_stream(direct):
+    origin, _copy = linked(direct, account={"jetstream": {"max_streams": 1}})
+    origin.publish("orders.x", 30)
+    direct.back_up(ALL)
+    assert is_killed_at_upload(lambda: direct.restore(ALL))
+    direct.restore(ALL)
+    assert origin.numbers("ALL") == list(range(30))

@@ -146,13 +146,28 @@ class _Publisher:
         return {} if is_value else await self._publish(message, keeps_rollup=False)
 
     async def _last_on(self, subject: str) -> Envelope:
-        query = {"last_by_subj": subject}
+        return await self._stored({"last_by_subj": subject})
+
+    async def _stored(self, query: JSON) -> Envelope:
+        """The sequence is 0 if the stream has no such message."""
         answer = await self._api.call(f"STREAM.MSG.GET.{self._work.stream}", query, absent=[MESSAGE_NOT_FOUND])
-        stored = answer.get("message", {"seq": 0})
-        return Envelope(stored["seq"], 0, subject, tail=read_headers(stored).get(tails.TAIL_HEADER, ""))
+        stored = answer.get("message", {"seq": 0, "subject": ""})
+        return Envelope(stored["seq"], 0, stored["subject"], tail=read_headers(stored).get(tails.TAIL_HEADER, ""))
 
     async def _publish(self, message: Whole, keeps_rollup: bool, expected_last: int | None = None) -> JSON:
+        """The old primary may have stored two messages with one id. The second can only arrive without that id."""
         lines = tails.kept_headers(message, keeps_rollup)
+        answer = await self._publish_with(message, lines, expected_last)
+        if not answer.get("duplicate"):
+            return answer
+        first = await self._stored({"seq": answer["seq"]})
+        if not self._work.rules.is_other_old_message(first, message, self.progress):
+            return answer
+        without_id = [line for line in lines if not line.startswith(f"{tails.MESSAGE_ID}:")]
+        return await self._publish_with(message, without_id, expected_last)
+
+    async def _publish_with(self, message: Whole, kept: list[str], expected_last: int | None) -> JSON:
+        lines = list(kept)
         if self._has_room_for_tail_header(message):
             lines.append(self._tail_line(message))
         condition = f"{tails.EXPECTED_LAST}: {expected_last}"

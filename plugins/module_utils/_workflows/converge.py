@@ -227,7 +227,7 @@ class _Run:
         """True if the streams have to be read again, now that no other run can be working on them."""
         topology = self._scope.topology
         needed = leasing.streams_to_lease(topology, plan, live, self._scope.writable)
-        if not plan.problems.errors and leases.take(needed, "a deploy"):
+        if not plan.problems.errors and leases.take(needed, "a deploy", leasing.new_streams(plan, live)):
             return True
         for address in needed:
             if leasing.has_nothing_unfinished(live[address.place], address.name):

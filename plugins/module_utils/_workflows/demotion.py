@@ -38,7 +38,11 @@ def demote(run: SwitchRun, pair: Pair, at_promotion: Stakes | None) -> None:
     pair = run.again(pair)
     warrant = switch_changes.warrant_to_delete(topology, pair, stakes)
     copies = [other.copy for other in topology.present_links if other.origin == link.copy]
-    if stakes.tail.unsent:
+    if not switch_changes.may_publish_tail(topology, link, stakes):
+        # The plan that follows may raise the new primary's limits.
+        run.result.has_refused_tail = True
+        _leave_fenced(run, pair, switch_changes.consent_wanted(topology, pair, stakes))
+    elif stakes.tail.unsent:
         run.result.has_refused_tail = True
         _leave_fenced(run, pair, switch_changes.tail_refused(pair, stakes, refusal))
     elif not warrant:
@@ -73,6 +77,10 @@ def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
     run.result.warnings += switch_changes.redelivery_warnings(run.topology, pair, stakes.parted_at)
     carried = pair.consumers_to_carry(run.topology, stakes.parted_at)
     do(dispatcher, link.origin.place, *carrying.carry(link.origin, carried))
+    if not switch_changes.may_publish_tail(run.topology, link, stakes):
+        return stakes, ""
+    if cost := switch_changes.cost_of_tail(link, stakes):
+        _say(run, f"{link.copy} rejoins. {cost}")
     if stakes.tail.unsure:
         run.result.warnings.append(
             f"A run was killed while it published the tail of {link.copy}, and {link.origin} no longer shows how far "
@@ -93,9 +101,13 @@ def _announce(run: SwitchRun, pair: Pair, stakes: Stakes) -> None:
     run.result.changes[:] = switch_changes.with_final_demotion(run.topology, pair, stakes, run.result.changes)
     run.review(run.result.changes)
     if stakes.loss.messages:
-        text = f"Deleting {link.copy} loses {stakes.loss} that {link.origin} does not hold."
-        run.dispatcher.say(text)
-        run.result.warnings.append(text)
+        _say(run, f"Deleting {link.copy} loses {stakes.loss} that {link.origin} does not hold.")
+
+
+def _say(run: SwitchRun, loss: str) -> None:
+    """Name a loss before it happens, and again among the run's warnings."""
+    run.dispatcher.say(loss)
+    run.result.warnings.append(loss)
 
 
 def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Warrant) -> None:

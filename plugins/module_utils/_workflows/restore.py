@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -64,7 +65,8 @@ def restore(
         return result
     way_back = WayBack(topology, dispatcher, save_in)
     with Leases(dispatcher, patience) as leases:
-        if leased := leases.take([one.stream.address for one in due], "a restore"):
+        missing = Counter(one.stream.address.place for one in due if not one.info)
+        if leased := leases.take([one.stream.address for one in due], "a restore", missing):
             due = _due(topology, dispatcher, {one: found[one] for one in leased}, writable, force, problems)
         for restoration in due:
             _try(dispatcher, restoration)

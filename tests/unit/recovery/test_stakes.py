@@ -152,6 +152,7 @@ def test_an_old_primary_that_was_created_after_the_standbys_past_shares_none_of_
     assert parting_point(held(TEN, created=created), held(new), 20, alike_up_to(99)) == parted_at
 
 
+<<<<<<< HEAD
 @pytest.mark.parametrize(
     ("limit", "old_limit", "loss"),
     [(1, -1, Loss(6, "up to")), (12, 13, Loss(4, "up to")), (16, -1, Loss(0)), (12, 12, Loss(0)), (-1, 1, Loss(0))],
@@ -159,3 +160,16 @@ def test_an_old_primary_that_was_created_after_the_standbys_past_shares_none_of_
 def test_a_tail_can_push_messages_out_under_a_lower_limit_per_subject(limit, old_limit, loss):
     limits = {"limits": {"max_msgs_per_subject": limit}, "old_limits": {"max_msgs_per_subject": old_limit}}
     assert stakes(span(1, 16), **limits, unsent=span(11, 16)).loss == loss
+=======
+def test_what_is_lacking_and_what_the_tail_pushes_out_add_up():
+    assert stakes(span(1, 13), span(4, 10), limits={"max_msgs": 7}, unsent=[11, 12, 13]).loss == Loss(6)
+
+
+def test_a_tail_that_is_longer_than_the_shared_past_can_keep_its_numbers():
+    assert stakes(span(1, 25), span(1, 25), arrived=15).is_aligned
+
+
+@pytest.mark.parametrize("last", [1, 8, 9])
+def test_ends_that_are_alike_throughout_part_at_their_last_sequence(last):
+    assert parting_point(held(span(1, last)), held(span(1, last)), last, alike_up_to(last)) == last
+>>>>>>> units

@@ -197,3 +197,15 @@ def test_a_users_own_transform_is_not_taken_for_the_tails():
 def test_a_message_that_a_mirror_stored_under_a_lower_sequence_is_not_sent_again():
     renumbered = [Envelope(9, 12, "k.12"), Envelope(10, 13, "k.13")]
     assert tails.survey(OLD, renumbered, 10, PLAIN, START).unsent == [11, 14]
+
+
+def test_a_tail_that_begins_at_the_first_sequence_is_sent_whole():
+    assert survey([newer(1)], last=1, old=[Envelope(1, 1, "k.a")]) == {"unsent": [1]}
+
+
+def test_the_last_of_a_longer_batch_may_have_come_without_a_header():
+    assert survey([newer(16, "k.13")], sending=13, after=15) == {"unsent": [11, 12, 13, 14], "unsure": 1}
+
+
+def test_messages_from_before_a_batch_are_not_in_doubt():
+    assert survey([], last=30, done=12, sending=13, after=20) == {"unsent": [11, 12, 13, 14], "unsure": 1}

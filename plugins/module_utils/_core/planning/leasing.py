@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from ..jetstream import warrants, work
@@ -36,6 +37,18 @@ def _updated_by(plan: Plan) -> Iterator[Address]:
             for request in (warrants.guarded(step.api) for step in steps):
                 if request and request.verb == warrants.UPDATE:
                     yield Address(*place, request.stream)
+
+
+def new_streams(plan: Plan, live: Mapping[Place, AccountSnapshot]) -> Counter[Place]:
+    """How many streams the plan adds to each account. A work record may not take their room."""
+    created = {
+        Address(*place, step.api.removeprefix("STREAM.CREATE."))
+        for wave in plan.waves.values()
+        for place, steps in wave.items()
+        for step in steps
+        if step.api.startswith("STREAM.CREATE.") and not step.undo
+    }
+    return Counter(address.place for address in created if address.name not in live[address.place].streams)
 
 
 def has_nothing_unfinished(account: AccountSnapshot, stream: str) -> bool:

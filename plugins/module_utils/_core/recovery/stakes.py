@@ -43,6 +43,16 @@ class Stakes:
         return Loss(known + pushed_out.messages, pushed_out.bound)
 
     @property
+    def newer_pushed_out(self) -> Loss:
+        """How many of the new primary's messages from after its promotion the tail would push out."""
+        overflow = self._overflow() if self.new.info["config"]["discard"] != "new" else Loss(0)
+        older = self.new.sequences.count - self.tail.newer
+        count = min(max(overflow.messages - older, 0), self.tail.newer)
+        if count > self.tail.newer_over_subject_limit:
+            return Loss(count, overflow.bound)
+        return Loss(self.tail.newer_over_subject_limit)
+
+    @property
     def is_proved(self) -> bool:
         """Whether the new primary holds every message of the old one now."""
         return not self.tail.unsent and not self.loss.messages
@@ -90,13 +100,16 @@ class Stakes:
     def _pushed_out_of_subjects(self) -> Loss:
         """Each message of the tail can push an older one out of its subject.
 
-        That costs nothing if the old primary has no higher limit, since it has then dropped the same messages.
+        If the old primary has no higher limit, it has dropped the same messages, but for the room that newer ones take.
         """
         config, coming = self.new.info["config"], len(self.tail.unsent)
         limit, old_limit = config["max_msgs_per_subject"], self.old.info["config"]["max_msgs_per_subject"]
-        if limit <= 0 or 0 < old_limit <= limit:
+        if limit <= 0:
             return Loss(0)
         most = min(coming, max(self.new.sequences.count + coming - limit, 0))
+        if 0 < old_limit <= limit:
+            shared = self.old.sequences.within(0, self.parted_at).also_in(self.new.sequences).count
+            most = min(most, self.tail.newer_on_same_subjects, shared)
         return Loss(most, "up to" if most else "")
 
     def _overflow(self) -> Loss:

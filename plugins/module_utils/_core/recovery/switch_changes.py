@@ -24,6 +24,8 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
         how = f"takes over from {old}" if former else f"takes over alone, since {old} is offline or gone"
         note = f"keeps {messages(stakes.surplus.count)} that {old} no longer has" if stakes and stakes.surplus else ""
         yield PlannedChange("promote", kind, new, reasons=(how,), note=note)
+    if stakes and has_consent(topology, link):
+        yield from pushed_out_by_tail(topology, link, stakes)
     saved, again = carrying.checkpoints(pair.primary), redeliveries(topology, pair, _last_carried(pair, stakes))
     for name in pair.consumers_to_carry(topology, 0):
         start = old if former else "its checkpoint" if name in saved else "the start"
@@ -43,6 +45,21 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
             yield _of_link(topology, other, "suspend", "waits for the failback")
         elif other.origin == link.copy and is_promoted_now:
             yield _of_link(topology, other, "suspend", "waits until its origin is the new mirror")
+
+
+def pushed_out_by_tail(topology: Topology, link: Link, stakes: Stakes) -> Iterator[PlannedChange]:
+    """The line for the new primary's newer messages that the tail pushes out, if there are any."""
+    lost = stakes.newer_pushed_out
+    if lost.messages:
+        yield PlannedChange(
+            "update",
+            _kind(topology, link),
+            topology.name_of(link.origin),
+            reasons=(f"drops newer messages for those that {topology.name_of(link.copy)} had not sent",),
+            destroys=lost.messages,
+            destroys_bound=lost.bound,
+            needs_consent=True,
+        )
 
 
 def with_final_demotion(
@@ -143,12 +160,29 @@ def refusal_to_switch(topology: Topology, pair: Pair, stakes: Stakes) -> str:
     )
 
 
+def may_publish_tail(topology: Topology, link: Link, stakes: Stakes) -> bool:
+    """A tail that pushes newer messages out of the new primary waits for the consent to the rejoin."""
+    return not stakes.newer_pushed_out.messages or has_consent(topology, link)
+
+
+def cost_of_tail(link: Link, stakes: Stakes) -> str:
+    """What the tail costs the new primary, or an empty text."""
+    if not stakes.newer_pushed_out.messages:
+        return ""
+    return (
+        f"Its {messages(len(stakes.tail.unsent))} that {link.origin} never got push {stakes.newer_pushed_out} out of "
+        f"{link.origin} that are newer, under that stream's limits."
+    )
+
+
 def consent_wanted(topology: Topology, pair: Pair, stakes: Stakes) -> str:
     link = pair.link
     if stakes.loss.messages:
         cost = f"That loses {stakes.loss} which {link.origin} does not hold."
     else:
         cost = f"{link.origin} {'gets' if stakes.tail.unsent else 'holds'} all of them."
+    if pushed_out := cost_of_tail(link, stakes):
+        cost += f" {pushed_out} To keep those, raise the limits first."
     return (
         f"{link.path}: {link.copy} stays fenced, so {link.origin} has no standby. To become its mirror, it has to drop "
         f"its {messages(stakes.old.sequences.count)} and copy anew. {cost} Consent with allow: [recreate] on "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -88,6 +89,8 @@ class TailRules(NamedTuple):
     allows_rollup: bool = False
     # The size of the largest message that both ends take, or 0 for no limit.
     largest: int = 0
+    # The new primary's max_msgs_per_subject, or 0 for no limit.
+    per_subject: int = 0
 
     @classmethod
     def of(cls, primary: JSON, former: JSON, promoted_at: int) -> TailRules:
@@ -99,7 +102,9 @@ class TailRules(NamedTuple):
             values = ("$O.*.M.>",)
         sizes = [info["config"].get("max_msg_size", 0) for info in (primary, former)]
         largest = min((size for size in sizes if size > 0), default=0)
-        return cls(promoted_at, values, bool(config.get("allow_rollup_hdrs")), largest)
+        return cls(
+            promoted_at, values, bool(config.get("allow_rollup_hdrs")), largest, max(config["max_msgs_per_subject"], 0)
+        )
 
     def is_value(self, subject: str) -> bool:
         return any(subjects.covers(pattern, subject) for pattern in self.values)
@@ -107,6 +112,12 @@ class TailRules(NamedTuple):
     def is_newer(self, envelope: Envelope, progress: TailProgress) -> bool:
         """Whether this message of the new primary was published there after the promotion."""
         return envelope.sequence > self.promoted_at and not progress.is_from_tail(envelope)
+
+    def is_other_old_message(self, stored: Envelope, message: Whole, progress: TailProgress) -> bool:
+        """Whether a message of the new primary came from the old one, and is not this message of the tail."""
+        life, _space, rest = stored.tail.partition(" ")
+        is_other_of_tail = life == progress.life and rest.partition(" ")[0] != str(message.sequence)
+        return is_other_of_tail or 0 < stored.sequence <= self.promoted_at
 
 
 @dataclass
@@ -125,6 +136,12 @@ class Tail:
     replaced: int = 0
     # How many were published, and are no longer at the new primary.
     dropped: int = 0
+    # How many messages the new primary holds from after its promotion, and how many of those share a subject with an
+    # unsent one.
+    newer: int = 0
+    newer_on_same_subjects: int = 0
+    # How many of the newer messages the unsent ones would push out, under the limit for each subject.
+    newer_over_subject_limit: int = 0
 
     @property
     def has_dealt_with_some(self) -> bool:
@@ -155,7 +172,8 @@ class _Seen:
         self.mirrored: set[int] = set()
         self.arrived: set[int] = set()
         self.ids: set[str] = set()
-        self.rewritten: set[str] = set()
+        self.newer = 0
+        self.rewritten: Counter[str] = Counter()
         self.bare = 0
         self.count_since_batch = 0
         self.unmarked_since_batch: set[str] = set()
@@ -172,7 +190,8 @@ class _Seen:
             else:
                 self.ids |= ids & {one.message_id}
                 if rules.is_newer(one, progress):
-                    self.rewritten |= old_subjects & {one.subject}
+                    self.newer += 1
+                    self.rewritten.update(old_subjects & {one.subject})
                 if one.sequence > progress.after:
                     self.unmarked_since_batch |= old_subjects & {one.subject}
 
@@ -206,7 +225,19 @@ def survey(
             tail.unsure += one in in_batch and (has_lost_some or may_be_bare)
     tail.arrived += min(seen.bare, gone)
     tail.dropped = max(gone - seen.bare, 0)
+    unsent = set(tail.unsent)
+    _count_newer(tail, seen, Counter(one.subject for one in old if one.sequence in unsent), rules.per_subject)
     return tail
+
+
+def _count_newer(tail: Tail, seen: _Seen, coming: Counter[str], limit: int) -> None:
+    """A tail is stored after the new primary's newer messages, so a limit drops those before it drops the tail."""
+    tail.newer = seen.newer
+    for subject, count in coming.items():
+        newer = seen.rewritten[subject]
+        tail.newer_on_same_subjects += newer
+        if limit:
+            tail.newer_over_subject_limit += min(max(newer + count - limit, 0), newer)
 
 
 def tail_header(life: str, sequence: int, time: int) -> str:

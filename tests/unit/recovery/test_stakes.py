@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.losses import Loss
 from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery.stakes import Stakes, parting_point
-from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery.tails import Tail, TailProgress
+from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery.tails import Newer, Tail, TailProgress
 from tests.unit.infos import held, span
 
 TEN = span(1, 10)
@@ -152,7 +152,6 @@ def test_an_old_primary_that_was_created_after_the_standbys_past_shares_none_of_
     assert parting_point(held(TEN, created=created), held(new), 20, alike_up_to(99)) == parted_at
 
 
-<<<<<<< HEAD
 @pytest.mark.parametrize(
     ("limit", "old_limit", "loss"),
     [(1, -1, Loss(6, "up to")), (12, 13, Loss(4, "up to")), (16, -1, Loss(0)), (12, 12, Loss(0)), (-1, 1, Loss(0))],
@@ -160,7 +159,8 @@ def test_an_old_primary_that_was_created_after_the_standbys_past_shares_none_of_
 def test_a_tail_can_push_messages_out_under_a_lower_limit_per_subject(limit, old_limit, loss):
     limits = {"limits": {"max_msgs_per_subject": limit}, "old_limits": {"max_msgs_per_subject": old_limit}}
     assert stakes(span(1, 16), **limits, unsent=span(11, 16)).loss == loss
-=======
+
+
 def test_what_is_lacking_and_what_the_tail_pushes_out_add_up():
     assert stakes(span(1, 13), span(4, 10), limits={"max_msgs": 7}, unsent=[11, 12, 13]).loss == Loss(6)
 
@@ -172,4 +172,19 @@ def test_a_tail_that_is_longer_than_the_shared_past_can_keep_its_numbers():
 @pytest.mark.parametrize("last", [1, 8, 9])
 def test_ends_that_are_alike_throughout_part_at_their_last_sequence(last):
     assert parting_point(held(span(1, last)), held(span(1, last)), last, alike_up_to(last)) == last
->>>>>>> units
+
+
+@pytest.mark.parametrize(
+    ("limits", "over", "loss"),
+    [
+        ({}, 0, Loss(0)),
+        ({"max_msgs": 10}, 0, Loss(0)),
+        ({"max_msgs": 8}, 0, Loss(2)),
+        ({"max_msgs": 1}, 0, Loss(4)),
+        ({"max_msgs": 8, "discard": "new"}, 0, Loss(0)),
+        ({"max_msgs": 8}, 3, Loss(3)),
+    ],
+)
+def test_a_tail_pushes_newer_messages_out_after_all_older_ones(limits, over, loss):
+    found = stakes(span(1, 16), span(1, 14), limits=limits, unsent=span(11, 16), newer=Newer(4, 4, over))
+    assert found.newer_pushed_out == loss

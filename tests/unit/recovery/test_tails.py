@@ -30,7 +30,7 @@ def survey(new, last=None, rules=PLAIN, old=OLD, **progress):
     """The counts that are not zero."""
     last = last or max([10, *(one.sequence for one in new)])
     tail = tails.survey(old, iter(new), last, rules, START._replace(**progress))
-    return {key: value for key, value in vars(tail).items() if value and key != "progress"}
+    return {key: value for key, value in vars(tail).items() if value and key not in ("progress", "newer")}
 
 
 def message(*lines, sequence=11, time=11):
@@ -157,7 +157,7 @@ def test_values_are_a_buckets_keys_and_an_objects_description(name, values):
 @pytest.mark.parametrize(("new", "old", "largest"), [(-1, -1, 0), (0, 1, 1), (500, -1, 500), (500, 300, 300)])
 def test_the_largest_message_is_the_lower_limit_of_both_ends(new, old, largest):
     rules = TailRules.of(stream(max_msg_size=new, allow_rollup_hdrs=True), stream(max_msg_size=old), 7)
-    assert rules == (7, (), True, largest)
+    assert rules == TailRules(7, (), True, largest)
     assert TailRules.of(stream(), stream(), 7) == TailRules(7) == (7, (), False, 0)
 
 
@@ -209,3 +209,9 @@ def test_the_last_of_a_longer_batch_may_have_come_without_a_header():
 
 def test_messages_from_before_a_batch_are_not_in_doubt():
     assert survey([], last=30, done=12, sending=13, after=20) == {"unsent": [11, 12, 13, 14], "unsure": 1}
+
+
+@pytest.mark.parametrize(("limit", "over"), [(0, 0), (1, 2), (2, 1), (3, 0)])
+def test_newer_messages_are_counted_with_those_that_a_limit_per_subject_gives_up(limit, over):
+    new = [newer(11, "k.11"), newer(12, "k.11"), newer(13)]
+    assert tails.survey(OLD, new, 13, TailRules(10, per_subject=limit), START).newer == tails.Newer(3, 2, over)

@@ -46,11 +46,11 @@ class Stakes:
     def newer_pushed_out(self) -> Loss:
         """How many of the new primary's messages from after its promotion the tail would push out."""
         overflow = self._overflow() if self.new.info["config"]["discard"] != "new" else Loss(0)
-        older = self.new.sequences.count - self.tail.newer
-        count = min(max(overflow.messages - older, 0), self.tail.newer)
-        if count > self.tail.newer_over_subject_limit:
+        older = self.new.sequences.count - self.tail.newer.messages
+        count = min(max(overflow.messages - older, 0), self.tail.newer.messages)
+        if count > self.tail.newer.over_subject_limit:
             return Loss(count, overflow.bound)
-        return Loss(self.tail.newer_over_subject_limit)
+        return Loss(self.tail.newer.over_subject_limit)
 
     @property
     def is_proved(self) -> bool:
@@ -109,7 +109,7 @@ class Stakes:
         most = min(coming, max(self.new.sequences.count + coming - limit, 0))
         if 0 < old_limit <= limit:
             shared = self.old.sequences.within(0, self.parted_at).also_in(self.new.sequences).count
-            most = min(most, self.tail.newer_on_same_subjects, shared)
+            most = min(most, self.tail.newer.on_same_subjects, shared)
         return Loss(most, "up to" if most else "")
 
     def _overflow(self) -> Loss:

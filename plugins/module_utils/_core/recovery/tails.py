@@ -120,6 +120,16 @@ class TailRules(NamedTuple):
         return is_other_of_tail or 0 < stored.sequence <= self.promoted_at
 
 
+class Newer(NamedTuple):
+    """The new primary's messages from after its promotion. A limit drops those before it drops the tail."""
+
+    messages: int = 0
+    # How many of them share a subject with an unsent message of the tail.
+    on_same_subjects: int = 0
+    # How many of them the unsent messages would push out, under the limit for each subject.
+    over_subject_limit: int = 0
+
+
 @dataclass
 class Tail:
     """The old primary's messages beyond the point where the two ends parted, by what has become of each."""
@@ -136,12 +146,7 @@ class Tail:
     replaced: int = 0
     # How many were published, and are no longer at the new primary.
     dropped: int = 0
-    # How many messages the new primary holds from after its promotion, and how many of those share a subject with an
-    # unsent one.
-    newer: int = 0
-    newer_on_same_subjects: int = 0
-    # How many of the newer messages the unsent ones would push out, under the limit for each subject.
-    newer_over_subject_limit: int = 0
+    newer: Newer = field(default_factory=Newer)
 
     @property
     def has_dealt_with_some(self) -> bool:
@@ -226,18 +231,15 @@ def survey(
     tail.arrived += min(seen.bare, gone)
     tail.dropped = max(gone - seen.bare, 0)
     unsent = set(tail.unsent)
-    _count_newer(tail, seen, Counter(one.subject for one in old if one.sequence in unsent), rules.per_subject)
+    tail.newer = _newer(seen, Counter(one.subject for one in old if one.sequence in unsent), rules.per_subject)
     return tail
 
 
-def _count_newer(tail: Tail, seen: _Seen, coming: Counter[str], limit: int) -> None:
-    """A tail is stored after the new primary's newer messages, so a limit drops those before it drops the tail."""
-    tail.newer = seen.newer
-    for subject, count in coming.items():
-        newer = seen.rewritten[subject]
-        tail.newer_on_same_subjects += newer
-        if limit:
-            tail.newer_over_subject_limit += min(max(newer + count - limit, 0), newer)
+def _newer(seen: _Seen, coming: Counter[str], limit: int) -> Newer:
+    """`coming` counts the unsent messages by subject."""
+    held = {subject: seen.rewritten[subject] for subject in coming}
+    over = sum(min(max(count + coming[subject] - limit, 0), count) for subject, count in held.items())
+    return Newer(seen.newer, sum(held.values()), over if limit else 0)
 
 
 def tail_header(life: str, sequence: int, time: int) -> str:

@@ -5,7 +5,6 @@ uploads and the clock are replaced. What a server really does is tested in tests
 """
 
 import base64
-import copy
 import hashlib
 import json
 import time
@@ -97,7 +96,7 @@ class MemoryAccount:
         info = {**stream.info(query), "ts": stamp(self._sites.now)}
         if stream.config.get("mirror"):
             info["mirror"] = {"active": -1 if self._sites.is_cut else 0}
-        return copy.deepcopy(info)
+        return info
 
     def _answer(self, api, body):
         if api == "INFO":
@@ -282,7 +281,7 @@ class MemorySites(Dispatcher):
 
     async def _snapshot(self, account, work):
         self.before_write(account.place, f"STREAM.SNAPSHOT.{work.stream}")
-        stream, info = account.streams[work.stream], account.info(work.stream)
+        stream, info = account.streams[work.stream], json.loads(json.dumps(account.info(work.stream)))
         content = json.dumps([list(stream.messages.items()), stream.consumers]).encode()
         Path(work.path).write_bytes(content)
         return {

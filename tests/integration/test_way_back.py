@@ -169,3 +169,20 @@ def test_a_killed_restore_is_completed_in_an_account_with_room_for_one_stream(di
     assert is_killed_at_upload(lambda: direct.restore(ALL))
     direct.restore(ALL)
     assert origin.numbers("ALL") == list(range(30))
+
+
+def test_a_full_account_keeps_the_note_of_an_unfinished_restore_on_another_stream(direct):
+    origin, _copy = linked(direct, account={"jetstream": {"max_streams": 2}})
+    direct.topology["streams"]["one/L/ALONE"] = {"subjects": ["alone"], "allow": "recreate"}
+    direct.converge()
+    origin.publish("alone", 30)
+    direct.back_up("one/L/ALONE")
+    assert is_killed_at_upload(lambda: direct.restore("one/L/ALONE"))
+    direct.topology["streams"][ALL]["description"] = "an update keeps the note"
+    for _run in range(2):
+        (unfinished,) = direct.converge().unfinished
+        assert "The restore of one/L/ALONE has not finished" in unfinished
+    assert not origin.stream("ALONE")
+    direct.restore("one/L/ALONE")
+    assert origin.numbers("ALONE") == list(range(30))
+    assert not [key for key in origin.stream("ALL")["config"]["metadata"] if ".work." in key]

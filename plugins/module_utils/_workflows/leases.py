@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import secrets
 import socket
@@ -12,9 +13,12 @@ from .._client.dispatch import Dispatcher, Job
 from .._client.leasing import NoteWork, ReleaseLease, TakeLease
 from .._core.base.errors import Failure
 from .._core.base.units import SECOND
-from .._core.jetstream.work import Lease
+from .._core.jetstream.snapshot import AccountQuery
+from .._core.jetstream.work import Lease, neighbours_with_note
 from .._core.nats.schema import JSON
+from .._core.recovery import detaching
 from .._core.topology.objects import Address, Place
+from .steps import do
 
 # For how long a lease outlives a killed run. A client on a host renews it only while one of its tasks runs.
 SECONDS, SECONDS_ON_A_HOST = 15, 60
@@ -72,14 +76,24 @@ class Leases:
         self._finished.discard(address)
         if lease := self._taken[address]:
             self._dispatcher.one(address.place, NoteWork(lease, unfinished))
+        else:
+            self._note_on_neighbour(address, unfinished)
 
     def finish(self, address: Address) -> None:
         """What is noted for this stream is done, and goes with the lease."""
         self._finished.add(address)
 
+    def _note_on_neighbour(self, address: Address, unfinished: JSON | None) -> None:
+        live = self._dispatcher.one(address.place, AccountQuery())
+        for config in neighbours_with_note(live, address.name, unfinished):
+            do(self._dispatcher, address.place, detaching.update(f"{address.place}/{config['name']}", config))
+
     def _release_all(self) -> None:
         """A lease that cannot be given back runs out, and the next deploy removes its record."""
         held = {address: lease for address, lease in self._taken.items() if lease}
+        for address in sorted(self._finished & self._taken.keys()):
+            with contextlib.suppress(Failure):
+                self._note_on_neighbour(address, None)
         self._taken.clear()
         self._dispatcher.leases = [one for one in self._dispatcher.leases if one[1] not in held.values()]
         if held:

@@ -45,6 +45,8 @@ CLOSED = "leafwright.closed"
 WORK_ON = "leafwright.work.on"
 WORK_HOLDER = "leafwright.work.holder"
 WORK_UNFINISHED = "leafwright.work.unfinished"
+# On any of our streams, followed by the name of another: what is unfinished there, if no work record can be made.
+WORK_OF_NEIGHBOUR = "leafwright.work.of."
 # On a standby, followed by a consumer's name: its position at the primary, and its config.
 CHECKPOINT = "leafwright.checkpoint."
 # On a consumer that starts where its namesake on another stream had got to.

@@ -41,7 +41,31 @@ def split_records(infos: Mapping[str, JSON]) -> tuple[dict[str, JSON], dict[str,
             records[subject_of_work] = info
         else:
             streams[name] = info
+    for info in streams.values():
+        for key, note in ownership.metadata(info).items():
+            if key.startswith(ownership.WORK_OF_NEIGHBOUR):
+                name = key.removeprefix(ownership.WORK_OF_NEIGHBOUR)
+                records[name] = _with_note(records.get(name, {"config": {}, "state": {"consumer_count": 0}}), note)
     return streams, records
+
+
+def _with_note(record: JSON, note: str) -> JSON:
+    """A record's own note is the later one."""
+    metadata = {ownership.WORK_UNFINISHED: note, **ownership.metadata(record)}
+    return {**record, "config": {**record["config"], "metadata": metadata}}
+
+
+def neighbours_with_note(live: AccountSnapshot, stream: str, note: JSON | None) -> list[JSON]:
+    """The configs with which another stream of ours keeps this note. With no note, none keeps one any longer.
+
+    This stands in for a work record in an account that has no room for one. `live` has all of its streams.
+    """
+    key = ownership.WORK_OF_NEIGHBOUR + stream
+    others = [info for name, info in sorted(live.streams.items()) if name != stream]
+    keepers = [info for info in others if key in ownership.metadata(info)]
+    if note and not keepers:
+        keepers = [info for info in others if ownership.OWNER in ownership.metadata(info)][:1]
+    return [ownership.with_marks(info["config"], {key: json.dumps(note) if note else ""}) for info in keepers]
 
 
 def unfinished(live: AccountSnapshot, stream: str, kind: str) -> JSON:

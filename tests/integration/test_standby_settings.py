@@ -72,8 +72,9 @@ def test_a_wiped_primary_is_not_created_empty_and_its_consumer_goes_on_at_its_ch
     direct.wait_for_leaf("dr")
     (refusal,) = direct.converge().unfinished
     assert "is not created empty while its standby dr/L/ALL holds 200 messages" in refusal
-    link["primary"] = "copy"
-    assert not direct.converge().unfinished
+    done = switch(direct, link, "copy")
+    assert ("create", "hub/A/ALL") in [(change.action, change.address) for change in done.described]
+    assert not done.unfinished
     assert take(dr, "ALL", "billing", 140) == list(range(60, 200))
 
 

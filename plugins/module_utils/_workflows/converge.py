@@ -263,7 +263,7 @@ def _described(
         change
         for change in describe_round(topology, live, planner.plan, planner.relinking.recopied)
         if not (change.action in ("mark", "repair", "create") and {change.origin, change.copy} & {*switched})
-        if not (change.action == "mark" and change.address in switched)
+        if not (change.action in ("mark", "create") and change.address in switched)
     ]
     return net_changes([*so_far.described, *changes])
 

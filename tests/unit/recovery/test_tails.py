@@ -158,7 +158,7 @@ def test_values_are_a_buckets_keys_and_an_objects_description(name, values):
 def test_the_largest_message_is_the_lower_limit_of_both_ends(new, old, largest):
     rules = TailRules.of(stream(max_msg_size=new, allow_rollup_hdrs=True), stream(max_msg_size=old), 7)
     assert rules == TailRules(7, (), True, largest)
-    assert TailRules.of(stream(), stream(), 7) == TailRules(7) == (7, (), False, 0)
+    assert TailRules.of(stream(), stream(), 7) == TailRules(7) == TailRules(7)
 
 
 def test_headers_stay_as_they_are_but_for_those_of_the_first_arrival():

@@ -36,7 +36,9 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
         yield _demotion(topology, pair, stakes)
     elif former and not switching.is_fenced(former):
         yield _fence(topology, link)
-    elif pair.missing_mirror:
+    elif pair.missing_mirror or (
+        is_promoted_now and pair.old and not pair.other and topology.streams[link.copy].managed
+    ):
         yield PlannedChange("create", kind, old, reasons=(f"becomes the mirror of {new}",))
     for other in (other for other in topology.links if not other.absent and not other.standby):
         if (other.origin == link.copy and is_mirrored) or (other.copy == link.origin and is_promoted_now):

@@ -31,7 +31,9 @@ def test_a_purge_before_a_backup_is_undone_from_the_generation_before_it(estate,
     )
     assert estate.play("restore", nats_restore_before=before_the_purge).changed
     assert client.numbers("ALL") == list(range(500))
-    assert not estate.play("restore", nats_restore_before=before_the_purge).changed
+    again = estate.play("restore", nats_restore_before=before_the_purge)
+    assert not again.changed
+    assert "nats_restore_force" in again.output
 
     (saved,) = backups.glob("one/L/ALL.deleted-*")
     estate.play("restore", nats_restore_from=str(saved), nats_backup_before_delete=False)

@@ -58,10 +58,12 @@ def restore(
     result, problems = Restored(), Problems()
     found = _read_backups(topology, dispatcher, directories, problems)
     due = _due(topology, dispatcher, found, writable, force, problems)
+    spared = found.keys() - {one.stream.address for one in due}
+    result.warnings += [restore_costs.already_restored(topology.streams[address]) for address in sorted(spared)]
     if check_mode:
         for restoration in in_order(due):
             result.changes.append(restore_costs.described(restoration))
-            result.warnings += restore_costs.warnings(restoration)
+            result.warnings += restore_costs.warnings(restoration, bool(save_in))
         return result
     way_back = WayBack(topology, dispatcher, save_in)
     with Leases(dispatcher, patience) as leases:
@@ -78,7 +80,8 @@ def restore(
                 result.failure = failure
                 break
             result.changes.append(restore_costs.described(one.restoration))
-            result.warnings += _costs(topology, dispatcher, one.restoration)
+            result.warnings += restore_costs.warnings(one.restoration, bool(save_in))
+            result.warnings += _later_costs(topology, dispatcher, one.restoration)
     result.warnings += leases.warnings + way_back.warnings
     return result
 
@@ -158,8 +161,8 @@ def _try(dispatcher: Dispatcher, restoration: Restoration) -> None:
         )
 
 
-def _costs(topology: Topology, dispatcher: Dispatcher, restoration: Restoration) -> Iterator[str]:
-    yield from restore_costs.warnings(restoration)
+def _later_costs(topology: Topology, dispatcher: Dispatcher, restoration: Restoration) -> Iterator[str]:
+    """What only the restored stream shows."""
     yield from restore_costs.expired(restoration)
     links = [one.ends.link for one in restoration.incoming]
     yield from restore_costs.dropped_by_origins(restoration, standings_of(topology, links, dispatcher, traced=False))

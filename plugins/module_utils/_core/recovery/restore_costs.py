@@ -9,6 +9,8 @@ from ..deploy.plan import PlannedChange
 from ..history.outcome import messages
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
+from ..topology.objects import Stream
+from . import backups
 from .restoring import Restoration
 
 
@@ -27,8 +29,8 @@ def described(restoration: Restoration) -> PlannedChange:
     )
 
 
-def warnings(restoration: Restoration) -> list[str]:
-    """What is lost for good, or is going to be copied twice."""
+def warnings(restoration: Restoration, has_way_back: bool = False) -> list[str]:
+    """What is lost for good, or is going to be copied twice. With a way back, the old stream is saved first."""
     address, old = restoration.stream.declared_address, restoration.old_state
     saved_to, ended_at = old["same_to"], old["last_seq"]
     if restoration.refills_alike:
@@ -44,7 +46,10 @@ def warnings(restoration: Restoration) -> list[str]:
     if ended_at > copied_to and (not restoration.incoming or own_subjects(restoration.backup.config)):
         unless = ", unless its links bring them again" if refilling else ""
         gone = f"{messages(ended_at - copied_to)} ({copied_to + 1}-{ended_at})"
-        costs.append(f"{address}: {gone} came after the backup and reached no copy. They are lost for good{unless}.")
+        info, version = restoration.info, restoration.live.version
+        is_saved = has_way_back and info and not backups.snapshot_fault(info, version)
+        fate = "stay only in the saved copy of the old stream" if is_saved else "are lost for good"
+        costs.append(f"{address}: {gone} came after the backup and reached no copy. They {fate}{unless}.")
     if not restoration.info and own_subjects(restoration.backup.config):
         kept_to = max(copied_to, restoration.backup.state["last_seq"])
         costs.append(f"{address} was missing. Whatever it had taken after sequence {kept_to} is lost for good.")
@@ -80,3 +85,10 @@ def dropped_by_origins(restoration: Restoration, incoming: Iterable[Standing]) -
                 f"{ends.link.path}: {ends.link.origin} has dropped {count} ({position + 1}-{dropped_to}) that the "
                 f"backup of {ends.link.copy} lacks. They are lost for good."
             )
+
+
+def already_restored(stream: Stream) -> str:
+    return (
+        f"{stream.declared_address} was last restored from this same backup, so it is left as it is. To go back to that "
+        "backup once more, set nats_restore_force, or force in the module."
+    )

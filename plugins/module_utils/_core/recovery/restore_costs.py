@@ -89,6 +89,6 @@ def dropped_by_origins(restoration: Restoration, incoming: Iterable[Standing]) -
 
 def already_restored(stream: Stream) -> str:
     return (
-        f"{stream.declared_address} was last restored from this same backup, so it is left as it is. To go back to that "
-        "backup once more, set nats_restore_force, or force in the module."
+        f"{stream.declared_address} was last restored from this same backup, so it is left as it is. To go back to "
+        "that backup once more, set nats_restore_force, or force in the module."
     )

@@ -11,7 +11,6 @@ minor_changes:
   - A standby link takes a ``term``, and a run with a lower one is refused.
   - A plan is bound to its servers, and to the life of each stream that it deletes. Older plans still open.
   - A blank ``nats_approved_plan`` lets a deploy go on, but not delete anything or do what needs consent.
-  - The first ``deploy`` after the upgrade adds to the metadata of links' durables, so it reports a change.
 bugfixes:
   - A switch to a standby that lacks some of the primary's messages is refused with their number, unless you consent.
   - An old primary's unsent messages arrive once and with their headers, whatever the streams' limits are.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 
 from .._client.dispatch import Dispatcher, JobFailure
 from .._core.deploy.plan import PlannedChange
@@ -16,7 +18,9 @@ from .._core.recovery import detaching
 from .._core.topology.model import Link, Topology
 from .._core.topology.objects import Address
 from .drain import Backlog, describe_backlogs, wait_for_backlogs
-from .steps import do
+from .steps import do, read
+
+_ACKNOWLEDGEMENT_SECONDS = 10
 
 
 @dataclass
@@ -77,7 +81,20 @@ def _origins_at_retired_sites(topology: Topology, links: list[Link], dispatcher:
 def _delete_drained_durable(dispatcher: Dispatcher, backlog: Backlog) -> None:
     """A durable with a backlog stays, since it may be all that keeps those messages."""
     ends, link = backlog.ends, backlog.ends.link
-    if backlog.count == 0 and link.durable and ends.consumer and ends.origin:
+    is_drained = backlog.count == 0 and ends.consumer
+    if is_drained and link.durable and ends.origin and _gets_acknowledged(dispatcher, link.origin, link.durable.name):
         subject = f"CONSUMER.DELETE.{link.origin.name}.{link.durable.name}"
         consent = Consent("state: absent", ends.origin["created"])
         do(dispatcher, link.origin.place, Step(link.path, subject, warrant=consent))
+
+
+def _gets_acknowledged(dispatcher: Dispatcher, origin: Address, durable: str) -> bool:
+    """A copy acknowledges its last messages at the next heartbeat. Until then, a workqueue still holds them."""
+    deadline = dispatcher.once(time.monotonic) + _ACKNOWLEDGEMENT_SECONDS
+    while True:
+        consumer = read(dispatcher, origin).consumers.get(origin.name, {}).get(durable)
+        if not consumer or not consumer["num_ack_pending"]:
+            return True
+        if dispatcher.once(time.monotonic) > deadline:
+            return False
+        dispatcher.once(partial(time.sleep, 0.25))

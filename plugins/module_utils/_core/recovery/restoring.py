@@ -178,6 +178,9 @@ class Restoration:
     def final_config(self) -> JSON:
         """Without its links' sources, which the next plan attaches once their durables have been set back."""
         config = {**self.backup.config, "name": self.stream.address.name}
+        if ownership.FENCED not in ownership.metadata({"config": config}):
+            # The backup may be from a moment in which another run had closed the stream.
+            config = closing.reopened(config)
         config.update({key: self.stream.config[key] for key in _OF_THE_SITE if key in self.stream.config})
         if not config.get("mirror"):
             marked = (

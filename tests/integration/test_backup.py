@@ -143,7 +143,7 @@ def test_an_object_that_is_replaced_during_the_snapshot_can_be_read(server, live
     with during_snapshot(lambda: run(store.put("a", objects["a"]))):
         backup(server, tmp_path / "OBJ_o")
     other = run(restored(tmp_path / "OBJ_o").nc.jetstream().object_store("o"))
-    assert [name for name in objects if run(other.get(name), 30).data != objects[name]] == []
+    assert [name for name in objects if run(other.get(name)).data != objects[name]] == []
 
 
 @pytest.mark.parametrize("version", VERSIONS)

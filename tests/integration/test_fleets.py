@@ -1,5 +1,7 @@
 """One definition for many edges, some of them new, offline, out of sight or retired."""
 
+import pytest
+
 from tests.support.client import LOAD, Publisher
 from tests.support.topologies import add_link, fleet, hub_and_leaves
 from tools.loopback import wait_for
@@ -97,6 +99,7 @@ def test_a_site_can_run_its_client_on_its_host(estate):
     assert [entry["purpose"] for entry in estate.links["down"]["missing"]] == ["flow_control"]
 
 
+@pytest.mark.matrix
 def test_a_retired_edge_acknowledges_nothing_that_does_not_arrive(estate):
     fleet(estate, "s1", "s2")
     estate.deploy()

@@ -9,7 +9,8 @@ from tests.support.topologies import hub_and_leaves
 ALL = "one/L/ALL"
 
 
-@pytest.mark.parametrize("run_on", ["controller", pytest.param("host", marks=pytest.mark.matrix)])
+@pytest.mark.matrix
+@pytest.mark.parametrize("run_on", ["controller", "host"])
 def test_a_purge_before_a_backup_is_undone_from_the_generation_before_it(estate, run_on):
     estate.topology = {"sites": hub_and_leaves(["one"]), "streams": {ALL: {"subjects": ["x.>"], "allow": "recreate"}}}
     estate.topology["sites"]["one"]["run_on"] = run_on

@@ -209,7 +209,10 @@ class RecoveryLife:
             wanted = consents_asked(refusal) - self.sites.consents(self.standby)
             if not self.judge.ends[self.sites.primary].config and self.settings.mode == "standby":
                 self._declare_primary(self.standby)
-            elif "A standby cannot be moved" in refusal and has_lifted:
+            elif "cannot be moved" in refusal:
+                # The mirror has passed over messages for which it had no room.
+                self._lift_limits()
+                has_lifted = True
                 self._delete_standby()
             elif wanted and (has_lifted or not lifts_first):
                 self._consent(wanted)

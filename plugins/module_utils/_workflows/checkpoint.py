@@ -10,7 +10,7 @@ from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.recovery import carrying, detaching
 from .._core.topology.model import Link
 from .._core.topology.objects import Place
-from .steps import do
+from .run_plan import do
 
 
 def save_checkpoints(

@@ -13,11 +13,11 @@ from .._core.planning.plan import Step
 from .._core.recovery import carrying, detaching, switch_changes, switching
 from .._core.recovery.stakes import Stakes
 from .._core.recovery.switching import Pair, Promotion
-from .._core.topology import derived_names
 from .._core.topology.objects import Address
 from .measuring import measure
+from .run_plan import do
 from .standings import standings_of
-from .steps import detach_copies, do, read
+from .steps import detach_copies, purge_fillers, read, remove_stream
 from .switch_run import SwitchRun
 from .tail import publish_tail
 
@@ -66,8 +66,7 @@ def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
     link, dispatcher = pair.link, run.dispatcher
     if not (pair.former or {})["config"].get("deny_purge"):
         # The empty messages of an earlier restore can come back when a server crashes, and are no part of a tail.
-        fillers = {"filter": derived_names.idle_subject(link.copy.name)}
-        do(dispatcher, link.copy.place, Step(f"stream {link.copy}", f"STREAM.PURGE.{link.copy.name}", fillers))
+        purge_fillers(dispatcher, link.copy, link.copy.name)
     stakes = measure(dispatcher, link)
     if not Promotion.of(pair.primary):
         # It was promoted by hand, which only its old link's mark shows, and the next plan removes that.
@@ -123,7 +122,7 @@ def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Wa
     holder = read(dispatcher, link.origin).streams.get(link.origin.name)
     if not holder or holder["created"] != stakes.new.info["created"]:
         raise Failure(f"{link.path}: {link.origin} was deleted during the switch, so {link.copy} is kept, fenced.")
-    do(dispatcher, link.copy.place, Step(f"stream {link.copy}", f"STREAM.DELETE.{link.copy.name}", warrant=warrant))
+    remove_stream(dispatcher, link.copy, warrant)
     try:
         _create_mirror(run, pair, config)
     except Failure as failure:

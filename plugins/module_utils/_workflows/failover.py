@@ -20,7 +20,7 @@ from .._core.topology.objects import Address
 from .demotion import create_missing_mirror, demote
 from .measuring import measure
 from .promotion import promote
-from .steps import do
+from .run_plan import do
 from .switch_run import SwitchRun
 
 

@@ -16,9 +16,9 @@ from .._core.base.units import SECOND
 from .._core.jetstream.snapshot import AccountQuery
 from .._core.jetstream.work import Lease, neighbours_with_note
 from .._core.nats.schema import JSON
-from .._core.planning.plan import Phase, Plan, Step, Wave
+from .._core.planning.plan import Step
 from .._core.topology.objects import Address, Place
-from .run_plan import carry_out
+from .run_plan import do
 
 # For how long a lease outlives a killed run. A client on a host renews it only while one of its tasks runs.
 SECONDS, SECONDS_ON_A_HOST = 15, 60
@@ -86,9 +86,8 @@ class Leases:
     def _note_on_neighbour(self, address: Address, unfinished: JSON | None) -> None:
         live = self._dispatcher.one(address.place, AccountQuery())
         for config in neighbours_with_note(live, address.name, unfinished):
-            plan, name = Plan(), config["name"]
-            plan.add(Wave(Phase.UPDATE), address.place, Step(f"stream {name}", f"STREAM.UPDATE.{name}", config))
-            carry_out(plan, self._dispatcher)
+            name = config["name"]
+            do(self._dispatcher, address.place, Step(f"stream {name}", f"STREAM.UPDATE.{name}", config))
 
     def _release_all(self) -> None:
         """A lease that cannot be given back runs out, and the next deploy removes its record."""

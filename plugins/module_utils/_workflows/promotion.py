@@ -18,7 +18,7 @@ from .._core.recovery.switching import Pair, Promotion
 from .._core.topology import derived_names
 from .._core.topology.model import Link
 from .measuring import holds_more, measure
-from .steps import do
+from .run_plan import do
 from .switch_run import SwitchRun
 from .tail import publish_tail
 

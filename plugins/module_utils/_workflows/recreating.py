@@ -12,8 +12,8 @@ from .._core.planning.plan import Phase, Plan
 from .._core.recovery import detaching
 from .._core.recovery.backups import Backup
 from .._core.topology.objects import Address
-from .run_plan import carry_out
-from .steps import do, read
+from .run_plan import carry_out, do
+from .steps import read
 from .way_back import WayBack
 
 

@@ -24,8 +24,8 @@ from .._core.verify.evidence import Thresholds
 from . import backup_files
 from .leases import Leases
 from .restore_stream import StreamRestore, look
+from .run_plan import do
 from .standings import standings_of
-from .steps import do
 from .way_back import WayBack
 
 # What an older server says of a sound file under another name. It has read all of it by then.

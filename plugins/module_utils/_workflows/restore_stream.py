@@ -29,8 +29,9 @@ from .._core.topology.model import Topology
 from .._core.topology.objects import Address, Stream
 from . import backup_files
 from .leases import Leases
+from .run_plan import do
 from .standings import standings_of
-from .steps import detach_copies, do, read
+from .steps import detach_copies, purge_fillers, read, remove_stream
 from .upload import upload
 from .way_back import WayBack
 
@@ -103,8 +104,7 @@ class StreamRestore:
         address, saved_to = self._address, self.restoration.backup.state["last_seq"]
         self._detach_copies(self.restoration.replacement(saved_to))
         if self._at_start.info:
-            deletion = Step(f"stream {address}", f"STREAM.DELETE.{address.name}", warrant=self._at_start.warrant)
-            do(self._dispatcher, address.place, deletion)
+            remove_stream(self._dispatcher, address, self._at_start.warrant)
         for one in self.restoration.incoming:
             # A mirror is attached from its first moment, so its durable has to be set back before it exists.
             link, origin = one.ends.link, one.ends.origin
@@ -136,12 +136,11 @@ class StreamRestore:
         do(self._dispatcher, address.place, opening)
 
     def _take_fillers_out(self) -> None:
-        purge = {"filter": derived_names.idle_subject(self._address.name)}
         for one in self.restoration.outgoing:
             copy = one.ends.link.copy
             may_have_some = one.ends.is_mirror and (one.position or 0) < self.restoration.padded_to
             if may_have_some and not (one.ends.copy or {})["config"].get("deny_purge"):
-                do(self._dispatcher, copy.place, Step(f"stream {copy}", f"STREAM.PURGE.{copy.name}", purge))
+                purge_fillers(self._dispatcher, copy, self._address.name)
 
     def _undo(self, failure: Failure) -> Failure:
         """Bring the old stream back. If that fails too, the work stays noted, and every deploy says so."""
@@ -165,12 +164,7 @@ class StreamRestore:
         if not self._saved and (start.info or start.noted):
             return self._unfinished()
         if info:
-            warrant = FromBackup(work.upload_of(info))
-            do(
-                self._dispatcher,
-                address.place,
-                Step(f"stream {address}", f"STREAM.DELETE.{address.name}", warrant=warrant),
-            )
+            remove_stream(self._dispatcher, address, FromBackup(work.upload_of(info)))
         if self._saved:
             self._way_back.put_back(address, self._saved)
         self._leases.finish(address)

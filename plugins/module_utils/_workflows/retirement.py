@@ -18,7 +18,8 @@ from .._core.recovery import detaching
 from .._core.topology.model import Link, Topology
 from .._core.topology.objects import Address
 from .drain import Backlog, describe_backlogs, wait_for_backlogs
-from .steps import do, read
+from .run_plan import do
+from .steps import read
 
 _ACKNOWLEDGEMENT_SECONDS = 10
 

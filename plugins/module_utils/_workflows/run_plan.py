@@ -5,7 +5,8 @@ from __future__ import annotations
 from .._client.dispatch import Dispatcher, JobFailure
 from .._client.read_account import Steps
 from .._core.base.errors import Failure
-from .._core.planning.plan import Plan
+from .._core.planning.plan import Phase, Plan, Step, Wave
+from .._core.topology.objects import Place
 
 
 def carry_out(plan: Plan, dispatcher: Dispatcher) -> None:
@@ -24,3 +25,11 @@ def carry_out(plan: Plan, dispatcher: Dispatcher) -> None:
             changed = number > 0 or len(failures) < len(outcomes)
             fields = {key: value for key, value in failures[0].items() if key != "msg"}
             raise Failure("\n".join(failure["msg"] for failure in failures[:20]) + more, **fields, changed=changed)
+
+
+def do(dispatcher: Dispatcher, place: Place, *steps: Step) -> None:
+    """Send these steps together."""
+    plan = Plan()
+    for step in steps:
+        plan.add(Wave(Phase.UPDATE), place, step)
+    carry_out(plan, dispatcher)

@@ -5,20 +5,14 @@ from __future__ import annotations
 from .._client.dispatch import Dispatcher
 from .._core.jetstream.ownership import Replacement
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
-from .._core.planning.plan import Phase, Plan, Step, Wave
+from .._core.jetstream.warrants import Warrant
+from .._core.planning.plan import Step
 from .._core.recovery import detaching
+from .._core.topology import derived_names
 from .._core.topology.model import Topology
-from .._core.topology.objects import Address, Place
-from .run_plan import carry_out
+from .._core.topology.objects import Address
+from .run_plan import do
 from .standings import standings_of
-
-
-def do(dispatcher: Dispatcher, place: Place, *steps: Step) -> None:
-    """Send these steps together."""
-    plan = Plan()
-    for step in steps:
-        plan.add(Wave(Phase.UPDATE), place, step)
-    carry_out(plan, dispatcher)
 
 
 def read(dispatcher: Dispatcher, address: Address) -> AccountSnapshot:
@@ -26,6 +20,16 @@ def read(dispatcher: Dispatcher, address: Address) -> AccountSnapshot:
     query = AccountQuery((address.name,), consumers=(address.name,), with_work=True)
     found: AccountSnapshot = dispatcher.one(address.place, query)
     return found
+
+
+def remove_stream(dispatcher: Dispatcher, address: Address, warrant: Warrant) -> None:
+    do(dispatcher, address.place, Step(f"stream {address}", f"STREAM.DELETE.{address.name}", warrant=warrant))
+
+
+def purge_fillers(dispatcher: Dispatcher, address: Address, padded: str) -> None:
+    """Take the empty messages with which the stream named `padded` was padded out of it, or out of its mirror."""
+    fillers = {"filter": derived_names.idle_subject(padded)}
+    do(dispatcher, address.place, Step(f"stream {address}", f"STREAM.PURGE.{address.name}", fillers))
 
 
 def detach_copies(topology: Topology, origin: Address, replacement: Replacement, dispatcher: Dispatcher) -> None:

@@ -14,7 +14,8 @@ from .._core.recovery.switching import promoted_at
 from .._core.recovery.tails import TailRules
 from .._core.topology.model import Link
 from .._core.topology.objects import Address
-from .steps import do, read
+from .run_plan import do
+from .steps import read
 
 
 def publish_tail(dispatcher: Dispatcher, link: Link, stakes: Stakes) -> str:

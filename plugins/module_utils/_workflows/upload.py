@@ -14,7 +14,8 @@ from .._core.nats.schema import JSON
 from .._core.recovery import backups, carrying, uploading
 from .._core.recovery.backups import Backup
 from .._core.topology.objects import Address
-from .steps import do, read
+from .run_plan import do
+from .steps import read
 
 # A cluster answers an upload before it has assigned the consumers that came with it.
 _ASSIGNMENT_SECONDS, _PAUSE_SECONDS = 5, 0.25

@@ -22,7 +22,8 @@ from .._core.recovery.backups import Backup
 from .._core.topology.model import Topology
 from .._core.topology.objects import Address
 from .backup import save_copy
-from .steps import detach_copies, do, read
+from .run_plan import do
+from .steps import detach_copies, read
 from .upload import upload
 
 # A stream's name has no dot, so neither of these is another stream's directory.

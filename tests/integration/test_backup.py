@@ -28,6 +28,8 @@ from tools.servers import NEWEST
 OLDER = ("2.12.8", "2.11.11", "2.10.26")
 # The two formats of a snapshot.
 VERSIONS = [NEWEST, "2.14.6", *(pytest.param(version, marks=pytest.mark.matrix) for version in OLDER)]
+# These cannot remove an acknowledged message during a snapshot, so it stays in the live stream too.
+KEEP_ACKNOWLEDGED = ("2.11.11", "2.10.26")
 # 40 MB are several times what the server sends ahead, and five blocks of its store.
 COUNT, SIZE = 1000, 40_000
 BUCKET = {"subjects": ["$KV.b.>"], "max_msgs_per_subject": 1, "allow_rollup_hdrs": True, "discard": "new"}
@@ -148,7 +150,9 @@ def test_an_object_that_is_replaced_during_the_snapshot_can_be_read(server, live
 
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("retention", ["workqueue", pytest.param("interest", marks=pytest.mark.matrix)])
-def test_a_queue_that_is_worked_off_during_the_snapshot_keeps_the_rest(server, live, restored, tmp_path, retention):
+def test_a_queue_that_is_worked_off_during_the_snapshot_keeps_the_rest(
+    server, live, restored, tmp_path, retention, version
+):
     live.add_stream("S", subjects=["s"], retention=retention)
     live.add_consumer("S", "worker", ack_policy="explicit")
     fill(live)
@@ -158,9 +162,15 @@ def test_a_queue_that_is_worked_off_during_the_snapshot_keeps_the_rest(server, l
         fill(live, 10, COUNT)
 
     with during_snapshot(work):
-        backup(server, tmp_path / "S")
+        warnings = backup(server, tmp_path / "S").warnings
     other = restored(tmp_path / "S")
-    assert other.numbers("S") == consume(other, "S", "worker", COUNT - 240) == list(range(250, COUNT + 10))
+    backlog = list(range(250, COUNT + 10))
+    left_behind = list(range(250)) if version in KEEP_ACKNOWLEDGED else []
+    assert live.numbers("S") == left_behind + backlog
+    assert ["acknowledged during the snapshot" in one for one in warnings] == ([True] if left_behind else [])
+    # A server that starts clears an interest stream of such messages, but not a workqueue.
+    assert other.numbers("S") == (left_behind if retention == "workqueue" else []) + backlog
+    assert consume(other, "S", "worker", len(backlog)) == backlog
 
 
 @pytest.mark.matrix
@@ -261,7 +271,7 @@ def test_a_bucket_under_steady_writes_is_saved_with_every_key(server, live, rest
 
 @pytest.mark.matrix
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_workqueue_under_steady_traffic_is_saved_with_its_backlog(server, live, restored, tmp_path):
+def test_a_workqueue_under_steady_traffic_is_saved_with_its_backlog(server, live, restored, tmp_path, version):
     live.add_stream("S", subjects=["s"], retention="workqueue")
     live.add_consumer("S", "worker", ack_policy="explicit")
     fill(live)
@@ -272,10 +282,17 @@ def test_a_workqueue_under_steady_traffic_is_saved_with_its_backlog(server, live
         time.sleep(0.003)
 
     with repeating(work):
-        assert [backup(server, tmp_path / "S").warnings for _run in range(2)] == [[], []]
+        warnings = [one for _run in range(2) for one in backup(server, tmp_path / "S").warnings]
+    assert [one for one in warnings if "acknowledged during the snapshot" not in one] == []
+    assert bool(warnings) == (version in KEEP_ACKNOWLEDGED)
     other = restored(tmp_path / "S")
+    # What the live stream holds although its consumer has acknowledged it.
+    floor = live.consumers("S")["worker"]["ack_floor"]["stream_seq"]
+    left_behind = {number for number in live.numbers("S") if number < floor}
+    assert version in KEEP_ACKNOWLEDGED or not left_behind
     numbers = other.numbers("S")
-    assert numbers == list(range(numbers[0], numbers[0] + max(COUNT, len(numbers))))
+    assert set(numbers[:-COUNT]) <= left_behind | {numbers[-1] - COUNT}
+    assert numbers[-COUNT:] == list(range(numbers[-1] - COUNT + 1, numbers[-1] + 1))
 
 
 @pytest.mark.parametrize("version", [pytest.param(NEWEST, marks=pytest.mark.matrix), *VERSIONS[1:]])

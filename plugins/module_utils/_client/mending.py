@@ -8,9 +8,11 @@ snapshot is brought up to a later moment: the messages that it lacks are fetched
 from __future__ import annotations
 
 import asyncio
+import heapq
 import os
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._core.base import units
@@ -18,6 +20,7 @@ from .._core.base.errors import Failure
 from .._core.jetstream.sequences import Held, Sequences
 from .._core.nats.schema import JSON
 from .._core.recovery import generations
+from .._core.recovery.generations import Envelope
 from .archives.archive import Archive
 from .archives.opening import open_archive
 from .archives.s2 import Writer
@@ -37,7 +40,10 @@ _MOST_NEW_BYTES = 64 * 1024**2
 
 @dataclass(frozen=True)
 class Content:
-    """The messages in a snapshot, and the state of a stream that holds just these."""
+    """The messages in a snapshot, and the state of a stream that holds just these.
+
+    The state's `bytes` may be too high but never too low, since a restore may have to make room by it.
+    """
 
     sequences: Sequences
     state: JSON
@@ -115,18 +121,14 @@ class _Gathering:
             kept = kept.within(run_out.ranges[-1][1], state["last_seq"])
         if generations.replaces_by_subject(config):
             kept = kept.together_with(await self._replacements(held, kept))
+            kept = await asyncio.to_thread(generations.not_replaced, config, self._envelopes(kept))
         if not kept and now.sequences and config["retention"] == "limits":
             raise Failure(f"{config['name']} drops its messages faster than they can be read. Raise its limits.")
         return Content(kept, self._state_of(kept, state))
 
     async def _replacements(self, held: Held, kept: Sequences) -> Sequences:
         """Fetch the newest message of each subject that the backup lacks, and the messages up to those."""
-
-        def subjects_in_backup() -> set[bytes]:
-            found = {one.subject for one in self._archive.envelopes(kept.also_in(self._in_file))}
-            return found | {self._spool.envelope(number).subject for number in kept.without(self._in_file)}
-
-        saved = await asyncio.to_thread(subjects_in_backup)
+        saved = await asyncio.to_thread(lambda: {one.subject for one in self._envelopes(kept)})
         subjects = await subject_counts(JetStream(self._connection), held.info["config"]["name"])
         newest = await self._spool.fetch_newest(subject for subject in subjects if subject.encode() not in saved)
         if not newest:
@@ -135,6 +137,11 @@ class _Gathering:
             held.info["state"]["last_seq"] + 1, newest.ranges[-1][1]
         )
         return newest.together_with(between.without(await self._fetch(between)))
+
+    def _envelopes(self, wanted: Sequences) -> Iterator[Envelope]:
+        in_file = self._archive.envelopes(wanted.also_in(self._in_file))
+        fetched = map(self._spool.envelope, wanted.without(self._in_file))
+        return heapq.merge(in_file, fetched)
 
     async def _fetch(self, wanted: Sequences) -> Sequences:
         """Fetch those of these messages that are not at hand, and return those that are gone."""
@@ -146,16 +153,17 @@ class _Gathering:
         return held
 
     def _state_of(self, kept: Sequences, live: JSON) -> JSON:
-        """Describe a stream of these messages. Its size is estimated from the live stream's."""
+        """Describe a stream of these messages. `live` is the state of a stream that had all but the newest."""
         last_seq, last_ts = live["last_seq"], live["last_ts"]
-        if kept and kept.ranges[-1][1] > last_seq:
-            last_seq = kept.ranges[-1][1]
+        newest = kept.without(Sequences.between(1, last_seq))
+        if newest:
+            last_seq = newest.ranges[-1][1]
             last_ts = generations.time_text(self._spool.envelope(last_seq).time)
         first_seq = kept.ranges[0][0] if kept else last_seq + 1
         return {
             **live,
             "messages": kept.count,
-            "bytes": live["bytes"] * kept.count // max(live["messages"], 1),
+            "bytes": live["bytes"] + self._spool.stored_bytes(newest.without(self._in_file)),
             "first_seq": first_seq,
             "last_seq": last_seq,
             "last_ts": last_ts,

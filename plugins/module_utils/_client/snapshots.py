@@ -68,7 +68,9 @@ async def _take(connection: Connection, work: Snapshot) -> JSON:
     # A tar has its consumers at the end, where they may have gone on to messages that the tar lacks.
     is_overtaken = is_tar and any(one["delivered"]["stream_seq"] > state["last_seq"] for one in consumers.values())
     if is_finished and not is_overtaken and not backups.removed_between(state, held.info["state"]):
-        content = Content(held.sequences.within(1, state["last_seq"]), state)
+        # A tar may also hold messages that came after its start.
+        most_bytes = max(state["bytes"], held.info["state"]["bytes"])
+        content = Content(held.sequences.within(1, state["last_seq"]), {**state, "bytes": most_bytes})
         info = held.info
     else:
         content = await mend(connection, work.path, started, held)

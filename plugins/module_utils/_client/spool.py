@@ -16,6 +16,7 @@ from .._core.jetstream.sequences import Sequences
 from .._core.nats.schema import JSON
 from .._core.recovery.generations import Envelope
 from .archives.archive import Message
+from .archives.blocks import record_size
 from .connection import IN_FLIGHT, together
 from .jetstream_api import MESSAGE_NOT_FOUND, JetStream
 
@@ -44,6 +45,10 @@ class Spool:
 
     def envelope(self, sequence: int) -> Envelope:
         return self._spooled[sequence].envelope
+
+    def stored_bytes(self, sequences: Sequences) -> int:
+        """Add up what these messages take in a stream."""
+        return sum(record_size(self._spooled[number].envelope, self._spooled[number].size) for number in sequences)
 
     def messages(self, sequences: Sequences) -> Iterator[Message]:
         for number in sequences:

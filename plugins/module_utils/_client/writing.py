@@ -7,15 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._core.base.errors import Failure
-from .._core.recovery.detaching import with_room_for_fillers
+from .._core.recovery import fillers
 from .._core.recovery.tails import MESSAGE_ID
 from . import gate
 from .connection import Connection, together
 from .jetstream_api import ApiError, JetStream
 from .scanning import scan
-
-# How many empty messages are stored before they are purged again.
-FILLERS = 1000
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,11 @@ async def remember_ids(connection: Connection, work: RememberIds) -> bool:
     api = JetStream(connection)
     info = await api.call(f"STREAM.INFO.{work.stream}")
     config, last_seq, ids = info["config"], info["state"]["last_seq"], []
-    async for batch in scan(api, info, max(last_seq - FILLERS + 1, 1), last_seq, headers_only=True):
+    async for batch in scan(api, info, max(last_seq - fillers.BATCH + 1, 1), last_seq, headers_only=True):
         ids += [message.headers[MESSAGE_ID] for message in batch if MESSAGE_ID in message.headers]
     if not ids or config.get("deny_purge") or info["state"]["consumer_count"]:
         return not ids
-    await gate.send(api, f"STREAM.UPDATE.{work.stream}", with_room_for_fillers(config))
+    await gate.send(api, f"STREAM.UPDATE.{work.stream}", fillers.with_room_for_ids(config, ids))
     try:
         await together(_store_filler(connection, work.subject, {MESSAGE_ID: one}) for one in ids)
     finally:
@@ -61,8 +58,13 @@ async def pad(connection: Connection, work: Pad) -> None:
         lacking = work.last_seq - info["state"]["last_seq"]
         if lacking <= 0:
             return
+        count = fillers.next_batch(info, lacking)
+        if not count:
+            raise Failure(
+                f"{work.stream} is too full to move its sequence on. Raise the account's limit for one stream."
+            )
         headers = {"Nats-Incr": "+0"} if info["config"].get("allow_msg_counter") else {}
-        await together(_store_filler(connection, work.subject, headers) for _filler in range(min(lacking, FILLERS)))
+        await together(_store_filler(connection, work.subject, headers) for _filler in range(count))
 
 
 async def _store_filler(connection: Connection, subject: str, headers: Mapping[str, str]) -> None:

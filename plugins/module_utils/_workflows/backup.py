@@ -128,10 +128,17 @@ class _NewBackup:
         try:
             if isinstance(answer, JobFailure):
                 raise answer.failure()
-            return self._put_in_place(answer, notes, keep)
+            warnings = self._put_in_place(answer, notes, keep)
         except Failure:
             self._dispatcher.once(partial(backup_files.abandon, self._partial))
             raise
+        if backups.may_have_left_acknowledged(answer, self._account.version):
+            warnings.append(
+                f"{self.address} and its backup may still hold messages that were acknowledged during the snapshot, "
+                f"since nats-server {self._account.version} cannot remove those. Their consumer does not get them "
+                "again. Upgrade to 2.11.12, or to 2.12.3 or later."
+            )
+        return warnings
 
     def _put_in_place(self, snapshot: JSON, notes: JSON, keep: int) -> list[str]:
         now = self._dispatcher.once(time.time_ns)

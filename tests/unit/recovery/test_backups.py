@@ -79,3 +79,27 @@ def test_memory_streams_archives_and_new_names_need_2_15(version, is_refused):
 @pytest.mark.parametrize(("manifest", "said"), [({"server_version": "2.15.1"}, "2.15.1,"), ({}, "2.15 or later,")])
 def test_a_refused_archive_names_the_server_that_made_it(manifest, said):
     assert f"made by nats-server {said}" in backups.restore_fault(backup(is_archive=True, **manifest), "ALL", BEFORE)
+
+
+@pytest.mark.parametrize(
+    ("version", "retention", "floor", "first_seq", "is_told"),
+    [
+        ("2.10.26", "workqueue", 5, 5, True),
+        ("2.11.11", "interest", 5, 3, True),
+        ("2.12.2", "workqueue", 5, 3, True),
+        ("2.11.12", "workqueue", 5, 3, False),
+        ("2.12.3", "workqueue", 5, 3, False),
+        ("2.10.26", "limits", 5, 3, False),
+        ("2.10.26", "workqueue", 5, 6, False),
+        ("2.10.26", "workqueue", 2, 1, False),
+    ],
+)
+def test_an_older_server_keeps_what_is_acknowledged_during_a_snapshot(version, retention, floor, first_seq, is_told):
+    info = stream(holds=range(first_seq, 11), retention=retention)
+    snapshot = {
+        "config": info["config"],
+        "info_after": info,
+        "consumers_before": {"billing": consumer(delivered=8, floor=2)},
+        "consumers_after": {"billing": consumer(delivered=8, floor=floor)},
+    }
+    assert backups.may_have_left_acknowledged(snapshot, Version.parse(version)) is is_told

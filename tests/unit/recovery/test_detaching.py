@@ -59,12 +59,3 @@ def test_a_second_run_keeps_what_the_first_had_seen(position, earlier, now, expe
     handover = ownership.handovers(stream(marks=marks))[ALL]
     assert (handover.position, handover.replacement) == expected
     assert (f"{ownership.LINK}{ALL}" in marks) is (earlier is None)
-
-
-@pytest.mark.parametrize(
-    ("limit", "roomy"),
-    [({}, -1), ({"max_bytes": -1}, -1), ({"max_bytes": 1}, 2**20 + 1), ({"max_bytes": 2**20}, 2**21)],
-)
-def test_fillers_push_no_message_out(limit, roomy):
-    config = detaching.with_room_for_fillers({"max_msgs": 5, "discard_new_per_subject": True, **limit})
-    assert config == {"max_msgs": -1, "max_bytes": roomy, "discard_new_per_subject": False}

@@ -206,3 +206,21 @@ def test_a_config_without_max_age_explains_nothing_by_age():
 
 def test_three_generations_are_kept_by_default():
     assert generations.DEFAULT_KEEP == 3
+
+
+@pytest.mark.parametrize(
+    ("config", "header", "left"),
+    [
+        ({"max_msgs_per_subject": 1}, b"Tag: sub", [4, 5]),
+        ({"max_msgs_per_subject": 2}, b"Nats-Rollup: sub", [2, 3, 4, 5]),
+        ({"allow_rollup_hdrs": True}, b"Nats-Rollup: sub", [2, 4, 5]),
+        ({"allow_rollup_hdrs": True}, b"Nats-Rollup: ALL", [4, 5]),
+        ({"allow_rollup_hdrs": True}, b"Nats-Rollup: subway", [1, 2, 3, 4, 5]),
+        ({"allow_rollup_hdrs": True}, b"X-Nats-Rollup: sub", [1, 2, 3, 4, 5]),
+    ],
+)
+def test_a_message_replaces_others_by_the_limit_of_its_subject_or_by_a_rollup(config, header, left):
+    subjects = {1: b"a", 2: b"b", 3: b"a", 4: b"a", 5: b"b"}
+    headers = {4: b"NATS/1.0\r\n" + header + b"\r\n\r\n"}
+    envelopes = [Envelope(number, 0, subject, headers.get(number, b"")) for number, subject in subjects.items()]
+    assert list(generations.not_replaced(config, envelopes)) == left

@@ -7,7 +7,8 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.version
 from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery import backups, uploading
 from tests.unit.infos import account, backup, consumer, stream
 
-RESERVED = 1000 + 65536
+FILLERS = 1000 * (100 + len("_LEAFWRIGHT.unlinked.ALL"))
+RESERVED = 1000 + FILLERS
 
 
 def test_an_upload_is_shut_marked_and_free_of_limits():
@@ -27,7 +28,27 @@ def test_an_upload_is_shut_marked_and_free_of_limits():
 def test_an_account_that_requires_max_bytes_gets_room_for_the_backup_and_for_fillers():
     live = account(account={"limits": {"max_bytes_required": True}})
     large = backup(stream(state={"bytes": 100_000}))
-    assert uploading.upload_config(stream()["config"], large, live, {})["max_bytes"] == 165_536
+    assert uploading.upload_config(stream()["config"], large, live, {})["max_bytes"] == 100_000 + FILLERS
+
+
+@pytest.mark.parametrize(
+    ("options", "most"),
+    [({}, 900_000), ({"sequences": "1-10"}, 100_000), ({"is_archive": True}, 100_000)],
+)
+def test_a_tar_whose_size_may_be_too_low_gets_room_for_all_that_its_stream_could_hold(options, most):
+    live = account(account={"limits": {"max_bytes_required": True}})
+    saved = backup(stream(max_bytes=900_000, state={"bytes": 100_000}), **options)
+    assert uploading.upload_config(stream()["config"], saved, live, {})["max_bytes"] == most + FILLERS
+
+
+@pytest.mark.parametrize(
+    ("allowed", "reserved", "faults"),
+    [(-1, RESERVED, 0), (RESERVED + 1, RESERVED, 0), (5000, 5000, 0), (1000, 1000, 0), (999, RESERVED, 1)],
+)
+def test_an_upload_keeps_to_the_limit_for_one_stream_or_is_refused(allowed, reserved, faults):
+    live = account(account={"limits": {"max_bytes_required": True, "storage_max_stream_bytes": allowed}})
+    assert uploading.upload_config(stream()["config"], backup(), live, {})["max_bytes"] == reserved
+    assert len(list(uploading.room_faults(stream()["config"], backup(), live))) == faults
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def envelope_of(record: bytes) -> Envelope:
     return Envelope(sequence, time, record[HEAD.size : subject_end], headers)
 
 
-def _record_size(envelope: Envelope, payload_size: int) -> int:
+def record_size(envelope: Envelope, payload_size: int) -> int:
     headers_size = 4 + len(envelope.headers) if envelope.headers else 0
     return HEAD.size + len(envelope.subject) + headers_size + payload_size + _CHECKSUM_BYTES
 
@@ -55,7 +55,7 @@ def _record_size(envelope: Envelope, payload_size: int) -> int:
 def record_of(message: Message, stream: str, block_number: int) -> bytes:
     """Encode a message. Its checksum holds only in that block of that stream."""
     sequence, time, subject, headers = message.envelope
-    length = _record_size(message.envelope, len(message.payload))
+    length = record_size(message.envelope, len(message.payload))
     head = HEAD.pack(length | _HAS_HEADERS if headers else length, sequence, time, len(subject))
     key = hashlib.sha256(f"{stream}-{block_number}".encode()).digest()
     checksum = highway_hash(key, head[4:20] + subject + headers + message.payload)

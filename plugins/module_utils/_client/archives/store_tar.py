@@ -48,7 +48,10 @@ class StoreTar:
         self._stream = stream
 
     def is_finished(self) -> bool:
-        end = self._reader.last_content()
+        try:
+            end = self._reader.last_content()
+        except EOFError:
+            return False
         if not end.endswith(_END):
             return False
         # A message may hold that name too, so the list of files has the last word.

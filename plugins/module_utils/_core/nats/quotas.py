@@ -52,6 +52,14 @@ def requires_max_bytes(account: JSON) -> bool:
     return any((part.get("limits") or {}).get("max_bytes_required") for part in parts)
 
 
+def most_for_one_stream(account: JSON, config: JSON) -> int:
+    """The highest max_bytes that the account allows this stream, or 0 if it has no such limit."""
+    tiers = account.get("tiers")
+    tier, storage, _size = _claim(config, bool(tiers))
+    limits = (tiers.get(tier, {}) if tiers else account).get("limits") or {}
+    return int(max(limits.get(f"{storage}_max_stream_bytes", 0), 0))
+
+
 def lacks_room(account: JSON, others: Mapping[str, JSON], config: JSON) -> bool:
     """Whether a stream's max_bytes is more than the account has left, after what its other streams reserve."""
     tiers = account.get("tiers")

@@ -67,6 +67,11 @@ def takes_overlapping_jwt_imports(version: Version) -> bool:
     return version >= Version(2, 12, 6) or Version(2, 11, 15) <= version < Version(2, 12)
 
 
+def removes_acknowledged_during_snapshots(version: Version) -> bool:
+    """Whether a workqueue or interest stream still removes acknowledged messages while a snapshot of it is taken."""
+    return version >= Version(2, 12, 3) or Version(2, 11, 12) <= version < Version(2, 12)
+
+
 def sends_v2(version: Version, flag: bool | None) -> bool:
     """Whether a server uses the v2 format for flow control and acknowledgements. `flag` is its js_ack_fc_v2, if set."""
     if flag is None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..jetstream import compare
 from ..jetstream.sequences import Sequences
 from ..nats.schema import JSON
-from ..nats.versions import OWN_ARCHIVES, Version
+from ..nats.versions import OWN_ARCHIVES, Version, removes_acknowledged_during_snapshots
 
 FORMAT = 1
 # The first two are the files of `nats stream backup`.
@@ -86,6 +86,19 @@ def sequences_of(backup: Backup) -> Sequences:
 def removed_between(earlier: JSON, later: JSON) -> int:
     """Count the messages that a stream has removed between two of its states."""
     return int(earlier["messages"] + later["last_seq"] - earlier["last_seq"] - later["messages"])
+
+
+def may_have_left_acknowledged(snapshot: JSON, version: Version) -> bool:
+    """Tell whether the server may have failed to remove messages that were acknowledged during this snapshot."""
+    if snapshot["config"]["retention"] == "limits" or removes_acknowledged_during_snapshots(version):
+        return False
+    before, state = snapshot["consumers_before"], snapshot["info_after"]["state"]
+    for name, consumer in snapshot["consumers_after"].items():
+        floor = consumer["ack_floor"]["stream_seq"]
+        has_moved = name not in before or before[name]["ack_floor"]["stream_seq"] < floor
+        if has_moved and state["messages"] and state["first_seq"] <= floor:
+            return True
+    return False
 
 
 def cannot_write(stream: str, directory: str, error: OSError) -> str:

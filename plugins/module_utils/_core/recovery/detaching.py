@@ -13,18 +13,10 @@ from ..jetstream.warrants import Warrant
 from ..nats.schema import JSON
 from ..planning.plan import Step
 
-_FILLER_BYTES = 1024**2
-
 
 def update(label: str, config: JSON, marks: Mapping[str, str] | None = None, warrant: Warrant | None = None) -> Step:
     body = ownership.with_marks(config, marks or {})
     return Step(f"stream {label}", f"STREAM.UPDATE.{config['name']}", body, warrant=warrant)
-
-
-def with_room_for_fillers(config: JSON) -> JSON:
-    """The config under which one batch of empty messages pushes no other out."""
-    max_bytes = config["max_bytes"] + _FILLER_BYTES if config.get("max_bytes", 0) > 0 else -1
-    return {**config, "max_msgs": -1, "max_bytes": max_bytes, "discard_new_per_subject": False}
 
 
 def detach(standing: Standing, replacement: Replacement, owner: str) -> Step | None:

@@ -6,8 +6,10 @@ Such a generation may be the only copy of those messages, so it is never rotated
 from __future__ import annotations
 
 import base64
+import itertools
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from . import backups
 from .backups import Backup
 
 DEFAULT_KEEP = 3
+_ROLLUP = re.compile(rb"^Nats-Rollup: *((?i:sub|all))\r$", re.MULTILINE)
 _TTL = re.compile(rb"^Nats-TTL: *(\S+)", re.MULTILINE)
 
 
@@ -39,6 +42,20 @@ def is_object_store(config: JSON) -> bool:
 def replaces_by_subject(config: JSON) -> bool:
     """Tell whether a new message can push an older one of its subject out, as in a bucket."""
     return bool(config.get("max_msgs_per_subject", -1) > 0 or config.get("allow_rollup_hdrs"))
+
+
+def not_replaced(config: JSON, envelopes: Iterable[Envelope]) -> Sequences:
+    """Find the messages that a stream is left with when it has stored these, which come in order."""
+    limit = config.get("max_msgs_per_subject", -1)
+    by_subject: dict[bytes, deque[int]] = {}
+    for one in envelopes:
+        rollup = _ROLLUP.search(one.headers) if config.get("allow_rollup_hdrs") else None
+        if rollup and rollup[1].lower() == b"all":
+            by_subject.clear()
+        if rollup or one.subject not in by_subject:
+            by_subject[one.subject] = deque(maxlen=limit if limit > 0 else None)
+        by_subject[one.subject].append(one.sequence)
+    return Sequences.of(sorted(itertools.chain.from_iterable(by_subject.values())))
 
 
 def is_replacement(config: JSON, stored: JSON) -> bool:

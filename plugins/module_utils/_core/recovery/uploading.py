@@ -10,11 +10,10 @@ from ..jetstream.snapshot import AccountSnapshot
 from ..nats import quotas
 from ..nats.schema import JSON
 from ..nats.versions import OWN_ARCHIVES
+from . import fillers
 from .backups import Backup
 from .carrying import Carried
 
-# The room for one batch of the empty messages with which a stream's sequence is moved on.
-_FILLER_BYTES = 64 * 1024
 # A server refuses stored messages that are over these limits, and wants room for max_bytes on top of the upload.
 _NO_LIMITS = {"max_msgs": -1, "max_bytes": -1, "max_msg_size": -1, "discard_new_per_subject": False}
 _CAN_BE_PADDED = {"sealed": False, "deny_purge": False, "no_ack": False}
@@ -27,7 +26,10 @@ def upload_config(config: JSON, backup: Backup, account: AccountSnapshot, old_st
     """
     roomy = {**config, **_NO_LIMITS, **_CAN_BE_PADDED}
     if quotas.requires_max_bytes(account.account):
-        roomy["max_bytes"] = backup.state["bytes"] + _FILLER_BYTES
+        needed = _most_bytes(backup)
+        wanted = needed + fillers.batch_bytes(config["name"])
+        allowed = quotas.most_for_one_stream(account.account, config)
+        roomy["max_bytes"] = allowed if needed <= allowed < wanted and allowed else wanted
     mark = json.dumps({**old_state, "upload": backup.sha256})
     return ownership.with_marks(closing.shut(roomy), {ownership.RESTORING: mark, ownership.RESTORED: ""})
 
@@ -39,6 +41,8 @@ def room_faults(config: JSON, backup: Backup, account: AccountSnapshot) -> Itera
     needed = max(reserved, backup.state["bytes"])
     if reserved > 0 and account.version < OWN_ARCHIVES:
         needed += backup.state["bytes"]
+    if 0 < quotas.most_for_one_stream(account.account, config) < reserved:
+        yield f"the upload needs {reserved} bytes, and the account allows one stream less. Raise that limit first."
     others = {other: info["config"] for other, info in account.streams.items() if other != name}
     if quotas.lacks_room(account.account, others, {**config, "max_bytes": needed}):
         yield f"the upload needs {needed} bytes, and the account's limit leaves less. Raise that limit first."
@@ -48,6 +52,13 @@ def consumers_to_create(backup: Backup, restored: Collection[str]) -> dict[str, 
     """The consumers that the manifest lists and the snapshot lacked. Each goes on after what it had acknowledged."""
     listed: Mapping[str, JSON] = backup.manifest.get("consumers", {})
     return {name: Carried(_position(one), one["config"]) for name, one in listed.items() if name not in restored}
+
+
+def _most_bytes(backup: Backup) -> int:
+    """A tar also holds what arrived while it was written. Unless its manifest lists sequences, its size omits that."""
+    if backup.is_archive or "sequences" in backup.manifest:
+        return int(backup.state["bytes"])
+    return int(max(backup.state["bytes"], backup.config.get("max_bytes", -1)))
 
 
 def _position(consumer: JSON) -> int:

@@ -23,7 +23,8 @@ from ..module_utils._ansible.results import Result
 from ..module_utils._client.cluster_health import Health
 from ..module_utils._client.connection import nats_py
 from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
-from ..module_utils._client.snapshots import Snapshot, sha256_of
+from ..module_utils._client.file_checksum import sha256_of
+from ..module_utils._client.snapshots import Snapshot
 from ..module_utils._client.system import Reconnect
 from ..module_utils._client.uploads import Restore
 from ..module_utils._core.base import codec

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import os
 import time
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from .._core.recovery import backups
 from .archives.opening import open_archive
 from .archives.store_tar import StoreTar
 from .connection import Connection, NoAnswer
+from .file_checksum import FileChecksum
 from .holdings import Holdings, holdings
 from .jetstream_api import ApiError, JetStream
 from .mending import Content, mend, require_same_life
@@ -52,7 +52,8 @@ async def _take(connection: Connection, work: Snapshot) -> JSON:
     before = await api.call(f"STREAM.INFO.{work.stream}")
     consumers_before = await api.consumers(work.stream)
     for _attempt in range(_ATTEMPTS):
-        started = await _download(connection, work)
+        checksum = FileChecksum(work.path)
+        started = await _download(connection, work, checksum)
         # The server gives up when a block or a consumer vanishes before its turn, and may report success all the same.
         with open_archive(work.path, started["config"], started["state"]) as archive:
             is_finished = archive.is_finished()
@@ -74,6 +75,7 @@ async def _take(connection: Connection, work: Snapshot) -> JSON:
         info = held.info
     else:
         content = await mend(connection, work.path, started, held)
+        checksum = FileChecksum(work.path)
         info = await api.call(f"STREAM.INFO.{work.stream}")
         require_same_life(held.info, info)
         consumers = await api.consumers(work.stream)
@@ -84,11 +86,11 @@ async def _take(connection: Connection, work: Snapshot) -> JSON:
         "consumers_before": consumers_before,
         "consumers_after": consumers,
         "info_after": info,
-        **await _seal(work.path),
+        **await _seal(work.path, checksum),
     }
 
 
-async def _download(connection: Connection, work: Snapshot) -> JSON:
+async def _download(connection: Connection, work: Snapshot, checksum: FileChecksum) -> JSON:
     """Write what the server sends to the file, and return the server's `config` and `state` from the start."""
     ended: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
     inbox, progress = connection.new_inbox(), progress_of(connection, work.stream)
@@ -110,6 +112,7 @@ async def _download(connection: Connection, work: Snapshot) -> JSON:
             progress(file.tell())
 
         stop = await connection.listen(inbox, receive)
+        hashing = asyncio.create_task(checksum.follow(ended))
         try:
             answer = await _request(connection, work.stream, inbox)
             written = -1
@@ -119,7 +122,8 @@ async def _download(connection: Connection, work: Snapshot) -> JSON:
                 written = file.tell()
                 await asyncio.wait([ended], timeout=connection.endpoint.timeout)
         finally:
-            await stop()
+            ended.cancel()
+            await asyncio.gather(stop(), hashing)
         # A snapshot of less than one chunk ends with no status.
         status, description = ended.result()
         if status not in ("", "204", _SERVER_GAVE_UP) or not file.tell():
@@ -142,22 +146,13 @@ async def _request(connection: Connection, stream: str, inbox: str) -> JSON:
         await asyncio.sleep(0.25)
 
 
-async def _seal(path: str) -> JSON:
+async def _seal(path: str, checksum: FileChecksum) -> JSON:
     """Bring the file to the disk, and return its `bytes` and `sha256`."""
     with open(path, "r+b") as file:
         if os.geteuid() == 0:
             # Under become, it is the owner of the task's directory who fetches the file.
             os.fchown(file.fileno(), os.stat(os.path.dirname(path)).st_uid, -1)
-        # Hashing each chunk as it comes would hold the transfer up. Here it overlaps the wait for the disk.
-        _synced, checksum = await asyncio.gather(
-            asyncio.to_thread(os.fsync, file.fileno()), asyncio.to_thread(sha256_of, path)
+        _synced, sha256 = await asyncio.gather(
+            asyncio.to_thread(os.fsync, file.fileno()), asyncio.to_thread(checksum.catch_up)
         )
-    return {"bytes": os.path.getsize(path), "sha256": checksum}
-
-
-def sha256_of(path: str) -> str:
-    checksum = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(1024**2):
-            checksum.update(block)
-    return checksum.hexdigest()
+    return {"bytes": os.path.getsize(path), "sha256": sha256}

@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 
-from .._client.snapshots import sha256_of
+from .._client.file_checksum import sha256_of
 from .._core.base import units
 from .._core.base.errors import Failure
 from .._core.nats.schema import JSON

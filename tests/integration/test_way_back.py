@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client import read_account, uploads
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
-from tests.support.backups import consume
+from tests.support.backups import consume, during_snapshot
 from tests.support.interrupting import is_killed_at_upload
 from tests.support.topologies import hub_and_leaves
 from tools.servers import NEWEST
@@ -56,6 +56,41 @@ def test_a_restore_fits_the_limits_of_its_account(direct, version, account):
     assert origin.numbers("ALL") == list(range(290))
     assert origin.stream("ALL")["config"]["max_bytes"] == direct.compiled.streams["one", "L", "ALL"].config["max_bytes"]
     assert origin.api("STREAM.NAMES")["streams"] == ["ALL"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_upload_that_needs_max_bytes_has_room_for_what_arrived_during_the_backup(direct, version):
+    origin, _copy = linked(direct, version, {"jetstream": {"max_bytes_required": True}}, max_bytes="200MB")
+    origin.publish("orders.x", 1000, 40_000, incompressible=True)
+    with during_snapshot(lambda: origin.publish("orders.x", 25, 40_000, 1000, incompressible=True)):
+        direct.back_up(ALL)
+    direct.restore(ALL)
+    numbers = origin.numbers("ALL")
+    assert numbers == list(range(max(1000, len(numbers))))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_fillers_push_no_restored_message_out_of_a_stream_that_needs_max_bytes(direct, version):
+    name = "ORDERS_OF_ALL_SHOPS_" * 4
+    direct.topology = {
+        "sites": {"hub": {"hosts": ["hub"], "accounts": {"A": {"jetstream": {"max_bytes_required": True}}}}},
+        "streams": {
+            f"hub/A/{name}": {"subjects": ["orders.>"], "max_bytes": "8MB", "allow": "recreate"},
+            "hub/A/COPY": {"max_bytes": "8MB"},
+        },
+        "links": {"up": {"from": f"hub/A/{name}", "to": "hub/A/COPY", "mode": "mirror"}},
+    }
+    direct.host("hub", version)
+    direct.start()
+    direct.converge()
+    client = direct.client("hub/A")
+    client.publish("orders.x", 100, 1000)
+    direct.back_up(f"hub/A/{name}")
+    client.publish("orders.x", 2500, 100, 100)
+    client.wait_for_count("COPY", 2600)
+    direct.restore(f"hub/A/{name}")
+    assert client.numbers(name) == list(range(100))
+    assert client.stream(name)["state"]["last_seq"] == 2600
 
 
 @pytest.mark.parametrize("version", [NEWEST, *VERSIONS[:1]])

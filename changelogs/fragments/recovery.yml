@@ -18,6 +18,8 @@ bugfixes:
   - A switch says how many deleted messages return, and how many acknowledged ones each consumer gets again.
   - A backup of a busy stream, bucket or object store is whole, and has every durable consumer.
   - A restore works under an account's storage and payload limits, and after ``max_msg_size`` was lowered.
+  - A restore keeps the messages that a raised limit allows, and warns beforehand of those that are older than ``max_age``.
+  - A switch no longer fails for a consumer that declares more replicas than the standby has.
   - "``deploy``, ``verify`` and ``backup`` fail while a restore is unfinished."
   - "``verify`` no longer passes a dead link because a neighbour has traffic, or holds up a busy workqueue link."
   - >-

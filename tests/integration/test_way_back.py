@@ -1,5 +1,6 @@
 """Restores and recreates in which the stream that is deleted has to survive, or its replacement has to succeed."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -91,6 +92,18 @@ def test_fillers_push_no_restored_message_out_of_a_stream_that_needs_max_bytes(d
     direct.restore(f"hub/A/{name}")
     assert client.numbers(name) == list(range(100))
     assert client.stream(name)["state"]["last_seq"] == 2600
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_expired_messages_are_told_beforehand_and_come_back_under_a_raised_max_age(direct, version):
+    origin, _copy = linked(direct, version, max_age="5s")
+    origin.publish("orders.x", 500, 100)
+    direct.back_up(ALL)
+    time.sleep(5)
+    assert "drops all of the backup's 500 messages" in " ".join(direct.restore(ALL, check_mode=True).warnings)
+    direct.topology["streams"][ALL]["max_age"] = "30d"
+    assert "max_age" not in " ".join(direct.restore(ALL).warnings)
+    assert origin.numbers("ALL") == list(range(500))
 
 
 @pytest.mark.parametrize("version", [NEWEST, *VERSIONS[:1]])

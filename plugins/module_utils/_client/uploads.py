@@ -54,7 +54,7 @@ async def restore(connection: Connection, work: Restore) -> JSON:
         if connection.is_open:
             # The first error is the one to report. A stream that stays has the mark of an unfinished restore.
             with contextlib.suppress(Failure):
-                await gate.send(api, f"STREAM.DELETE.{name}", warrant=FromBackup(upload_of({"config": work.config})))
+                await _delete_upload(api, work)
         raise
 
 
@@ -63,8 +63,20 @@ async def _begin(api: JetStream, work: Restore) -> str:
     deadline = time.monotonic() + _ABANDONED_SECONDS
     while True:
         try:
-            return str((await api.call(f"STREAM.RESTORE.{work.config['name']}", body))["deliver_subject"])
+            answer = await api.call(f"STREAM.RESTORE.{work.config['name']}", body)
         except ApiError as error:
             if not re.search(_RESTORE_RUNNING, str(error)) or time.monotonic() > deadline:
                 raise
+        else:
+            if "deliver_subject" in answer:
+                return str(answer["deliver_subject"])
+            # A cluster of 2.10 may choose a stopped node for the upload. The others then create the stream empty.
+            await _delete_upload(api, work)
+            if time.monotonic() > deadline:
+                raise Failure("the cluster did not take the upload. Bring all its nodes back, and run this again.")
         await asyncio.sleep(1)
+
+
+async def _delete_upload(api: JetStream, work: Restore) -> None:
+    warrant = FromBackup(upload_of({"config": work.config}))
+    await gate.send(api, f"STREAM.DELETE.{work.config['name']}", warrant=warrant)

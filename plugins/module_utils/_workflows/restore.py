@@ -163,6 +163,5 @@ def _try(dispatcher: Dispatcher, restoration: Restoration) -> None:
 
 def _later_costs(topology: Topology, dispatcher: Dispatcher, restoration: Restoration) -> Iterator[str]:
     """What only the restored stream shows."""
-    yield from restore_costs.expired(restoration)
     links = [one.ends.link for one in restoration.incoming]
     yield from restore_costs.dropped_by_origins(restoration, standings_of(topology, links, dispatcher, traced=False))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND, epoch_nanoseconds
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlannedChange
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import work
 from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery import restore_costs
@@ -71,12 +72,27 @@ def test_the_warnings_say_what_is_lost_what_stays_in_copies_and_what_comes_twice
     assert restore_costs.warnings(one) == expected
 
 
-@pytest.mark.parametrize(("max_age", "left", "is_told"), [(5, 4, True), (5, 10, False), (5, 11, False), (0, 4, False)])
-def test_messages_that_expired_in_the_backup_are_counted(max_age, left, is_told):
-    one = restoration(saved=backup(stream(max_age=max_age)))
-    told = list(restore_costs.expired(replace(one, uploaded=account(stream(holds=span(1, left))))))
-    said = "hub/A/ALL holds 4 of the backup's 10 messages. The others are older than its max_age."
-    assert (told, list(restore_costs.expired(one))) == ([said] if is_told else [], [])
+@pytest.mark.parametrize(
+    ("max_age", "declared", "left", "count"),
+    [
+        (0, {}, None, ""),
+        (20, {}, None, ""),
+        (19, {}, None, "some"),
+        (11, {}, None, "some"),
+        (10, {}, None, "all"),
+        (10, {}, 10, "all"),
+        (13, {}, 3, "7"),
+        (13, {}, 10, "some"),
+        (10, {"max_age": 20 * SECOND}, None, ""),
+    ],
+)
+def test_messages_that_expired_in_the_backup_are_told_beforehand_and_then_counted(max_age, declared, left, count):
+    """The backup's messages are from the seconds 1 to 10, and it is second 20. `left` is what the upload held."""
+    one = restoration(stream(), backup(stream(max_age=max_age * SECOND)), config=declared)
+    uploaded = left and account(stream(holds=span(1, left)))
+    one = replace(one, live=replace(one.live, now=epoch_nanoseconds(stamp(20))), uploaded=uploaded)
+    told = [warning.partition(", since")[0] for warning in restore_costs.warnings(one)]
+    assert told == ([f"hub/A/ALL drops {count} of the backup's 10 messages"] if count else [])
 
 
 @pytest.mark.parametrize(

@@ -303,3 +303,11 @@ def test_a_stream_with_an_earlier_name_is_a_rival_too():
 def test_a_missing_stream_is_not_restored_only_to_be_recreated():
     (problem,) = problems_of(restoration(None, allow=(), config={"storage": "memory"}))
     assert "That is about the backup of hub/A/ALL" in problem
+
+
+@pytest.mark.parametrize("key", ["max_msgs", "max_bytes", "max_age", "max_msgs_per_subject", "max_msg_size"])
+@pytest.mark.parametrize(
+    ("saved", "declared", "limit"), [(50, 51, 51), (50, -1, -1), (50, 0, 0), (50, 49, 50), (-1, 5, -1)]
+)
+def test_a_limit_that_was_raised_since_the_backup_holds_from_the_start(key, saved, declared, limit):
+    assert restoration(saved=backup(stream(**{key: saved})), config={key: declared}).final_config()[key] == limit

@@ -56,3 +56,20 @@ def test_subjects_and_consumers_move_with_the_primary_and_the_grants_stay():
 def test_what_cannot_fail_over_is_refused_with_the_reason(changes, refusal):
     with pytest.raises(Failure, match=refusal):
         Rendering(compile_topology(declared(**changes)))
+
+
+@pytest.mark.parametrize(("at_the_copy", "config"), [({}, {}), ({"num_replicas": 3}, {"num_replicas": 3})])
+def test_a_consumer_has_no_more_replicas_than_the_end_that_it_moves_to(at_the_copy, config):
+    topology = declared({"num_replicas": 3}, at_the_copy, primary="copy")
+    topology["consumers"][f"{HUB}/billing"] = {"num_replicas": 3}
+    (billing,) = compile_topology(topology).consumers
+    assert (billing.stream, billing.config) == (DR, config)
+
+
+@pytest.mark.parametrize("key", ["allow_msg_ttl", "allow_rollup_hdrs"])
+def test_a_header_that_only_one_end_takes_is_warned_of(key):
+    def is_warned(origin, copy):
+        return any(f"only one end has {key}" in one for one in compile_topology(declared(origin, copy)).warnings)
+
+    on = {key: True}
+    assert [is_warned(on, {}), is_warned({}, on), is_warned(on, on), is_warned({}, {})] == [True, True, False, False]

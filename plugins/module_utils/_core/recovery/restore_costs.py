@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from ..base import units
 from ..base.errors import listing
 from ..deploy.plan import PlannedChange
 from ..history.outcome import messages
@@ -33,9 +34,9 @@ def warnings(restoration: Restoration, has_way_back: bool = False) -> list[str]:
     """What is lost for good, or is going to be copied twice. With a way back, the old stream is saved first."""
     address, old = restoration.stream.declared_address, restoration.old_state
     saved_to, ended_at = old["same_to"], old["last_seq"]
+    costs = list(expired(restoration))
     if restoration.refills_alike:
-        return []
-    costs = []
+        return costs
     reached = {one.ends.link.copy: one.position or 0 for one in restoration.outgoing if not one.ends.is_filtered}
     copied_to = max([saved_to, *reached.values()])
     if holders := [str(copy) for copy, position in reached.items() if position > saved_to]:
@@ -60,17 +61,19 @@ def warnings(restoration: Restoration, has_way_back: bool = False) -> list[str]:
 
 def expired(restoration: Restoration) -> Iterator[str]:
     """A stream's max_age goes on counting while its messages lie in a backup."""
-    saved = restoration.backup.state["messages"]
-    held = (
-        restoration.uploaded.streams[restoration.stream.address.name]["state"]["messages"]
-        if restoration.uploaded
-        else saved
+    state, max_age = restoration.backup.state, restoration.final_config().get("max_age", 0)
+    oldest_kept = restoration.live.now - max_age
+    if not max_age or not state["messages"] or units.epoch_nanoseconds(state["first_ts"]) > oldest_kept:
+        return
+    count = "all" if units.epoch_nanoseconds(state["last_ts"]) <= oldest_kept else "some"
+    if restoration.uploaded and count == "some":
+        # From 2.15, the server drops them only a moment after the upload.
+        held = restoration.uploaded.streams[restoration.stream.address.name]["state"]["messages"]
+        count = str(state["messages"] - held) if held < state["messages"] else count
+    yield (
+        f"{restoration.stream.declared_address} drops {count} of the backup's {messages(state['messages'])}, since "
+        "they are older than its max_age. To keep them, raise max_age and restore this backup."
     )
-    if restoration.backup.config.get("max_age") and held < saved:
-        yield (
-            f"{restoration.stream.declared_address} holds {held} of the backup's {messages(saved)}. The others are "
-            "older than its max_age."
-        )
 
 
 def dropped_by_origins(restoration: Restoration, incoming: Iterable[Standing]) -> Iterator[str]:

@@ -24,6 +24,7 @@ from .backups import Backup
 
 # These depend on the site that a stream is restored at.
 _OF_THE_SITE = ("num_replicas", "placement")
+_LIMITS = ("max_msgs", "max_bytes", "max_age", "max_msgs_per_subject", "max_msg_size")
 
 
 @dataclass(frozen=True)
@@ -182,6 +183,7 @@ class Restoration:
             # The backup may be from a moment in which another run had closed the stream.
             config = closing.reopened(config)
         config.update({key: self.stream.config[key] for key in _OF_THE_SITE if key in self.stream.config})
+        config.update(_raised_limits(config, self.stream.config))
         if not config.get("mirror"):
             marked = (
                 {mark.fingerprint for mark in ownership.links({"config": config}).values()}
@@ -251,6 +253,15 @@ class Restoration:
             for error in plan.problems.errors:
                 cause = error.partition(" Recreating the stream")[0]
                 problems.add("", f"{cause} That is about the backup of {address}, so nothing was restored.")
+
+
+def _raised_limits(saved: JSON, declared: JSON) -> JSON:
+    """The declared limits that are higher than the backup's. Under the backup's, the stream could drop messages."""
+    return {
+        key: declared[key]
+        for key in _LIMITS
+        if key in declared and saved.get(key, 0) > 0 and not 0 < declared[key] <= saved[key]
+    }
 
 
 def _is_not_after(time: str, other: str) -> bool:

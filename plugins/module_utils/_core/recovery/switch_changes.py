@@ -196,7 +196,8 @@ def tail_refused(pair: Pair, stakes: Stakes, refusal: str) -> str:
     link = pair.link
     return (
         f"{link.path}: {link.copy} stays fenced, since it holds {messages(len(stakes.tail.unsent))} that {link.origin} "
-        f"has not taken: {refusal or 'they could not be read.'} Raise the limits of {link.origin}, and run this again."
+        f"has not taken: {refusal.rstrip('.') or 'they could not be read'}. Change the limits or settings of "
+        f"{link.origin} so that it takes them, and run this again."
     )
 
 

@@ -74,8 +74,10 @@ def load(
         path, (parent, _slash, name) = f"consumers.{key}", key.rpartition("/")
         for stream in ends.streams_at(parent, path, may_be_gone=settings.get("state") == "absent"):
             own_path, own = declared_consumers.at(key, stream.address.site)
+            consumer = declare_consumer(stream.address, name, own_path, own, problems)
+            primary = primaries.get(stream.address, stream.address)
             consumers.append(
-                declare_consumer(primaries.get(stream.address, stream.address), name, own_path, own, problems)
+                consumer if primary == stream.address else standbys.moved_consumer(consumer, streams[primary])
             )
             if not consumers[-1].absent:
                 wirings += applications.of_consumer(

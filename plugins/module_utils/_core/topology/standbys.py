@@ -10,7 +10,7 @@ from ..base import units
 from ..base.errors import Problems
 from ..nats.schema import JSON
 from .model import Link
-from .objects import Address, Stream
+from .objects import Address, Consumer, Stream
 
 # Settings that only the end which takes publishes can have. They are declared on the link's origin.
 OF_THE_PRIMARY = ("subjects", "republish", "allow_atomic", "allow_batched", "subject_delete_marker_ttl")
@@ -19,6 +19,8 @@ _NOT_ON_A_LINK = (
     *("durable", "api_prefix", "deliver_prefix", "on_change"),
 )
 _NOT_ON_A_STREAM = ("subject_transform", "allow_msg_counter", "allow_msg_schedules", "sealed", "no_ack")
+# Without these, a stream refuses a publish that has their header.
+_FOR_PUBLISHERS = ("allow_msg_ttl", "allow_rollup_hdrs")
 _WINDOW = "duplicate_window"
 # The server's own default for a stream that is no mirror.
 _DUPLICATE_WINDOW = 120 * units.SECOND
@@ -46,6 +48,8 @@ def check_declaration(path: str, given: JSON, origin: Stream, copy: Stream, is_f
             problems.add(f"{stream.path}.{key}", f"this cannot be carried through a failover of {path}. Remove it.")
     for key in (key for key in OF_THE_PRIMARY if copy.config.get(key)):
         problems.add(f"{copy.path}.{key}", f"this moves with the primary of {path}. Declare it on {origin.path}.")
+    for key in (key for key in _FOR_PUBLISHERS if bool(origin.config.get(key)) != bool(copy.config.get(key))):
+        problems.warn(path, f"only one end has {key}. As the primary, the other turns away messages that need it.")
     return len(problems) == known
 
 
@@ -56,6 +60,15 @@ def with_roles(origin: Stream, copy: Stream, primary: Address) -> tuple[Stream, 
         staying = {key: value for key, value in origin.config.items() if key not in (*moving, "first_seq")}
         return _as_mirror(replace(origin, config=staying), origin), replace(copy, config={**moving, **copy.config})
     return origin, _as_mirror(copy, origin)
+
+
+def moved_consumer(consumer: Consumer, primary: Stream) -> Consumer:
+    """The consumer at the other end, where it can have no more replicas than that stream has."""
+    replicas = primary.config.get("num_replicas", 1)
+    config = {**consumer.config}
+    if config.get("num_replicas", 0) > replicas:
+        del config["num_replicas"]
+    return replace(consumer, stream=primary.address, config=config)
 
 
 def duplicate_window(config: JSON) -> int:

@@ -20,6 +20,7 @@ bugfixes:
   - A restore works under an account's storage and payload limits, and after ``max_msg_size`` was lowered.
   - A restore keeps the messages that a raised limit allows, and warns beforehand of those that are older than ``max_age``.
   - A switch no longer fails for a consumer that declares more replicas than the standby has.
+  - On servers that would keep its old messages, a stream is not replaced while one of its replicas is offline.
   - "``deploy``, ``verify`` and ``backup`` fail while a restore is unfinished."
   - "``verify`` no longer passes a dead link because a neighbour has traffic, or holds up a busy workqueue link."
   - >-

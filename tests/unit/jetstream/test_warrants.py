@@ -14,6 +14,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.wa
     KeptBy,
     Request,
 )
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import derived_names
 from tests.support.stored import stamp
 from tests.unit.infos import account, consumer, stream
@@ -203,3 +204,36 @@ def test_only_the_collections_own_scratch_is_exempt(api, body, expected):
 )
 def test_the_consumer_that_the_rule_needs_to_see(api, warrant, name):
     assert warrants.consumer_to_read(warrants.guarded(api), warrant) == name
+
+
+def with_replica(version, **replica):
+    info = {
+        **FENCED,
+        "cluster": {"leader": "n1", "replicas": [{"name": "n2", "current": True}, {"name": "n3", **replica}]},
+    }
+    return account(info, version=Version.parse(version))
+
+
+@pytest.mark.parametrize("warrant", [Consent("allow: [recreate]", LIFE), HeldElsewhere("dr/L/ALL", LIFE, 10)])
+@pytest.mark.parametrize(
+    ("version", "replica", "is_refused"),
+    [
+        ("2.10.26", {"offline": True, "current": True}, True),
+        ("2.12.12", {"active": 5 * units.SECOND, "current": True}, True),
+        ("2.12.8", {"active": 0, "current": False}, True),
+        ("2.14.3", {"offline": True}, True),
+        ("2.10.26", {"active": units.SECOND, "current": False}, False),
+        ("2.12.14", {"offline": True}, False),
+        ("2.14.4", {"offline": True}, False),
+    ],
+)
+def test_an_older_cluster_replaces_no_stream_while_a_replica_is_offline(warrant, version, replica, is_refused):
+    said = warrants.refusal(warrants.guarded(DELETE), warrant, with_replica(version, **replica), None)
+    assert said.startswith("ALL cannot be replaced while its replica on n3 is offline") if is_refused else not said
+
+
+@pytest.mark.parametrize(("api", "words"), [(DELETE, "state: absent"), (DELETE_CONSUMER, "allow: [recreate]")])
+def test_an_offline_replica_stops_no_other_deletion(api, words):
+    assert not warrants.refusal(
+        warrants.guarded(api), Consent(words, LIFE), with_replica("2.10.26", offline=True), None
+    )

@@ -13,7 +13,7 @@ from typing import NamedTuple, Union
 from ..base import units
 from ..nats.schema import JSON
 from ..topology import derived_names
-from . import closing, compare, losses, work
+from . import closing, compare, losses, replicas, work
 from .snapshot import AccountSnapshot
 
 DELETE_STREAM, PURGE, DELETE_MESSAGE, UPDATE = "STREAM.DELETE", "STREAM.PURGE", "STREAM.MSG.DELETE", "STREAM.UPDATE"
@@ -23,6 +23,8 @@ _GUARDED = re.compile(
     r"\.([^.]+)(?:\.([^.]+))?"
 )
 _ANY_API_PREFIX = r"(?:\$JS|ACC)(?:\.[^.]+)*?\.API"
+# The words that consent to deleting a stream so that another takes its name.
+RECREATE = "allow: [recreate]"
 _RUN_AGAIN = "Nothing was deleted. Run this again."
 
 
@@ -119,7 +121,8 @@ def refusal(request: Request, warrant: Warrant | None, live: AccountSnapshot, co
         return f"the stream has been created anew since this run looked at it, and this would {cost}. {_RUN_AGAIN}"
     if not _covers(warrant, request, info, consumer):
         return f"this would {cost}, and the proof that they are held elsewhere no longer stands. {_RUN_AGAIN}"
-    return ""
+    makes_way = isinstance(warrant, HeldElsewhere) or (isinstance(warrant, Consent) and warrant.words == RECREATE)
+    return replicas.replacement_fault(info, live.version) if request.verb == DELETE_STREAM and makes_way else ""
 
 
 def _cost(request: Request, live: AccountSnapshot, consumer: JSON | None) -> str:

@@ -72,6 +72,11 @@ def removes_acknowledged_during_snapshots(version: Version) -> bool:
     return version >= Version(2, 12, 3) or Version(2, 11, 12) <= version < Version(2, 12)
 
 
+def notices_recreated_streams(version: Version) -> bool:
+    """Whether a node that comes back always drops its replica of a stream that was deleted and created meanwhile."""
+    return version >= Version(2, 14, 4) or Version(2, 12, 14) <= version < Version(2, 13)
+
+
 def sends_v2(version: Version, flag: bool | None) -> bool:
     """Whether a server uses the v2 format for flow control and acknowledgements. `flag` is its js_ack_fc_v2, if set."""
     if flag is None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from ..base import graphs
 from ..base.errors import listing
-from ..jetstream import closing, compare, losses, moves, ownership, rules, sources, ties
+from ..jetstream import closing, compare, losses, moves, ownership, replicas, rules, sources, ties
 from ..jetstream.snapshot import AccountSnapshot
-from ..jetstream.warrants import Consent
+from ..jetstream.warrants import RECREATE, Consent
 from ..nats import copy_faults, quotas, versions
 from ..nats.schema import JSON
 from ..nats.subjects import SubjectIndex
@@ -149,7 +149,9 @@ class StreamPlanner:
         cost = f"cannot change in place. Recreating the stream deletes its {count} messages and its consumers"
         self._plan.require(stream, "recreate", fixed, cost)
         if "recreate" in stream.allow:
-            self._consents[address] = Consent("allow: [recreate]", info["created"])
+            self._consents[address] = Consent(RECREATE, info["created"])
+        if fault := replicas.replacement_fault(info, self._live[address.place].version):
+            self._plan.problems.add(stream.path, fault)
         self._plan.replaced.append(address)
         self._plan.losses[str(address)] = losses.Loss(count)
         self._outcomes[address] = _Outcome(after, is_new=True)

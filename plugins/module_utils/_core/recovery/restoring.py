@@ -10,10 +10,10 @@ from ..base import units
 from ..base.errors import Problems
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
-from ..jetstream import closing, ownership, sources, work
+from ..jetstream import closing, ownership, replicas, sources, work
 from ..jetstream.ownership import Replacement, Restored
 from ..jetstream.snapshot import AccountSnapshot
-from ..jetstream.warrants import Consent, FromBackup, Warrant
+from ..jetstream.warrants import RECREATE, Consent, FromBackup, Warrant
 from ..nats.schema import JSON
 from ..planning import terms
 from ..planning.plan import Plan
@@ -79,7 +79,7 @@ class Restoration:
     def warrant(self) -> Warrant:
         """What lets the stream that is there be deleted. `check` has made sure of the consent."""
         if self.is_old_stream_there:
-            return Consent("allow: [recreate]", (self.info or {})["created"])
+            return Consent(RECREATE, (self.info or {})["created"])
         return FromBackup(work.upload_of(self.info))
 
     @property
@@ -217,6 +217,8 @@ class Restoration:
                 f"{address} exists, and a restore deletes its {self.info['state']['messages']} messages and its "
                 "consumers. Back it up to another directory, and consent with allow: [recreate].",
             )
+        if self.is_old_stream_there and (fault := replicas.replacement_fault(self.info or {}, self.live.version)):
+            problems.add(stream.path, fault)
         for fault in uploading.room_faults(self.final_config(), self.backup, self.live):
             problems.add(stream.path, fault)
         wants_mirror = any(one.ends.link.mirror for one in self.incoming)

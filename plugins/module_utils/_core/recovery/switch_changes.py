@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..deploy.plan import PlannedChange
 from ..history.outcome import messages
 from ..jetstream.losses import Loss
-from ..jetstream.warrants import Consent, HeldElsewhere, Warrant
+from ..jetstream.warrants import RECREATE, Consent, HeldElsewhere, Warrant
 from ..planning import holds
 from ..topology.model import Link, Topology
 from . import carrying, switching
@@ -136,7 +136,7 @@ def warrant_to_delete(topology: Topology, pair: Pair, stakes: Stakes) -> Warrant
     old = stakes.old.info
     if _is_a_planned_switch(pair) and stakes.is_proved:
         return HeldElsewhere(str(pair.link.origin), old["created"], old["state"]["last_seq"])
-    return Consent("allow: [recreate]", old["created"]) if has_consent(topology, pair.link) else None
+    return Consent(RECREATE, old["created"]) if has_consent(topology, pair.link) else None
 
 
 def has_consent(topology: Topology, link: Link) -> bool:

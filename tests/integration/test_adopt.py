@@ -112,6 +112,7 @@ def build_links(orders, bi, shop):
     shop.add_stream("KV_prices", mirror=mirror, max_msgs_per_subject=5, allow_direct=True)
 
 
+@pytest.mark.matrix
 def test_deploying_an_adopted_estate_only_marks_it(estate, by_hand):
     port = by_hand.leaf_port("hub")
     by_hand.start("hub", f'leafnodes {{ listen: "127.0.0.1:{port}" }}\n{ACCOUNTS}', domain="HUB")

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import yaml
 
 from tests.support.ansible import MODULE_PYTHON, playbook, tasks
@@ -37,6 +38,7 @@ def host(directory, name, text, **variables):
     return {"nats_server_config_file": str(directory / f"{name}.conf"), **variables}
 
 
+@pytest.mark.matrix
 def test_the_playbook_judges_a_leaf_against_its_hub_and_gates_on_the_threshold(tmp_path):
     hub_text = "jetstream { domain: HUB }\n" + hub(REPLIES, without(requests("LEAF"), FC_V2))
     hosts = {
@@ -87,6 +89,7 @@ def test_with_logins_the_playbook_checks_the_sources_that_exist(tmp_path, start_
     assert "CONSUMER.DELETE.EVENTS" in findings[1]["fix"]
 
 
+@pytest.mark.matrix
 def test_with_a_topology_the_live_check_logs_in_as_deploy_does(estate, tmp_path):
     estate.topology = {
         "sites": {"hub": {"hosts": ["hub"], "accounts": ["A", "B"]}},

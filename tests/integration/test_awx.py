@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import ansible_runner
+import pytest
 import yaml
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -55,6 +56,7 @@ def launch(estate, name, credential, answers):
     return job.status, stats.get("artifact_data", {}), output
 
 
+@pytest.mark.matrix
 def test_the_workflow_and_the_scheduled_jobs_run_on_an_injected_credential(estate):
     del estate.variables["nats_secret"], estate.variables["nats_verify_report"]
     estate.topology = {

@@ -95,6 +95,7 @@ def test_a_killed_leader_and_a_cut_leaf_lose_nothing_and_a_degraded_cluster_is_n
     assert_exact(estate, publishers)
 
 
+@pytest.mark.matrix
 def test_a_node_that_fails_goes_back_and_the_roll_stops(estate, tmp_path):
     estate.topology = {"sites": {"hub": {"hosts": NODES, "accounts": ["A"]}}, "streams": {"hub/A/S": {}}}
     for host in NODES:
@@ -132,6 +133,7 @@ def test_ephemeral_links_survive_a_rolling_upgrade_from_2_12(estate):
     assert_exact(estate, publishers)
 
 
+@pytest.mark.matrix
 def test_tls_covers_clients_routes_and_leaves_and_a_renewal_is_a_reload(estate):
     authority = Authority(estate.directory / "tls")
     client_cert, client_key = authority.issue("controller")
@@ -165,6 +167,7 @@ def test_tls_covers_clients_routes_and_leaves_and_a_renewal_is_a_reload(estate):
     assert [estate.pid(host) for host in estate.hosts] == pids
 
 
+@pytest.mark.matrix
 def test_a_login_in_the_clear_gets_a_warning(estate):
     estate.topology = {"sites": hub_and_leaves(["one"])}
     assert "in the clear" not in estate.deploy("--check").output

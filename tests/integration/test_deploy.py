@@ -27,7 +27,8 @@ def test_check_mode_shows_an_estate_that_does_not_exist_and_writes_nothing(estat
     assert not any((estate.directory / name).exists() for name in ("hub", "one", "report.json"))
 
 
-@pytest.mark.parametrize("version", ["2.15.1", pytest.param("2.10.26", marks=pytest.mark.matrix)])
+@pytest.mark.matrix
+@pytest.mark.parametrize("version", ["2.15.1", "2.10.26"])
 def test_a_new_link_flows_without_a_restart_and_only_its_leaf_reconnects(estate, version):
     estate.topology = {"sites": hub_and_leaves()}
     estate.host("hub", version)
@@ -130,6 +131,7 @@ def test_a_refused_reload_puts_the_old_config_back(estate):
     assert (estate.config("hub").read_text(), estate.monitor("hub")["config_digest"]) == (written, digest)
 
 
+@pytest.mark.matrix
 def test_deploy_repairs_a_hand_edit_and_a_gap_stops_jetstream_before_it_writes(estate):
     estate.topology = {"sites": hub_and_leaves(["one"])}
     add_link(estate.topology, "down", "hub/A", "one/L")
@@ -243,6 +245,7 @@ def test_unsafe_pairings_are_all_refused_before_anything_is_written(estate):
     assert not any((estate.directory / host).exists() for host in estate.hosts)
 
 
+@pytest.mark.matrix
 def test_listed_logins_and_users_work_whatever_their_text(estate, connect):
     odd = 'p@ss "w/\\rd:$X #é}\n{ x'
     topology = estate.topology = {"sites": hub_and_leaves(["one"])}
@@ -270,6 +273,7 @@ def test_listed_logins_and_users_work_whatever_their_text(estate, connect):
     assert estate.verdicts == {"up": "unreachable"}
 
 
+@pytest.mark.matrix
 def test_a_misspelt_group_is_refused_and_other_hosts_are_left_alone(estate):
     estate.host("hub", group="nats_hub")
     estate.host("edge", group="edges")

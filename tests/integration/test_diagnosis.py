@@ -188,6 +188,7 @@ def test_links_that_only_look_healthy_fail_and_healthy_ones_pass(estate, version
     assert len({line.index(" hub/A/O-") for line in run.output.splitlines() if " -> hub/B/C-" in line}) == 1
 
 
+@pytest.mark.matrix
 def test_a_silent_site_a_cut_leaf_and_an_old_reader_are_named_as_themselves(estate):
     topology = estate.topology = {"sites": hub_and_leaves(("down", "cut", "old", "fine"))}
     estate.host("old", "2.12.8")
@@ -222,6 +223,7 @@ def test_a_silent_site_a_cut_leaf_and_an_old_reader_are_named_as_themselves(esta
     assert [estate.client("old/L").stream(name) for name in ("C-unsafe", "O-queue")] == [None, None]
 
 
+@pytest.mark.matrix
 def test_thresholds_and_the_end_to_end_test(estate):
     topology = estate.topology = {"sites": hub_and_leaves(leaves=())}
     for name in ("slow", "strict", "lenient"):
@@ -249,6 +251,7 @@ def test_thresholds_and_the_end_to_end_test(estate):
     assert "progressing" in run.output
 
 
+@pytest.mark.matrix
 def test_source_progress_needs_no_topology_and_claims_only_what_its_logins_show(estate, tmp_path):
     topology = estate.topology = {"sites": hub_and_leaves(["one"])}
     for name, origin in (("good", "hub/A"), ("deaf", "hub/A"), ("far", "one/L")):

@@ -14,6 +14,7 @@ def verdicts(estate):
     }
 
 
+@pytest.mark.matrix
 def test_a_new_edge_a_rotated_login_and_a_retirement_touch_one_edge_each(estate):
     fleet(estate, "s1", "s2")
     estate.deploy()
@@ -48,6 +49,7 @@ def test_a_new_edge_a_rotated_login_and_a_retirement_touch_one_edge_each(estate)
     assert "s2" not in estate.config("hub").read_text()
 
 
+@pytest.mark.matrix
 def test_an_edge_that_is_offline_or_outside_the_slice_keeps_everything(estate):
     fleet(estate, "s1", "s2", "s3")
     for site in estate.topology["sites"].values():

@@ -22,6 +22,7 @@ from tools.loopback import free_port
 from tools.servers import NEWEST, binary
 
 
+@pytest.mark.matrix
 def test_the_first_link_page_works_as_written(tmp_path, connect):
     hosts, variables = blocks("docs/first-link.md", "yaml")
     ports = {port: free_port() for port in re.findall(r"port: (\d+)", hosts)}

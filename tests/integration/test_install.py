@@ -91,6 +91,7 @@ def test_an_archive_that_holds_another_version_is_not_kept(estate, mirror):
     assert files_under(home) == []
 
 
+@pytest.mark.matrix
 def test_bad_input_is_refused_with_its_fix(estate, mirror):
     cases = {
         "Set nats_install_version to the release": {"nats_install_version": ""},

@@ -9,8 +9,6 @@ from tests.support.client import LOAD, run, tls_context
 from tests.support.topologies import add_link
 from tools.loopback import wait_for
 
-matrix = pytest.mark.matrix
-
 
 def hub_and_edge(estate, account="A", version=None, **leaf_of):
     for name in ("hub", "edge"):
@@ -47,17 +45,18 @@ def crosses(sender, receiver, subjects):
     return [one.subject for one in heard if one.pending_msgs]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("transport", "login", "has_tls", "account", "version"),
     [
-        pytest.param("websocket", "nkey", False, "$G", None, marks=matrix),
-        pytest.param("websocket", "password", False, "A", "2.10.26", marks=matrix),
-        pytest.param("path", "password", True, "A", None, marks=matrix),
+        ("websocket", "nkey", False, "$G", None),
+        ("websocket", "password", False, "A", "2.10.26"),
+        ("path", "password", True, "A", None),
         pytest.param("websocket", "certificate", True, "A", None),
-        pytest.param("tcp", "certificate", True, "A", "2.10.26", marks=matrix),
-        pytest.param("tcp", "certificate", True, "A", None, marks=matrix),
-        pytest.param("tcp", "nkey", False, "A", "2.10.26", marks=matrix),
-        pytest.param("tcp", "password", False, "$G", "2.10.26", marks=matrix),
+        ("tcp", "certificate", True, "A", "2.10.26"),
+        ("tcp", "certificate", True, "A", None),
+        ("tcp", "nkey", False, "A", "2.10.26"),
+        ("tcp", "password", False, "$G", "2.10.26"),
     ],
 )
 def test_links_run_both_ways_and_nothing_else_crosses(estate, tmp_path, transport, login, has_tls, account, version):
@@ -86,7 +85,7 @@ def test_links_run_both_ways_and_nothing_else_crosses(estate, tmp_path, transpor
     assert not estate.deploy().changed
 
 
-@matrix
+@pytest.mark.matrix
 def test_a_wrong_certificate_is_named_as_the_cause(estate, tmp_path):
     hub_and_edge(estate, login="certificate")
     authority, stranger = Authority(tmp_path / "pki"), Authority(tmp_path / "other", "other-ca")
@@ -108,7 +107,7 @@ def test_a_wrong_certificate_is_named_as_the_cause(estate, tmp_path):
         assert cause in estate.links["rises"]["reason"]
 
 
-@matrix
+@pytest.mark.matrix
 def test_an_nkey_changes_only_with_both_ends_and_a_wrong_one_is_named(estate):
     hub_and_edge(estate)
     estate.deploy()

@@ -38,7 +38,7 @@ def assert_each_copies_once(estate, cases):
     [
         pytest.param("v1", "config", "2.15.1", marks=pytest.mark.matrix),
         ("v2", "config", "2.15.1"),
-        ("v1", "operator", "2.15.1"),
+        pytest.param("v1", "operator", "2.15.1", marks=pytest.mark.matrix),
         pytest.param("v2", "operator", "2.15.1", marks=pytest.mark.matrix),
         pytest.param("v1", "operator", "2.14.6", marks=pytest.mark.matrix),
         pytest.param("v2", "operator", "2.14.6", marks=pytest.mark.matrix),
@@ -63,13 +63,14 @@ def test_every_kind_on_every_route_copies_exactly_once(estate, subject_format, a
     assert not estate.deploy().changed
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("hub", "one", "two"),
     [
-        pytest.param("2.10.26", "2.15.1", "2.10.26", marks=pytest.mark.matrix),
+        ("2.10.26", "2.15.1", "2.10.26"),
         ("2.15.1", "2.12.8", "2.10.26"),
-        pytest.param("2.12.8", "2.12.8", "2.15.1", marks=pytest.mark.matrix),
-        pytest.param("2.11.11", "2.14.6", "2.12.8", marks=pytest.mark.matrix),
+        ("2.12.8", "2.12.8", "2.15.1"),
+        ("2.11.11", "2.14.6", "2.12.8"),
     ],
 )
 def test_ephemeral_links_work_between_old_and_new_servers(estate, hub, one, two):
@@ -100,6 +101,7 @@ def test_ephemeral_links_work_under_an_operator_on_the_oldest_server(estate):
     assert not estate.deploy().changed
 
 
+@pytest.mark.matrix
 def test_filters_transforms_and_start_positions(estate):
     estate.topology = {"sites": hub_and_leaves(), "streams": {"hub/A/O": {"subjects": ["o.>"]}}}
     estate.deploy()
@@ -141,6 +143,7 @@ def test_filters_transforms_and_start_positions(estate):
     assert not estate.play("jetstream").changed
 
 
+@pytest.mark.matrix
 def test_two_way_links_rings_fan_out_and_fan_in(estate):
     sites = hub_and_leaves()
     sites["hub"]["accounts"] = ["A", "B", "C"]

@@ -3,6 +3,7 @@
 import json
 
 import nkeys
+import pytest
 
 from tests.support import ansible
 from tests.support.certificates import Authority
@@ -14,6 +15,7 @@ def create(**connection):
     return {"leafwright.nats.stream": {"name": "S", **connection}}
 
 
+@pytest.mark.matrix
 def test_every_kind_of_login_works(start_server, tmp_path):
     key, seed = new_key(nkeys.PREFIX_BYTE_USER)
     operator, creds = operator_mode()
@@ -57,6 +59,7 @@ def test_every_kind_of_login_works(start_server, tmp_path):
     assert [server.monitor("jsz")["streams"] for server in servers.values()] == [1] * len(servers)
 
 
+@pytest.mark.matrix
 def test_each_failure_names_its_cause(start_server, tmp_path):
     authority = Authority(tmp_path / "tls")
     cert, key = authority.issue("server")

@@ -27,6 +27,7 @@ def outcomes(results):
 CHECK = {"check_mode": True}
 
 
+@pytest.mark.matrix
 def test_each_module_creates_once_shows_and_removes(start_server, connect, play):
     server = start_server(ACCOUNT)
     client = connect(server.url, "a", "pw-of-a")
@@ -115,6 +116,7 @@ def test_second_runs_change_nothing_even_after_an_upgrade(start_server, connect,
     assert outcomes(play(server, [step])) == ["ok"]
 
 
+@pytest.mark.matrix
 def test_only_declared_keys_change(start_server, connect, play):
     server = start_server(ACCOUNT)
     client = connect(server.url, "a", "pw-of-a")
@@ -196,6 +198,7 @@ def test_what_costs_data_is_refused_alike_in_check_mode_until_it_has_consent(sta
     assert client.consumers("S7")["c"]["config"]["deliver_policy"] == "new"
 
 
+@pytest.mark.matrix
 def test_mistakes_name_their_place_and_old_servers_name_the_version(start_server, play):
     mistakes = {
         "streams": [
@@ -288,6 +291,7 @@ def test_a_durable_is_reset_and_a_source_into_nowhere_is_not_a_silent_success(st
     client.wait_for_count("NEW", 400)
 
 
+@pytest.mark.matrix
 def test_server_reload_proves_itself_and_says_when_only_a_restart_helps(start_server, tmp_path):
     accounts = "system_account: SYS\naccounts { SYS { users: [{user: sys, password: pw-of-sys}] } }\n"
     leaves = "leafnodes { listen: '127.0.0.1:-1', authorization { user: leaf, password: %s } }"

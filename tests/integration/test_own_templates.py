@@ -1,5 +1,6 @@
 """The filters and the render playbook, for people who keep their own configs."""
 
+import pytest
 import yaml
 
 from tests.support import ansible
@@ -36,6 +37,7 @@ def fact(expression):
     return {"ansible.builtin.set_fact": {"value": "{{ " + expression + " }}"}}
 
 
+@pytest.mark.matrix
 def test_rendered_files_and_filters_agree_and_make_a_hand_written_estate_flow(estate, start_server, connect, tmp_path):
     estate.topology = topology()
     rendered = tmp_path / "hand-hub" / "blocks"

@@ -128,12 +128,13 @@ def test_readers_can_pull_and_answer_and_nothing_else(estate, subject_format, au
     }
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("auth", "version"),
     [
         ("config", "2.15.1"),
-        pytest.param("operator", "2.15.1", marks=pytest.mark.matrix),
-        pytest.param("operator", "2.14.6", marks=pytest.mark.matrix),
+        ("operator", "2.15.1"),
+        ("operator", "2.14.6"),
     ],
 )
 def test_the_wider_forms_and_a_bucket_mirrored_under_another_name(estate, auth, version):

@@ -44,12 +44,13 @@ def stores(estate, version=None, auth="config"):
     estate.topology["sites"]["hub"].update(accounts=["A", "B"], auth=auth)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("version", "auth"),
     [
         ("2.15.1", "config"),
-        pytest.param("2.10.26", "config", marks=pytest.mark.matrix),
-        pytest.param("2.14.6", "operator", marks=pytest.mark.matrix),
+        ("2.10.26", "config"),
+        ("2.14.6", "operator"),
     ],
 )
 def test_two_stores_call_and_write_and_neither_hears_the_others_answers(estate, version, auth):

@@ -67,6 +67,7 @@ def configs(files):
     return {path: content for path, content in files.items() if path.endswith(".conf")}
 
 
+@pytest.mark.matrix
 def test_links_are_spliced_in_carry_messages_and_leave_no_byte_behind(estate, by_hand):
     start_hub(by_hand)
     start_edge(by_hand)

@@ -15,6 +15,8 @@ def sites(tmp_path, version):
     """A stream with three replicas and 150 messages, and a backup of the first 100. The node hub-3 is stopped."""
     ends = End("hub", version, 3, {"num_replicas": 3}), End("dr", version, 1, {})
     sites = TwoSites(tmp_path, Settings(0, "stream", "source", *ends, subjects=1, headers=(), large=0, events=()))
+    # These have one replica, which might be on the stopped node.
+    del sites.topology["links"]["neighbour"], sites.topology["streams"]["hub/A/JOBS"]
     try:
         sites.start()
         sites.converge()

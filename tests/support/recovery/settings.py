@@ -67,8 +67,8 @@ def draw(seed):
     sizes = rng.choice([(0, 0), (0, 0), (1024, 1024), (1024, 1024), (1024, 0), (0, 1024), (2048, 1024)])
     if kind == "objects":
         sizes = (0, 0)
-    if version == OLDEST and mode == "source" and cluster == sites[1]:
-        # A clustered source of 2.10 doubles messages by itself when one is too large for it, as docs/limits.md says.
+    if version == OLDEST and mode == "source":
+        # A source of 2.10 doubles messages by itself when one is too large for it, as docs/limits.md says.
         sizes = (sizes[0], 0)
     ends = []
     for site, days, size in zip(sites, ages, sizes):

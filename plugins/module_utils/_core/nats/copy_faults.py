@@ -7,7 +7,11 @@ from .versions import Version
 
 # From here on, a copy stores whatever its origin accepted.
 _TAKES_ANY_HEADER = Version(2, 14)
+# The most that a source's header adds to a message, with names and subjects of ordinary lengths.
+SOURCE_HEADER_BYTES = 256
 _KNOWS_SCHEDULES = Version(2, 12)
+# From here on, a source that is refused a message waits at that message.
+_WAITS_AT_A_REFUSED_MESSAGE = Version(2, 12, 8)
 # The settings with which an origin stores messages that carry a Nats-Rollup header.
 _ROLLS_UP = ("allow_rollup_hdrs", "allow_msg_schedules", "subject_delete_marker_ttl")
 
@@ -45,3 +49,17 @@ def header_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
             "with which a rollup deletes the copy's earlier messages too."
         )
     return ""
+
+
+def size_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
+    """An older source may pass over a message that is too large for its stream, and then go back to just after it."""
+    limit = copy.get("max_msg_size", -1)
+    if version >= _WAITS_AT_A_REFUSED_MESSAGE or copy.get("mirror") or limit <= 0:
+        return ""
+    if 0 < origin.get("max_msg_size", -1) <= limit - SOURCE_HEADER_BYTES:
+        return ""
+    return (
+        f"a message of {name} can be over this stream's max_msg_size. On {version}, the source may then pass over it "
+        f"and store the next ones twice. Keep this limit {SOURCE_HEADER_BYTES} bytes above the origin's, or upgrade to "
+        f"{_WAITS_AT_A_REFUSED_MESSAGE}."
+    )

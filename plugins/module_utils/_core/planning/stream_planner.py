@@ -242,6 +242,8 @@ class StreamPlanner:
                 continue
             if fault := mirror and copy_faults.direct_get_fault(mirror, origin):
                 self._plan.problems.add(stream.path, f"{fault} Make it a source instead of a mirror.")
+            if fault := copy_faults.size_fault(str(address), origin, config, version):
+                self._plan.warnings.append(f"{stream.path}: {fault}")
             if fault := copy_faults.header_fault(str(address), origin, config, version):
                 was_so = copy_faults.header_fault(str(address), self._config_now(address) or {}, before, version)
                 if was_so and address.name in attached:

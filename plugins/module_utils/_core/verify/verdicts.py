@@ -10,6 +10,7 @@ from ..history import repair
 from ..history.outcome import LOSING, SKIPPED, UNKNOWN, WHOLE
 from ..jetstream import ownership, sources
 from ..nats import subjects, versions
+from ..nats.copy_faults import SOURCE_HEADER_BYTES
 from ..topology import derived_names
 from ..topology.objects import filters_of
 from . import standby_states
@@ -30,8 +31,6 @@ _BLIND = (
 )
 # The causes that a link also shows while its traffic is queued behind another link's.
 _LIKE_A_QUEUE = ("silent", "no_progress", "unacknowledged")
-# The most that a source's header adds to a message, with names and subjects of ordinary lengths.
-_SOURCE_HEADER_BYTES = 256
 
 
 def passes(verdict: str, thresholds: Thresholds) -> bool:
@@ -122,7 +121,7 @@ def _may_be_too_large(e: Evidence) -> bool:
     """Whether the link's next message is over the copy's limit, or may be once a source has added its header."""
     if not e.peeked.next_sequence or e.peeked.next_sequence > e.goal or not e.watched or e.watched.position is None:
         return False
-    header = 0 if e.ends.is_mirror else _SOURCE_HEADER_BYTES
+    header = 0 if e.ends.is_mirror else SOURCE_HEADER_BYTES
     return 0 < _size_limit(e) < e.peeked.next_size + header
 
 

@@ -25,6 +25,12 @@ _ATTEMPTS = 3
 _OTHER_SNAPSHOT = "snapshot in progress"
 _OTHER_SNAPSHOT_SECONDS = 120
 _SERVER_GAVE_UP = "500"
+# The server waits only a few seconds for a chunk's acknowledgement, which a busy disk can hold up.
+_NO_ACKNOWLEDGEMENT = "408"
+
+
+class _Stalled(Failure):
+    """The server has stopped waiting for this client."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,14 @@ async def _take(connection: Connection, work: Snapshot) -> JSON:
     api = JetStream(connection)
     before = await api.call(f"STREAM.INFO.{work.stream}")
     consumers_before = await api.consumers(work.stream)
-    for _attempt in range(_ATTEMPTS):
+    for attempt in range(1, _ATTEMPTS + 1):
         checksum = FileChecksum(work.path)
-        started = await _download(connection, work, checksum)
+        try:
+            started = await _download(connection, work, checksum)
+        except _Stalled:
+            if attempt == _ATTEMPTS:
+                raise
+            continue
         # The server gives up when a block or a consumer vanishes before its turn, and may report success all the same.
         with open_archive(work.path, started["config"], started["state"]) as archive:
             is_finished = archive.is_finished()
@@ -127,7 +138,8 @@ async def _download(connection: Connection, work: Snapshot, checksum: FileChecks
         # A snapshot of less than one chunk ends with no status.
         status, description = ended.result()
         if status not in ("", "204", _SERVER_GAVE_UP) or not file.tell():
-            raise Failure(
+            failure = _Stalled if status == _NO_ACKNOWLEDGEMENT else Failure
+            raise failure(
                 f"the server broke off the snapshot of {work.stream}: {status} {description}. Check that the login may "
                 f"publish to $JS.SNAPSHOT.ACK.{work.stream}.>, and run this again."
             )

@@ -23,18 +23,25 @@ class Questions:
 
     def __init__(self, connection: Connection, questioned: Sequence[Questioned], note: Callable[[str], None]) -> None:
         self._connection, self._note, self._inbox = connection, note, connection.new_inbox()
-        self._questioned = {one.name: one for one in questioned}
+        # One answer lists every leaf, so the members of a fleet share the question about one subject.
+        alike: dict[tuple[str, str], list[Questioned]] = {}
+        for one in questioned:
+            alike.setdefault((one.method, one.subject), []).append(one)
+        self._groups = {group[0].name: group for group in alike.values()}
         self._stop: Callable[[], Awaitable[None]] | None = None
         self.proved: set[str] = set()
         # Those that the server has said nothing of, as for a login that may not ask.
-        self.unanswered = set(self._questioned)
+        self.unanswered = {one.name for one in questioned}
 
     async def open(self) -> None:
-        if self._questioned:
+        if self._groups:
             self._stop = await self._connection.listen(f"{self._inbox}.*", self._receive)
 
     async def ask(self) -> None:
-        for one in (one for one in self._questioned.values() if one.name not in self.proved):
+        for group in self._groups.values():
+            if all(member.name in self.proved for member in group):
+                continue
+            one = group[0]
             inbox = f"{self._inbox}.{one.name}"
             if one.method == TRACE:
                 await self._connection.publish(one.subject, payload(one.subject), "", trace_headers(inbox))
@@ -47,7 +54,11 @@ class Questions:
             await self._stop()
 
     def _receive(self, message: Any) -> None:
-        one, answer = self._questioned[message.subject.rpartition(".")[2]], json.loads(message.data or b"{}")
+        answer = json.loads(message.data or b"{}")
+        for one in self._groups[message.subject.rpartition(".")[2]]:
+            self._judge(one, answer)
+
+    def _judge(self, one: Questioned, answer: JSON) -> None:
         crosses = _enters_an_import(answer) if one.method == TRACE else _has_interest(answer, one)
         if crosses is not None:
             self.unanswered.discard(one.name)

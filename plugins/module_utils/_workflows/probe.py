@@ -27,14 +27,17 @@ from .._core.verify.probes import (
     BLOCKED,
     CROSSES,
     DARK,
+    ONE_REPLY,
     SILENT,
     UNANSWERED,
+    UNCOUNTED,
     UNKNOWN,
     Canary,
     Probe,
     Prober,
     RequestProbe,
 )
+from .probe_answers import passing_many_answers
 from .probe_rounds import ProbeRounds
 
 # A leaf tries again every second or two, and may just have been started or told to reconnect.
@@ -85,10 +88,12 @@ class RouteProber:
         outcomes = self._rounds.run([probe for _grant, probe in asked])
         outcomes.update(self._recheck(asked, outcomes))
         lost = self._lost_leaves(asked, outcomes)
+        probed_grants = (grant for _broken, probes in planned for grant, _probe in probes)
+        many_answers = passing_many_answers(self._topology, self._dispatcher, probed_grants)
         results = []
         for (wiring, _source), (broken, probes) in zip(wirings, planned):
             found = [
-                (grant, DARK if grant.boundary.leaf in lost else outcome)
+                (grant, DARK if grant.boundary.leaf in lost else _counted(outcome, many_answers.get(grant, True)))
                 for grant, outcome in _interpreted(probes, outcomes)
             ]
             results.append(broken or diagnose(found, "v2" if self.sends_v2(wiring.origin.site) else "v1"))
@@ -266,6 +271,15 @@ class RouteProber:
         requests = ((canary, grant) for canary, grant in canaries.items() if grant.need.purpose in ("create", "reset"))
         questions = ((canary, self._prober.question(grant, grant)) for canary, grant in requests)
         return {canary: question._replace(cluster=canary.clusters[0]) for canary, question in questions if question}
+
+
+def _counted(outcome: str, has_enough_answers: bool | None) -> str:
+    """Add to the outcome of a request's probe whether as many answers come back as its grant needs."""
+    if has_enough_answers is False and outcome != BLOCKED:
+        return ONE_REPLY
+    if has_enough_answers is None and outcome == CROSSES:
+        return UNCOUNTED
+    return outcome
 
 
 def _interpreted(probes: list[tuple[Grant, Probe | None]], outcomes: Mapping[Probe, str]) -> list[tuple[Grant, str]]:

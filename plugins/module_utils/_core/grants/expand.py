@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..nats import subject_table
-from ..nats.subject_table import GATEWAY_REPLY, LINK_KINDS, NEEDS_OF, REQUESTER_KINDS, SubjectRule
+from ..nats.subject_table import GATEWAY_REPLY, LINK_KINDS, MANY_ANSWERS, NEEDS_OF, REQUESTER_KINDS, SubjectRule
 from ..nats.versions import PLAIN_GATEWAY_REPLIES, Version
 from ..topology import derived_names
 from ..topology.model import Boundary, Topology, Wiring
@@ -63,7 +63,7 @@ class Grants:
             "domain": domain,
         }
         grants = []
-        for need in NEEDS_OF[wiring.kind]:
+        for need in MANY_ANSWERS if wiring.many_answers else NEEDS_OF[wiring.kind]:
             for index, boundary in enumerate(route):
                 if need.export:
                     copy_side = need.subject(api=prefixes[index + 1], **values)

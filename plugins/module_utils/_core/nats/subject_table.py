@@ -5,7 +5,7 @@ Rendering, probes, diagnosis, the audit and the manual all read this one table.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 LINK_KINDS = ("ephemeral", "managed", "durable")
 # Readers: of one pull or push consumer, with the two extras that a consumer can ask for; of one stream; of an account.
@@ -105,6 +105,19 @@ NEEDS = (
 
 KINDS = LINK_KINDS + READER_KINDS + REQUESTER_KINDS
 NEEDS_OF = {kind: tuple(need for need in NEEDS if kind in need.kinds) for kind in KINDS}
+# A caller's rows, where one request may get several answers.
+MANY_ANSWERS = tuple(replace(need, many_replies=need.toward_origin) for need in NEEDS_OF["caller"])
+
+# The further subjects of a discoverable service, and whether every instance answers there or only the one with that id.
+# `$SRV.PING` and its like are left out: without a name in the subject, every service of the account would answer.
+DISCOVERY = {
+    "$SRV.PING.{name}": True,
+    "$SRV.INFO.{name}": True,
+    "$SRV.STATS.{name}": True,
+    "$SRV.PING.{name}.*": False,
+    "$SRV.INFO.{name}.*": False,
+    "$SRV.STATS.{name}.*": False,
+}
 
 # An old leaf under a supercluster checks its permissions against a reply's subject as the gateway has prefixed it.
 GATEWAY_REPLY = SubjectRule("gateway_reply", "_GR_.>", "", KINDS, "Requests from another cluster get no answer.")

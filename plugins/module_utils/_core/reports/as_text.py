@@ -8,6 +8,8 @@ from ..nats.schema import JSON
 from .model import VerifyReport
 
 _PREFIXES = {"api_prefix": "API prefix", "inbox_prefix": "inbox prefix"}
+# A writer or a caller is shown as granted only if none of these is unproven.
+_ESSENTIAL = frozenset(("request", "write", "inbox", "many_answers"))
 
 
 def lines(report: VerifyReport) -> list[str]:
@@ -16,7 +18,7 @@ def lines(report: VerifyReport) -> list[str]:
         prefixes = ", ".join(f"{words} {entry[key]}" for key, words in _PREFIXES.items() if key in entry)
         if entry.get("may_inspect") is False:
             prefixes += ". A client that looks its consumer up first, as pull_subscribe does, needs readers_may_inspect"
-        is_unproved = not {"request", "write", "inbox"}.isdisjoint(entry.get("unproven", ())) and role != "reader"
+        is_unproved = not _ESSENTIAL.isdisjoint(entry.get("unproven", ())) and role != "reader"
         state = "blocked" if not entry["ok"] else "unproven" if is_unproved else "granted"
         ends = f"{toward} -> {account}" if role == "reader" else f"{account} -> {toward}"
         rows.append((f"({role})", state, ends, prefixes if entry["ok"] else entry["reason"]))

@@ -13,7 +13,7 @@ from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.model import Link, Wiring
 from ..topology.objects import Stream
-from ..verify.diagnosis import describe_all, describe_disconnection, describe_silence
+from ..verify.diagnosis import describe, describe_all, describe_disconnection, describe_silence
 from ..verify.evidence import Judgement, ProbeResult
 
 FORMAT = 1
@@ -160,13 +160,15 @@ def application_entry(
 ) -> JSON:
     """One account's access to one thing. `fault` is what keeps it out, apart from its grants."""
     wiring, account = wirings[0], str(wirings[0].target.place)
-    missing = [one for probed in probe_results for one in probed.missing]
+    # Each subject of a service needs the same inbox.
+    missing = list({describe(one): one for probed in probe_results for one in probed.missing}.values())
     faults = [fault, *(one.wrong_domain or (one.disconnected and describe_disconnection(one)) for one in probe_results)]
     faults += [describe_all(missing)] if missing else []
     faults += [describe_silence(probed) for probed in probe_results if probed.black_hole]
     reason = next(filter(None, faults), "")
     unproven = sorted({purpose for probed in probe_results for purpose in probed.unproven})
     doubts = [describe_silence(probed) for probed in probe_results if probed.silent and not reason]
+    warnings = [warning for probed in probe_results for warning in probed.warnings]
     passed = (
         f"Its grants cross, but no probe could show that for: {', '.join(unproven)}."
         if unproven
@@ -178,7 +180,7 @@ def application_entry(
         "inbox_prefix": derived_names.inbox_prefix(wiring.target.place),
         "missing": [one.as_report() for one in missing],
         "unproven": unproven,
-        "warnings": [*(warning for probed in probe_results for warning in probed.warnings), *doubts],
+        "warnings": list(dict.fromkeys([*warnings, *doubts])),
     }
     if wiring.kind == "caller":
         return {"name": wiring.owner, "at": str(wiring.origin.place), "caller": account, **entry}

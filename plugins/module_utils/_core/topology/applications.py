@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ..base.errors import Problems
 from ..nats.schema import JSON
+from ..nats.subject_table import DISCOVERY
 from . import derived_names
 from .links import route_or_problem
 from .model import Link, Wiring
@@ -59,15 +60,18 @@ class Applications:
             if subject.partition(".")[0] in _RESERVED:
                 message = f"{subject} would also pass the server's own traffic. Begin it with a word of your own."
                 self._problems.add(f"{path}.subjects", message)
+        if given.get("discoverable") and "." in name:
+            message = f"micro allows no dot in a name, so no instance can be called {name}. Rename this service."
+            self._problems.add(f"{path}.discoverable", message)
         for place in self._sites.places(site, account, f"{path}.at") or ():
             origin = Address(*place, "")
             for target, _prefix in self._reach(origin, given["callers"], f"{path}.callers"):
                 members = [end.site for end in (origin, target) if self._sites.by_name[end.site].fleet]
                 if not members:
                     warn_of_placeholder(given, path, self._problems)
-                for subject in dict.fromkeys(given["subjects"]):
+                for subject, many_answers in _subjects_of(name, given).items():
                     own = for_member(subject, members[0] if members else MEMBER_PLACEHOLDER)
-                    yield Wiring("caller", origin, target, "", "*", own, name)
+                    yield Wiring("caller", origin, target, "", "*", own, name, many_answers=many_answers)
 
     def _reach(self, origin: Address, readers: Iterable[str], path: str) -> Iterator[tuple[Address, str]]:
         home = self._sites.by_name[origin.site]
@@ -79,3 +83,11 @@ class Applications:
                 # An account's own clients need no grant, so an empty route gives none.
                 if route := route_or_problem(self._routes, origin.place, place, path, self._problems):
                     yield Address(*place, ""), self._routes.api_prefixes(route)[-1]
+
+
+def _subjects_of(name: str, service: JSON) -> dict[str, bool]:
+    """List the subjects that a service's callers send to, each with whether several answers may come back."""
+    subjects = dict.fromkeys(service["subjects"], service.get("answers") == "many")
+    if service.get("discoverable"):
+        subjects.update({template.format(name=name): many for template, many in DISCOVERY.items()})
+    return subjects

@@ -124,6 +124,8 @@ SERVICE = Record(
     Field("subjects", ListOf(SUBJECT), "The subjects that it answers on.", required=True),
     Field("at", PLACE, "The account in which it answers.", required=True),
     Field("callers", ListOf(PLACE), "The accounts whose clients may call it.", required=True),
+    Field("answers", Choice(("one", "many")), "How many answers one request may get. The default is one."),
+    Field("discoverable", BOOLEAN, "Let its callers find its instances through micro, under this service's name."),
 )
 CONSUMER = Record(
     *fields.CONSUMER_FIELDS,

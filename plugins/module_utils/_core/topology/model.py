@@ -67,6 +67,11 @@ class Site:
         return Place(self.name, self.system_account)
 
     @property
+    def known_nodes(self) -> int:
+        """How many servers to expect an answer from. Someone else's site may have more."""
+        return max(len(self.hosts), len(self.servers), 1)
+
+    @property
     def is_edge(self) -> bool:
         """A leaf that is nobody's hub."""
         return bool(self.hub) and not self.is_hub
@@ -92,6 +97,7 @@ class Wiring(NamedTuple):
 
     `target` is the copy; for applications its name is empty. `consumer` is `*` where the name is not ours to choose.
     `deliver` is the pattern that messages arrive on, or a service's subject.
+    `many_answers` says that one request on a service's subject may get several answers.
     """
 
     kind: str
@@ -102,6 +108,7 @@ class Wiring(NamedTuple):
     deliver: str
     owner: str
     narrow_reply: bool = False
+    many_answers: bool = False
 
     @property
     def identity(self) -> tuple[object, ...]:

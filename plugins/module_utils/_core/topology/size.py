@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base.errors import Failure
 from ..nats.schema import JSON
+from ..nats.subject_table import DISCOVERY
 
 MOST_VALUES = 2_000_000
 # What is nested deeper is refused by whoever reads it.
@@ -60,7 +61,8 @@ def added_by_expansion(given: JSON, fleets: Mapping[str, Sequence[str]]) -> int:
             added += members(address) * sum(members(one) for one in accounts if site(one) != site(address))
     for service in given.get("services", {}).values():
         callers = sum(members(one) for one in service["callers"] if site(one) != site(service["at"]))
-        added += members(service["at"]) * callers * len(service["subjects"])
+        subjects = len(service["subjects"]) + (len(DISCOVERY) if service.get("discoverable") else 0)
+        added += members(service["at"]) * callers * subjects
     for link in given.get("links", {}).values():
         singles = sum(max(members(link["from"]), members(copy)) for copy in link["to"])
         if singles > 1:

@@ -8,7 +8,7 @@ from ..base.errors import listing
 from ..grants.expand import Grant
 from ..nats.versions import ACK_FC_FLAG
 from .evidence import MissingGrant, ProbeResult
-from .probes import BLOCKED, CROSSES, DARK, ONE_REPLY, SILENT, UNKNOWN
+from .probes import BLOCKED, CROSSES, DARK, ONE_REPLY, SILENT, UNCOUNTED, UNKNOWN
 
 
 def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> ProbeResult:
@@ -20,10 +20,11 @@ def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Probe
         spare = need.form in ("v1", "v2") and need.form != format_in_use
         if outcome in (UNKNOWN, SILENT, DARK) and not spare:
             unproven.add(need.purpose)
+        elif outcome == UNCOUNTED:
+            unproven.add("many_answers")
         elif outcome == ONE_REPLY:
-            missing.append(
-                MissingGrant(grant, where=f"`response: stream` on the export of {grant.boundary.origin_side.account}")
-            )
+            where = f"`response: stream` on the export of {grant.boundary.origin_side.account}"
+            missing.append(MissingGrant(grant, where=where, passes_one_reply=True))
         elif outcome == BLOCKED and spare and (need.purpose, grant.boundary) in working:
             turned = "on, as it is by default from 2.16" if need.form == "v2" else "off"
             warnings.append(
@@ -41,6 +42,8 @@ def diagnose(outcomes: Iterable[tuple[Grant, str]], format_in_use: str) -> Probe
 
 def describe(missing: MissingGrant) -> str:
     entry = missing.as_report()
+    if missing.passes_one_reply:
+        return f"only the first reply to {entry['subject']} comes back (there is no {entry['where']})"
     return f"the {entry['purpose'].replace('_', ' ')} subject {entry['subject']} does not cross ({entry['where']})"
 
 

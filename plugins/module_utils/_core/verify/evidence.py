@@ -58,11 +58,15 @@ class Peeked:
 
 @dataclass(frozen=True)
 class MissingGrant:
-    """A grant that a probe found absent. Copying goes on without one that is not `needed`."""
+    """A grant that a probe found absent. Copying goes on without one that is not `needed`.
+
+    With `passes_one_reply`, the requests cross, but only the first reply to each comes back.
+    """
 
     grant: Grant
     needed: bool = True
     where: str = ""
+    passes_one_reply: bool = False
 
     def as_report(self) -> JSON:
         need = self.grant.need
@@ -71,7 +75,7 @@ class MissingGrant:
             "subject": self.grant.subject,
             "where": self.where or self.grant.where,
             "needed": self.needed,
-            "symptom": need.symptom,
+            "symptom": "Only the first reply to each request arrives." if self.passes_one_reply else need.symptom,
         }
 
 

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 CROSSES, BLOCKED, UNKNOWN = "crosses", "blocked", "unknown"
 # An API request that arrives, but whose reply does not come back.
 UNANSWERED = "unanswered"
-# A pull that arrives, but gets only one reply back.
+# A pull or a call that arrives, but gets only one reply back.
 ONE_REPLY = "one_reply"
+# A call that arrives, with nothing to show whether more than one reply comes back.
+UNCOUNTED = "uncounted"
 # A probe that did not arrive through a leaf, and no control after it either: it may still be queued behind data.
 SILENT = "silent"
 # The same, on a leaf through which nothing at all has come.

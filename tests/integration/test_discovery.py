@@ -1,0 +1,197 @@
+"""Several answers to one request, and the discovery of micro services, judged by nats-py's own micro."""
+
+import asyncio
+import contextlib
+import json
+
+import nats
+import nats.micro
+import pytest
+
+from tests.support.client import run
+from tests.support.topologies import fleet
+from tools.loopback import wait_for
+
+pytestmark = pytest.mark.matrix
+VERBS = ("PING", "INFO", "STATS")
+
+
+def instance(client, name, subject):
+    """Start a micro service that answers with its id. A queue group of its own lets it hear every request."""
+
+    async def start():
+        service = await nats.micro.add_service(client.nc, name=name, version="1.0.0")
+
+        async def answer(request):
+            await request.respond(json.dumps({"id": service.id}).encode())
+
+        await service.add_endpoint(name="work", subject=subject, queue_group=service.id, handler=answer)
+        await client.nc.flush()
+        return service
+
+    return run(start())
+
+
+def gather(client, subject):
+    """The ids in the answers to one request, with any that came twice."""
+
+    async def ask():
+        inbox, ids = client.nc.new_inbox(), []
+        answers = await client.nc.subscribe(inbox)
+        await client.nc.publish(subject, b"", reply=inbox)
+        with contextlib.suppress(nats.errors.TimeoutError):
+            while True:
+                if data := (await answers.next_msg(0.5)).data:
+                    ids.append(json.loads(data)["id"])
+        await answers.unsubscribe()
+        return sorted(ids)
+
+    return ask()
+
+
+def answers(client, *subjects):
+    async def ask_all():
+        return await asyncio.gather(*(gather(client, subject) for subject in subjects))
+
+    return run(ask_all())
+
+
+def ids(services):
+    return sorted(service.id for service in services)
+
+
+def expect(client, expected):
+    """Wait until each subject gets its answers, since a new subscription takes a moment to cross a leaf."""
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: answers(client, *expected) == list(expected.values()), timeout=10)
+    assert dict(zip(expected, answers(client, *expected))) == expected
+
+
+def caller(estate, place):
+    return estate.client(place, inbox_prefix=f"_INBOX_{place.replace('/', '.')}")
+
+
+def two_accounts(estate, version=None, auth="config", hosts=("hub",), **service):
+    for name in hosts:
+        estate.host(name, version)
+    estate.topology = {
+        "sites": {"hub": {"hosts": list(hosts), "accounts": ["A", "B"], "auth": auth}},
+        "services": {"quote": {"subjects": "quote.get", "at": "hub/A", "callers": "hub/B", **service}},
+    }
+
+
+@pytest.mark.parametrize(
+    ("version", "auth"),
+    [("2.15.1", "config"), ("2.10.26", "config"), ("2.15.1", "operator"), ("2.10.26", "operator")],
+)
+def test_callers_find_every_instance_of_their_services_and_no_other(estate, version, auth):
+    for name in ("hub", "s1", "s2"):
+        estate.host(name, version)
+    fleet(estate, "s1", "s2")
+    many = {"answers": "many", "discoverable": True}
+    estate.topology = {
+        "sites": estate.topology["sites"],
+        "services": {
+            "quote": {"subjects": "quote.get", "at": "hub/A", "callers": ["stores/SHOP", "hub/B", "hub/C"], **many},
+            "tax": {"subjects": "tax.>", "at": "hub/B", "callers": ["stores/SHOP", "hub/A", "hub/C"], **many},
+            "till": {"subjects": "till.all", "at": "stores/SHOP", "callers": ["hub/A", "hub/B"], **many},
+            "single": {"subjects": "single.get", "at": "hub/A", "callers": "hub/B", "discoverable": True},
+            "hidden": {"subjects": "hidden.get", "at": "hub/A", "callers": ["stores/SHOP", "hub/B"]},
+        },
+    }
+    estate.topology["sites"]["hub"].update(accounts=["A", "B", "C"], auth=auth)
+    estate.deploy()
+    homes = {
+        "quote": ("quote.get", ["hub/A"] * 3),
+        "tax": ("tax.rate", ["hub/B"] * 2),
+        "till": ("till.all", ["s1/SHOP", "s1/SHOP", "s2/SHOP"]),
+        "single": ("single.get", ["hub/A"] * 2),
+        "hidden": ("hidden.get", ["hub/A"]),
+    }
+    running = {
+        name: [instance(estate.client(place), name, subject) for place in places]
+        for name, (subject, places) in homes.items()
+    }
+    finds = {
+        "hub/A": ("tax", "till"),
+        "hub/B": ("quote", "till", "single"),
+        "hub/C": ("quote", "tax"),
+        "s1/SHOP": ("quote", "tax"),
+        "s2/SHOP": ("quote", "tax"),
+    }
+    for place, names in finds.items():
+        local = {name: [one for one, at in zip(running[name], homes[name][1]) if at == place] for name in homes}
+        # A request without a name stays in its own account.
+        expected = {f"$SRV.{verb}": ids(one for some in local.values() for one in some) for verb in VERBS}
+        for name in homes:
+            found = ids(running[name] if name in names else local[name])
+            last = running[name][-1].id
+            expected.update({f"$SRV.{verb}.{name}": found for verb in VERBS})
+            expected.update({f"$SRV.{verb}.{name}.{last}": [last] if last in found else [] for verb in VERBS})
+            if name in ("quote", "tax", "till"):
+                expected[homes[name][0]] = found
+        expect(caller(estate, place), expected)
+    assert len(answers(caller(estate, "hub/B"), "single.get")[0]) == 1
+
+    subjects = ("$SRV.>", "quote.>", "tax.>", "till.>", "single.>", "hidden.>")
+    spies = [estate.client(place) for place in finds]
+    overheard = [run(spy.nc.subscribe(subject)) for spy in spies for subject in subjects]
+    assert not estate.deploy().changed
+    assert [one.subject for one in overheard if one.pending_msgs] == []
+    unproven = {purpose for entry in estate.report["services"] for purpose in entry["unproven"]}
+    assert unproven == ({"request"} if version == "2.10.26" else set())
+    if auth == "config":
+        estate.play("audit", nats_audit_fail_on="warning")
+
+
+@pytest.mark.parametrize(
+    ("version", "auth"),
+    [("2.15.1", "config"), ("2.10.26", "config"), ("2.15.1", "operator"), ("2.10.26", "operator")],
+)
+def test_a_running_service_changes_from_one_answer_to_many_and_back(estate, version, auth):
+    two_accounts(estate, version, auth)
+    estate.deploy()
+    instances = [instance(estate.client("hub/A"), "quote", "quote.get") for _each in range(3)]
+    client = caller(estate, "hub/B")
+    assert len(answers(client, "quote.get")[0]) == 1
+
+    estate.topology["services"]["quote"]["answers"] = "many"
+    output = estate.play("verify", ok=False).output
+    assert "Only the first reply to quote.get comes back (there is no `response: stream` on the export of A)" in output
+    estate.deploy_as_planned()
+    expect(client, {"quote.get": ids(instances)})
+
+    estate.topology["services"]["quote"]["answers"] = "one"
+    estate.deploy()
+    assert len(answers(client, "quote.get")[0]) == 1
+
+
+def test_instances_on_each_node_answer_and_one_node_with_another_export_is_found(estate):
+    nodes = ("n1", "n2", "n3")
+    two_accounts(estate, hosts=nodes, answers="many", discoverable=True)
+    estate.deploy()
+    instances = ids(instance(estate.client("hub/A", node), "quote", "quote.get") for node in nodes)
+    for node in nodes:
+        expect(estate.client("hub/B", node), {"quote.get": instances, "$SRV.PING.quote": instances})
+
+    def edit(text):
+        lines = [line for line in text.splitlines(keepends=True) if 'subject: "$SRV.STATS.quote.*"' not in line]
+        return "".join(line.replace('"stream"', '"singleton"') if "$SRV.PING" in line else line for line in lines)
+
+    for node in nodes:
+        estate.edit_config(node, edit if node == "n3" else lambda text: edit(text).replace("singleton", "stream"))
+    assert len(answers(estate.client("hub/B", "n3"), "$SRV.PING.quote")[0]) == 1
+    estate.play("verify", ok=False)
+    assert {(one["subject"], one["symptom"]) for one in estate.report["services"][0]["missing"]} == {
+        ("$SRV.PING.quote", "Only the first reply to each request arrives."),
+        ("$SRV.STATS.quote.*", "Calls find no responder."),
+    }
+
+
+def test_without_a_system_login_several_answers_are_unproven(estate):
+    two_accounts(estate, answers="many")
+    estate.deploy()
+    estate.topology["sites"]["hub"] = {"servers": [estate.url("hub")], "accounts": ["A", "B"]}
+    estate.variables["nats_credentials"] = {"accounts": {place: estate.login(place) for place in ("hub/A", "hub/B")}}
+    assert "unproven" in estate.play("verify").output
+    assert estate.report["services"][0]["unproven"] == ["many_answers"]

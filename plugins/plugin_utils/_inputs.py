@@ -116,6 +116,17 @@ class Inputs:
         return Logins(self.topology, self.secret, self.credentials, hand_written, self.previous_secret, found)
 
     @cached_property
+    def listed_logins(self) -> Logins:
+        """Only the logins and users that nats_credentials lists. They take no nats_secret."""
+        return Logins(self.topology, None, self.credentials, self.topology.sites)
+
+    @property
+    def own_operator_sites(self) -> set[str]:
+        """The sites under an operator that the collection makes."""
+        sites = self.topology.sites.values()
+        return {site.name for site in sites if site.has_operator and site.name not in self.hand_written_sites}
+
+    @cached_property
     def writable_sites(self) -> set[str]:
         return {
             site.name for site in self.topology.sites.values() if site.servers or self.limit.intersection(site.hosts)

@@ -17,6 +17,12 @@ def opening_yaml(page):
     return yaml.safe_load(blocks(f"docs/{page}.md", "yaml")[0])
 
 
+def yaml_under(page, heading):
+    """The YAML examples of one section of a page."""
+    section = (ROOT / f"docs/{page}.md").read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
+    return [yaml.safe_load(text) for text in re.findall(r"^```yaml\n(.*?)^```", section, re.MULTILINE | re.DOTALL)]
+
+
 TOPOLOGIES = {
     f"{page.name} {number}": text
     for page in PAGES

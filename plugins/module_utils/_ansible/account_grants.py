@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from .._client.dispatch import Dispatcher
-from .._core.accounts.model import Export, Import
 from .._core.base.errors import Failure, Problems, suggest
 from .._core.conf.emit import emit
-from .._core.deploy.jwt_changes import as_config
 from .._core.nats.schema import JSON, TEXT, Field, MapOf, Record
+from .._core.targets.jwts.as_config import as_config
+from .._core.targets.jwts.entries import OwnEntries
 from .._core.targets.jwts.marks import Marks
 from .._core.targets.jwts.pushes import Issuer
 from .._core.targets.jwts.target import WantedAccount
@@ -42,9 +41,13 @@ def merge(module: Any, dispatcher: Dispatcher) -> Result:
     if fault := resolver.signer_fault(issuer.signer.public, now):
         raise Failure(f"signing_key: {fault}. Nothing was pushed.")
     for name, account in given["accounts"].items():
-        exports, imports = _entries(name, given["accounts"], problems)
+        own = OwnEntries.of(account, f"accounts.{name}")
+        for index, item in enumerate(own.imports):
+            if item.account not in given["accounts"]:
+                advice = suggest(item.account, given["accounts"])
+                problems.add(f"accounts.{name}.imports[{index}]", f"list {item.account} in accounts too.{advice}")
         if found := resolver.find(name, account.get("key", ""), now, f"accounts.{name}", problems):
-            wanted[name] = WantedAccount(found.key, exports, imports)
+            wanted[name] = WantedAccount(found.key, own.exports, own.imports, own=own)
     problems.raise_any()
     pusher = JwtPusher(dispatcher, HERE, issuer, resolver)
     pushes = pusher.plan(wanted, problems)
@@ -57,24 +60,3 @@ def merge(module: Any, dispatcher: Dispatcher) -> Result:
     )
     before, after = (emit({name: tree[name] for name in names if name in tree}) for tree in trees)
     return {"changed": bool(names), "pushed": names, "diff": {"before": before, "after": after}}
-
-
-def _entries(
-    name: str, accounts: Mapping[str, JSON], problems: Problems
-) -> tuple[tuple[Export, ...], tuple[Import, ...]]:
-    exports, imports = [], []
-    for index, entry in enumerate(accounts[name].get("exports", ())):
-        path, export = f"accounts.{name}.exports[{index}]", Export.from_config(entry)
-        if not export or entry.get("accounts") == []:
-            problems.add(path, "expected {service: ..., accounts: [...]} with an account, or the same with stream.")
-        else:
-            exports.append(export)
-    for index, entry in enumerate(accounts[name].get("imports", ())):
-        path, item = f"accounts.{name}.imports[{index}]", Import.from_config(entry)
-        if not item:
-            problems.add(path, "expected {service: {account: ..., subject: ...}}, or the same with stream.")
-        elif item.account not in accounts:
-            problems.add(path, f"list {item.account} in accounts too.{suggest(item.account, accounts)}")
-        else:
-            imports.append(item)
-    return tuple(exports), tuple(imports)

@@ -55,8 +55,8 @@ class WithStreams:
 async def nodes(connection: Connection, _work: Nodes) -> list[JSON]:
     own = await ask_server(connection, "VARZ")
     every = [own]
-    if peers := own.get("remotes", 0):
-        answers = await _ask_nodes(connection, "$SYS.REQ.SERVER.PING.VARZ", {}, peers + 1)
+    if (count := await _count_nodes(connection, own)) > 1:
+        answers = await _ask_nodes(connection, "$SYS.REQ.SERVER.PING.VARZ", {}, count)
         every = [answer["data"] for answer in answers if "data" in answer] or every
     max_payload = await connection.max_payload()
     return [
@@ -68,6 +68,17 @@ async def nodes(connection: Connection, _work: Nodes) -> list[JSON]:
         }
         for varz in every
     ]
+
+
+async def _count_nodes(connection: Connection, varz: JSON) -> int:
+    """How many nodes run in all clusters. A node counts only its own cluster, so one node of each is asked."""
+    one_of_each = [varz]
+    if varz.get("gateway"):
+        gateways = (await ask_server(connection, "GATEWAYZ")).get("outbound_gateways") or {}
+        # An outbound gateway's connection is named after the id of the node at its other end.
+        far_ends = [gateway["connection"]["name"] for gateway in gateways.values() if gateway.get("connection")]
+        one_of_each += await together(ask_server(connection, "VARZ", server_id=far_end) for far_end in far_ends)
+    return sum(node.get("remotes", 0) + 1 for node in one_of_each)
 
 
 async def stored_jwts(connection: Connection, work: StoredJwts) -> dict[str, list[str]]:

@@ -16,6 +16,7 @@ from ...module_utils._core.deploy.plan import PlannedChange
 from ...module_utils._core.deploy.server_changes import ConfigDescriber
 from ...module_utils._core.grants.rendering import Rendering
 from ...module_utils._core.nats.versions import Version
+from ...module_utils._core.targets.jwts.as_config import refuse_lacking_settings
 from ...module_utils._core.targets.jwts.marks import Marks
 from ...module_utils._core.targets.jwts.pushes import Issuer, Pushes
 from ...module_utils._core.targets.jwts.server_config import preloaded_account
@@ -95,6 +96,9 @@ class OperatorSites:
             if not all(map(keys.is_known, site.accounts)):
                 continue
             resolver, wanted, now = self._resolvers.get(name, Resolver()), target.render(site), now_at(self._dispatcher)
+            if not keys.is_ours:
+                account_keys = {account: keys.account_key(account) for account in site.accounts}
+                refuse_lacking_settings(site, account_keys, resolver.accounts, now, self._problems)
             pushes = _pusher(inputs, self._dispatcher, site, resolver).plan(wanted, self._problems)
             creds = creds_files.changed(inputs, site)
             if not (pushes.waves or creds):

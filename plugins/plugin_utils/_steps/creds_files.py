@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from ...module_utils._core.base.errors import Problems, listing
-from ...module_utils._core.conf.aliases import lowered
 from ...module_utils._core.deploy.plan import PlannedChange
 from ...module_utils._core.targets.stamps import HEADER
 from ...module_utils._core.topology import derived_names
@@ -58,7 +57,7 @@ def _logins(inputs: Inputs, site: Site) -> Iterator[tuple[str, str, str]]:
     """Each one's account, name and role."""
     for account in (*site.accounts, *([site.system_account] if inputs.logins.operators[site.name].is_ours else ())):
         for user in inputs.logins.users(Place(site.name, account)):
-            name = str(lowered(user, "user")["user"])
+            name = user["user"]
             yield account, name, name
     for leaf in inputs.topology.sites.values():
         if leaf.hub == site.name and leaf.name in inputs.hand_written_sites and not leaf.retired:

@@ -32,8 +32,11 @@
 # A supercluster's port for gateways.
 # nats_server_gateway_port: 7222
 
-# The monitoring port, which listens on loopback only.
+# The monitoring port.
 # nats_server_monitor_port: 8222
+
+# The address that the monitoring port listens on. To publish that port of a container, set 0.0.0.0.
+# nats_server_monitor_bind: 127.0.0.1
 
 # The main config file.
 # nats_server_config_file: /etc/nats/nats-server.conf

@@ -52,7 +52,11 @@ argument_specs:
       nats_server_monitor_port:
         type: raw
         default: 8222
-        description: The monitoring port, which listens on loopback only.
+        description: The monitoring port.
+      nats_server_monitor_bind:
+        type: str
+        default: 127.0.0.1
+        description: The address that the monitoring port listens on. To publish that port of a container, set 0.0.0.0.
       nats_server_config_file:
         type: str
         default: /etc/nats/nats-server.conf

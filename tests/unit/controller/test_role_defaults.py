@@ -30,7 +30,7 @@ def host_with(variables):
 
 def test_a_host_with_the_documented_defaults_is_one_with_none():
     defaults = documented("nats_server", "nats_install")
-    assert len(defaults.keys() & VARIABLES.fields) == 21
+    assert len(defaults.keys() & VARIABLES.fields) == 22
     assert host_with(defaults) == Host("hub", "hub")
 
 

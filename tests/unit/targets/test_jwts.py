@@ -2,7 +2,7 @@
 
 import json
 import os
-import subprocess
+import pickle
 
 import nkeys as library
 import pytest
@@ -17,7 +17,6 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.jwts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.jwts.pushes import Issuer
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.jwts.stored import Resolver
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.jwts.target import AccountJwts
-from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.nsc import NscCommands
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from tests.support.operator import ExistingOperator, claims_of, public, signed
@@ -191,29 +190,28 @@ def test_settings_of_a_config_become_claims_and_what_has_no_claim_is_named():
         "conn": 5,
     }
     assert "disk_storage" not in settings.account_claims({"jetstream": False}, "A")["limits"]
-    with pytest.raises(Failure, match=r"A.jetstream.max_fiel: this cannot .* Did you mean 'max_file'"):
-        settings.account_claims({"jetstream": {"max_fiel": 1}}, "A")
+    with pytest.raises(Failure, match=r"A.jetstream.max_fiel: unknown key. Did you mean 'max_file'"):
+        compile_topology({"sites": {"hub": {"hosts": "hub", "accounts": {"A": {"jetstream": {"max_fiel": 1}}}}}})
     with pytest.raises(Failure, match="a name that can be a file's"):
         settings.application_user({"user": "../x"}, None, "u")
     assert settings.leaf_template([], ["b", "a"])["pub"] == {"allow": ["_LEAFWRIGHT.nothing"]}
 
 
-def test_nsc_commands_pass_every_name_as_one_word(tmp_path):
-    hostile, wide = "-A';`touch$IFS'x`$(id)", "a,b"
-    leaf_of = {"site": "hub", "accounts": {"L": hostile}, "allow": {"publish": [wide, "c"]}}
-    sites = {
-        "hub": {"servers": ["nats://hub"], "auth": "operator", "accounts": [hostile, "B"]},
-        "edge": {"hosts": ["edge"], "accounts": ["L"], "leaf_of": leaf_of},
-    }
-    declared = {"sites": sites}
-    add_link(declared, "one", f"hub/{hostile}", "hub/B")
-    topology = compile_topology(declared)
-    (script,) = NscCommands(Rendering(topology)).render(topology.sites["hub"]).values()
-    recorder = 'nsc() { printf "%s\\t" "$@"; echo; : > "$work/activation.jwt"; }\n'
-    done = subprocess.run(["sh", "-c", recorder + script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    calls = [line.split("\t")[:-1] for line in done.stdout.splitlines()]
-    assert list(tmp_path.iterdir()) == []
-    assert calls[0][:3] == ["add", "export", f"--account={hostile}"]
-    assert [call[:2] for call in calls].count(["add", "import"]) == 5
-    assert calls.index(["push", f"--account={hostile}"]) < calls.index(["push", "--account=B"])
-    assert '--allow-pub="a,b",c' in next(call for call in calls if call[1] == "signing-key")
+def test_the_limits_that_nsc_spells_out_in_a_template_are_no_change():
+    site = Site()
+    add_link(site.topology, "one", "hub/A", "hub/B")
+    site.deploy()
+    claims = site.claims("A")
+    for scope in claims["nats"]["signing_keys"]:
+        scope["template"] = {"subs": -1, "data": -1, "payload": -1, **scope["template"]}
+    site.jwts[claims["sub"]] = signed(site.operator.signer, claims["sub"], claims["nats"], name="A")
+    assert site.deploy() == []
+    claims["nats"]["signing_keys"][0]["template"]["subs"] = 5
+    site.jwts[claims["sub"]] = signed(site.operator.signer, claims["sub"], claims["nats"], name="A")
+    assert site.deploy() == [["A"]]
+
+
+def test_a_key_that_has_signed_can_be_handed_to_the_next_task():
+    pair = nkeys.KeyPair(nkeys.OPERATOR, os.urandom(32))
+    signature = pair.sign(b"text")
+    assert pickle.loads(pickle.dumps(pair)).sign(b"text") == signature

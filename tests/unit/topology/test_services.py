@@ -1,11 +1,14 @@
 """What a service's `answers` and `discoverable` grant."""
 
+import shlex
+
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.nsc import NscCommands
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from tests.support.topologies import hub_and_leaves
 
@@ -41,9 +44,11 @@ def test_discovery_is_granted_by_name_and_leaves_the_service_itself_at_one_answe
 
 def test_the_nsc_script_sets_the_response_type():
     rendering = rendered(hub={"auth": "operator"}, answers="many", discoverable=True)
-    script = NscCommands(rendering).render(rendering.site("hub"))["hub/grants.sh"]
+    script = NscCommands(rendering, Logins(rendering.topology, None, None, {"hub"}), ()).render(rendering.site("hub"))[
+        "hub/grants.sh"
+    ]
     streamed = [line for line in script.splitlines() if "--response-type=Stream" in line]
-    assert [line.split("--subject=")[1].split()[0].strip("'") for line in streamed] == ["tax.rate", *BY_NAME]
+    assert [shlex.split(line)[3] for line in streamed] == ["tax.rate", *BY_NAME]
 
 
 def test_a_name_that_micro_cannot_take_is_refused_only_for_discovery():

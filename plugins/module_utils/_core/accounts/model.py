@@ -106,12 +106,13 @@ class Import(NamedTuple):
     @classmethod
     def from_config(cls, entry: Mapping[str, Any]) -> Import | None:
         """None if the entry lacks its account or its subject."""
-        kind = "service" if "service" in entry else "stream"
-        source = entry.get(kind)
-        if not isinstance(source, Mapping) or not all(isinstance(source.get(k), str) for k in ("account", "subject")):
+        options = lowered(entry)
+        kind = "service" if "service" in options else "stream"
+        source = lowered(options.get(kind))
+        if not all(isinstance(source.get(key), str) for key in ("account", "subject")):
             return None
-        prefix = f"{entry['prefix']}." if kind == "stream" and entry.get("prefix") else ""
-        return cls(kind, source["account"], source["subject"], str(entry.get("to") or prefix + source["subject"]))
+        prefix = f"{options['prefix']}." if kind == "stream" and options.get("prefix") else ""
+        return cls(kind, source["account"], source["subject"], str(options.get("to") or prefix + source["subject"]))
 
     def as_config(self) -> JSON:
         entry: JSON = {self.kind: {"account": self.account, "subject": self.subject}}

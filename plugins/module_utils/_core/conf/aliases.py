@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..nats import quotas
 from .nodes import Document, Entry, Node
 
 GLOBAL_ACCOUNT, DEFAULT_SYSTEM_ACCOUNT = "$G", "$SYS"
@@ -36,6 +37,19 @@ _ALIASES = {
         "prev_encryption_key prev_key prev_ek",
     ),
     "account": ("mappings maps", "msg_trace trace_dest"),
+    "account_jetstream": (
+        *map(" ".join, quotas.SPELLINGS.values()),
+        "max_consumers consumers",
+        "max_bytes_required max_stream_bytes max_bytes",
+    ),
+    "account_limits": (
+        "max_connections max_conn",
+        "max_subscriptions max_subs",
+        "max_payload max_pay",
+        "max_leafnodes max_leafs",
+    ),
+    "destination": ("destination dest",),
+    "responses": ("max max_msgs max_messages max_responses", "expires expiration ttl"),
     "export": ("response response_type", "response_threshold threshold response_max_time response_time"),
     "user": (
         "user username",
@@ -76,7 +90,7 @@ class Block:
     def __init__(self, node: Node | None, kind: str = "") -> None:
         self.spellings: dict[str, list[Entry]] = {}
         for key, entry in (node.members() if node else {}).items():
-            self.spellings.setdefault(_first_name(key, kind), []).append(entry)
+            self.spellings.setdefault(first_name(key, kind), []).append(entry)
 
     def node(self, option: str) -> Node | None:
         entries = self.spellings.get(option)
@@ -108,11 +122,16 @@ class Block:
 
 def lowered(tree: Any, kind: str = "") -> dict[str, Any]:
     """One level of a plain tree, with each option under its first name. Anything that is no map has none."""
-    return {_first_name(key, kind): value for key, value in tree.items()} if isinstance(tree, Mapping) else {}
+    return {first_name(key, kind): value for key, value in tree.items()} if isinstance(tree, Mapping) else {}
 
 
-def _first_name(key: str, kind: str) -> str:
+def first_name(key: str, kind: str) -> str:
     return _FIRST_NAME.get(kind, {}).get(key.lower(), key.lower())
+
+
+def spellings(option: str, kind: str) -> list[str]:
+    """All names of the option that has this first name."""
+    return [name for name, first in _FIRST_NAME.get(kind, {}).items() if first == option] or [option]
 
 
 def is_enabled(jetstream: Any) -> bool:

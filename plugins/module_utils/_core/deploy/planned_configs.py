@@ -9,12 +9,13 @@ from ..audit.outline import Outline, from_json
 from ..audit.run import LiveStream, audit_streams, broken_by_v2, outline_of
 from ..base.errors import Problems, listing
 from ..conf.parse import parse_text
+from ..grants.compiler import blocks_for
 from ..grants.flags import ServerVersion
 from ..nats import subjects
 from ..nats.versions import ACK_FC_FLAG, Version, sends_v2
 from ..targets.splice.additions import AUTO
 from ..targets.target import HostConfig
-from ..topology.model import Topology
+from ..topology.model import Link, Topology
 from ..topology.objects import filters_of
 from .messages import Spliced
 
@@ -67,6 +68,7 @@ def stored_twice(topology: Topology, planned: Mapping[str, PlannedConfig]) -> li
         link
         for link in topology.present_links
         if subjects.any_overlap(streams[link.copy].subjects, streams[link.origin].subjects)
+        and not _is_kept_apart_by_jwts(topology, link)
     ]
     configs = outlines(planned) if links else []
     seen = {config.name for config in configs}
@@ -81,6 +83,17 @@ def stored_twice(topology: Topology, planned: Mapping[str, PlannedConfig]) -> li
             described += [LiveStream(host, end.account, config) for host in hosts[:1]]
     findings = audit_streams(configs, described)
     return [f"{found.config}: {found.message} {found.fix}" for found in findings if found.code == "stored_twice"]
+
+
+def _is_kept_apart_by_jwts(topology: Topology, link: Link) -> bool:
+    """Whether a leaf's permissions in its hub's JWT stop the copy's own subjects. No config shows those permissions."""
+    for boundary in topology.routes.of(link.wiring):
+        if boundary.leaf and topology.sites[topology.sites[boundary.leaf.site].hub].has_operator:
+            blocks = blocks_for(topology, topology.wirings)
+            allowed = [entry.value for way in ("publish", "subscribe") for entry in blocks.allowed(boundary.leaf, way)]
+            if not subjects.any_overlap(allowed, topology.streams[link.copy].subjects):
+                return True
+    return False
 
 
 def refuse_v2_over_v1_grants(planned: Mapping[str, PlannedConfig], problems: Problems) -> None:

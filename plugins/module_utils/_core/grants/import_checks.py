@@ -17,16 +17,48 @@ from .blocks import Blocks
 
 
 def check(topology: Topology, blocks: Blocks, problems: Problems) -> None:
+    """Check the sites that a deploy configures. Any other is checked by the target that renders its grants."""
     for site in topology.sites.values():
-        if site.servers:
-            continue
-        checks, accounts = _SiteChecks(site, blocks, problems), blocks.accounts(site)
-        checks.check_own_entries()
-        if any(settings.get("imports") for settings in site.accounts.values()):
-            checks.check_lockouts(accounts)
-            checks.check_replies(accounts)
-        for cycle in load_faults.cycles(accounts):
-            checks.report(cycle)
+        if not site.servers:
+            check_exporters_exist(site, problems)
+            check_site(site, blocks, problems)
+
+
+def check_site(site: Site, blocks: Blocks, problems: Problems) -> None:
+    checks, accounts = _SiteChecks(site, blocks, problems), blocks.accounts(site)
+    checks.check_repeated_imports()
+    if any(settings.get("imports") for settings in site.accounts.values()):
+        checks.check_lockouts(accounts)
+        checks.check_replies(accounts)
+    for cycle in load_faults.cycles(accounts):
+        checks.report(cycle)
+
+
+def check_exporters_exist(site: Site, problems: Problems) -> None:
+    """Refuse an import of the user's own from an account that the site does not list."""
+    for account, settings in site.accounts.items():
+        for index, item in enumerate(map(Import.from_config, settings.get("imports", ()))):
+            if item and item.account not in (*site.accounts, site.system_account):
+                problems.add(
+                    f"{site.path}.accounts.{account}.imports[{index}]",
+                    f"there is no account '{item.account}'.{suggest(item.account, site.accounts)}",
+                )
+
+
+def check_exports_match_imports(site: Site, blocks: Blocks, problems: Problems) -> None:
+    """Refuse an import that no export admits, and an export to an account that is not there.
+
+    This is for a site whose accounts are all in the topology, and whose config no server checks beforehand.
+    """
+    for account in blocks.accounts(site):
+        for name in {name for export in account.exports for name in export.accounts}:
+            if name not in (*site.accounts, site.system_account):
+                message = f"there is no account '{name}'.{suggest(name, site.accounts)}"
+                problems.add(f"{site.path}.accounts.{account.name}.exports", message)
+    for step in load_faults.unadmitted(blocks.accounts(site)):
+        if step.item.account in site.accounts:
+            message = f"{step.item.account} does not export {step.item.subject} to it. Add that export."
+            problems.add(_path(site, blocks, step), message)
 
 
 def shared_services(site: Site, blocks: Blocks) -> Iterator[tuple[str, Place, Import, Import]]:
@@ -50,23 +82,16 @@ class _SiteChecks:
     def __init__(self, site: Site, blocks: Blocks, problems: Problems) -> None:
         self._site, self._blocks, self._problems = site, blocks, problems
 
-    def check_own_entries(self) -> None:
-        site, add = self._site, self._problems.add
-        for account, settings in site.accounts.items():
-            path = f"{site.path}.accounts.{account}"
-            for index, export in enumerate(settings.get("exports", ())):
-                if export.get("accounts") == []:
-                    add(f"{path}.exports[{index}].accounts", "an empty list makes the export public. Name accounts.")
+    def check_repeated_imports(self) -> None:
+        for account, settings in self._site.accounts.items():
             seen = set()
-            for index, declared in enumerate(settings.get("imports", ())):
-                entry, key = Import.from_config(declared), f"{path}.imports[{index}]"
-                if entry is None:
-                    add(key, "expected {service: {account: ..., subject: ...}}, or the same with stream.")
-                elif entry.account not in (*site.accounts, site.system_account):
-                    add(key, f"there is no account '{entry.account}'.{suggest(entry.account, site.accounts)}")
-                elif entry in seen:
-                    add(key, "this import is listed twice, which the server refuses. Remove one.")
-                seen.add(entry)
+            for index, item in enumerate(map(Import.from_config, settings.get("imports", ()))):
+                if item in seen:
+                    self._problems.add(
+                        f"{self._site.path}.accounts.{account}.imports[{index}]",
+                        "this import is listed twice, which the server refuses. Remove one.",
+                    )
+                seen.add(item)
 
     def check_lockouts(self, accounts: list[Account]) -> None:
         """A restricted export of ours hides a public or wider one from every account that it does not list."""

@@ -29,6 +29,10 @@ class KeyPair:
     def __init__(self, kind: str, raw_seed: bytes) -> None:
         self._kind, self._raw_seed = kind, raw_seed
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """One task hands keys on to the next as a pickle, which cannot hold the key object of `cryptography`."""
+        return KeyPair, (self._kind, self._raw_seed)
+
     @classmethod
     def derived(cls, kind: str, secret: str, purpose: str) -> KeyPair:
         return cls(kind, hkdf(secret, purpose))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,6 +80,12 @@ class Subject(Text):
         if re.search(r"[*>],|,[*>]", text):
             raise ValueError(f"{text!r} looks like several subjects. Give them as a list.")
         return text
+
+    def read(self, value: Any, path: str, problems: Problems) -> Any:
+        subject = super().read(value, path, problems)
+        if subject is not INVALID and (doubt := subjects.likely_mistake(subject)):
+            problems.warn(path, doubt)
+        return subject
 
 
 @dataclass(frozen=True)
@@ -167,6 +173,9 @@ class ListOf(Shape):
     option_type = label = "list"
 
     def read(self, value: Any, path: str, problems: Problems) -> Any:
+        if isinstance(value, str) and ", " in value and not _fits(self.item, value):
+            problems.add(path, "this is one text with commas in it. For several values, write a list: [one, two].")
+            return INVALID
         if not isinstance(value, (list, tuple)):
             single = self.item.read(value, path, problems)
             return INVALID if single is INVALID else [single]
@@ -175,6 +184,10 @@ class ListOf(Shape):
 
     def schema(self) -> JSON:
         return {"anyOf": [{"type": "array", "items": self.item.schema()}, self.item.schema()]}
+
+
+def _fits(shape: Shape, value: Any) -> bool:
+    return shape.read(value, "", Problems()) is not INVALID
 
 
 @dataclass(frozen=True)
@@ -188,11 +201,17 @@ class MapOf(Shape):
         if not isinstance(value, Mapping):
             problems.add(path, f"expected a map, but found {kind_of(value)}.")
             return INVALID
-        pairs = (
-            (self.key.read(key, f"{path}.{key}", problems), self.value.read(item, f"{path}.{key}", problems))
-            for key, item in value.items()
-        )
-        return {key: item for key, item in pairs if key is not INVALID and item is not INVALID}
+        result = {}
+        for key, item in value.items():
+            fault = _mistyped_key_fault(key, item)
+            if fault and not (_fits(self.key, key) and _fits(self.value, item)):
+                problems.add(path, fault)
+                continue
+            name = self.key.read(key, f"{path}.{key}", problems)
+            converted = self.value.read(item, f"{path}.{key}", problems)
+            if name is not INVALID and converted is not INVALID:
+                result[name] = converted
+        return result
 
     def schema(self) -> JSON:
         return {"type": "object", "propertyNames": self.key.schema(), "additionalProperties": self.value.schema()}
@@ -249,15 +268,18 @@ class Record(Shape):
         given = {key: item for key, item in (value or {}).items() if item is not None or key not in self.fields}
         result = {}
         for key, item in given.items():
-            if key not in self.fields:
-                advice = f" {self._hints[key]}" if key in self._hints else suggest(key, self.fields)
-                problems.add(f"{prefix}{key}", f"unknown key.{advice}")
+            if key in self._hints:
+                problems.add(f"{prefix}{key}", f"unknown key. {self._hints[key]}")
+            elif key not in self.fields:
+                report_unknown_key(key, item, self.fields, path, problems)
             elif (converted := self.fields[key].shape.read(item, prefix + key, problems)) is not INVALID:
                 result[key] = converted
         if self.clearable and not given:
             return result
+        # A key that lacks the space after its colon has been reported as that.
+        attempted = {str(key).partition(":")[0] for key in given}
         for name in self._required:
-            if name not in given:
+            if name not in attempted:
                 problems.add(prefix + name, f"this key is required. {self.fields[name].doc}")
         return result if all(name in result for name in self._required) else INVALID
 
@@ -266,6 +288,31 @@ class Record(Shape):
         strict = {"required": self._required} if self._required and not self.clearable else {}
         types = "object" if strict else ["object", "null"]
         return {"type": types, "properties": properties, "additionalProperties": False, **strict}
+
+
+def report_unknown_key(key: Any, value: Any, known: Collection[str], path: str, problems: Problems) -> None:
+    """Add a problem for a key of the map at `path` that is none of the `known` ones."""
+    if fault := _mistyped_key_fault(key, value):
+        problems.add(path, fault)
+    elif value is None and "password" in known:
+        # YAML ends a value at a comma between braces, so this key may be the rest of a password.
+        problems.add(path, "one of its keys is unknown and has no value. Put a value with a comma in quotes.")
+    else:
+        problems.add(f"{path}.{key}" if path else str(key), f"unknown key.{suggest(key, known)}")
+
+
+def _mistyped_key_fault(key: Any, value: Any) -> str:
+    """The cause, if YAML or Ansible has made a key of something that its author meant otherwise."""
+    if "{{" in str(key):
+        return (
+            f"the key '{key}' holds a variable, and Ansible fills those in only in values. "
+            "Write the name itself, or build the whole map in one Jinja2 expression."
+        )
+    name, colon, _rest = str(key).partition(":")
+    if colon and value is None:
+        # The rest may be a secret.
+        return f"YAML needs a space after the colon of '{name}:'. Without it, the key and its value are one word."
+    return ""
 
 
 def _version(value: Any) -> Version:

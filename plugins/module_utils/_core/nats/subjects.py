@@ -11,6 +11,10 @@ T = TypeVar("T")
 # With the invisible characters that come along when text is pasted from a page or a chat.
 UNPRINTABLE = r"\s\x00-\x1f\x7f\u00ad\u200b-\u200f\u2060\ufeff"
 _UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]")
+# Straight, curly and angled quotes, as they come with text that was pasted.
+_QUOTES = "\"'`\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
+# The wildcards of MQTT, AMQP and file patterns, each with its counterpart in NATS.
+_FOREIGN_WILDCARDS = {"#": ">", "+": "*", "**": ">"}
 
 
 def fault(subject: str, wildcards: bool = True) -> str | None:
@@ -25,6 +29,23 @@ def fault(subject: str, wildcards: bool = True) -> str | None:
     if ">" in tokens[:-1]:
         return "'>' can only be the last part of a subject"
     return None
+
+
+def likely_mistake(subject: str) -> str:
+    """What the author of a valid subject probably meant instead. It is empty if the subject looks intended."""
+    tokens = subject.split(".")
+    unquoted = subject.strip(_QUOTES)
+    if unquoted != subject:
+        return f"the quotes are part of the subject {subject}. If you mean {unquoted}, use straight quotes, or none."
+    parts = [part for part in re.split("[,;]", subject) if part]
+    if parts != [subject] and parts:
+        return f"{subject} is one literal subject. If you mean several, write a list: [{', '.join(parts)}]."
+    translated = [_FOREIGN_WILDCARDS.get(token, token) for token in tokens]
+    if translated != tokens:
+        return f"{subject} is a literal subject, since NATS has other wildcards. Did you mean {'.'.join(translated)}?"
+    if any(len(token) > 1 and (token[0] == "*" or token[-1] in "*>") for token in tokens):
+        return f"{subject} is a literal subject, since '*' and '>' are wildcards only as a whole token, as in orders.*."
+    return ""
 
 
 def covers(wide: str, narrow: str) -> bool:

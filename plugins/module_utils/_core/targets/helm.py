@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..base.errors import Failure
+from ..base.errors import Failure, Problems, listing
 from ..conf.emit import emit, without_notes
 from ..conf.parse import parse_text
 from ..conf.redact import is_secret_key
+from ..grants import import_checks
 from ..grants.rendering import Rendering
 from ..nats.schema import JSON
 from ..nats.versions import HUB_MUST_ADVERTISE
@@ -19,16 +20,22 @@ from ..topology.host_settings import Host
 from ..topology.logins import Logins
 from ..topology.model import Site
 from ..topology.objects import Place
-from . import listeners
+from . import helm_notes, listeners
 from .config_accounts import account_settings
-from .target import Target
+from .target import RenderedTarget
 
 # The chart passes numbers through a float.
 _EXACT_UP_TO = 2**53
 _CHARTS_OWN = re.compile(r"<<\s.*\s>>|\$include$|^\$tplYaml")
+# The chart gives its `tlsCA` to its listeners, but not to a leaf's remotes. This template does that.
+_TLS_WITH_THE_CHARTS_CA = {
+    "$tplYaml": "{{ with .Values.tlsCA }}{{ if .enabled }}"
+    'ca_file: {{ printf "%s/%s" (trimSuffix "/" .dir) .key | quote }}'
+    "{{ else }}{}{{ end }}{{ end }}"
+}
 
 
-class HelmValues(Target[JSON]):
+class HelmValues(RenderedTarget[JSON]):
     def __init__(
         self, rendering: Rendering, hosts: Mapping[str, Host], logins: Logins, public_key: Callable[[str], str]
     ) -> None:
@@ -36,8 +43,14 @@ class HelmValues(Target[JSON]):
         self._hosts, self._logins, self._public_key = hosts, logins, public_key
 
     def render(self, site: Site) -> dict[str, JSON]:
-        if not site.servers or site.has_operator or site.clusters:
+        if not site.servers:
             return {}
+        if site.has_operator or site.clusters:
+            self._note(
+                site, f"It gets no values, since it is {'a supercluster' if site.clusters else 'in operator mode'}."
+            )
+            return {}
+        self._check_imports(site)
         if site.takes_certificates or site.login == "certificate":
             raise Failure(f"{site.path}: Helm values cannot hold a leaf's login by certificate. Use login: nkey.")
         rendering, secrets = self._rendering, _SecretReferences(site)
@@ -49,9 +62,9 @@ class HelmValues(Target[JSON]):
         streams = [stream.config for stream in rendering.topology.streams.values() if stream.address.site == site.name]
         replicas = max([len(site.servers), *(config.get("num_replicas", 1) for config in streams)])
         jetstream: JSON = {"enabled": True, **({"merge": {"domain": site.domain}} if site.domain else {})}
-        if any(config.get("storage") == "memory" for config in streams):
+        if helm_notes.needs_memory_store(site, streams):
             jetstream["memoryStore"] = {"enabled": True}
-        config = {
+        config: JSON = {
             # Every release calls its pods and its cluster the same, and a hub turns away a leaf of its own name.
             "serverNamePrefix": f"{site.name}-",
             "cluster": replicas > 1 and {"enabled": True, "replicas": max(replicas, 3), "merge": {"name": site.name}},
@@ -60,6 +73,10 @@ class HelmValues(Target[JSON]):
             "websocket": site.takes_websockets and {"enabled": True},
             "merge": {**({"feature_flags": flags} if flags else {}), **secrets.replaced(settings)},
         }
+        if site.name[0].isdigit():
+            # The server reads the chart's variable as config, and would take a name like 2024-plant for a date.
+            secrets.environment["QUOTED_SERVER_NAME"] = "'$(SERVER_NAME)'"
+            config["merge"]["server_name"] = "<< $QUOTED_SERVER_NAME >>"
         values = {
             "config": {key: value for key, value in config.items() if value},
             # The chart's own image may be too old for the flags, or for durables across accounts.
@@ -67,7 +84,22 @@ class HelmValues(Target[JSON]):
             # A reload applies neither flags nor the permissions of a connected leaf.
             "podTemplate": {"configChecksumAnnotation": True},
         }
+        self._note(site, f"Give it the Secret {secrets.name}, with the keys {listing(sorted(secrets.users), most=50)}.")
+        for note in helm_notes.storage_notes(site, streams, is_cluster=replicas > 1):
+            self._note(site, note)
+        self._note(site, "For nats-box to log in, set NATS_USER and NATS_PASSWORD in natsBox.container.env.")
         return {f"{site.name}/values.yaml": values}
+
+    def _note(self, site: Site, text: str) -> None:
+        self.notes.append(f"{site.name}: {text}")
+
+    def _check_imports(self, site: Site) -> None:
+        """No server checks the values before its pod starts, and they hold all of the site's accounts."""
+        problems, blocks = Problems(), self._rendering.blocks
+        import_checks.check_exporters_exist(site, problems)
+        import_checks.check_site(site, blocks, problems)
+        import_checks.check_exports_match_imports(site, blocks, problems)
+        problems.raise_any()
 
     def _leafnodes(self, site: Site, secrets: _SecretReferences) -> JSON:
         merge: JSON = {}
@@ -99,7 +131,28 @@ class HelmValues(Target[JSON]):
             remote["nkey"] = secrets.reference(key)
         elif login.password:
             remote["urls"] = [secrets.reference(key, url.replace(":PASSWORD@", ":{}@", 1)) for url in remote["urls"]]
+        if login.creds:
+            self._note(
+                site,
+                f"Mount the creds file of account {account} at {login.creds}: add a volume with podTemplate.patch, and "
+                "its volumeMount with container.patch.",
+            )
+        if any(map(listeners.is_secured, urls)):
+            remote.update(self._tls_of_remote(site, hub))
         return remote
+
+    def _tls_of_remote(self, site: Site, hub: Site) -> JSON:
+        nodes = [self._hosts[name] for name in hub.hosts]
+        if any(node.tls_verify for node in nodes):
+            self._note(
+                site,
+                f"Its hub {hub.name} asks for a certificate. Add cert_file and key_file to the tls of each remote with "
+                "config.leafnodes.patch.",
+            )
+        if not ((hub.tls or {}).get("ca") or any(node.tls_ca_file for node in nodes)):
+            return {}
+        self._note(site, f"Its hub {hub.name} has a private CA. Give the chart that CA as tlsCA.")
+        return {"tls": dict(_TLS_WITH_THE_CHARTS_CA)}
 
 
 class _SecretReferences:
@@ -111,13 +164,20 @@ class _SecretReferences:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._secret = f"{site.name}-logins".lower().replace("_", "-")
+        self.name = f"{site.name}-logins".lower().replace("_", "-")
+        # The user that each key of the Secret is for.
+        self.users: dict[str, str] = {}
         self.environment: JSON = {}
 
     def reference(self, user: str, text: str = "{}") -> str:
         """`text` holds `{}` where the secret of this user belongs."""
         key, word = re.sub(r"[^A-Za-z0-9_.-]", "_", user), derived_names.server_hash(user)
-        self.environment[f"LOGIN_{word}"] = {"valueFrom": {"secretKeyRef": {"name": self._secret, "key": key}}}
+        if self.users.setdefault(key, user) != user:
+            raise Failure(
+                f"nats_credentials: the users {self.users[key]} and {user} would both have the key {key} in the Secret "
+                f"{self.name}. Rename one."
+            )
+        self.environment[f"LOGIN_{word}"] = {"valueFrom": {"secretKeyRef": {"name": self.name, "key": key}}}
         name = f"QUOTED_{derived_names.server_hash(f'{user} {text}')}"
         self.environment[name] = "'" + text.replace("{}", f"$(LOGIN_{word})", 1) + "'"
         return f"<< ${name} >>"

@@ -10,7 +10,7 @@ from ..conf.aliases import GLOBAL_ACCOUNT, lowered
 from ..nats.endpoint import Login, is_websocket
 from ..nats.schema import JSON
 from ..topology.host_settings import Host
-from ..topology.model import Site
+from ..topology.model import Site, Topology
 
 
 def at(host: Host, port: int) -> JSON:
@@ -76,6 +76,28 @@ def hub_urls(leaf: Site, hub: Site, hosts: Mapping[str, Host]) -> list[str]:
     if leaf.over_websocket:
         return [f"{'wss' if node.tls_cert_file else 'ws'}://{node.at(node.websocket_port)}" for node in nodes]
     return [f"{'tls' if node.tls_cert_file else 'nats-leaf'}://{node.at(node.leaf_port)}" for node in nodes]
+
+
+def is_secured(url: str) -> bool:
+    return url.startswith(("tls:", "wss:"))
+
+
+def require_certificate(leaf: Site, host: Host, urls: list[str]) -> None:
+    """Refuse a login by certificate from a host that has none, or to a hub that is reached without TLS."""
+    if leaf.login == "certificate" and not (host.tls_cert_file and any(map(is_secured, urls))):
+        raise Failure(
+            f"{leaf.path}.leaf_of.login: a certificate takes nats_server_tls_cert_file on {host.name}, and a hub "
+            "that is reached by tls:// or wss://."
+        )
+
+
+def check_leaves(topology: Topology, hosts: Mapping[str, Host]) -> None:
+    """Refuse the leaf connections that a whole config cannot be written for. This takes no secret."""
+    for site in topology.sites.values():
+        for host in (hosts[name] for name in site.hosts if hosts[name].owns_config):
+            for_leaves(site, host)
+            if site.hub:
+                require_certificate(site, host, hub_urls(site, topology.sites[site.hub], hosts))
 
 
 def remote(account: str, urls: list[str], login: Login) -> JSON:

@@ -2,85 +2,206 @@
 
 from __future__ import annotations
 
+import json
 import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 
+from ..accounts.claims import AccountClaims, import_of
+from ..base.errors import Problems
+from ..grants import import_checks
+from ..grants.rendering import Rendering
 from ..nats.schema import JSON
 from ..topology import derived_names
+from ..topology.logins import Logins
 from ..topology.model import Site
 from ..topology.objects import Place
 from .fragments import MARK
 from .jwts import settings
-from .jwts.widest import widest
-from .target import Target
+from .jwts.preview import previewed_accounts
+from .target import RenderedTarget
 
-_START = f"""#!/bin/sh
-{MARK} Run it once, with this site's operator selected in nsc.
+# nsc has no way to add something only if it is missing, so these functions read its refusals.
+_START = rf"""#!/bin/sh
+{MARK} Run it with this site's operator selected in nsc. It adds what is missing.
 set -eu
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
+
+stop() {{
+  echo "$1" >&2
+  exit 1
+}}
+
+# Print those exports or imports ($2) of the account $1 that hold the piece of JSON in $3, one to a line.
+entries_with() {{
+  nsc describe account --name="$1" --field="nats.$2" | tr '}}' '\n' |
+    sed 's/\\u003e/>/g; s/\\u003c/</g; s/\\u0026/\&/g' | grep -F -- "$3"
+}}
+
+# Add an export of the subject $3 under the name $2 to the account $1, unless it has one that contains that subject.
+# A JWT holds no export inside another, so narrower exports of an earlier run make way. Their activations stay valid.
+add_export() {{
+  account=$1 name=$2 subject=$3
+  shift 3
+  until nsc add export --account="$account" --name="$name" --subject="$subject" "$@" >"$work/said" 2>&1; do
+    inner=$(sed -n 's/.* already exports "\(.*\)"$/\1/p' "$work/said")
+    [ "$inner" != "$subject" ] || return 0
+    entries_with "$account" exports "\"subject\":\"$inner\"" | grep -qF "\"name\":\"$name\"" ||
+      stop "$(cat "$work/said")"
+    nsc delete export --account="$account" --subject="$inner"
+  done
+}}
+
+# Add an import, unless the account already imports that subject from that exporter.
+add_import() {{
+  nsc add import "$@" >"$work/said" 2>&1 || grep -q 'already imports' "$work/said" || stop "$(cat "$work/said")"
+}}
+
+# Add the leaf's user $2 to the account $1, with the permissions that follow. Those go into a signing key of its own.
+# The seed of that key is not kept, since nsc would pick it to sign other users, who could then connect only as a leaf.
+add_leaf() {{
+  account=$1 name=$2
+  shift 2
+  if key=$(nsc describe user --account="$account" --name="$name" --field=iss 2>/dev/null); then
+    nsc edit signing-key --account="$account" --sk="$(echo "$key" | tr -d '"')" --role="$name" "$@"
+  else
+    nsc generate nkey --account >"$work/pair" 2>&1
+    grep '^SA' "$work/pair" >"$work/seed"
+    nsc edit signing-key --account="$account" --sk="$(grep '^A' "$work/pair")" --role="$name" "$@"
+    nsc add user --account="$account" --name="$name" --private-key="$work/seed"
+  fi
+}}
+
 """
 _TOKEN_FILE = '"$work/activation.jwt"'
 
 
-class NscCommands(Target[str]):
+class NscCommands(RenderedTarget[str]):
+    """`own_operators` are the sites under an operator that the collection makes."""
+
+    def __init__(self, rendering: Rendering, logins: Logins, own_operators: Collection[str]) -> None:
+        super().__init__(rendering)
+        self._logins = logins
+        self._own_operators = own_operators
+
     def render(self, site: Site) -> dict[str, str]:
         if not site.has_operator:
             return {}
-        blocks = self._rendering.blocks
-        places = [Place(site.name, account) for account in sorted(site.accounts)]
-        exporters = [place.account for place in places if blocks.exports.get(place)]
-        others = {place.account for place in places if blocks.imports.get(place)}
+        accounts = self._checked_accounts(site)
+        ordered = sorted(accounts.values(), key=lambda account: account.name)
+        others = {account.name for account in ordered if account.imports}
         others.update(account for _leaf, account in self._rendering.leaf_connections(site))
         # An importer that is loaded before its exporter stays without its imports, so one that is both goes twice.
         lines = [
-            *(line for place in places for line in self._exports(place)),
-            *(_nsc("push", {"account": account}) for account in exporters),
-            *(line for place in places for line in self._imports(site, place)),
+            *(self._export(account, entry) for account in ordered for entry in account.exports),
+            *(_nsc("push", {"account": account.name}) for account in ordered if account.exports),
+            *(line for account in ordered for line in self._imports(site, account, accounts)),
             *self._leaves(site),
             *(_nsc("push", {"account": account}) for account in sorted(others)),
         ]
         return {f"{site.name}/grants.sh": _START + "".join(f"{line}\n" for line in lines)}
 
+    def _checked_accounts(self, site: Site) -> dict[str, AccountClaims]:
+        problems = Problems()
+        import_checks.check_site(site, self._rendering.blocks, problems)
+        accounts = previewed_accounts(self._rendering, site, site.name in self._own_operators, problems)
+        for account in accounts.values():
+            imported = Counter(import_of(entry)[:3] for entry in account.imports)
+            for _kind, exporter, subject in (item for item, count in imported.items() if count > 1):
+                problems.add(
+                    f"{site.path}.accounts.{account.name}",
+                    f"it imports {subject} from {accounts[exporter].name} under two names, which nsc refuses. Give "
+                    "its links from that stream the same api_prefix, or let deploy push the JWTs.",
+                )
+        for path in self._settings_without_a_command(site):
+            if site.name in (*self._own_operators, *self._logins.operators):
+                self.notes.append(f"{path} is not in the script. With this site's keys, deploy sees to it.")
+            else:
+                problems.add(path, "the nsc script holds only exports, imports and leaves. Set this with nsc instead.")
+        problems.raise_any()
+        return accounts
+
+    def _settings_without_a_command(self, site: Site) -> Iterator[str]:
+        for account, declared in site.accounts.items():
+            for key in ("jetstream", "limits", "mappings", "default_permissions"):
+                # A plain `jetstream: true` or `false` tells the collection what the account has.
+                if isinstance(declared.get(key), Mapping) and declared[key]:
+                    yield f"{site.path}.accounts.{account}.{key}"
+            if self._logins.users(Place(site.name, account)):
+                yield f"nats_credentials.users.{Place(site.name, account)}"
+
     @property
     def _name(self) -> str:
-        """Not the mark of a deploy's entries, which a deploy would take for its own."""
+        """The name of each entry. It is not the mark of a deploy's entries, which a deploy would take for its own."""
         return f"links of {self._rendering.topology.name}"
 
-    def _exports(self, place: Place) -> Iterator[str]:
-        for export in widest(self._rendering.blocks.exports.get(place, ())):
-            options = {"account": place.account, "name": self._name, "subject": export.subject, "private": True}
-            kind = {"service": export.kind == "service", "response-type": "Stream" if export.many_replies else ""}
-            yield _nsc("add export", {**options, **kind})
+    def _export(self, account: AccountClaims, entry: JSON) -> str:
+        latency = entry.get("service_latency", {})
+        options = {
+            "private": entry.get("token_req"),
+            "service": entry["type"] == "service",
+            "response-type": entry.get("response_type"),
+            "response-threshold": entry.get("response_threshold") and f"{entry['response_threshold']}ns",
+            "latency": latency.get("results"),
+            "sampling": latency and str(latency["sampling"]).removesuffix("s"),
+            "allow-trace": entry.get("allow_trace"),
+            "account-token-position": entry.get("account_token_position"),
+        }
+        return f"{shlex.join(['add_export', account.name, self._name, entry['subject']])} {_options(options)}"
 
-    def _imports(self, site: Site, place: Place) -> Iterator[str]:
-        importer = site.accounts[place.account].get("key", place.account)
-        for item in self._rendering.blocks.imports.get(place, ()):
-            granted = {"account": item.account, "subject": item.subject, "target-account": importer}
-            yield f"{_nsc('generate activation', granted)} --output-file={_TOKEN_FILE}"
-            local = item.local if item.local != item.subject else ""
-            imported = {"account": place.account, "name": self._name, "local-subject": local}
-            yield f"{_nsc('add import', imported)} --token={_TOKEN_FILE}"
-            yield f"rm {_TOKEN_FILE}"
+    def _imports(self, site: Site, account: AccountClaims, accounts: Mapping[str, AccountClaims]) -> Iterator[str]:
+        importer = site.accounts[account.name].get("key", account.name)
+        for entry in account.imports:
+            exporter, local = accounts[entry["account"]].name, entry.get("local_subject")
+            options = {
+                "account": account.name,
+                "name": self._name,
+                "local-subject": local,
+                "share": entry.get("share"),
+                "allow-trace": entry.get("allow_trace"),
+            }
+            if entry.get("token"):
+                granted = {"account": exporter, "subject": entry["subject"], "target-account": importer}
+                yield f"{_nsc('generate activation', granted)} --output-file={_TOKEN_FILE}"
+                yield f"add_import {_options(options)} --token={_TOKEN_FILE}"
+                yield f"rm {_TOKEN_FILE}"
+            else:
+                public = {
+                    "src-account": site.accounts[exporter].get("key", exporter),
+                    "remote-subject": entry["subject"],
+                    "service": entry["type"] == "service",
+                }
+                yield f"add_import {_options({**options, **public})}"
+            if local:
+                claim = f'"local_subject":{json.dumps(local, ensure_ascii=False)}'
+                advice = (
+                    f"{account.name} imports {entry['subject']} from {exporter} under another name than {local}. "
+                    "Delete that import with nsc, and run this again."
+                )
+                search = shlex.join(["entries_with", account.name, "imports", claim])
+                yield f"{search} >/dev/null || stop {shlex.quote(advice)}"
 
     def _leaves(self, site: Site) -> Iterator[str]:
         blocks = self._rendering.blocks
         for leaf, account in self._rendering.leaf_connections(site):
-            name = derived_names.leaf_user(leaf)
             allowed = ([entry.value for entry in blocks.allowed(leaf, way)] for way in ("publish", "subscribe"))
             template = settings.leaf_template(*allowed)
             permissions = {f"allow-{way}": _list(template[way]["allow"]) for way in ("pub", "sub")}
-            scope = {"role": name, **permissions, "conn-type": _list(template["allowed_connection_types"])}
-            yield _nsc("edit signing-key", {"account": account, "sk": "generate", **scope})
-            yield _nsc("add user", {"account": account, "name": name, "private-key": name})
+            options = _options({**permissions, "conn-type": _list(template["allowed_connection_types"])})
+            yield f"{shlex.join(['add_leaf', account, derived_names.leaf_user(leaf)])} {options}"
 
 
 def _nsc(command: str, options: JSON) -> str:
+    return f"nsc {command} {_options(options)}"
+
+
+def _options(options: JSON) -> str:
     """Each value is joined to its option, so that one that begins with a dash stays a value."""
-    words = (
-        f"--{name}" if value is True else f"--{name}={shlex.quote(value)}" for name, value in options.items() if value
+    given = {name: value for name, value in options.items() if value}
+    return " ".join(
+        f"--{name}" if value is True else f"--{name}={shlex.quote(str(value))}" for name, value in given.items()
     )
-    return " ".join(["nsc", command, *words])
 
 
 def _list(values: list[str]) -> str:

@@ -26,6 +26,14 @@ class Target(ABC, Generic[Artefact]):
         """What to write for one site, by the host or the path that it goes to."""
 
 
+class RenderedTarget(Target[Artefact]):
+    """A target that `render` writes to files. `notes` tell the user what those files leave to be done."""
+
+    def __init__(self, rendering: Rendering) -> None:
+        super().__init__(rendering)
+        self.notes: list[str] = []
+
+
 class HostConfig(NamedTuple):
     """What a host is to run: the whole `text`, or `additions` to a hand-written config."""
 

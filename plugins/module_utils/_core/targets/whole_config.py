@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..base.errors import Failure
@@ -23,6 +24,7 @@ from .target import HostConfig, HostTarget
 _FOOTER = "\n# What the next deploy has to know of this one.\n"
 
 _FROM_TOPOLOGY = "the topology and nats_credentials"
+_MONITORING = "nats_server_monitor_port and nats_server_monitor_bind"
 # Settings that would undo a rendered one, or make the server pick between two at random, and where to set them.
 _RESERVED = {
     **dict.fromkeys(("accounts", "system_account", "system", "jetstream.domain", "operator"), _FROM_TOPOLOGY),
@@ -31,7 +33,7 @@ _RESERVED = {
     **{f"leafnodes.authorization.{key}": "nats_credentials.leaves" for key in ("user", "users", "password")},
     **dict.fromkeys(("feature_flags.js_ack_fc_v2", "feature_flags.js_api_reply_v2"), "the site's subject_format"),
     **dict.fromkeys(("listen", "port", "host", "net"), "nats_server_bind and nats_server_port"),
-    **dict.fromkeys(("http", "http_port", "monitor_port", "https", "https_port"), "nats_server_monitor_port"),
+    **dict.fromkeys(("http", "http_port", "monitor_port", "https", "https_port"), _MONITORING),
     **dict.fromkeys(("store_dir", "jetstream.store_dir", "jetstream.store"), "nats_server_data_dir"),
     **dict.fromkeys(("leafnodes.port", "leafnodes.listen"), "nats_server_leaf_port"),
     **dict.fromkeys(("cluster.port", "cluster.listen"), "nats_server_cluster_port"),
@@ -73,7 +75,7 @@ class WholeConfigs(HostTarget):
         sections: JSON = {
             "server_name": site.name if site.fleet else server_name(host),
             **listeners.at(host, host.port),
-            "http": f"127.0.0.1:{host.monitor_port}",
+            "http": replace(host, address=host.monitor_bind).at(host.monitor_port),
             "pid_file": host.pid_file if host.service == "process" else None,
             "tls": listeners.tls(host, host.tls_verify),
             "jetstream": {"store_dir": host.data_dir, **({"domain": site.domain} if site.domain else {})},
@@ -104,13 +106,8 @@ class WholeConfigs(HostTarget):
             login = self._logins.leaf(place) if site.login != "certificate" else Login()
         keys = self._logins.operators.get(site.name)
         remote = listeners.remote(keys.account_key(account) if keys else account, urls, login)
-        is_secured = any(url.startswith(("tls:", "wss:")) for url in urls)
-        if site.login == "certificate" and not (host.tls_cert_file and is_secured):
-            raise Failure(
-                f"{site.path}.leaf_of.login: a certificate takes nats_server_tls_cert_file on {host.name}, and a hub "
-                "that is reached by tls:// or wss://."
-            )
-        if is_secured and (tls := listeners.tls_files(host)):
+        listeners.require_certificate(site, host, urls)
+        if any(map(listeners.is_secured, urls)) and (tls := listeners.tls_files(host)):
             remote["tls"] = tls
         return remote
 

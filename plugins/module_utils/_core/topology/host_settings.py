@@ -25,7 +25,8 @@ VARIABLES = Record(
     Field("nats_server_cluster_port", _PORT, "The port for routes, in a cluster."),
     Field("nats_server_websocket_port", _PORT, "The port for leaves over WebSocket, on a hub that has any."),
     Field("nats_server_gateway_port", _PORT, "The port for gateways, in a supercluster."),
-    Field("nats_server_monitor_port", _PORT, "The monitoring port, on loopback."),
+    Field("nats_server_monitor_port", _PORT, "The monitoring port."),
+    Field("nats_server_monitor_bind", _HOST, "The address that the monitoring port listens on."),
     Field("nats_server_config_file", _PATH, "The main config file."),
     Field("nats_server_data_dir", _PATH, "Where JetStream stores its data."),
     Field("nats_server_pid_file", _PATH, "Where the process service keeps the server's process id."),
@@ -66,6 +67,7 @@ class Host:
     websocket_port: int = 8080
     gateway_port: int = 7222
     monitor_port: int = 8222
+    monitor_bind: str = "127.0.0.1"
     config_file: str = "/etc/nats/nats-server.conf"
     data_dir: str = "/var/lib/nats"
     pid_file: str = "/run/nats/nats-server.pid"

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+from ..accounts.declared import ACCOUNT_SETTINGS
 from ..jwt.nkeys import account_key
 from ..nats import fields
 from ..nats.schema import (
-    ANYTHING,
     BOOLEAN,
     DURATION,
-    FREE_MAP,
     LITERAL_SUBJECT,
     NAME,
     NAME_PATTERN,
@@ -44,17 +43,21 @@ def _address(form: str) -> Text:
     return Text(pattern, f"%s is not of the form {form}, with names free of spaces, dots, quotes, '*' and '>'.")
 
 
+def _setting(name: str, doc: str) -> Field:
+    return Field(name, ACCOUNT_SETTINGS[name], doc)
+
+
 PLACE = _address("site/ACCOUNT")
 ADDRESS = _address("site/ACCOUNT/NAME")
 
 ACCOUNT = Record(
     Field("key", Parsed(account_key, "public key"), "In operator mode, its public key. Otherwise its name finds it."),
-    Field("jetstream", ANYTHING, "The account's JetStream limits as the server takes them, or false for none."),
-    Field("limits", FREE_MAP, "Connection limits, as the server takes them."),
-    Field("exports", ListOf(FREE_MAP), "Exports of your own, as the server takes them."),
-    Field("imports", ListOf(FREE_MAP), "Imports of your own, as the server takes them."),
-    Field("mappings", FREE_MAP, "Subject mappings, as the server takes them."),
-    Field("default_permissions", FREE_MAP, "Permissions of application users that have none of their own."),
+    _setting("jetstream", "The account's JetStream limits as the server takes them, or false for none."),
+    _setting("limits", "Connection limits, as the server takes them."),
+    _setting("exports", "Exports of your own, as the server takes them."),
+    _setting("imports", "Imports of your own, as the server takes them."),
+    _setting("mappings", "Subject mappings, as the server takes them."),
+    _setting("default_permissions", "Permissions of application users that have none of their own."),
     Field("api_readers", ListOf(PLACE), "Accounts whose clients may use this account's whole JetStream API."),
     hints={"users": "Users have passwords, so they belong in nats_credentials.users."},
 )

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from ..accounts.permissions import FILLED, USER
 from ..base.errors import Failure, Problems, suggest
 from ..jwt import nkeys
 from ..nats.endpoint import Login, password_digest
-from ..nats.schema import FREE_MAP, INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Parsed, Record, Text
+from ..nats.schema import INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Parsed, Record
 from . import derived_names
 from .keys import PLACE
 from .model import Site, Topology
@@ -21,10 +22,7 @@ _REMEMBERED_ROTATIONS = 20
 _SET_THE_SECRET = (
     "Set nats_secret to a long random text, such as the output of `openssl rand -hex 32`, and keep it in a vault."
 )
-# The server's spellings of the key.
-_PERMISSIONS = ("permissions", "permission", "authorization")
-_FILLED = Text(r"[\s\S]+", "this is empty. Check the variable or the credential that it comes from.")
-_USER, _PASSWORD = Field("user", _FILLED, "The user's name."), Field("password", _FILLED, "Its password.")
+_USER, _PASSWORD = Field("user", FILLED, "The user's name."), Field("password", FILLED, "Its password.")
 SIGNING_KEY = Parsed(lambda value: nkeys.KeyPair.from_seed(nkeys.OPERATOR, str(value)), "seed")
 _USER_SEED = Parsed(lambda value: nkeys.KeyPair.from_seed(nkeys.USER, str(value)).seed, "seed")
 CREDENTIALS = Record(
@@ -35,9 +33,9 @@ CREDENTIALS = Record(
             Record(
                 _USER,
                 _PASSWORD,
-                Field("token", _FILLED, "A token, for a site that someone else configures."),
-                Field("nkey", _FILLED, "An nkey seed, or the path of a file that holds one."),
-                Field("creds", _FILLED, "A creds file's path or text, for a site in operator mode."),
+                Field("token", FILLED, "A token, for a site that someone else configures."),
+                Field("nkey", FILLED, "An nkey seed, or the path of a file that holds one."),
+                Field("creds", FILLED, "A creds file's path or text, for a site in operator mode."),
                 Field("tls_cert", TEXT, "A client certificate's file."),
                 Field("tls_key", TEXT, "Its key's file."),
             ),
@@ -58,7 +56,7 @@ CREDENTIALS = Record(
         "How each account of a leaf logs in to its hub.",
     ),
     Field("routes", MapOf(TEXT, Record(_USER, _PASSWORD)), "How the nodes of each site log in to each other."),
-    Field("users", MapOf(PLACE, ListOf(FREE_MAP)), "Applications' users, as the server takes them."),
+    Field("users", MapOf(PLACE, ListOf(USER)), "Applications' users, as the server takes them."),
     Field("rotations", MapOf(PLACE, Integer(0)), "Raise a leaf account's number to give it a new derived password."),
     Field(
         "operators",
@@ -113,7 +111,21 @@ class Logins:
         self.operators: dict[str, OperatorKeys] = {}
         for site in topology.sites.values():
             self._add_operator(site, found or {}, problems)
+        self._warn_of_unused_passwords(problems)
         problems.raise_any()
+        self.warnings = problems.warnings
+
+    def _warn_of_unused_passwords(self, problems: Problems) -> None:
+        for key, users in self._given.get("users", {}).items():
+            name = key.partition("/")[0]
+            has_operator = any(site.has_operator for site in self._sites.values() if name in (site.name, site.fleet))
+            for user in users if has_operator else ():
+                if "password" in user:
+                    problems.warn(
+                        f"nats_credentials.users.{key}",
+                        f"the password of {user['user']} is not used, since a user in operator mode logs in with its "
+                        "creds file. Remove the password.",
+                    )
 
     def _add_operator(self, site: Site, found: Mapping[Place, FoundAccount], problems: Problems) -> None:
         listed = self._given.get("operators", {})
@@ -233,7 +245,7 @@ class Logins:
         if not self._sites[place.site].fleet:
             return users
         return [
-            {key: for_member(value, place.site) if key in _PERMISSIONS else value for key, value in user.items()}
+            {key: for_member(value, place.site) if key == "permissions" else value for key, value in user.items()}
             for user in users
         ]
 
@@ -262,18 +274,10 @@ def _key_fault(topology: Topology, section: str, key: str) -> str:
 
 
 def _entry_fault(section: str, entry: Any) -> str:
-    if section == "users":
-        return next(filter(None, map(_user_fault, entry)), "")
+    if section in ("users", "rotations", "operators"):
+        return ""
     if section == "leaves" and "nkey" in entry and len(entry) > 1:
         return "an nkey is a whole login. Remove the other keys."
-    if section in ("rotations", "operators") or (section != "routes" and "password" not in entry) or "creds" in entry:
+    if (section != "routes" and "password" not in entry) or "creds" in entry:
         return ""
     return "" if "user" in entry and "password" in entry else "give both user and password."
-
-
-def _user_fault(user: Mapping[str, Any]) -> str:
-    if not ({"user", "nkey"} & set(user)):
-        return "each user needs a user or an nkey."
-    if any(not isinstance(user.get(key, "text"), str) or user.get(key) == "" for key in ("user", "password", "nkey")):
-        return "a user's name, password or nkey is empty, or is not text. Put it in quotes."
-    return ""

@@ -12,6 +12,7 @@ from ...accounts.model import Account, Export, Import
 from ...base.errors import Problems
 from ...jwt import nkeys, tokens
 from ...jwt.nkeys import KeyPair
+from ...nats import subjects
 from ...nats.schema import JSON
 from ...nats.subjects import SubjectIndex
 from . import settings
@@ -88,7 +89,9 @@ class Merge:
         ours = []
         for export in widest(self._not_exported_by(theirs, wanted)):
             losers = {importer for importer, kind in dropped.overlapping(export.subject) if kind == export.kind}
-            ours.append(self._export(export, present.get((export.kind, export.subject)), losers))
+            entry = self._export(export, present.get((export.kind, export.subject)), losers)
+            ours.append({**entry, **wanted.own.export_claims.get((export.kind, export.subject), {})})
+        self._refuse_lost_settings(wanted, [*theirs.exports, *ours])
         exporting = _replaced(before, exports=[*theirs.exports, *ours])
         their_keys = [entry for entry in before.signing_keys if not self._marks.role_of(entry)]
         # Another topology with the same secret derives the same logins.
@@ -100,14 +103,27 @@ class Merge:
         account = _replaced(account, **{name: wanted.own_claims.get(name) for name in settings.OWN_CLAIMS})
         return AccountClaims({**account.claims, "name": self._names[key]})
 
+    def _refuse_lost_settings(self, wanted: WantedAccount, exports: list[JSON]) -> None:
+        """An export that lies inside another has no entry of its own, so it gets the settings of the outer one."""
+        for (kind, subject), claims in wanted.own.export_claims.items():
+            for outer in exports if claims else ():
+                is_around = outer["type"] == kind and subjects.covers(outer["subject"], subject)
+                if is_around and (lost := [name for name, value in claims.items() if outer.get(name) != value]):
+                    self._problems.add(
+                        f"{self._path}.{self._names[wanted.key]}.exports",
+                        f"the export of {subject} sets {lost[0].removeprefix('service_')}, but a JWT can hold only "
+                        f"the export of {outer['subject']}, which contains it. Give that one the same setting.",
+                    )
+
     def _not_exported_by(self, theirs: AccountClaims, wanted: WantedAccount) -> Iterator[Export]:
         for export in wanted.exports:
             covering = theirs.exports_for(export.kind, export.subject)
             if not covering:
                 yield export
             for other in map(export_of, covering):
-                if other.account_position or (export.many_replies and not other.many_replies):
-                    lack = "ties a token to the importer's key" if other.account_position else "allows one reply only"
+                ties_token = other.account_position and other.account_position != export.account_position
+                if ties_token or (export.many_replies and not other.many_replies):
+                    lack = "ties a token to the importer's key" if ties_token else "allows one reply only"
                     self._problems.add(
                         f"{self._path}.{self._names[theirs.key]}",
                         f"its export of {other.subject} contains {export.subject}, so no export of ours can stand "
@@ -158,8 +174,15 @@ class Merge:
     def _with_imports(self, key: str) -> AccountClaims:
         account, marks = self.exporting[key], self._marks
         present = {import_of(entry): entry for entry in account.imports if marks.is_ours(entry)}
-        ours = [self._import(key, item, present.get(item)) for item in self._imports[key]]
+        claims = self._wanted[key].own.import_claims if key in self._wanted else {}
+        ours = [
+            {**self._import(key, item, present.get(item)), **claims.get(self._by_name(item), {})}
+            for item in self._imports[key]
+        ]
         return _replaced(account, imports=[*(entry for entry in account.imports if not marks.is_ours(entry)), *ours])
+
+    def _by_name(self, item: Import) -> Import:
+        return item._replace(account=self._names[item.account])
 
     def _is_offered(self, exporter: AccountClaims, importer: str, item: Import) -> bool:
         """A merged export would take any activation, so the exports as they were asked for decide."""
@@ -180,6 +203,14 @@ class Merge:
                 f"{self._path}.{self._names[importer]}",
                 f"{self._names[item.account]} does not export {item.subject} to it. Add that export.",
             )
+        for export in exporter.exports_for(item.kind, item.subject):
+            position = export.get("account_token_position", 0)
+            if position and item.subject.split(".")[position - 1 : position] != [importer]:
+                self._problems.add(
+                    f"{self._path}.{self._names[importer]}",
+                    f"the export of {export['subject']} has an account_token_position, and in operator mode that token "
+                    f"is the importer's key. Write {importer} as token {position} of {item.subject}.",
+                )
         if not (role := self._activation_role(exporter, importer, item)):
             return entry
         if present and present.get("token") and not exporter.import_fault(importer, present, self._now):
@@ -196,11 +227,16 @@ def content(account: AccountClaims) -> Any:
 
     def plain(value: Any) -> Any:
         if isinstance(value, Mapping):
-            given = ((key, plain(item)) for key, item in value.items() if item != "Singleton")
+            given = ((key, plain(_spelled_out(key, item))) for key, item in value.items() if item != "Singleton")
             return sorted(pair for pair in given if pair[1])
         return sorted(map(repr, map(plain, value))) if isinstance(value, list) else value
 
     return account.name, plain(account.claims["nats"])
+
+
+def _spelled_out(claim: str, value: Any) -> Any:
+    """A signing key's template has no limit where it names none, and nsc writes -1 there."""
+    return {**settings.UNLIMITED_USER, **value} if claim == "template" else value
 
 
 def _new(key: str) -> AccountClaims:

@@ -1,126 +1,151 @@
-"""Settings that users write as a config takes them, turned into the claims of a JWT."""
+"""Settings that users write as a config takes them, turned into the claims of a JWT and back."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from ...base import units
-from ...base.errors import Failure, suggest
-from ...conf.aliases import is_enabled, lowered
-from ...nats import quotas
+from ...accounts.declared import account_meaning
+from ...accounts.permissions import DENY_ALL, PERMISSIONS, USER
+from ...base.errors import Failure
 from ...nats.schema import JSON
 from ...topology import derived_names
 
 # A limit that a JWT leaves out is zero.
-_UNLIMITED_USER = dict.fromkeys(("subs", "data", "payload"), -1)
-_UNLIMITED_ACCOUNT = {**_UNLIMITED_USER, **dict.fromkeys(("imports", "exports", "conn", "leaf"), -1), "wildcards": True}
+UNLIMITED_USER = dict.fromkeys(("subs", "data", "payload"), -1)
+_UNLIMITED_ACCOUNT = {**UNLIMITED_USER, **dict.fromkeys(("imports", "exports", "conn", "leaf"), -1), "wildcards": True}
 _UNLIMITED_JETSTREAM = dict.fromkeys(("mem_storage", "disk_storage", "streams", "consumer"), -1)
-# Each limit of a JWT, with its spellings in a config.
+# The name that each limit of a config has in a JWT.
 _JETSTREAM_LIMITS = {
-    "mem_storage": quotas.SPELLINGS["max_memory"],
-    "disk_storage": quotas.SPELLINGS["max_storage"],
-    "streams": quotas.SPELLINGS["max_streams"],
-    "mem_max_stream_bytes": quotas.SPELLINGS["memory_max_stream_bytes"],
-    "disk_max_stream_bytes": quotas.SPELLINGS["storage_max_stream_bytes"],
-    "consumer": ("max_consumers", "consumers"),
-    "max_ack_pending": ("max_ack_pending",),
-    "max_bytes_required": ("max_bytes_required", "max_stream_bytes", "max_bytes"),
+    "max_memory": "mem_storage",
+    "max_store": "disk_storage",
+    "max_streams": "streams",
+    "max_consumers": "consumer",
+    "max_ack_pending": "max_ack_pending",
+    "mem_max_stream_bytes": "mem_max_stream_bytes",
+    "disk_max_stream_bytes": "disk_max_stream_bytes",
+    "max_bytes_required": "max_bytes_required",
 }
 _CONNECTION_LIMITS = {
-    "conn": ("max_connections", "max_conn"),
-    "subs": ("max_subscriptions", "max_subs"),
-    "payload": ("max_payload", "max_pay"),
-    "leaf": ("max_leafnodes", "max_leafs"),
+    "max_connections": "conn",
+    "max_subscriptions": "subs",
+    "max_payload": "payload",
+    "max_leafnodes": "leaf",
 }
+_DIRECTIONS = {"publish": "pub", "subscribe": "sub"}
 _CLIENTS = ["STANDARD", "WEBSOCKET", "MQTT"]
 _EVERYTHING = {"allow": [">"]}
 
 # The claims that are ours alone in an account of our own operator.
-OWN_CLAIMS = ("limits", "mappings")
+OWN_CLAIMS = ("limits", "mappings", "cluster_traffic")
 SYSTEM_CLAIMS = {"limits": _UNLIMITED_ACCOUNT}
 # The explicit permissions keep an account's default ones from applying.
-OWN_LOGIN = {**_UNLIMITED_USER, "pub": _EVERYTHING, "sub": _EVERYTHING, "allowed_connection_types": _CLIENTS}
+OWN_LOGIN = {**UNLIMITED_USER, "pub": _EVERYTHING, "sub": _EVERYTHING, "allowed_connection_types": _CLIENTS}
 
 
 def account_claims(declared: JSON, path: str) -> JSON:
-    limits = {**_UNLIMITED_ACCOUNT, **_limits(declared.get("limits"), _CONNECTION_LIMITS, f"{path}.limits")}
-    jetstream = declared.get("jetstream", True)
-    if is_enabled(jetstream):
-        limits.update({**_UNLIMITED_JETSTREAM, **_limits(jetstream, _JETSTREAM_LIMITS, f"{path}.jetstream")})
+    """The claims for an account's JetStream, its limits and its mappings."""
+    account = account_meaning(declared)
+    claims: JSON = {"limits": {**_UNLIMITED_ACCOUNT, **_renamed(account.get("limits", {}), _CONNECTION_LIMITS)}}
+    jetstream = account.get("jetstream", {})
+    if jetstream is not False:
+        claims["limits"].update({**_UNLIMITED_JETSTREAM, **_renamed(jetstream, _JETSTREAM_LIMITS)})
+        if "cluster_traffic" in jetstream:
+            claims["cluster_traffic"] = jetstream["cluster_traffic"]
+        if jetstream.get("max_memory") == 0 and jetstream.get("max_store") == 0:
+            raise Failure(f"{path}.jetstream: a JWT with no storage at all has no JetStream. Write jetstream: false.")
+    for source, given in account.get("mappings", {}).items():
+        if destinations := _destinations(source, given, f"{path}.mappings.{source}"):
+            claims.setdefault("mappings", {})[source] = destinations
+    return claims
+
+
+def account_settings(claims: JSON) -> JSON:
+    """The JetStream, the limits and the mappings in the `nats` claims of an account, as a config would say them."""
+    limits = claims.get("limits") or {}
+    jetstream: JSON = {key: limits.get(claim, 0) for key, claim in _JETSTREAM_LIMITS.items()}
+    jetstream["cluster_traffic"] = claims.get("cluster_traffic") or "system"
+    for key in ("max_streams", "max_consumers", "max_ack_pending", "mem_max_stream_bytes", "disk_max_stream_bytes"):
+        jetstream[key] = jetstream[key] or -1
+    has_jetstream = jetstream["max_memory"] or jetstream["max_store"] or limits.get("tiered_limits")
     mappings = {
-        source: _destinations(given, f"{path}.mappings.{source}")
-        for source, given in declared.get("mappings", {}).items()
+        source: [_destination_setting(destination) for destination in destinations]
+        for source, destinations in (claims.get("mappings") or {}).items()
     }
-    return {"limits": limits, **({"mappings": mappings} if mappings else {})}
+    return {
+        "jetstream": jetstream if has_jetstream else False,
+        "limits": {key: limits.get(claim, 0) for key, claim in _CONNECTION_LIMITS.items()},
+        "mappings": mappings,
+    }
 
 
 def leaf_template(publish: Iterable[str], subscribe: Iterable[str]) -> JSON:
-    """Sorted, since the hub drops a leaf even if its lists are only in another order."""
+    """The template of a leaf's signing key. It is sorted, since the hub drops a leaf whose lists change their order."""
     lists = {"pub": sorted(publish), "sub": sorted(subscribe)}
     permissions = {way: {"allow": allow or [derived_names.NOTHING]} for way, allow in lists.items()}
-    return {**_UNLIMITED_USER, **permissions, "allowed_connection_types": ["LEAFNODE", "LEAFNODE_WS"]}
+    return {**UNLIMITED_USER, **permissions, "allowed_connection_types": ["LEAFNODE", "LEAFNODE_WS"]}
 
 
-def application_user(user: JSON, default_permissions: Any, path: str) -> tuple[str, JSON]:
-    """Its name, and the template of its signing key. A password is passed over: the creds file takes its place."""
-    options = lowered(user, "user")
-    name = str(options.get("user", ""))
+def application_user(user: JSON, default_permissions: JSON | None, path: str) -> tuple[str, JSON]:
+    """A user's name, and the template of its signing key."""
+    options = USER.meaning(user)
+    name = options.get("user", "")
+    if "nkey" in options:
+        raise Failure(f"{path}.nkey: in operator mode a user gets a creds file with a key of its own. Give it a user.")
     if not re.fullmatch(r"(?!leafwright-|leaf-)\w[\w.@-]*", name):
         raise Failure(
             f"{path}: in operator mode a user gets a creds file, so it needs a name that can be a file's. Use letters, "
             "digits and _ . @ -, and begin it neither with leaf- nor with leafwright-."
         )
-    _refuse_others(options, ("user", "password", "permissions", "allowed_connection_types"), path)
-    permissions = lowered(options.get("permissions", default_permissions), "permissions")
-    _refuse_others(permissions, ("publish", "subscribe", "allow_responses"), f"{path}.permissions")
-    types = [kind.upper() for kind in _texts(options.get("allowed_connection_types", _CLIENTS))]
-    template: JSON = {**_UNLIMITED_USER, "allowed_connection_types": types}
-    for way, claim in (("publish", "pub"), ("subscribe", "sub")):
-        given = permissions.get(way)
-        lists = lowered(given) if isinstance(given, Mapping) else {"allow": given}
-        _refuse_others(lists, ("allow", "deny"), f"{path}.permissions.{way}")
-        template[claim] = {key: _texts(subjects) for key, subjects in lists.items() if subjects}
+    if options.get("proxy_required"):
+        raise Failure(
+            f"{path} ({name}).proxy_required: the server does not apply this from a signing key's template, where "
+            "this user's settings are. Remove it."
+        )
+    permissions = options.get("permissions", PERMISSIONS.meaning(default_permissions))
+    template: JSON = {**UNLIMITED_USER, "allowed_connection_types": options.get("allowed_connection_types", _CLIENTS)}
+    for direction, claim in _DIRECTIONS.items():
+        lists = permissions.get(direction, {})
+        template[claim] = {"allow": [derived_names.NOTHING]} if lists == DENY_ALL else lists
     if responses := permissions.get("allow_responses"):
-        given = lowered(responses)
-        lasts = _converted(units.duration, given.get("expires", given.get("ttl", "2m")), f"{path}.permissions")
-        template["resp"] = {"max": given.get("max", given.get("max_msgs", 1)), "ttl": lasts}
+        template["resp"] = {"max": responses["max"], "ttl": responses["expires"]}
     return name, template
 
 
-def _limits(block: Any, known: Mapping[str, tuple[str, ...]], path: str) -> JSON:
-    claim_of = {spelling: claim for claim, spellings in known.items() for spelling in spellings}
-    given = lowered(block)
-    _refuse_others(given, claim_of, path)
-    return {
-        claim_of[key]: value if isinstance(value, int) else _converted(units.size, value, f"{path}.{key}")
-        for key, value in given.items()
-    }
+def _renamed(settings: JSON, claim_names: Mapping[str, str]) -> JSON:
+    return {claim: settings[key] for key, claim in claim_names.items() if key in settings}
 
 
-def _destinations(given: Any, path: str) -> list[JSON]:
-    destinations = []
-    for one in given if isinstance(given, list) else [given]:
-        options = lowered(one) if isinstance(one, Mapping) else {"destination": one}
-        _refuse_others(options, ("destination", "dest", "weight", "cluster"), path)
-        weight = _converted(int, str(options.get("weight", 100)).rstrip("%"), path)
-        cluster = {"cluster": options["cluster"]} if "cluster" in options else {}
-        destinations.append({"subject": options.get("destination", options.get("dest")), "weight": weight, **cluster})
-    return destinations
+def _destinations(source: str, given: list[JSON], path: str) -> list[JSON]:
+    """A JWT reads a weight of 0 as 100. So such a destination is left out, wherever that has the same effect."""
+    weighted = [destination for destination in given if destination["weight"]]
+    for unused in (destination for destination in given if not destination["weight"]):
+        cluster = unused.get("cluster", "")
+        total = sum(other["weight"] for other in weighted if other.get("cluster", "") == cluster)
+        # With its source among the destinations, a mapping drops what the weights leave over.
+        drops_messages = unused["destination"] == source and _has_remainder(given)
+        exempts_cluster = cluster and not total and any("cluster" not in other for other in weighted)
+        if drops_messages or exempts_cluster:
+            raise Failure(
+                f"{path}: a JWT cannot hold a weight of 0, and without {unused['destination']} this mapping would "
+                "do something else. Give that destination a weight of at least 1%."
+            )
+    return [
+        {"subject": destination["destination"], **_renamed(destination, {"weight": "weight", "cluster": "cluster"})}
+        for destination in weighted
+    ]
 
 
-def _refuse_others(given: JSON, known: Iterable[str], path: str) -> None:
-    for key in sorted(given.keys() - set(known)):
-        raise Failure(f"{path}.{key}: this cannot be written into a JWT.{suggest(key, known)}")
+def _has_remainder(destinations: list[JSON]) -> bool:
+    """Whether the weights stay under 100 for some cluster, or for the servers that no destination names."""
+    clusters = {"", *(destination.get("cluster", "") for destination in destinations)}
+    return any(
+        sum(one["weight"] for one in destinations if one.get("cluster", "") == cluster) < 100 for cluster in clusters
+    )
 
 
-def _converted(convert: Any, value: Any, path: str) -> int:
-    try:
-        return int(convert(value))
-    except ValueError as error:
-        raise Failure(f"{path}: {error}") from None
-
-
-def _texts(value: Any) -> list[str]:
-    return [str(item) for item in value] if isinstance(value, list) else [str(value)]
+def _destination_setting(claim: JSON) -> JSON:
+    setting = {"destination": claim["subject"], "weight": claim.get("weight") or 100}
+    if claim.get("cluster"):
+        setting["cluster"] = claim["cluster"]
+    return setting

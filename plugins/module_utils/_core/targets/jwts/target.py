@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ...accounts.model import Export, Import
 from ...base.errors import Failure
@@ -17,6 +17,7 @@ from ...topology.objects import Place
 from .. import record
 from ..target import Target
 from . import settings
+from .entries import OwnEntries
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,11 @@ class Scope:
 
 @dataclass(frozen=True)
 class WantedAccount:
-    """Imports name their exporters by name. `own_claims` is None for an account of someone else's operator."""
+    """What one account's JWT is to hold of ours. Imports name their exporters by name.
+
+    `own_claims` is None for an account of someone else's operator. `own` has the settings of those exports and imports
+    that the user has declared.
+    """
 
     key: str
     exports: tuple[Export, ...] = ()
@@ -40,6 +45,24 @@ class WantedAccount:
     scopes: tuple[Scope, ...] = ()
     record: tuple[str, ...] = ()
     own_claims: JSON | None = None
+    own: OwnEntries = field(default_factory=OwnEntries)
+
+
+def wanted_grants(rendering: Rendering, place: Place, key: str, with_own: bool) -> WantedAccount:
+    """An account's exports and imports for links and applications, and perhaps the user's own before them."""
+    site, blocks = rendering.topology.sites[place.site], rendering.blocks
+    declared = site.accounts[place.account] if with_own else {}
+    path = f"{site.path}.accounts.{place.account}"
+    own = OwnEntries.of(declared, path)
+    for index, item in enumerate(own.imports):
+        if item.account not in site.accounts:
+            raise Failure(
+                f"{path}.imports[{index}]: an import in a JWT needs its exporter among the site's accounts, and "
+                f"{item.account} is not. List that account, or remove this import."
+            )
+    exports = (*own.exports, *blocks.exports.get(place, ()))
+    imports = (*own.imports, *blocks.imports.get(place, ()))
+    return WantedAccount(key, exports, imports, own=own)
 
 
 class AccountJwts(Target[WantedAccount]):
@@ -50,21 +73,16 @@ class AccountJwts(Target[WantedAccount]):
         self._logins, self._reached = logins, reached
 
     def render(self, site: Site) -> dict[str, WantedAccount]:
-        keys, blocks, records = self._logins.operators[site.name], self._rendering.blocks, self._records(site)
+        keys, records = self._logins.operators[site.name], self._records(site)
         wanted = {}
-        for account in blocks.accounts(site):
-            place = Place(site.name, account.name)
-            # As in a spliced config, the entries that a user declares for an existing account are there already.
-            exports = account.exports if keys.is_ours else tuple(blocks.exports.get(place, ()))
-            imports = account.imports if keys.is_ours else tuple(blocks.imports.get(place, ()))
-            path = f"{site.path}.accounts.{account.name}"
-            wanted[account.name] = WantedAccount(
-                keys.account_key(account.name),
-                exports,
-                imports,
-                (*self._clients(site, place), *self._leaves(site, account.name)),
-                tuple(records[account.name]),
-                settings.account_claims(site.accounts[account.name], path) if keys.is_ours else None,
+        for account, declared in site.accounts.items():
+            place, path = Place(site.name, account), f"{site.path}.accounts.{account}"
+            # As in a spliced config, the entries that a user declares for an existing account have to be there already.
+            wanted[account] = replace(
+                wanted_grants(self._rendering, place, keys.account_key(account), with_own=keys.is_ours),
+                scopes=(*self._clients(site, place), *self._leaves(site, account)),
+                record=tuple(records[account]),
+                own_claims=settings.account_claims(declared, path) if keys.is_ours else None,
             )
         if keys.is_ours:
             wanted[site.system_account] = WantedAccount(

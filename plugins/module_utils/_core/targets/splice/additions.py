@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...conf.emit import Commented
+from ...nats.schema import JSON
 
 # A flag that may stay as it is, and one that may as long as it is off. True and False force a flag.
 AUTO = "auto"
@@ -17,6 +18,7 @@ class Additions:
     """`exports` and `imports` are by account, and `allow` by account, user and direction.
 
     With `keep_unrestricted`, a leaf that may already send or receive everything is left so instead of refused.
+    `expected` has, by account, the settings and users that are declared for it. The config has to hold them already.
     """
 
     exports: Mapping[str, tuple[Commented, ...]] = field(default_factory=dict)
@@ -25,3 +27,4 @@ class Additions:
     flags: Mapping[str, bool | str] = field(default_factory=dict)
     record: tuple[str, ...] = ()
     keep_unrestricted: bool = False
+    expected: Mapping[str, JSON] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from ...conf.parse import Read, parse_files
 from ...nats.versions import Version
 from .additions import Additions
 from .edits import Edits
+from .expected import refuse_lacking_settings
 from .flags import flags_to_write
 from .missing import MissingEntries, refuse_harm
 from .regions import without_regions
@@ -40,6 +41,7 @@ def _spliced(
 ) -> dict[str, bytes]:
     base = parse_files(path, environment, theirs.__getitem__)
     before = outline_of(base, version)
+    refuse_lacking_settings(base, additions.expected)
     missing, edits = MissingEntries(before, additions), Edits(base)
     for option, lists in (("exports", missing.exports), ("imports", missing.imports)):
         for account in (account for account in lists if lists[account]):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ...accounts.declared import ACCOUNT_SETTINGS
+from ...nats.schema import JSON
 from ...nats.versions import ACK_FC_FLAG, READS_V2
 from ...topology.host_settings import Host
 from ...topology.model import Site
@@ -34,8 +36,16 @@ class Splices(HostTarget):
             flags=self._wishes(site, flags),
             record=record,
             keep_unrestricted=host.keep_unrestricted,
+            expected={account: settings for account in site.accounts if (settings := self._declared(site, account))},
         )
         return HostConfig(additions=additions)
+
+    def _declared(self, site: Site, account: str) -> JSON:
+        """An account's own settings, and its users without their passwords."""
+        declared = {key: value for key, value in site.accounts[account].items() if key in ACCOUNT_SETTINGS}
+        for user in self._logins.users(Place(site.name, account)):
+            declared.setdefault("users", []).append({key: value for key, value in user.items() if key != "password"})
+        return declared
 
     def _wishes(self, site: Site, flags: Mapping[str, bool]) -> Mapping[str, bool | str]:
         """Even writing `false` costs a restart, so a flag that is safe stays as its owner left it."""

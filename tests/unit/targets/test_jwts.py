@@ -217,3 +217,13 @@ def test_nsc_commands_pass_every_name_as_one_word(tmp_path):
     assert [call[:2] for call in calls].count(["add", "import"]) == 5
     assert calls.index(["push", f"--account={hostile}"]) < calls.index(["push", "--account=B"])
     assert '--allow-pub="a,b",c' in next(call for call in calls if call[1] == "signing-key")
+
+
+def test_an_importer_is_pushed_again_when_its_export_gets_another_response_type():
+    site = Site()
+    site.topology["services"] = {"quote": {"subjects": "quote.get", "at": "hub/A", "callers": "hub/B"}}
+    site.deploy()
+    for answers in ("many", "one"):
+        site.topology["services"]["quote"]["answers"] = answers
+        assert site.deploy() == [["A"], ["B"]]
+        assert site.deploy() == []

@@ -118,6 +118,9 @@ class Merge:
         entry: JSON = {"name": self._marks.name, "type": export.kind, "subject": export.subject}
         if export.many_replies:
             entry["response_type"] = "Stream"
+        if present and export_of(present).many_replies != export.many_replies:
+            # A server reads the response type only when it loads an import. New activations make it load them again.
+            present = None
         if export.account_position:
             entry["account_token_position"] = export.account_position
         elif export.accounts:

@@ -9,7 +9,7 @@ import nats.micro
 import pytest
 
 from tests.support.client import run
-from tests.support.topologies import fleet
+from tests.support.topologies import fleet, hub_and_leaves
 from tools.loopback import wait_for
 
 pytestmark = pytest.mark.matrix
@@ -195,3 +195,62 @@ def test_without_a_system_login_several_answers_are_unproven(estate):
     estate.variables["nats_credentials"] = {"accounts": {place: estate.login(place) for place in ("hub/A", "hub/B")}}
     assert "unproven" in estate.play("verify").output
     assert estate.report["services"][0]["unproven"] == ["many_answers"]
+
+
+@pytest.mark.parametrize("version", ["2.11.11", "2.12.8", "2.14.6", "2.15.1"])
+def test_one_request_gathers_from_two_accounts_and_from_leaf_to_leaf(direct, version):
+    direct.topology = {"sites": hub_and_leaves()}
+    direct.topology["sites"]["hub"]["accounts"] = ["A", "B", "C"]
+    for name in direct.topology["sites"]:
+        direct.host(name, version)
+    homes = {"inner": "one/INNER", "office": "hub/B"}
+    many = {"subjects": "quote.get", "callers": ["hub/C", "two/L"], "answers": "many", "discoverable": True}
+    direct.topology["services"] = {name: {"at": place, **many} for name, place in homes.items()}
+    # With two/L as its caller too, office would get the calls of hub/C a second time, through hub/A.
+    direct.topology["services"]["office"]["callers"] = ["hub/C"]
+    direct.start()
+    running = {
+        name: ids(instance(direct.client(place), name, "quote.get") for _each in range(2))
+        for name, place in homes.items()
+    }
+    expected = {f"$SRV.INFO.{name}": found for name, found in running.items()}
+    expect(caller(direct, "hub/C"), {**expected, "quote.get": sorted([*running["inner"], *running["office"]])})
+    expect(caller(direct, "two/L"), {**expected, "$SRV.INFO.office": [], "quote.get": running["inner"]})
+
+
+def test_a_call_that_is_warned_of_is_carried_out_twice(direct):
+    direct.topology = {
+        "sites": {"hub": {"hosts": ["hub"], "accounts": ["A", "B", "C"]}},
+        "services": {
+            "first": {"subjects": "quote.get", "at": "hub/A", "callers": "hub/C"},
+            "second": {"subjects": "quote.get", "at": "hub/B", "callers": ["hub/A", "hub/C"]},
+        },
+    }
+    assert "from hub/C to hub/B along two paths" in direct.compiled.warnings[0]
+    direct.start()
+    service = instance(direct.client("hub/B"), "second", "quote.get")
+    answers(caller(direct, "hub/C"), "quote.get")
+    wait_for(lambda: service.stats().endpoints[0].num_requests == 2)
+
+
+@pytest.mark.parametrize("version", ["2.10.26", "2.15.1"])
+def test_a_service_of_all_discovery_subjects_lists_every_service_of_its_account(direct, version):
+    two_accounts(direct, version, subjects="$SRV.>", answers="many")
+    direct.start()
+    running = [instance(direct.client("hub/A"), name, f"{name}.get") for name in ("quote", "other")]
+    expect(caller(direct, "hub/B"), {"$SRV.PING": ids(running), "quote.get": []})
+
+
+@pytest.mark.parametrize("version", ["2.10.26", "2.15.1"])
+def test_an_empty_answer_ends_the_answers_at_an_import(direct, version):
+    two_accounts(direct, version, answers="many")
+    direct.start()
+    home = direct.client("hub/A")
+
+    async def answer(request):
+        for payload in (b'{"id": "first"}', b'{"id": "second"}', b"", b'{"id": "late"}'):
+            await home.nc.publish(request.reply, payload)
+
+    run(home.nc.subscribe("quote.get", cb=answer))
+    expect(home, {"quote.get": ["first", "late", "second"]})
+    expect(caller(direct, "hub/B"), {"quote.get": ["first", "second"]})

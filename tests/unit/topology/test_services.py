@@ -68,3 +68,34 @@ def test_one_subject_from_two_accounts_is_refused_on_2_10():
     hub = {"hosts": "hub", "accounts": ["A", "B", "C"], "version": "2.10.26"}
     with pytest.raises(Failure, match=r"callers of B: hub/C imports quote\.get from both A and B, which needs 2\.11"):
         Rendering(compile_topology({"sites": {"hub": hub}, "services": services}))
+
+
+def sharing(first, second, subject="quote.get", **more):
+    services = {
+        "first": {"subjects": subject, "at": first[0], "callers": list(first[1:]), **more},
+        "second": {"subjects": "quote.get", "at": second[0], "callers": list(second[1:])},
+    }
+    sites = hub_and_leaves()
+    sites["hub"]["accounts"] = ["A", "B", "C"]
+    return compile_topology({"sites": sites, "services": services})
+
+
+@pytest.mark.parametrize("subject", ["quote.get", "quote.>"])
+def test_a_call_that_would_arrive_twice_is_refused_for_many_answers_and_warned_of_for_one(subject):
+    ends = ("one/L", "hub/C"), ("hub/B", "hub/C", "two/L")
+    said = "share quote.get, and their grants take a call from hub/C to hub/B along two paths"
+    assert [said in warning for warning in sharing(*ends, subject).warnings] == [True]
+    with pytest.raises(Failure, match=said):
+        sharing(*ends, subject, answers="many")
+
+
+@pytest.mark.parametrize(
+    "ends",
+    [
+        (("hub/A", "hub/C"), ("hub/B", "hub/C")),
+        (("hub/A", "one/L", "two/L"), ("one/L", "hub/A", "two/L")),
+        (("one/L", "two/L"), ("two/L", "one/L")),
+    ],
+)
+def test_services_may_share_a_subject_while_each_call_has_one_path(ends):
+    assert sharing(*ends, answers="many").warnings == ()

@@ -13,7 +13,7 @@ from ..topology.load import load
 from ..topology.model import Topology, Wiring
 from ..topology.routes import Routes
 from ..topology.sites import HostsOf, SiteNameOf
-from . import import_checks
+from . import double_calls, import_checks
 from .blocks import Blocks
 from .expand import Grants
 
@@ -32,6 +32,7 @@ def compile_topology(
     with collector_paused():
         topology = load(declared, hosts_of, remembered or {}, problems, site_name_of)
         import_checks.check(topology, blocks_for(topology, topology.wirings), problems)
+        double_calls.check(topology, problems)
     problems.raise_any()
     return replace(topology, warnings=problems.warnings)
 

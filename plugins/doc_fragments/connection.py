@@ -28,7 +28,9 @@ options:
     description: A token. The fallback is E(NATS_TOKEN).
     type: str
   creds:
-    description: The path or the text of a creds file, for servers in operator mode. The fallback is E(NATS_CREDS).
+    description:
+      - The path or the text of a creds file, for servers in operator mode.
+      - The fallback is E(NATS_CREDS), and then E(NATS_JWT) with E(NATS_SEED).
     type: str
   nkey:
     description: An nkey seed, or the path of a file that holds one. The fallback is E(NATS_NKEY).

@@ -162,6 +162,8 @@ def with_context(tmp_path, monkeypatch):
     """The endpoint of a task that uses a context with these keys."""
     for _option, variable, _key in options._FALLBACKS:
         monkeypatch.delenv(variable, raising=False)
+    for variable in ("NATS_JWT", "NATS_SEED"):
+        monkeypatch.delenv(variable, raising=False)
 
     def endpoint(context, **given):
         (tmp_path / "context.json").write_text(json.dumps(context))
@@ -209,6 +211,42 @@ def test_what_a_context_needs_in_vain_is_refused_by_name(with_context, context, 
         with_context(context)
     assert "hunter2" not in str(caught.value)
     assert with_context(context, servers=["nats://127.0.0.1:1"], token="own").login.token == "own"
+
+
+def test_the_clis_variables_for_a_jwt_and_its_seed_log_in(start_server, with_context, tmp_path, monkeypatch):
+    operator, creds = operator_mode()
+    jwt, seed = (line for line in creds.splitlines() if line.startswith(("ey", "SU")))
+    (tmp_path / "seed").write_text(seed + "\n")
+    url = start_server(operator).url
+    for variables, context in (
+        ({"NATS_JWT": jwt, "NATS_SEED": seed}, {"user": "other", "password": "of the context"}),
+        ({"NATS_JWT": f"{jwt}\n", "NATS_SEED": f"file://{tmp_path}/seed"}, {}),
+        ({"NATS_JWT": jwt}, {"user_seed": seed}),
+        ({"NATS_SEED": seed}, {"user_jwt": jwt}),
+        ({"NATS_JWT": "stale", "NATS_CREDS": creds}, {}),
+        ({"NATS_SEED": "of another tool"}, {"creds": "env://THE_CREDS"}),
+    ):
+        with monkeypatch.context() as patch:
+            for name, value in {**variables, "THE_CREDS": creds}.items():
+                patch.setenv(name, value)
+            assert streams_at(with_context({"url": url, **context})) == {}
+
+
+@pytest.mark.parametrize(
+    ("variables", "named"),
+    [
+        ({"NATS_JWT": "hunter2"}, "NATS_JWT needs a user's seed"),
+        ({"NATS_JWT": "hunter2", "NATS_SEED": "SU" + "A" * 56}, "NATS_JWT holds no JWT"),
+        ({"NATS_JWT": "op://vault/hunter2"}, "NATS_JWT is a op:// reference"),
+    ],
+)
+def test_a_jwt_variable_that_gives_no_login_is_refused_by_name(with_context, monkeypatch, variables, named):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(Failure, match=named) as caught:
+        with_context({})
+    assert "hunter2" not in str(caught.value)
+    assert with_context({}, token="own").login.token == "own"
 
 
 def test_a_user_alone_is_a_token_as_it_is_to_the_cli(start_server, with_context, monkeypatch):

@@ -7,6 +7,7 @@ import os
 import re
 
 from .._core.base.errors import Failure
+from .._core.jwt import tokens
 from .._core.nats.schema import JSON
 
 _PATHS = ("creds", "nkey", "ca", "cert", "key")
@@ -46,19 +47,44 @@ def value(context: JSON, key: str) -> str:
     """A key's value as a module's option would hold it. A JWT and its seed become the text of a creds file."""
     if key == "creds" and not context.get(key):
         seed = value(context, "user_seed") if context.get("user_seed") else ""
-        if not re.fullmatch(r"SU[A-Z2-7]{56}", seed):
+        if not _is_user_seed(seed):
             raise Failure("context: user_jwt needs a user's seed (SU...) in user_seed. Add it, or give creds.")
         return _CREDS.format(value(context, "user_jwt"), seed)
-    text = str(context[key])
+    return _followed(str(context[key]), key, f"context: {key}")
+
+
+def creds_from_variables(context: JSON) -> str:
+    """Return NATS_JWT and NATS_SEED as the text of a creds file. As in the CLI, either may come from the context."""
+    jwt = _variable_or_key("NATS_JWT", context, "user_jwt")
+    seed = _variable_or_key("NATS_SEED", context, "user_seed")
+    if not _is_user_seed(seed):
+        raise Failure("NATS_JWT needs a user's seed (SU...) in NATS_SEED. Set it, or give creds.")
+    if not tokens.found_in(jwt):
+        raise Failure("NATS_JWT holds no JWT. Set it to the JWT itself, or to file:// and the path of its file.")
+    return _CREDS.format(tokens.found_in(jwt), seed)
+
+
+def _variable_or_key(variable: str, context: JSON, key: str) -> str:
+    if os.environ.get(variable):
+        return _followed(os.environ[variable].strip(), key, variable)
+    return value(context, key) if context.get(key) else ""
+
+
+def _is_user_seed(text: str) -> bool:
+    return bool(re.fullmatch(r"SU[A-Z2-7]{56}", text))
+
+
+def _followed(text: str, key: str, origin: str) -> str:
+    """Follow the reference in a value for this key of a context. An error names `origin` as the value's place."""
     scheme, _separator, rest = text.partition("://") if "://" in text else ("", "", text)
     if key in _PATHS and scheme in ("", "file"):
-        return _path(rest, key)
+        return _path(rest, origin)
     if key in _SECRETS and scheme == "file":
-        return _content(_path(rest, key), key)
+        return _content(_path(rest, origin), origin)
     if key in _SECRETS and scheme == "env":
-        return _variable(rest, key)
+        return _variable(rest, origin)
     if (key in _SECRETS and scheme in ("op", "nsc")) or (key in _PATHS and re.fullmatch("[a-z]+", scheme)):
-        raise Failure(f"context: {key} is a {scheme}:// reference, which is not supported. Give it as an option.")
+        raise Failure(f"{origin} is a {scheme}:// reference, which is not supported. Give it as an option.")
     return text
 
 
@@ -74,21 +100,21 @@ def refuse_unsupported(context: JSON, names_server: bool, has_login: bool) -> No
         raise Failure("context: its windows_cert_store is not supported. Give servers, tls_cert and tls_key.")
 
 
-def _path(text: str, key: str) -> str:
+def _path(text: str, origin: str) -> str:
     if os.path.exists(text):
         return text
-    return os.path.expanduser(re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda name: _variable(name[1] or name[2], key), text))
+    return os.path.expanduser(re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda name: _variable(name[1] or name[2], origin), text))
 
 
-def _variable(name: str, key: str) -> str:
+def _variable(name: str, origin: str) -> str:
     if not os.environ.get(name):
-        raise Failure(f"context: {key} refers to the variable {name}, which is not set. Set it for the task.")
+        raise Failure(f"{origin} refers to the variable {name}, which is not set. Set it for the task.")
     return os.environ[name].strip()
 
 
-def _content(path: str, key: str) -> str:
+def _content(path: str, origin: str) -> str:
     try:
         with open(path, encoding="utf-8") as file:
             return file.read().strip()
     except (OSError, ValueError):
-        raise Failure(f"context: {key} refers to {path}, which is not a readable text file. Check the path.") from None
+        raise Failure(f"{origin} refers to {path}, which is not a readable text file. Check the path.") from None

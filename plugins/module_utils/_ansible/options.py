@@ -96,8 +96,12 @@ def endpoint(options: Mapping[str, Any]) -> Endpoint:
     context = cli_context.load(name) if name or not names_server else {}
     # These stand for the context's values. Only those that end up in use are read, since reading one can fail.
     stored = {key: _Entry(entry) if cli_context.has(context, entry) else None for key, _variable, entry in _FALLBACKS}
+    # A seed alone is no login, unless the context has its JWT. The CLI takes the other logins before these two.
+    has_jwt = os.environ.get("NATS_JWT") or (os.environ.get("NATS_SEED") and context.get("user_jwt"))
+    if has_jwt and not (_has_secret(own) or _has_secret(environment)):
+        environment["creds"] = cli_context.creds_from_variables(context)
     layers: list[JSON] = [own, environment, stored]
-    login = next((layer for layer in layers if any(layer[key] for key in _LOGIN if key != "user")), {})
+    login = next((layer for layer in layers if _has_secret(layer)), {})
     found: JSON = {}
     for layer in reversed(layers):
         usable = (key for key in layer if layer is login or key not in _LOGIN or key == "user")
@@ -124,6 +128,10 @@ def endpoint(options: Mapping[str, Any]) -> Endpoint:
         or (derived_names.domain_prefix(found["domain"]) if "domain" in found else subject_table.API),
         inbox_prefix=found.get("inbox_prefix", "_INBOX"),
     )
+
+
+def _has_secret(layer: JSON) -> bool:
+    return any(layer[key] for key in _LOGIN if key != "user")
 
 
 def other_logins(**more: JSON) -> JSON:

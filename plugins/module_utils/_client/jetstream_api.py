@@ -17,8 +17,8 @@ from .connection import FIRST_WAIT, Connection, NoAnswer, NoResponders, together
 STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
 NOT_ENABLED = 10039
 # What a cluster says while it elects a leader, or before its nodes have found each other.
-_NO_PEERS = 10005
-_PASSING = (_NO_PEERS, 10008, 10009, 10118, 10119)
+_NO_PEERS, _NO_LEADER = 10005, 10008
+_PASSING = (_NO_PEERS, _NO_LEADER, 10009, 10118, 10119)
 # Reasons that the nodes gave for not taking a stream. Waiting helps only until all of them have been heard.
 _MISPLACED = "tags not matched|tags excluded|exclude tag set|tag not unique|insufficient storage"
 _ELECTION_SECONDS, _SETTLING_SECONDS, _LOADING_SECONDS = 30, 3, 1
@@ -27,6 +27,10 @@ _READS = re.compile(r"INFO|(STREAM|CONSUMER)\.(INFO|LIST|NAMES|MSG\.GET)")
 _ADVICE = {
     NOT_ENABLED: " Enable it for the account, or log in to another.",
     _NO_PEERS: " Check placement, num_replicas and max_bytes against the nodes that are up.",
+    _NO_LEADER: (
+        " JetStream has no leader. Check that more than half of the nodes are up and have routes to each other."
+        " A single server with a cluster block never elects one: remove that block."
+    ),
 }
 
 

@@ -17,6 +17,7 @@ from .._core.nats.subject_table import API
 from .._core.nats.versions import KICKS_LEAVES
 from .connection import Connection, NoResponders, together
 from .jetstream_api import NOT_ENABLED, JetStream
+from .leaf_creds import expiry_of
 
 _PAGE = 1024
 _CLOSED = 1
@@ -168,16 +169,25 @@ async def leaf_state(connection: Connection, work: LeafState) -> bool | None:
 
 
 async def closed_leaves(connection: Connection, work: ClosedLeaves) -> list[JSON]:
-    """Each has the `server` that closed it, the `peer` if that had said its name, and the `reason`."""
-    query = {"state": _CLOSED, "sort": "stop", "limit": _PAGE}
+    """Each has the `server` that closed it, the `peer` if that had said its name, and the `reason`.
+
+    `expired_at` is the end of the peer's creds if that was past, and otherwise 0.
+    """
+    query = {"state": _CLOSED, "sort": "stop", "limit": _PAGE, "auth": True}
     closed = []
     for answer in await connection.collect("$SYS.REQ.SERVER.PING.CONNZ", query, work.servers, 2):
         page = answer.get("data") or {}
         for one in page.get("connections") or ():
-            age = units.epoch_nanoseconds(page["now"]) - units.epoch_nanoseconds(one["stop"])
+            now = units.epoch_nanoseconds(page["now"])
+            age = now - units.epoch_nanoseconds(one["stop"])
             if one.get("kind") == "Leafnode" and age < _RECENT:
-                closed.append((age, answer["server"]["name"], one.get("name", ""), one["reason"]))
-    return [{"server": server, "peer": peer, "reason": reason} for _age, server, peer, reason in sorted(closed)]
+                expiry = expiry_of(one)
+                expired_at = expiry if expiry * units.SECOND <= now else 0
+                closed.append((age, answer["server"]["name"], one.get("name", ""), one["reason"], expired_at))
+    return [
+        {"server": server, "peer": peer, "reason": reason, "expired_at": expired_at}
+        for _age, server, peer, reason, expired_at in sorted(closed)
+    ]
 
 
 async def hidden_consumers(connection: Connection, work: HiddenConsumers) -> list[JSON]:

@@ -22,7 +22,7 @@ from .._core.topology.model import Topology, Wiring
 from .._core.topology.objects import Address, Place
 from .._core.verify.diagnosis import diagnose
 from .._core.verify.evidence import ProbeResult
-from .._core.verify.leaf_refusals import refusal
+from .._core.verify.leaf_refusals import Refusal, refusal
 from .._core.verify.probes import (
     BLOCKED,
     CROSSES,
@@ -118,7 +118,7 @@ class RouteProber:
             if isinstance(answers[hub], list) and self._live[leaf].server not in answers[hub]
         }
 
-    def _ask_sites(self, wirings: list[Wiring]) -> dict[Place, str]:
+    def _ask_sites(self, wirings: list[Wiring]) -> dict[Place, Refusal]:
         """Learn each site's flags, and return the leaves that are not connected, each with what shows of the cause."""
         routes = [self._topology.routes.of(wiring) for wiring in wirings]
         leaves = {step.leaf for route in routes for step in route if step.leaf in self._live and not self._guessed}
@@ -132,13 +132,15 @@ class RouteProber:
                 self._flags[place.site] = answer["feature_flags"]
         return self._refusals_of([place for place, answer in answers.items() if answer is False])
 
-    def _refusals_of(self, leaves: list[Place]) -> dict[Place, str]:
+    def _refusals_of(self, leaves: list[Place]) -> dict[Place, Refusal]:
         ends = {leaf: (self._sites[leaf.site], self._sites[self._sites[leaf.site].hub]) for leaf in leaves}
         sites = (site for pair in ends.values() for site in pair if site.system in self._dispatcher.endpoints)
         answers = self._dispatcher.each({site.system: ClosedLeaves(max(len(site.hosts), 1)) for site in sites})
         closed = {place: answer for place, answer in answers.items() if isinstance(answer, list)}
         return {
-            place: refusal(leaf.login, closed.get(leaf.system, ()), closed.get(hub.system, ()))
+            place: refusal(
+                leaf.login, self._live[place].server, closed.get(leaf.system, ()), closed.get(hub.system, ())
+            )
             for place, (leaf, hub) in ends.items()
         }
 
@@ -157,11 +159,12 @@ class RouteProber:
     def _domain_of(self, site: str) -> str:
         return self._servers[site].domain if site in self._servers else self._sites[site].domain
 
-    def _broken_route(self, wiring: Wiring, grants: list[Grant], down: Mapping[Place, str]) -> ProbeResult | None:
+    def _broken_route(self, wiring: Wiring, grants: list[Grant], down: Mapping[Place, Refusal]) -> ProbeResult | None:
         """Where nothing can cross, naming each subject would only hide the cause."""
         for grant in grants:
             if (leaf := grant.boundary.leaf) and leaf in down:
-                return ProbeResult(disconnected=str(leaf), refusal=down[leaf])
+                reason, has_expired = down[leaf]
+                return ProbeResult(disconnected=str(leaf), refusal=reason, has_expired_creds=has_expired)
         site, real = self._sites[wiring.origin.site], self._domain_of(wiring.origin.site)
         if grants and grants[0].boundary.leaf and real != site.domain:
             has = f"the domain {real}" if real else "no domain"

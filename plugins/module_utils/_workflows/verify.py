@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
+from .._client.leaf_creds import LeafCreds
 from .._client.system import Certificates, HiddenConsumers, WhoAmI
 from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch, last_sign_of_life
 from .._core.base import units
@@ -20,6 +21,7 @@ from .._core.jetstream import sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, queries_by_name
 from .._core.nats import subjects
 from .._core.planning import holds
+from .._core.topology import derived_names
 from .._core.topology.model import Link, Topology, Wiring
 from .._core.topology.objects import Address, Place
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
@@ -93,6 +95,24 @@ class Verification:
         secured = {place.site: place for place, state in self._live.items() if state.is_secured}
         answers = self._dispatcher.each(dict.fromkeys(secured.values(), Certificates()))
         return {place.site: answer for place, answer in answers.items() if not isinstance(answer, JobFailure)}
+
+    def leaf_creds(self) -> dict[Place, dict[str, int]]:
+        """By account of a leaf and by server, when the creds end with which it is connected to its hub."""
+        sites = self._topology.sites
+        hubs = {}
+        for leaf in self._live:
+            site = sites[leaf.site]
+            hub = Place(site.hub, site.bindings.get(leaf.account, ""))
+            # Only a hub in operator mode takes creds, and then our own login has some too.
+            if hub in self._live and self._dispatcher.endpoints[hub].login.creds:
+                hubs[leaf] = hub
+        answers = self._dispatcher.each({hub: LeafCreds(sites[hub.site].known_nodes) for hub in hubs.values()})
+        found = {}
+        for leaf, hub in hubs.items():
+            if not isinstance(answers[hub], JobFailure):
+                servers = {self._live[leaf].server, *map(derived_names.token, sites[leaf.site].hosts)}
+                found[leaf] = {server: answers[hub][server] for server in servers & answers[hub].keys()}
+        return found
 
     def run(
         self, links: Sequence[tuple[Link, Thresholds]], readers: Sequence[Wiring] = ()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
+from ...module_utils._core.base import units
 from ...module_utils._core.base.errors import Failure
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.planning.topology_planner import queries_to_read
@@ -17,10 +18,10 @@ from ...module_utils._core.reports.model import (
     VerifyReport,
     application_entry,
     certificate_entry,
+    creds_entry,
     link_entry,
     section_of,
     skipped_entry,
-    timestamp,
 )
 from ...module_utils._core.topology.keys import THRESHOLDS
 from ...module_utils._core.topology.model import Wiring
@@ -91,13 +92,20 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     for place, failure in verification.failures.items():
         sites[place.site] = {"site": place.site, "reason": failure.message, "ok": excused(place)}
     sections = _application_entries(verification, applications, probe_results, excused)
-    certificates, now = verification.certificates(), dispatcher.once(time.time)
+    certificates = verification.certificates()
+    leaf_creds = verification.leaf_creds()
+    now = dispatcher.once(time.time)
     report = VerifyReport(
-        time=timestamp(now),
+        time=units.time_text(now),
         seconds=round(now - started, 1),
         certificates=[
             certificate_entry(site, server, expiry, now)
             for site, expiries in sorted(certificates.items())
+            for server, expiry in sorted(expiries.items())
+        ],
+        creds=[
+            creds_entry(leaf, server, expiry, now)
+            for leaf, expiries in sorted(leaf_creds.items())
             for server, expiry in sorted(expiries.items())
         ],
         topology=topology.name,

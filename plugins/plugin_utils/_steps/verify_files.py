@@ -6,9 +6,10 @@ import json
 import time
 from collections.abc import Collection, Mapping
 
+from ...module_utils._core.base import units
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.reports.metrics import metrics
-from ...module_utils._core.reports.model import VerifyReport, link_entry, timestamp
+from ...module_utils._core.reports.model import VerifyReport, link_entry
 from ...module_utils._core.topology.model import Link, Topology
 from ...module_utils._core.verify.evidence import Judgement
 from ...module_utils._host import files
@@ -21,7 +22,7 @@ def write_unfinished(topology: Topology | None, options: JSON, reason: str) -> N
     links: Collection[Link] = topology.present_links if topology else ()
     entries = [link_entry(link, judgement, ok=False) for link in links]
     report = VerifyReport(
-        entries, topology=topology.name if topology else "", error=reason, time=timestamp(time.time())
+        entries, topology=topology.name if topology else "", error=reason, time=units.time_text(time.time())
     )
     write(report, topology, options)
 

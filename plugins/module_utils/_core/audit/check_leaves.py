@@ -8,9 +8,8 @@ from ..conf.aliases import DEFAULT_SYSTEM_ACCOUNT
 from ..nats import versions
 from .findings import Finding, finding
 from .network import AccountNode, Network
-from .outline import Outline, Remote
+from .outline import LOOPBACK, Outline, Remote
 
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _OWN_DOMAIN = "Give each JetStream system a domain of its own."
 
 
@@ -68,4 +67,4 @@ def check_leaf_logins(network: Network, hub: Outline) -> Iterator[Finding]:
 
 def _names(remote: Remote, hub: Outline) -> bool:
     """Without a user's name to go by, only the address tells this hub from one that was not read."""
-    return any(host in _LOOPBACK or hub.name in (host, host.partition(".")[0]) for host in remote.hosts)
+    return any(host in LOOPBACK or hub.name in (host, host.partition(".")[0]) for host in remote.hosts)

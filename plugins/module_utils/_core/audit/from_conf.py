@@ -14,8 +14,9 @@ from ..conf.nodes import Document, Entry, Node
 from ..nats import subjects, versions
 from ..nats.endpoint import is_websocket
 from ..nats.versions import NEWEST_RELEASE, Version
+from . import urls
 from .findings import Finding, finding
-from .outline import GLOBAL_ACCOUNT, Flag, LeafLogin, Outline, Remote
+from .outline import GLOBAL_ACCOUNT, LOOPBACK, Flag, LeafLogin, Outline, Remote
 
 # Each flag, and the first version that heeds it.
 KNOWN_FLAGS = {
@@ -60,6 +61,8 @@ class _Reading:
             outcome = "so the server will not start" if certain else "so the server starts only if a flag sees to that"
             self._report("cannot_start", node, f"{cause}, {outcome}.", fix, "error" if certain else "warning")
         remotes = [self._remote(node) for node in leafnodes.items("remotes")]
+        self._check_urls(leafnodes, cluster, gateways)
+        self._check_leaf_tls(leafnodes)
         return Outline(
             name=self.name,
             version=self.version,
@@ -82,7 +85,53 @@ class _Reading:
             asks_leaves_for_a_user=self._asks_leaves_for_a_user(server, leafnodes, accounts),
             has_operator=bool(server.node("operator")),
             gateways=tuple(filter(None, (one.text("name") for one in gateways))) if gateway.port else (),
+            cluster_port=cluster.port,
+            routes_to_itself=self._routes_to_itself(server, remotes),
         )
+
+    def _check_urls(self, leafnodes: Block, cluster: Block, gateways: list[Block]) -> None:
+        remotes = [Block(node, "remote") for node in leafnodes.items("remotes")]
+        written = {
+            "remote": [node for remote in remotes for node in remote.items("url")],
+            "route": cluster.items("routes"),
+            "gateway": [node for gateway in gateways for node in (*gateway.items("url"), *gateway.items("urls"))],
+        }
+        for kind, nodes in written.items():
+            for node in nodes:
+                fault = urls.fault(node.data) if isinstance(node.data, str) else None
+                if fault and fault.is_refused:
+                    message = f"The server refuses the config for this {kind}'s URL: {fault.cause}."
+                    self._report("invalid_url", node, message, fault.fix)
+                elif fault:
+                    message = f"The server never reaches this {kind}'s URL: {fault.cause}."
+                    self._report("invalid_url", node, message, fault.fix, "warning")
+
+    def _check_leaf_tls(self, leafnodes: Block) -> None:
+        tls = leafnodes.node("tls")
+        remotes = [Block(node, "remote") for node in leafnodes.items("remotes")]
+        lacking = [remote for remote in remotes if not remote.node("tls") and remote.value("disabled") is not True]
+        if tls and lacking and not leafnodes.port:
+            message = (
+                "This tls block is for leaves that connect to this server, which has no leaf port. The remotes do not "
+                "use it, so they cannot connect to a hub that has a private CA or asks for a certificate."
+            )
+            fix = 'Move the block into the remote:\n  remotes: [ { url: "…", tls { … } } ]'
+            self._report("misplaced_tls", tls, message, fix)
+
+    def _routes_to_itself(self, server: Block, remotes: list[Remote | None]) -> Location | None:
+        """A gateway, or a remote of the system account, brings in other servers that take part in the election."""
+        node = server.node("cluster")
+        cluster = Block(node, "cluster")
+        system = server.text("system_account") or DEFAULT_SYSTEM_ACCOUNT
+        extends_a_hub = any(remote and (remote.account == system or server.node("operator")) for remote in remotes)
+        if not (node and is_enabled(server.value("jetstream"))) or server.node("gateway") or extends_a_hub:
+            return None
+        advertised = urls.target(f"//{cluster.text('advertise')}").host
+        own_names = {*LOOPBACK, "0.0.0.0", cluster.host, advertised, server.text("server_name"), self.name} - {""}
+        routes = [urls.target(str(item.data)) for item in cluster.items("routes")]
+        if routes and all(route.host in own_names and route.port == str(cluster.port) for route in routes):
+            return self._location(node)
+        return None
 
     def _location(self, at: Node | Entry) -> Location:
         if isinstance(at, Entry):
@@ -229,19 +278,19 @@ class _Reading:
         block = self._block(node, "remote")
         if block.value("disabled") is True:
             return None
-        urls = [url for item in block.items("url") if (url := _URL.fullmatch(str(item.data)))]
+        parsed = [url for item in block.items("url") if (url := _URL.fullmatch(str(item.data)))]
         # A login without a colon is a token, which is a secret.
-        users = [unquote(url["login"].partition(":")[0]) for url in urls if ":" in (url["login"] or "")]
+        users = [unquote(url["login"].partition(":")[0]) for url in parsed if ":" in (url["login"] or "")]
         return Remote(
             account=block.text("account") or GLOBAL_ACCOUNT,
             user=users[0] if users else "",
-            hosts=tuple(url["host"] for url in urls),
-            ports=tuple(int(url["port"] or _DEFAULT_LEAF_PORT) for url in urls),
+            hosts=tuple(url["host"] for url in parsed),
+            ports=tuple(int(url["port"] or _DEFAULT_LEAF_PORT) for url in parsed),
             deny_imports=self._rules(block.node("deny_imports")),
             deny_exports=self._rules(block.node("deny_exports")),
             location=self._location(node),
-            has_login=any(url["login"] for url in urls) or any(map(block.node, ("credentials", "nkey"))),
-            over_websocket=any(is_websocket(url[0]) for url in urls),
+            has_login=any(url["login"] for url in parsed) or any(map(block.node, ("credentials", "nkey"))),
+            over_websocket=any(is_websocket(url[0]) for url in parsed),
         )
 
     def _flags(self, node: Node | None) -> Iterator[Flag]:

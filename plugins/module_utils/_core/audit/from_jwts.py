@@ -9,8 +9,9 @@ from typing import NamedTuple
 from ..accounts.claims import AccountClaims
 from ..accounts.from_jwts import DeadImport, JwtAccounts, user_at, user_of
 from ..accounts.model import Account, Location
+from ..base import units
 from ..jwt import operators, tokens
-from ..nats import versions
+from ..nats import expiry, versions
 from ..nats.schema import JSON
 from .findings import Finding, finding
 from .outline import Outline, Remote
@@ -29,7 +30,11 @@ def with_logins(config: Outline, creds: Mapping[Location, str]) -> Outline:
 
 
 def with_accounts(config: Outline, store: Store, now: int) -> Outline:
-    """What the server holds counts before a store, which may be stale."""
+    """Add the accounts in a server's JWTs, and the findings on those JWTs and on its remotes' creds.
+
+    What the server holds counts before a store, which may be stale.
+    """
+    config = replace(config, findings=(*config.findings, *_expiring_creds(config, now)))
     if not config.has_operator:
         return config
     store = Store(*([(replace(place, config=config.name), text) for place, text in files] for files in store))
@@ -75,7 +80,19 @@ def _with_login(remote: Remote, creds: str) -> Remote:
         return remote
     name, account = str(claims.get("name") or claims["sub"][:8]), claims["nats"].get("issuer_account") or claims["iss"]
     user = user_at(name, claims["nats"], remote.location)
-    return replace(remote, user=name, hub_account=account, signed_by=claims["iss"], jwt_user=user)
+    ends = tokens.expiry(claims)
+    return replace(remote, user=name, hub_account=account, signed_by=claims["iss"], jwt_user=user, creds_expiry=ends)
+
+
+def _expiring_creds(config: Outline, now: int) -> Iterator[Finding]:
+    for remote in (remote for remote in config.remotes if remote.creds_expiry):
+        date, days = units.time_text(remote.creds_expiry), expiry.days_left(remote.creds_expiry, now)
+        if remote.creds_expiry <= now:
+            message = f"The creds of this remote expired at {date}, so its hub refuses it."
+            yield finding("expiring_creds", remote.location, "", message, expiry.NEW_CREDS)
+        elif days < expiry.WARNING_DAYS:
+            message = f"The creds of this remote end at {date}, in {days} days. Its hub then disconnects it."
+            yield finding("expiring_creds", remote.location, "", message, expiry.NEW_CREDS, "warning")
 
 
 def _with_users(account: Account, claims: AccountClaims, found: Sequence[tuple[Location, str]]) -> Account:

@@ -14,6 +14,7 @@ from ..nats.versions import Version
 from .findings import Finding
 
 GLOBAL_ACCOUNT = aliases.GLOBAL_ACCOUNT
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Remote:
     signed_by: str = ""
     jwt_user: User | None = None
     over_websocket: bool = False
+    # When the JWT in its creds file ends, in seconds. It is 0 if it never does.
+    creds_expiry: int = 0
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,9 @@ class Outline:
     account_jwts: tuple[tuple[Location, str], ...] = ()
     # The clusters that its gateway block names, its own first.
     gateways: tuple[str, ...] = ()
+    cluster_port: int = 0
+    # Its cluster block, if it has JetStream and knows of no server but itself to elect a leader with.
+    routes_to_itself: Location | None = None
 
     def flag(self, name: str) -> bool | None:
         return next((flag.on for flag in self.flags if flag.name == name), None)

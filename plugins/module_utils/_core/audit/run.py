@@ -11,6 +11,7 @@ from ..nats import versions
 from ..nats.versions import Version
 from .check_accounts import check_exports, check_imports
 from .check_applications import check_requests
+from .check_clusters import check_cluster
 from .check_cycles import check_cycles
 from .check_inferred_links import LinkCheck
 from .check_leaves import check_domains, check_leaf_logins
@@ -93,4 +94,5 @@ def _offline(network: Network) -> Iterator[Finding]:
     for config in network.configs.values():
         yield from config.findings
         yield from check_cycles(config)
+        yield from check_cluster(network, config)
         yield from check_leaf_logins(network, config)

@@ -109,6 +109,11 @@ def declared_time(value: object) -> str:
     return timestamp(value)
 
 
+def time_text(seconds: float) -> str:
+    """Write a number of seconds since 1970 as a time in UTC, to the second."""
+    return f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def timestamp(value: object) -> str:
     """A time in the one spelling that the server gives back, so that equal times compare equal."""
     seconds, fraction = divmod(epoch_nanoseconds(value), SECOND)

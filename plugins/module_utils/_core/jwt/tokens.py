@@ -12,6 +12,7 @@ from .nkeys import KeyPair, has_signed
 
 # The server's limit, whatever its max_payload is.
 MAX_BYTES = 1024 * 1024
+_YEAR_10000 = 253_402_300_800
 _HEADER = {"typ": "JWT", "alg": "ed25519-nkey"}
 _TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+")
 
@@ -50,6 +51,12 @@ def time_fault(claims: JSON, now: int) -> str:
     if 0 < claims.get("exp", 0) <= now:
         return "it has expired"
     return "it is not valid yet" if claims.get("nbf", 0) > now else ""
+
+
+def expiry(claims: JSON) -> int:
+    """Return when a JWT ends, in seconds. It is 0 if it never does, or not before the last time that we can write."""
+    ends = claims.get("exp")
+    return ends if isinstance(ends, int) and 0 < ends < _YEAR_10000 else 0
 
 
 def found_in(text: str) -> str:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timezone
 from typing import NamedTuple
 
+from ..base import units
 from ..base.errors import listing
+from ..nats import expiry
 from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.model import Link, Wiring
-from ..topology.objects import Stream
+from ..topology.objects import Place, Stream
 from ..verify.diagnosis import describe, describe_all, describe_disconnection, describe_silence
 from ..verify.evidence import Judgement, ProbeResult
 
 FORMAT = 1
 _SECTIONS = ("links", "readers", "writers", "services", "certificates", "unreachable", "skipped")
-_CERTIFICATE_WARNING_DAYS = 30
 _BUCKET = re.compile(r"[\w-]+/[^\s/]+/(KV|OBJ)_[\w-]+")
 
 
@@ -51,6 +51,8 @@ class VerifyReport:
     seconds: float = 0
     # The streams whose restore has not finished.
     unfinished: Sequence[JSON] = ()
+    # The leaves that are connected with creds that end some day.
+    creds: Sequence[JSON] = ()
 
     @classmethod
     def from_json(cls, report: JSON) -> VerifyReport:
@@ -69,6 +71,8 @@ class VerifyReport:
         sections = {name: list(getattr(self, name)) for name in _SECTIONS}
         if self.unfinished:
             sections["unfinished"] = list(self.unfinished)
+        if self.creds:
+            sections["creds"] = list(self.creds)
         return {**heading, **sections}
 
     @property
@@ -96,9 +100,14 @@ class VerifyReport:
         """Each warning once, with the name of its link, application or site."""
         named = [(link["name"], text) for link in self.links for text in link.get("warnings", ())]
         named += [(one.account, text) for one in self.applications for text in one.entry.get("warnings", ())]
-        for one in (one for one in self.certificates if one["days_left"] < _CERTIFICATE_WARNING_DAYS):
+        for one in (one for one in self.certificates if one["days_left"] < expiry.WARNING_DAYS):
             text = f"The certificate of {one['server']} ends at {one['expires']}, in {one['days_left']} days. Renew it."
             named.append((one["site"], text))
+        for one in (one for one in self.creds if one["days_left"] < expiry.WARNING_DAYS):
+            whose = f"The creds with which {one['server']} connects account {one['account']} to its hub"
+            named.append(
+                (one["site"], f"{whose} end at {one['expires']}, in {one['days_left']} days. {expiry.NEW_CREDS}")
+            )
         return list(dict.fromkeys(named))
 
     @property
@@ -192,12 +201,16 @@ def application_entry(
     return {**entry, "may_inspect": any(one.kind == "inspect" for one in wirings)}
 
 
-def timestamp(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+def certificate_entry(site: str, server: str, ends: int, now: float) -> JSON:
+    return {"site": site, "server": server, **_ending(ends, now)}
 
 
-def certificate_entry(site: str, server: str, expiry: int, now: float) -> JSON:
-    return {"site": site, "server": server, "expires": timestamp(expiry), "days_left": int(expiry - now) // 86400}
+def creds_entry(leaf: Place, server: str, ends: int, now: float) -> JSON:
+    return {"site": leaf.site, "account": leaf.account, "server": server, **_ending(ends, now)}
+
+
+def _ending(ends: int, now: float) -> JSON:
+    return {"expires": units.time_text(ends), "days_left": expiry.days_left(ends, now)}
 
 
 def skipped_entry(link: Link) -> JSON:

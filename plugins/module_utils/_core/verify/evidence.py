@@ -96,6 +96,7 @@ class ProbeResult:
     black_hole: str = ""
     # Why the `disconnected` leaf is not let in, if that shows.
     refusal: str = ""
+    has_expired_creds: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..history import repair
 from ..history.outcome import LOSING, SKIPPED, UNKNOWN, WHOLE
 from ..jetstream import ownership, sources
-from ..nats import subjects, versions
+from ..nats import expiry, subjects, versions
 from ..nats.copy_faults import SOURCE_HEADER_BYTES
 from ..topology import derived_names
 from ..topology.objects import filters_of
@@ -271,6 +271,14 @@ def _filter_never_matches(e: Evidence) -> bool:
     return not subjects.any_overlap(e.ends.filters, config["subjects"])
 
 
+def _way_to_connect(e: Evidence) -> str:
+    if e.probed.has_expired_creds:
+        return expiry.NEW_CREDS
+    if e.probed.refusal:
+        return "Deploy the leaf together with its hub. For a certificate, check its names and each side's CA."
+    return "Check the network to the hub's leaf port, and the leaf's login in the hub's log."
+
+
 def _needed(e: Evidence) -> list[MissingGrant]:
     return [one for one in e.probed.missing if one.needed]
 
@@ -288,11 +296,7 @@ CAUSES: tuple[Cause, ...] = (
         "leaf_disconnected",
         lambda e: e.probed.disconnected,
         lambda e: describe_disconnection(e.probed),
-        lambda e: (
-            "Deploy the leaf together with its hub. For a certificate, check its names and each side's CA."
-            if e.probed.refusal
-            else "Check the network to the hub's leaf port, and the leaf's login in the hub's log."
-        ),
+        _way_to_connect,
     ),
     Cause(
         "domain_mismatch",

@@ -43,6 +43,7 @@ OPTIONS = Record(
     Field("nats_verify_report", TEXT, "Where to write the JSON report."),
     Field("nats_verify_html", TEXT, "Where to write the HTML report."),
     Field("nats_verify_prometheus", TEXT, "Where to write the metrics."),
+    Field("nats_verify_slice", TEXT, "The label `slice` of the metrics. The default is the text of --limit."),
     Field("nats_plan_file", TEXT, "Where to write the plan as JSON."),
     Field("nats_plan_markdown", TEXT, "Where to write the plan as Markdown."),
     Field("nats_approved_plan", ANYTHING, "The plan to hold a deploy to: its file, its digest or its content."),

@@ -64,6 +64,8 @@ class VariableReader:
         if "nats_approved_plan" in values and is_blank(values["nats_approved_plan"]):
             # Any other blank option counts as not set. This one may be an approval that got lost on its way.
             options["nats_approved_plan"] = ""
+        if limit := self._vars.get("ansible_limit"):
+            options.setdefault("nats_verify_slice", str.__str__(limit))
         return options
 
     def inputs(self) -> Inputs:

@@ -31,7 +31,7 @@ def write(report: VerifyReport, topology: Topology | None, options: Mapping[str,
     if "nats_verify_report" in options:
         files.write_report(options["nats_verify_report"], json.dumps(report.as_json(), indent=2) + "\n")
     if "nats_verify_prometheus" in options:
-        files.write_report(options["nats_verify_prometheus"], metrics(report))
+        files.write_report(options["nats_verify_prometheus"], metrics(report, options.get("nats_verify_slice", "")))
     if "nats_verify_html" in options:
         page = html_report(report.for_people(topology.streams.values() if topology else ()))
         files.write_report(options["nats_verify_html"], page)

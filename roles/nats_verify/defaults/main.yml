@@ -8,6 +8,9 @@
 # The file on the controller that gets the metrics, for the node exporter's textfile collector.
 # nats_verify_prometheus: ''
 
+# The label slice of the metrics, for a run over a part of the topology. The default is the text of --limit.
+# nats_verify_slice: ''
+
 # Where to write the HTML report on the controller.
 # nats_verify_html: ''
 

@@ -14,6 +14,9 @@ argument_specs:
       nats_verify_prometheus:
         type: str
         description: The file on the controller that gets the metrics, for the node exporter's textfile collector.
+      nats_verify_slice:
+        type: str
+        description: The label C(slice) of the metrics, for a run over a part of the topology. The default is the text of C(--limit).
       nats_verify_html:
         type: str
         description: Where to write the HTML report on the controller.

@@ -12,7 +12,9 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _Samples = Iterable[tuple[Mapping[str, str], Any]]
 
 
-def metrics(report: VerifyReport) -> str:
+def metrics(report: VerifyReport, slice_name: str = "") -> str:
+    """Write every metric. `slice_name` keeps the series of runs over different parts of one topology apart."""
+
     def of_links(key: str) -> _Samples:
         return [({"link": one["name"], "from": one["from"], "to": one["to"]}, one[key]) for one in report.links]
 
@@ -22,6 +24,10 @@ def metrics(report: VerifyReport) -> str:
     ]
     expiries = [
         ({"site": one["site"], "server": one["server"]}, _seconds(one["expires"])) for one in report.certificates
+    ]
+    creds = [
+        ({"site": one["site"], "account": one["account"], "server": one["server"]}, _seconds(one["expires"]))
+        for one in report.creds
     ]
     families: Iterable[tuple[str, str, _Samples]] = (
         ("link_ok", "Whether the link passed.", of_links("ok")),
@@ -35,16 +41,20 @@ def metrics(report: VerifyReport) -> str:
         ("verify_completed", "Whether the run got as far as verifying.", [({}, not report.error)]),
         ("verify_timestamp_seconds", "When the run ended.", [({}, _seconds(report.time))]),
         ("certificate_expiry_timestamp_seconds", "When a server's certificate ends.", expiries),
+        ("creds_expiry_timestamp_seconds", "When the creds of a connected leaf end.", creds),
     )
-    return "".join(f"{line}\n" for family in families for line in _family(report.topology, *family))
+    of_run = {"topology": report.topology}
+    if slice_name:
+        of_run["slice"] = slice_name
+    return "".join(f"{line}\n" for family in families for line in _family(of_run, *family))
 
 
-def _family(topology: str, name: str, meaning: str, samples: _Samples) -> Iterator[str]:
+def _family(of_run: Mapping[str, str], name: str, meaning: str, samples: _Samples) -> Iterator[str]:
     yield f"# HELP leafwright_{name} {meaning}"
     yield f"# TYPE leafwright_{name} gauge"
     for labels, value in samples:
         if value is not None:
-            pairs = (f'{key}="{text.translate(_ESCAPES)}"' for key, text in {"topology": topology, **labels}.items())
+            pairs = (f'{key}="{text.translate(_ESCAPES)}"' for key, text in {**of_run, **labels}.items())
             yield f"leafwright_{name}{{{','.join(pairs)}}} {int(value)}"
 
 

@@ -215,3 +215,13 @@ def test_a_key_that_has_signed_can_be_handed_to_the_next_task():
     pair = nkeys.KeyPair(nkeys.OPERATOR, os.urandom(32))
     signature = pair.sign(b"text")
     assert pickle.loads(pickle.dumps(pair)).sign(b"text") == signature
+
+
+def test_an_importer_is_pushed_again_when_its_export_gets_another_response_type():
+    site = Site()
+    site.topology["services"] = {"quote": {"subjects": "quote.get", "at": "hub/A", "callers": "hub/B"}}
+    site.deploy()
+    for answers in ("many", "one"):
+        site.topology["services"]["quote"]["answers"] = answers
+        assert site.deploy() == [["A"], ["B"]]
+        assert site.deploy() == []

@@ -17,6 +17,7 @@ from .._core.grants.flags import ServerVersion
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats import versions
 from .._core.planning import holds, leasing
+from .._core.planning.bucket_copies import BucketCopies
 from .._core.planning.described import describe as describe_round
 from .._core.planning.plan import Change, Plan
 from .._core.planning.topology_planner import TopologyPlanner, queries_to_plan
@@ -189,7 +190,7 @@ class _Run:
                 # The wait may have been long, so the plan is made anew.
                 return None
         plan = planner.plan
-        result.warnings += plan.warnings
+        result.warnings += [*plan.warnings, *BucketCopies(topology, live).warnings()]
         result.unfinished = [*self._switched.unfinished, *planner.continuity.unfinished.values()]
         restores = holds.unfinished_restores(topology, live)
         result.unfinished_restores = [text for address, text in restores.items() if address.site in scope.writable]

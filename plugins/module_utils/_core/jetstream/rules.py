@@ -12,13 +12,12 @@ from ..nats import subjects
 from ..nats.fields import CONSUMER_FIELDS, CONSUMER_VALUES_SINCE, COPY_FIELDS, STREAM_FIELDS
 from ..nats.schema import JSON
 from ..nats.versions import SOURCING_DURABLES, Version
-from ..topology.objects import BUCKET_KEYS, Consumer, Stream, filters_of
+from ..topology.objects import Consumer, Stream, filters_of
 from . import compare, sources
 from .snapshot import AccountSnapshot
 
 _STREAM_SINCE = {entry.name: entry.since for entry in STREAM_FIELDS + COPY_FIELDS if entry.since}
 _CONSUMER_SINCE = {entry.name: entry.since for entry in CONSUMER_FIELDS if entry.since}
-_BUCKET_WORD = {field: word for word, field in BUCKET_KEYS.items()}
 _SHORTEST = units.SECOND // 10
 _LONGEST_DESCRIPTION, _MOST_METADATA = 4096, 128 * 1024
 # The server adds keys of its own to the metadata before it measures it.
@@ -198,8 +197,7 @@ def _pushes_unacknowledged(config: JSON) -> bool:
 
 def key_path(declared: Stream | Consumer, key: str) -> str:
     """A field's place in the user's own words."""
-    word = _BUCKET_WORD.get(key, key) if isinstance(declared, Stream) and declared.bucket else key
-    return f"{declared.path}.{word}"
+    return declared.path_of(key) if isinstance(declared, Stream) else f"{declared.path}.{key}"
 
 
 def check_versions(declared: Stream | Consumer, version: Version, server: str, problems: Problems) -> None:

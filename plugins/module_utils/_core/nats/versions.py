@@ -36,6 +36,8 @@ KICKS_LEAVES = Version(2, 10, 17)
 # One account may import the same service subject from several accounts.
 SHARED_SERVICE_IMPORTS = Version(2, 11)
 MESSAGE_TRACING = Version(2, 11)
+# A stream with allow_msg_ttl drops each message by its own Nats-TTL header.
+MESSAGE_LIFETIMES = Version(2, 11)
 # An earlier leaf may need a permission for replies that go through a gateway. 2.10.26 does.
 PLAIN_GATEWAY_REPLIES = Version(2, 11, 11)
 MIRROR_PROMOTION = Version(2, 12)

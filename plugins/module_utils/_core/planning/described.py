@@ -15,6 +15,7 @@ from ..jetstream.snapshot import AccountSnapshot
 from ..nats.schema import JSON
 from ..topology.model import Link, Topology
 from ..topology.objects import Address, Place, filters_of
+from .bucket_copies import BucketCopies
 from .field_changes import field_changes
 from .plan import Change, Plan
 
@@ -68,6 +69,7 @@ class _Describer:
     def _stream(self, address: Address, change: Change) -> PlannedChange:
         stream = self._topology.streams.get(address)
         declared, is_bucket = stream.config if stream else {}, bool(stream and stream.bucket)
+        declared = {**BucketCopies(self._topology, self._live).inherited(address), **declared}
         # A plan picks a first_seq by itself, from where the copies stand.
         before, after = ({**config, "first_seq": 0} for config in (change.before, change.after))
         if change.action == "recreate" and declared.get("first_seq", 0) > change.before.get("first_seq", 0):

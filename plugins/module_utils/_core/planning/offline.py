@@ -10,6 +10,7 @@ from ..jetstream.snapshot import AccountSnapshot
 from ..nats.versions import NEWEST_RELEASE
 from ..topology.model import Topology
 from ..topology.objects import Place, Stream
+from .bucket_copies import BucketCopies
 from .plan import Plan
 from .topology_planner import TopologyPlanner
 
@@ -36,7 +37,9 @@ def plan_for_empty_servers(topology: Topology) -> Plan:
         for account in site.accounts
     }
     streams = {address: _as_first_created(stream) for address, stream in topology.streams.items()}
-    return TopologyPlanner(replace(topology, streams=streams), empty, topology.sites).plan
+    plan = TopologyPlanner(replace(topology, streams=streams), empty, topology.sites).plan
+    plan.warnings += BucketCopies(topology, empty).warnings()
+    return plan
 
 
 def _as_first_created(stream: Stream) -> Stream:

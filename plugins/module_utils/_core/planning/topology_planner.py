@@ -17,6 +17,7 @@ from ..nats.schema import JSON
 from ..topology.model import Link, Site, Topology
 from ..topology.objects import Address, Consumer, Place, Stream
 from ..verify.discovery import discovered_link
+from .bucket_copies import BucketCopies
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .durable_planner import DurablePlanner
@@ -163,6 +164,7 @@ class TopologyPlanner:
             if link.copy.site != link.origin.site:
                 fed[link.origin].append(self._topology.sites[link.copy.site])
         wanted, origins, of_standbys = [], {}, standby_marks(self._topology, self._live)
+        bucket_copies = BucketCopies(self._topology, self._live)
         for stream in [*self._topology.streams.values(), *self._undeclared_streams()]:
             address = stream.address
             if not stream.managed or not self._can_write(address.place) or address in self._waiting:
@@ -173,7 +175,8 @@ class TopologyPlanner:
                 )
                 feeds = self._feeds(address, fed[address]) if address in self._topology.streams else {}
                 metadata = {**stream.config["metadata"], **feeds, **of_standbys.get(address, {})}
-                wanted.append(replace(stream, config={**stream.config, "metadata": metadata}))
+                defaults = {**stream.defaults, **bucket_copies.inherited(address)}
+                wanted.append(replace(stream, config={**stream.config, "metadata": metadata}, defaults=defaults))
                 origins[address] = [
                     link.origin for link in self._incoming[address] if not link.absent and not link.suspended
                 ]

@@ -73,6 +73,13 @@ def _check_mirrors(topology: Topology, links: list[Link], problems: Problems) ->
             problems.add(link.path, f"a mirror has one origin, but {link.copy} has several. Use mode: source.")
         if link.mirror and topology.streams[link.copy].config.get("subjects"):
             problems.add(link.path, f"a mirror has no subjects. Remove those of {link.copy}, or use mode: source.")
+        copy = topology.streams[link.copy]
+        if link.mirror and not link.standby and copy.bucket and copy.config.get("subject_delete_marker_ttl"):
+            problems.add(
+                f"{copy.path}.limit_marker_ttl",
+                f"{link.path} makes this a mirror, which cannot write markers. It copies those of its origin. Declare "
+                f"this on {topology.streams[link.origin].path}, or use mode: source.",
+            )
         if link.mirror:
             origin = topology.streams[link.origin]
             if fault := copy_faults.direct_get_fault(link.source, {**origin.defaults, **origin.config}):

@@ -14,7 +14,7 @@ from . import checks, derived_names, hazards, site_checks, size, standbys
 from .applications import Applications
 from .keys import TOPOLOGY
 from .links import Links
-from .model import Topology, Wiring
+from .model import Link, Topology, Wiring
 from .objects import Address, Consumer, Stream, declare_bucket, declare_consumer, declare_stream
 from .overrides import Overrides
 from .routes import Routes
@@ -64,6 +64,8 @@ def load(
             streams[origin], streams[copy] = standbys.with_roles(streams[origin], streams[copy], primary)
             primaries.update({origin: primary, copy: primary})
     links = standbys.with_suspended(links, ends.standbys, problems) if ends.standbys else links
+    for origin, copy in _mirrored_buckets(links, ends.standbys, streams):
+        streams[copy] = replace(streams[copy], inherits_from=origin)
     for stream in ends.unfed:
         idle = {"subjects": [derived_names.idle_subject(stream.address.name)]}
         streams[stream.address] = replace(stream, defaults={**idle, **stream.defaults})
@@ -109,6 +111,19 @@ def load(
     checks.check(topology, routes, problems)
     hazards.warn(topology, routes, problems)
     return topology
+
+
+def _mirrored_buckets(
+    links: Iterable[Link], of_standbys: Iterable[tuple[Address, Address, Address]], streams: Mapping[Address, Stream]
+) -> list[tuple[Address, Address]]:
+    """The origin and the copy of each mirror of a bucket.
+
+    A standby link counts as it is declared, whichever end is the primary. Otherwise a shorter ttl that only the standby
+    declares would pass to the origin in a failover, and stay there after the failback.
+    """
+    pairs = [(link.origin, link.copy) for link in links if link.mirror and not link.absent and not link.standby]
+    pairs += [(origin, copy) for origin, copy, _primary in of_standbys]
+    return [pair for pair in pairs if all(end in streams and streams[end].is_bucket_to_clients for end in pair)]
 
 
 def _streams(given: JSON, sites: DeclaredSites, problems: Problems) -> Iterable[tuple[Stream, JSON]]:

@@ -18,6 +18,7 @@ BUCKET_KEYS = {
     "max_value_size": "max_msg_size",
     "limit_marker_ttl": "subject_delete_marker_ttl",
 }
+_BUCKET_WORDS = {key: word for word, key in BUCKET_KEYS.items()}
 _STREAM = {entry.name: entry for entry in STREAM_FIELDS + COPY_FIELDS}
 _CONSUMER = {entry.name: entry for entry in CONSUMER_FIELDS}
 _BUCKET = {entry.name for entry in KV_FIELDS}
@@ -58,7 +59,7 @@ class Stream:
 
     `linked` says that its sources come from a topology's links, which carry their own consent.
     `account` holds the limits that a topology gives its account. They count instead of the live ones, which the same
-    run may yet replace.
+    run may yet replace. `inherits_from` is the bucket whose ttl and history it takes when it is created.
     """
 
     address: Address
@@ -71,11 +72,21 @@ class Stream:
     bucket: str = ""
     linked: bool = False
     account: JSON | None = None
+    inherits_from: Address | None = None
+
+    @property
+    def is_bucket_to_clients(self) -> bool:
+        """Whether clients can open it as a bucket. They go by its name, even if it is declared as a stream."""
+        return self.address.name.startswith(tuple(BUCKET_PREFIX.values()))
 
     @property
     def declared_address(self) -> Address:
         """The address that its user wrote, which for a bucket is not that of its stream."""
         return self.address._replace(name=self.address.name.removeprefix(BUCKET_PREFIX.get(self.bucket, "")))
+
+    def path_of(self, key: str) -> str:
+        """The place of one of its settings, in the words that its user writes."""
+        return f"{self.path}.{_BUCKET_WORDS.get(key, key) if self.bucket else key}"
 
     @property
     def retention(self) -> str:

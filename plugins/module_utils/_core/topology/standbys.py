@@ -47,9 +47,12 @@ def check_declaration(path: str, given: JSON, origin: Stream, copy: Stream, is_f
         for key in (key for key in _NOT_ON_A_STREAM if stream.config.get(key)):
             problems.add(f"{stream.path}.{key}", f"this cannot be carried through a failover of {path}. Remove it.")
     for key in (key for key in OF_THE_PRIMARY if copy.config.get(key)):
-        problems.add(f"{copy.path}.{key}", f"this moves with the primary of {path}. Declare it on {origin.path}.")
+        problems.add(copy.path_of(key), f"this moves with the primary of {path}. Declare it on {origin.path}.")
     for key in (key for key in _FOR_PUBLISHERS if bool(origin.config.get(key)) != bool(copy.config.get(key))):
-        problems.warn(path, f"only one end has {key}. As the primary, the other turns away messages that need it.")
+        # The standby of a bucket inherits this one, and a plan warns of a standby that lacks it.
+        is_inherited = key == "allow_msg_ttl" and origin.is_bucket_to_clients and key not in copy.config
+        if not is_inherited:
+            problems.warn(path, f"only one end has {key}. As the primary, the other turns away messages that need it.")
     return len(problems) == known
 
 

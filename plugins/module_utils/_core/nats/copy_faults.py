@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..base import units
 from .schema import JSON
 from .versions import Version
 
@@ -12,6 +13,8 @@ SOURCE_HEADER_BYTES = 256
 _KNOWS_SCHEDULES = Version(2, 12)
 # From here on, a source that is refused a message waits at that message.
 _WAITS_AT_A_REFUSED_MESSAGE = Version(2, 12, 8)
+# The inactive_threshold of the consumer that the server makes for a source or a mirror.
+_SOURCE_IDLE_TIME = 10 * units.SECOND
 # The settings with which an origin stores messages that carry a Nats-Rollup header.
 _ROLLS_UP = ("allow_rollup_hdrs", "allow_msg_schedules", "subject_delete_marker_ttl")
 
@@ -48,6 +51,17 @@ def header_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
             f"{name} accepts rollups, such as the purge of a key, {stalls}, or give the copy allow_rollup_hdrs: true, "
             "with which a rollup deletes the copy's earlier messages too."
         )
+    return ""
+
+
+def consumer_limit_fault(origin: JSON) -> str:
+    """Why the origin refuses the ephemeral consumer that the server makes for a source or a mirror."""
+    limits = origin.get("consumer_limits") or {}
+    if limits.get("max_ack_pending", 0) > 0:
+        return "the server's consumer for a copy acknowledges nothing, so max_ack_pending shuts it out (error 10082)"
+    if 0 < limits.get("inactive_threshold", 0) < _SOURCE_IDLE_TIME:
+        needed = units.duration_text(_SOURCE_IDLE_TIME)
+        return f"the server's consumer for a copy needs an inactive_threshold of at least {needed} (error 10153)"
     return ""
 
 

@@ -250,6 +250,22 @@ class StreamPlanner:
                     self._plan.warnings.append(f"{stream.path}: {fault}")
                 else:
                     self._plan.problems.add(stream.path, fault)
+            if not stream.linked:
+                self._check_origin_limits(stream, address, address.name in attached)
+
+    def _check_origin_limits(self, stream: Stream, origin: Address, is_attached: bool) -> None:
+        """For sources that are written out, as in the modules. `OriginLimits` checks those of a topology's links."""
+        config = self.config_of(origin) or {}
+        reading = [one for one in sources.of(self.config_of(stream.address) or {}) if one["name"] == origin.name]
+        gets_durable = self._live[origin.place].version >= versions.SOURCING_DURABLES
+        if all(map(sources.durable_of, reading)) or (gets_durable and config.get("retention", "limits") != "limits"):
+            return
+        if fault := copy_faults.consumer_limit_fault(config):
+            message = f"the consumer_limits of {origin} stop this copy: {fault}. Remove that limit, or use a durable."
+            if is_attached and copy_faults.consumer_limit_fault(self._config_now(origin) or {}):
+                self._plan.warnings.append(f"{stream.path}: {message}")
+            else:
+                self._plan.problems.add(stream.path, message)
 
     def _check_quotas(self) -> None:
         by_place: dict[Place, dict[str, Stream]] = defaultdict(dict)

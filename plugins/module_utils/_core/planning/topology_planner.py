@@ -23,6 +23,7 @@ from .continuity import Continuity
 from .durable_planner import DurablePlanner
 from .holds import check_terms, standby_marks, streams_on_hold
 from .linking import CopyEdit, Keeping, Relinking
+from .origin_limits import OriginLimits
 from .plan import Plan
 from .stream_planner import StreamPlanner
 
@@ -97,6 +98,7 @@ class TopologyPlanner:
         check_terms(topology, live, self.plan.problems)
         self._check_retention()
         self._plan_streams()
+        OriginLimits(topology, live, self._streams, self.plan).check(self._standings)
         self._plan_consumers()
 
     def _can_write(self, place: Place) -> bool:

@@ -111,7 +111,7 @@ async def _await_move(api: JetStream, name: str) -> None:
     deadline, polls = time.monotonic() + _MOVE_SECONDS, 0
     while not moves.has_arrived(await api.call(f"STREAM.INFO.{name}")):
         if time.monotonic() > deadline:
-            raise Failure("it is still moving, and copies nothing meanwhile. Run this again, which finishes the move.")
+            raise Failure("it is still moving, and any sources stay off. Run this again, which finishes the move.")
         if (polls := polls + 1) % 60 == 0:
             api.connection.say(f"Waiting for stream {name} to move.")
         await asyncio.sleep(0.25)

@@ -18,6 +18,28 @@ def needs_detaching(info: JSON, after: JSON) -> bool:
     return bool(before.get("sources") and cluster.get("name") and not stays)
 
 
+def halfway(before: JSON, after: JSON) -> JSON | None:
+    """The config to send first, if both placement and num_replicas change. The server takes only one at a time.
+
+    The stream moves while it has fewer replicas, since only one of the two placements may have room for more.
+    """
+    if not after.get("placement") or after["placement"] == before.get("placement") or not scales(before, after):
+        return None
+    held_back = "num_replicas" if after["num_replicas"] > before["num_replicas"] else "placement"
+    config = {**after, held_back: before.get(held_back)}
+    return {key: value for key, value in config.items() if value is not None}
+
+
+def scales(before: JSON, after: JSON) -> bool:
+    return bool(before.get("num_replicas") != after.get("num_replicas"))
+
+
+def is_under_way(info: JSON) -> bool:
+    """Whether the cluster is still changing the stream's peers."""
+    cluster = info.get("cluster") or {}
+    return bool(cluster.get("desired")) or len(cluster.get("replicas") or ()) >= info["config"]["num_replicas"]
+
+
 def is_cut_short(info: JSON) -> bool:
     return ownership.MOVING in ownership.metadata(info)
 

@@ -106,6 +106,9 @@ class StreamPlanner:
         if "mirror" in after and "mirror" not in changed:
             # The server takes another spelling of the same mirror for a change, and refuses it.
             after["mirror"] = before["mirror"]
+        if "placement" in before and "placement" not in changed:
+            # The server takes the same tags in another order for a move.
+            after["placement"] = before["placement"]
         if not info or changed:
             after = ties.as_sent(after)
         self._outcomes[address] = _Outcome(after, is_new=not info)
@@ -123,7 +126,7 @@ class StreamPlanner:
             if moves.is_cut_short(info) or (live.clustered and moves.needs_detaching(info, after)):
                 self._move(stream, info, after)
             else:
-                self._update(stream, before, after, changed)
+                self._update(stream, info, after, changed)
 
     def _settle_first_seq(self, stream: Stream, info: JSON, after: JSON) -> int:
         """Give an existing stream a first_seq that purges nothing. Returns the one that a successor would get."""
@@ -290,8 +293,9 @@ class StreamPlanner:
             config["first_seq"] = self._starts[address]
         return True
 
-    def _update(self, stream: Stream, before: JSON, after: JSON, changed: list[str]) -> None:
+    def _update(self, stream: Stream, info: JSON, after: JSON, changed: list[str]) -> None:
         """Settings change before consumers are made. What brings messages comes after, since it may need one."""
+        before = info["config"]
         reopens = "subjects" in changed and before.get("subjects") == [derived_names.idle_subject(before["name"])]
         relinks = "sources" in changed or "mirror" in changed or reopens
         last = ("sources", "mirror", "metadata", "subjects", "sealed")
@@ -300,10 +304,17 @@ class StreamPlanner:
         if leaving := self._detached_first.get(stream.address):
             meanwhile = sources.with_only(meanwhile, sources.without(sources.of(before), leaving))
         has_two_steps = relinks and bool(leaving or set(changed).difference(last))
-        if has_two_steps:
-            self._write(Wave(Phase.UPDATE), stream, "UPDATE", meanwhile)
-        if not has_two_steps or compare.differences(meanwhile, after):
-            self._write(Wave(Phase.ATTACH if relinks else Phase.UPDATE), stream, "UPDATE", after, found=meanwhile)
+        first = meanwhile if has_two_steps else after
+        # A run that was cut short between a move and a change of replicas may have left the first under way.
+        waits = moves.is_under_way(info) and moves.scales(before, after)
+        wave = Wave(Phase.ATTACH if relinks and not has_two_steps else Phase.UPDATE)
+        if halfway := moves.halfway(before, first):
+            self._write(wave, stream, "UPDATE", halfway, awaits_move=waits)
+            self._write(wave._replace(turn=1), stream, "UPDATE", first, found=halfway, awaits_move=True)
+        else:
+            self._write(wave, stream, "UPDATE", first, awaits_move=waits)
+        if has_two_steps and compare.differences(meanwhile, after):
+            self._write(Wave(Phase.ATTACH), stream, "UPDATE", after, found=meanwhile)
         tied = {tie.key: tie.value for tie in ties.of_stream(after, None)}
         self._plan.note(stream, "update", before, {**after, **tied})
 
@@ -315,7 +326,9 @@ class StreamPlanner:
             self._require_consent_to_detach(stream, before)
             detach = replace(step, body=moves.detached(before), expects=sources.summary(before))
             self._plan.add(Wave(Phase.UPDATE), address.place, detach)
-        self._plan.add(Wave(Phase.UPDATE, turn=1), address.place, replace(step, body=moves.detached(after)))
+        if halfway := moves.halfway(before, after):
+            self._plan.add(Wave(Phase.UPDATE, turn=1), address.place, replace(step, body=moves.detached(halfway)))
+        self._plan.add(Wave(Phase.UPDATE, turn=2), address.place, replace(step, body=moves.detached(after)))
         self._plan.add(Wave(Phase.ATTACH), address.place, replace(step, body=after, check=("sources", "placement")))
         self._plan.note(stream, "update", before, after)
 
@@ -372,12 +385,16 @@ class StreamPlanner:
                     message = f"{subject} overlaps a subject of stream {min(rivals)}. Narrow one of them."
                     self._plan.problems.add(f"{stream.path}.subjects", message)
 
-    def _write(self, wave: Wave, stream: Stream, verb: str, config: JSON, found: JSON | None = None) -> None:
+    def _write(
+        self, wave: Wave, stream: Stream, verb: str, config: JSON, found: JSON | None = None, awaits_move: bool = False
+    ) -> None:
         """`found` is the config that this step will find, if an earlier one has changed it."""
         address = stream.address
         check = tuple(key for key in (*stream.config, "metadata") if key != "subjects" or config.get(key))
         replaces = verb == "CREATE" and address in self._replaced
-        step = Step(f"stream {address}", f"STREAM.{verb}.{address.name}", config, check, replaces)
+        step = Step(
+            f"stream {address}", f"STREAM.{verb}.{address.name}", config, check, replaces, awaits_move=awaits_move
+        )
         if replaces or not self.is_new(address):
             step = replace(step, warrant=self._consents.get(address))
         if stream.linked and not self.is_new(address):

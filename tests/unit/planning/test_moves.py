@@ -1,0 +1,81 @@
+"""The order of the updates that move a stream and change its number of replicas."""
+
+import pytest
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Plan
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.stream_planner import StreamPlanner
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Address, Stream
+from tests.unit.infos import account, stream
+
+SOURCES = [{"name": "O", "consumer": {"name": "d", "deliver_subject": "to.d"}}]
+
+
+def placed(replicas, *tags):
+    return {"num_replicas": replicas, **({"placement": {"tags": list(tags)}} if tags else {})}
+
+
+def updates(before, declared, peers=None):
+    """Each update's replicas and tags, whether it has sources, and whether it waits for the stream to settle."""
+    info = stream("S", **{"subjects": ["s"], **before})
+    info["cluster"] = {"name": "c", "leader": "n", "replicas": [{}] * ((peers or before["num_replicas"]) - 1)}
+    plan = Plan()
+    StreamPlanner({HERE: account(info, clustered=True)}, plan).add([Stream(Address(*HERE, "S"), "S", declared)])
+    plan.problems.raise_any()
+    assert [change.action for change in plan.changes] == ["update"]
+    steps = [step for wave in sorted(plan.waves) for step in plan.waves[wave][HERE]]
+    assert len(steps) == len(plan.waves)
+    return [
+        (
+            step.body["num_replicas"],
+            "".join(step.body.get("placement", {}).get("tags", ())),
+            bool(step.body.get("sources")),
+            step.awaits_move,
+        )
+        for step in steps
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "first"),
+    [
+        (placed(1, "a"), placed(3, "b"), (1, "b")),
+        (placed(3, "a"), placed(1, "b"), (1, "a")),
+        (placed(1), placed(3, "b"), (1, "b")),
+        (placed(3), placed(1, "b"), (1, "")),
+    ],
+)
+def test_a_stream_moves_while_it_has_fewer_replicas(before, after, first):
+    assert updates(before, after) == [(*first, False, False), (after["num_replicas"], "b", False, True)]
+
+
+def test_a_copy_has_no_sources_until_both_changes_are_through():
+    assert updates({**placed(1, "a"), "sources": SOURCES}, placed(3, "b")) == [
+        (1, "a", False, True),
+        (1, "b", False, True),
+        (3, "b", False, True),
+        (3, "b", True, True),
+    ]
+
+
+def test_a_new_source_comes_after_both_changes():
+    assert updates(placed(1, "a"), {**placed(3, "b"), "sources": SOURCES}) == [
+        (1, "b", False, False),
+        (3, "b", False, True),
+        (3, "b", True, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "sent"),
+    [
+        (placed(3, "b", "a"), (3, "ab")),
+        (placed(1, "c"), (1, "c")),
+        ({"num_replicas": 3, "placement": {}}, (3, "")),
+    ],
+)
+def test_one_of_the_two_changes_takes_one_update(declared, sent):
+    assert updates(placed(1, "a", "b"), declared) == [(*sent, False, False)]
+
+
+def test_new_replicas_wait_for_a_move_that_an_earlier_run_began():
+    assert updates(placed(1, "b"), placed(3, "b"), peers=2) == [(3, "b", False, True)]

@@ -1,7 +1,7 @@
 """Keep the copy of a bucket from outliving the entries of its origin.
 
-The server copies no expiry: each stream drops its messages by its own limits. So a new mirror is given the limits of its
-origin. Any other copy may hold something that a new limit would delete, and is only warned of.
+The server copies no expiry: each stream drops its messages by its own limits. So a new mirror is given the limits of
+its origin. Any other copy may hold something that a new limit would delete, and is only warned of.
 """
 
 from __future__ import annotations
@@ -63,9 +63,9 @@ class BucketCopies:
             )
         elif is_origin_seen and own_ttl != origin_ttl and copy.managed and "max_age" not in copy.config:
             yield (
-                f"{path}: {origin.path} keeps an entry {_for(origin_ttl)}, but this copy keeps it only {_for(own_ttl)}, "
-                f"so its clients miss entries. Set this to {units.duration_text(origin_ttl)} to keep them as long, or "
-                f"to {units.duration_text(own_ttl)} if that is meant."
+                f"{path}: {origin.path} keeps an entry {_for(origin_ttl)}, but this copy keeps it only "
+                f"{_for(own_ttl)}, so its clients miss entries. Set this to {units.duration_text(origin_ttl)} to keep "
+                f"them as long, or to {units.duration_text(own_ttl)} if that is meant."
             )
         elif not is_origin_seen and self._cannot_inherit(origin, copy):
             yield (
@@ -95,7 +95,7 @@ class BucketCopies:
         return address.place not in self._live or self._live[address.place].version >= versions.MESSAGE_LIFETIMES
 
     def _planned_config(self, address: Address) -> JSON:
-        """A stream's config once the plan has run. Of a stream that cannot be read, only the declared keys are known."""
+        """A stream's config once the plan has run. If it cannot be read, only the declared keys are known."""
         stream = self._topology.streams[address]
         live = self._live_config(address)
         if live:

@@ -58,6 +58,21 @@ def test_a_plan_shows_all_changes_and_refusals_and_binds_the_deploy(estate, tmp_
 
 
 @pytest.mark.matrix
+def test_a_plan_names_the_user_that_gains_a_subject_which_a_link_needs_too(estate):
+    subject = "$JS.FC.KV_prices.*.*"
+    estate.topology = {
+        "sites": hub_and_leaves(["one"]),
+        "buckets": {"hub/A/prices": {}, "one/L/prices": {}},
+        "links": {"prices": {"from": "hub/A/prices", "to": "one/L/prices", "mode": "mirror"}},
+    }
+    user = {"user": "app", "password": "a long secret", "permissions": {"publish": {"allow": ["x"]}}}
+    estate.variables["nats_credentials"] = {"users": {"hub/A": [user]}}
+    assert not [line for line in estate.deploy().changes if line.startswith("+ grant") and "for link" in line]
+    user["permissions"]["publish"]["allow"].append(subject)
+    assert estate.deploy_as_planned().changes[0] == f"+ grant hub/A app may publish {subject}"
+
+
+@pytest.mark.matrix
 def test_a_plan_admits_what_a_stopped_server_hides_and_its_deploy_goes_no_further(estate, tmp_path):
     estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {"subjects": ["s"]}}}
     estate.deploy()

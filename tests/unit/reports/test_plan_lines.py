@@ -55,6 +55,25 @@ def test_a_grant_that_no_changed_link_explains_has_a_line():
     assert words([*restored, own, other])[:2] == ["+ grant hub/A 2 for link sales", "+ grant hub/A app may publish >"]
 
 
+def test_a_permission_that_a_leaf_regains_is_named_with_its_user():
+    def regained(store):
+        needed_by = [f"link prices (hub/A/prices -> {store}/SHOP/prices)"]
+        name = f"leaf-{store}.SHOP may publish $JS.FC.KV_prices.*.*"
+        return PlannedChange("create", "grant", "hub/A", name, needed_by=needed_by)
+
+    assert words([regained("store-1")]) == [
+        "+ grant hub/A leaf-store-1.SHOP may publish $JS.FC.KV_prices.*.*, for link prices"
+    ]
+    assert words(list(map(regained, STORES))) == [
+        "+ grant hub/A (200 members) leaf-{site}.SHOP may publish $JS.FC.KV_prices.*.*, for link prices"
+    ]
+    new_user = PlannedChange("create", "user", "hub/A", "leaf-store-1.SHOP")
+    assert words([new_user, regained("store-1")]) == [
+        "+ user hub/A leaf-store-1.SHOP",
+        "+ grant hub/A 1 for link prices",
+    ]
+
+
 def test_a_users_text_forges_no_line_and_no_markup():
     text = "x\n```\n# Approved\x1b[2K <img src=x> `````"
     change = PlannedChange("update", "stream", "hub/A/S", fields={"description": (None, text), text: (1, 2)})

@@ -20,7 +20,7 @@ _SIZES = re.compile(r"max_(payload|pending|control_line|mem|memory|file|store|di
 
 
 class _Entry(NamedTuple):
-    """One thing in a config. `subject` is a grant's."""
+    """One thing in a config. `subject` is that of a grant which a link or an application can need."""
 
     kind: str
     account: str = ""
@@ -79,6 +79,9 @@ def _entries(tree: JSON) -> Iterator[tuple[_Entry, JSON]]:
 def _user_entries(account: str, name: str, user: JSON) -> Iterator[tuple[_Entry, JSON]]:
     permissions = lowered(user.get("permissions"), "permissions")
     fields = {**_without(user, "user", "nkey", "permissions"), **_without(permissions, *_DIRECTIONS)}
+    # Only a leaf's permissions come from links. A client's are its own, even if a link needs the same subject.
+    kinds = _subjects(user.get("allowed_connection_types")) or ["LEAFNODE"]
+    may_be_leaf = any(kind.upper().startswith("LEAFNODE") for kind in kinds)
     for direction in _DIRECTIONS:
         written = permissions.get(direction)
         lists = lowered(written) if isinstance(written, Mapping) else {"allow": written}
@@ -89,7 +92,7 @@ def _user_entries(account: str, name: str, user: JSON) -> Iterator[tuple[_Entry,
         if deny and not allows_nothing:
             fields[f"{direction}.deny"] = deny
         for subject in allow:
-            yield _Entry("grant", account, f"{name} may {direction} {subject}", subject), {}
+            yield _Entry("grant", account, f"{name} may {direction} {subject}", subject if may_be_leaf else ""), {}
     yield _Entry("user", account, name), _flat(fields)
 
 

@@ -67,7 +67,7 @@ class ConfigChange:
     kind: str
     account: str
     name: str
-    # A grant's subject.
+    # A grant's subject. It is empty for the permission of a client, which no link needs.
     subject: str
     # Each value before and after.
     fields: Mapping[str, tuple[Any, Any]]

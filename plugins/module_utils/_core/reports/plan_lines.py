@@ -115,24 +115,45 @@ def total_loss(changes: Iterable[PlannedChange]) -> Loss:
 
 def _rows(changes: Sequence[PlannedChange]) -> Iterator[tuple[PlannedChange, _Row]]:
     """A row for each change that another row does not stand for."""
-    links = {f"link {change.address} ({change.origin} -> {change.copy})" for change in changes if change.kind == "link"}
+    links = {
+        _by_bucket_names(f"link {change.address} ({change.origin} -> {change.copy})")
+        for change in changes
+        if change.kind == "link"
+    }
     new_or_gone = {
         (change.address, change.name)
         for change in changes
         if change.action in ("create", "delete") and change.kind != "grant"
     }
     grants: dict[tuple[str, str, str], list[PlannedChange]] = defaultdict(list)
+    details = {}
     for change in changes:
-        if change.needed_by and links.isdisjoint(change.needed_by):
-            owner = change.needed_by[0].rpartition(" (")[0]
+        if not change.needed_by or not links.isdisjoint(map(_by_bucket_names, change.needed_by)):
+            continue
+        owner = change.needed_by[0].rpartition(" (")[0]
+        if _is_permission_of_a_staying_user(change, new_or_gone):
+            details[change.identity] = f"{_plain(change.name)}, for {owner}"
+        else:
             grants[change.action, change.address, owner].append(change)
-    counted = {same[0].identity: f"{len(same)} for {owner}" for (_action, _address, owner), same in grants.items()}
+    for (_action, _address, owner), same in grants.items():
+        details[same[0].identity] = f"{len(same)} for {owner}"
     for change in changes:
         if change.needed_by:
-            if counted and change.identity in counted:
-                yield change, _Row(change.action, "grant", change.address, (counted[change.identity],))
+            if details and change.identity in details:
+                yield change, _Row(change.action, "grant", change.address, (details[change.identity],))
         elif not _goes_without_saying(change, new_or_gone):
             yield change, _row(change)
+
+
+def _by_bucket_names(text: str) -> str:
+    """A grant names a bucket by its stream, and a link's change names it as it is declared."""
+    return text.replace("/KV_", "/").replace("/OBJ_", "/")
+
+
+def _is_permission_of_a_staying_user(change: PlannedChange, new_or_gone: set[tuple[str, str]]) -> bool:
+    """A user that comes or goes has a line of its own, so its grants are only counted."""
+    user, may, _permission = change.name.partition(" may ")
+    return bool(may) and new_or_gone.isdisjoint(((change.address, user), (change.address, "")))
 
 
 def _goes_without_saying(change: PlannedChange, new_or_gone: set[tuple[str, str]]) -> bool:

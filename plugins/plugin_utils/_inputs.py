@@ -140,6 +140,10 @@ class Inputs:
         """Where a stream is saved before it is deleted to be replaced. None if it is not saved."""
         return self.backup_directory if self.options.get("nats_backup_before_delete", True) else None
 
+    def client_host(self, site: Site) -> str:
+        """The host on which the NATS client of a site with run_on: host runs. One within the limit comes first."""
+        return min(site.hosts + site.retired_hosts, key=lambda host: host not in self.limit)
+
     def excuses(self, place: Place, failure: JobFailure) -> bool:
         """Whether the play passes although this account did not answer."""
         is_tolerated = failure.offline and self.topology.may_be_offline(place.site)

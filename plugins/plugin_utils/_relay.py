@@ -68,7 +68,7 @@ class RelayingDispatcher(Dispatcher):
         self.outside = inputs.endpoints_outside()
         relayed = (site for site in inputs.topology.sites.values() if site.name in sites or site.retired)
         self._hosts = {
-            site.name: min(site.hosts + site.retired_hosts, key=lambda host: host not in inputs.limit)
+            site.name: inputs.client_host(site)
             for site in relayed
             if site.run_on_host and site.hosts + site.retired_hosts
         }

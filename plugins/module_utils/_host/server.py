@@ -31,7 +31,7 @@ from .._core.nats.endpoint import Login
 from .._core.nats.schema import JSON
 from .._core.nats.versions import Version
 from .._core.targets.stamps import HEADER, certificates_in, record_in
-from . import files
+from . import files, tls_files
 from .config_files import parse_file, read_file
 from .container import Container
 from .monitor import Monitor
@@ -276,6 +276,14 @@ class Server:
         if proposal.action == "none":
             return proposal
         document = self.parse(changed)
+        # A container's binary cannot be asked, and in a plan the binary may not be installed yet.
+        setting = "nats_server_tls_cert_file, _key_file, _ca_file or nats_server_settings"
+        tls_files.require(
+            tls_files.named_in(document.data if document else {}),
+            "this host",
+            setting if self.owns_config else self.path,
+        )
+        tls_files.require(self.order.client_files, "this host", "the site's tls")
         changes = config_changes(self._loaded(), document.data if document else {}, self.secrets)
         proposal = replace(proposal, changes=tuple(changes))
         if not self.version:

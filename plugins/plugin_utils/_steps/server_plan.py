@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ...module_utils._ansible.results import Result
@@ -24,6 +25,7 @@ from ...module_utils._core.targets import record
 from ...module_utils._core.targets.target import HostFacts
 from ...module_utils._core.topology.model import Site
 from ...module_utils._core.topology.objects import Place
+from ...module_utils._host import tls_files
 from ...module_utils._workflows.converge import read_accounts
 from ...module_utils._workflows.retirement import Retired, retire_links
 from ...module_utils._workflows.standings import find_standings
@@ -54,11 +56,26 @@ def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
             if host.service == "container":
                 _require_password(site, name, system)
                 host = replace(host, install_version=site.version or host.install_version)
-            run_state.HOST_REQUEST.of(name).put(HostRequest(host, system))
+            client_files = _client_files(site) if site.run_on_host and name == inputs.client_host(site) else ()
+            run_state.HOST_REQUEST.of(name).put(HostRequest(host, system, client_files=client_files))
             run_state.OUTCOME.of(name).drop()
     run_state.HOSTS_AT_WORK.put(frozenset(name for name in play_hosts if name in inputs.hosts))
     run_state.HALTED_AT.drop()
     return {}
+
+
+def _client_files(site: Site) -> tuple[str, ...]:
+    """The TLS files with which the collection's own client connects to a site."""
+    return tuple(path for key, path in (site.tls or {}).items() if key in ("ca", "cert", "key"))
+
+
+def _check_client_files(sites: Iterable[Site], problems: Problems) -> None:
+    """No connection shows that these are missing until the site's servers run."""
+    for site in (site for site in sites if not site.run_on_host):
+        try:
+            tls_files.require(_client_files(site), "the controller", "this key")
+        except Failure as failure:
+            problems.add(f"{site.path}.tls", str(failure))
 
 
 def _require_password(site: Site, name: str, system: Login | None) -> None:
@@ -97,6 +114,7 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     answering = {**operator_sites.versions(), **{place.site: state.version for place, state in live.items()}}
     versions = planner.versions(answering, check_mode)
     planner.check_sites()
+    _check_client_files((topology.sites[name] for name in sorted(writable)), problems)
     check_replicas(topology, inputs.hand_written_sites, problems)
     refuse_half_changed_logins(topology, inspections, problems)
     deployed = {name: digests_in(found) for name, found in inspections.items()}

@@ -18,6 +18,7 @@ class HostRequest:
     """The whole config's `text`, or `additions` to a hand-written one. `system` stands in for a monitoring port.
 
     `files_digest` names the files as this run last saw them. The host changes no others.
+    `client_files` are the TLS files of the collection's own client, if that runs on this host.
     """
 
     host: Host
@@ -26,6 +27,7 @@ class HostRequest:
     additions: Additions | None = None
     files_digest: str = ""
     creds: Mapping[str, str] = field(default_factory=dict)
+    client_files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ...module_utils._core.deploy.messages import HostRequest, Inspection, Propo
 from ...module_utils._core.deploy.operator_rules import routes_that_wait
 from ...module_utils._core.deploy.planned_configs import PlannedConfig, stored_twice
 from ...module_utils._core.deploy.planner import ServerPlanner, as_deployed
+from ...module_utils._core.deploy.unreachable_hosts import way_on
 from ...module_utils._core.grants.retained import retained_links
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
 from ...module_utils._core.nats.endpoint import Login
@@ -219,14 +220,19 @@ def _hosts_answers(inputs: Inputs) -> tuple[dict[str, record.GrantRecord], dict[
             for name in site.hosts
             if name in at_work
         }
-        is_dead = all(isinstance(outcome, JobFailure) and outcome.offline for outcome in outcomes.values())
+        unreachable = [name for name, one in outcomes.items() if isinstance(one, JobFailure) and one.offline]
+        is_dead = len(unreachable) == len(outcomes)
         is_tolerated = site.is_edge or (is_dead and inputs.topology.may_be_offline(site.name))
         for name, outcome in outcomes.items():
             if isinstance(outcome, Inspection):
                 inspections[name] = outcome
                 records[site.name].read(outcome.record)
-            elif isinstance(outcome, JobFailure) and outcome.offline and is_tolerated:
-                offline[site.name] = outcome.message
+            elif isinstance(outcome, JobFailure) and outcome.offline:
+                reason = f"it cannot be reached ({outcome.message}). {way_on(site, unreachable)}"
+                if not is_tolerated:
+                    problems.add(name, reason)
+                else:
+                    offline[site.name] = outcome.message if is_dead else f"{name}: {reason}"
             elif isinstance(outcome, JobFailure):
                 problems.add(name, outcome.message)
     for name, message in inputs.unknown_patterns.items():

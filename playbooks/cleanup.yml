@@ -1,5 +1,5 @@
 ---
-- name: Find sourcing durables whose copy is gone
+- name: Find sourcing durables whose copy is gone, and chunks that no object uses
   hosts: "{{ nats_hosts | default('all:localhost') }}"
   gather_facts: false
   tasks:

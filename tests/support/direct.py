@@ -135,6 +135,11 @@ class DirectEstate(Estate):
             for (link, limits), judgement in zip(links, judgements)
         }
 
+    def dispatcher(self):
+        """One that reaches every site."""
+        topology = self.compiled
+        return self._dispatcher(topology, topology.sites)
+
     def _dispatcher(self, topology, sites):
         logins = Logins(topology, SECRET, None, ())
         places = [Place(name, one) for name, site in topology.sites.items() for one in (*site.accounts, "SYS")]

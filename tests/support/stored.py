@@ -79,7 +79,8 @@ class Stored:
             for subject, *_rest in self.messages.values():
                 if subjects.covers(query["subjects_filter"], subject):
                     state["subjects"][subject] = state["subjects"].get(subject, 0) + 1
-        return {"config": self.config, "created": stamp(self.created), "state": state}
+        paging = {"total": len(state["subjects"])} if "subjects" in state else {}
+        return {"config": self.config, "created": stamp(self.created), "state": state, **paging}
 
     def get(self, query):
         pattern = query.get("next_by_subj") or query["last_by_subj"]

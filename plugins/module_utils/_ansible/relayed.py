@@ -6,6 +6,7 @@ from .._client import canaries, digests, tails, watching
 from .._client.dispatch import HANDLERS, Job, JobFailure
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
 from .._core.jetstream import warrants
+from .._core.jetstream.object_stores import CopyContents, Description, OriginContents, Upload
 from .._core.jetstream.sequences import Held, Sequences
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.jetstream.work import Lease
@@ -52,6 +53,10 @@ ANSWERS = (
     digests.Window,
     Digested,
     Held,
+    CopyContents,
+    OriginContents,
+    Description,
+    Upload,
     Sequences,
     Envelope,
     Whole,

@@ -6,17 +6,19 @@ A connection refuses such a subject unless it is `Cleared`, and only this file c
 
 from __future__ import annotations
 
+import base64
 import time
+from dataclasses import replace
 
 from .._core.base import units
 from .._core.base.errors import Failure
-from .._core.jetstream import warrants
+from .._core.jetstream import object_stores, warrants
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
-from .._core.jetstream.warrants import Request, Warrant
+from .._core.jetstream.warrants import Request, UnusedChunks, Warrant
 from .._core.nats.schema import JSON
 from . import closer_look
 from .connection import Cleared
-from .jetstream_api import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, JetStream
+from .jetstream_api import CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 
 UNWARRANTED = "unwarranted"
 
@@ -33,6 +35,8 @@ async def send(api: JetStream, subject: str, body: JSON | None = None, warrant: 
         if not info:
             return {}
         live = await _with_counts(api, info, request)
+        if isinstance(warrant, UnusedChunks):
+            live = await _with_chunks(api, live, request.stream, warrant)
         consumer = await _consumer(api, request.stream, warrants.consumer_to_read(request, warrant))
         if refusal := warrants.refusal(request, warrant, live, consumer):
             raise Failure(refusal, cause=UNWARRANTED)
@@ -50,6 +54,24 @@ async def _with_counts(api: JetStream, info: JSON, request: Request) -> AccountS
         wanted={request.stream: {"max_age": request.body.get("max_age", 0)}},
     )
     return await closer_look.with_counts(api, live, query)
+
+
+async def _with_chunks(api: JetStream, live: AccountSnapshot, stream: str, warrant: UnusedChunks) -> AccountSnapshot:
+    """Add how many chunks lie on the warrant's subject now, and which subjects newer descriptions name."""
+    counted = await api.call(f"STREAM.INFO.{stream}", {"subjects_filter": warrant.subject})
+    named = []
+    sequence = warrant.read_to
+    while sequence < counted["state"]["last_seq"]:
+        query = {"seq": sequence + 1, "next_by_subj": object_stores.descriptions_of(stream)}
+        answer = await api.call(f"STREAM.MSG.GET.{stream}", query, absent=[MESSAGE_NOT_FOUND])
+        if not answer:
+            break
+        sequence = answer["message"]["seq"]
+        named.append(object_stores.chunks_named_by(stream, base64.b64decode(answer["message"].get("data", ""))))
+    counts = counted["state"].get("subjects") or {}
+    return replace(
+        live, streams={stream: counted}, subject_counts={stream: counts}, chunks_named={stream: tuple(named)}
+    )
 
 
 async def _consumer(api: JetStream, stream: str, name: str) -> JSON | None:

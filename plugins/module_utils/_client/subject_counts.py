@@ -39,11 +39,11 @@ async def unreplaced_subjects(connection: Connection, work: UnreplacedSubjects) 
     return unreplaced
 
 
-async def subject_counts(api: JetStream, stream: str) -> dict[str, int]:
+async def subject_counts(api: JetStream, stream: str, pattern: str = ">") -> dict[str, int]:
     counts: dict[str, int] = {}
     offset = 0
     while True:
-        info = await api.call(f"STREAM.INFO.{stream}", {"subjects_filter": ">", "offset": offset})
+        info = await api.call(f"STREAM.INFO.{stream}", {"subjects_filter": pattern, "offset": offset})
         page = info["state"].get("subjects") or {}
         counts.update(page)
         offset += len(page)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ...module_utils._ansible.changes import summary
@@ -9,9 +10,11 @@ from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher
 from ...module_utils._core.base.errors import Problems
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
+from ...module_utils._core.planning import orphaned_chunks
 from ...module_utils._core.planning.orphans import Claim, removal, suspects
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.converge import read_accounts
+from ...module_utils._workflows.orphaned_chunks import ChunkSearch
 from ...module_utils._workflows.run_plan import carry_out
 from .._inputs import Inputs
 
@@ -50,11 +53,36 @@ def cleanup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
         f"{fate if s.is_orphan else 'kept':7}  {s.stream}/{s.name} holds back {s.held_back} messages. {s.reason}"
         for s in found
     ]
-    advice = ["Pass -e nats_cleanup_delete=true to delete the orphans."] if orphans and not deletes else []
-    stats = {"orphans": [orphan.as_report() for orphan in orphans], "deleted": fate == "deleted"}
+    search = _search_for_chunks(inputs, dispatcher, live, purges=fate == "deleted")
+    chunks = [one for one in search.found if not one.obstacle]
+    lines = [*(lines or ["Every sourcing durable is in use."]), *_chunk_lines(search, fate)]
+    if (orphans or chunks) and not deletes:
+        lines.append("Pass -e nats_cleanup_delete=true to delete the orphans.")
+    stats = {
+        "orphans": [orphan.as_report() for orphan in orphans],
+        "chunks": [one.as_report() for one in chunks],
+        "deleted": fate == "deleted",
+    }
     return {
-        **summary(plan.changes),
-        "lines": lines + advice or ["Every sourcing durable is in use."],
+        **summary([*plan.changes, *orphaned_chunks.removal(chunks if deletes else []).changes]),
+        "lines": lines,
         "warnings": [f"{place} was not asked: {failure.message}" for place, failure in failures.items()],
         **published("nats_cleanup", stats),
     }
+
+
+def _search_for_chunks(inputs: Inputs, dispatcher: Dispatcher, live: Collection[Place], purges: bool) -> ChunkSearch:
+    """Search the copies that answered and that this run may change."""
+    links = inputs.topology.present_links
+    writable = [link for link in links if link.copy.place in live and link.copy.site in inputs.writable_sites]
+    search = ChunkSearch(inputs.topology, dispatcher)
+    search.run({(link.origin, link.copy) for link in writable}, purges)
+    return search
+
+
+def _chunk_lines(search: ChunkSearch, fate: str) -> Iterator[str]:
+    name_of = search.topology.name_of
+    for one in search.found:
+        yield f"{'kept' if one.obstacle else fate:7}  {name_of(one.link.copy)}: {one}. {one.obstacle}".rstrip()
+    for (_origin, copy), reason in search.unchecked.items():
+        yield f"{'kept':7}  {name_of(copy)} was not searched for orphaned chunks. {reason}"

@@ -64,6 +64,8 @@ class AccountSnapshot:
     is_secured: bool = False
     # The work records, by the name of the stream that each is about. They are not among `streams`.
     work: Mapping[str, JSON] = field(default_factory=dict)
+    # For the gate, by object store: the chunk subjects that are named by descriptions newer than a warrant.
+    chunks_named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def queries_by_name(streams: Iterable[Address], with_consumers: bool = False) -> dict[Place, AccountQuery]:

@@ -13,7 +13,7 @@ from typing import NamedTuple, Union
 from ..base import units
 from ..nats.schema import JSON
 from ..topology import derived_names
-from . import closing, compare, losses, replicas, work
+from . import closing, compare, losses, object_stores, replicas, sources, work
 from .snapshot import AccountSnapshot
 
 DELETE_STREAM, PURGE, DELETE_MESSAGE, UPDATE = "STREAM.DELETE", "STREAM.PURGE", "STREAM.MSG.DELETE", "STREAM.UPDATE"
@@ -68,8 +68,22 @@ class FromBackup:
     sha256: str
 
 
-Warrant = Union[Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup]
-KINDS = (Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup)
+@dataclass(frozen=True)
+class UnusedChunks:
+    """The origin has purged the `count` chunks that its copy holds on `subject`, and no object of the copy uses them.
+
+    The copy's descriptions were read up to the sequence `read_to`, while its sources had the summary `sources`.
+    """
+
+    life: str
+    sources: str
+    subject: str
+    count: int
+    read_to: int
+
+
+Warrant = Union[Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup, UnusedChunks]
+KINDS = (Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup, UnusedChunks)
 
 
 class Request(NamedTuple):
@@ -117,8 +131,15 @@ def refusal(request: Request, warrant: Warrant | None, live: AccountSnapshot, co
         return ""
     if warrant is None:
         return f"this would {cost}, which the plan did not foresee. {_RUN_AGAIN}"
-    if isinstance(warrant, (Consent, HeldElsewhere, CopiedUpTo)) and not _is_same_life(warrant.life, info):
+    if isinstance(warrant, (Consent, HeldElsewhere, CopiedUpTo, UnusedChunks)) and not _is_same_life(
+        warrant.life, info
+    ):
         return f"the stream has been created anew since this run looked at it, and this would {cost}. {_RUN_AGAIN}"
+    if isinstance(warrant, UnusedChunks):
+        is_proved = _are_still_unused(warrant, request, live)
+        return (
+            "" if is_proved else f"this would {cost}, which an object may use by now. They were kept. Run this again."
+        )
     if not _covers(warrant, request, info, consumer):
         return f"this would {cost}, and the proof that they are held elsewhere no longer stands. {_RUN_AGAIN}"
     makes_way = isinstance(warrant, HeldElsewhere) or (isinstance(warrant, Consent) and warrant.words == RECREATE)
@@ -151,6 +172,20 @@ def _cost_of_update(after: JSON, live: AccountSnapshot) -> str:
 
 def _is_same_life(life: str, info: JSON) -> bool:
     return not life or units.epoch_nanoseconds(life) == units.epoch_nanoseconds(info["created"])
+
+
+def _are_still_unused(warrant: UnusedChunks, request: Request, live: AccountSnapshot) -> bool:
+    """Whether the request purges just these chunks, and nothing has happened to them since they were found unused."""
+    if request.verb != PURGE or request.body.keys() != {"filter", "seq"} or request.body["filter"] != warrant.subject:
+        return False
+    if not object_stores.is_chunk_subject(request.stream, warrant.subject):
+        return False
+    config = live.streams[request.stream]["config"]
+    is_same_copy = bool(sources.of(config)) and sources.summary(config) == warrant.sources
+    has_grown = live.subject_counts.get(request.stream, {}).get(warrant.subject, 0) > warrant.count
+    named = live.chunks_named.get(request.stream, (object_stores.ANY_CHUNKS,))
+    is_named = warrant.subject in named or object_stores.ANY_CHUNKS in named
+    return is_same_copy and not has_grown and not is_named and 1 < request.body["seq"] <= warrant.read_to + 1
 
 
 def _covers(warrant: Warrant, request: Request, info: JSON, consumer: JSON | None) -> bool:

@@ -28,6 +28,7 @@ from ...module_utils._core.topology.objects import Place
 from ...module_utils._core.verify.evidence import ProbeResult, Thresholds
 from ...module_utils._core.verify.removed_entries import FIX, RemovedEntries
 from ...module_utils._core.verify.verdicts import passes
+from ...module_utils._workflows.orphaned_chunks import with_chunk_warnings
 from ...module_utils._workflows.stored_jwts import now_at, read_resolver
 from ...module_utils._workflows.verify import Verification
 from .. import _run_state as run_state
@@ -64,6 +65,7 @@ def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     ]
     applications = list(filter(in_scope, topology.applications))
     judgements, probe_results = verification.run(links, applications)
+    judgements = with_chunk_warnings(topology, dispatcher, [link for link, _limits in links], judgements)
 
     failing = [
         number

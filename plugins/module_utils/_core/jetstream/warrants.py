@@ -188,7 +188,12 @@ def _are_still_unused(warrant: UnusedChunks, request: Request, live: AccountSnap
     return is_same_copy and not has_grown and not is_named and 1 < request.body["seq"] <= warrant.read_to + 1
 
 
-def _covers(warrant: Warrant, request: Request, info: JSON, consumer: JSON | None) -> bool:
+def _covers(
+    warrant: Consent | HeldElsewhere | CopiedUpTo | KeptBy | FromBackup,
+    request: Request,
+    info: JSON,
+    consumer: JSON | None,
+) -> bool:
     if isinstance(warrant, Consent):
         return True
     if isinstance(warrant, HeldElsewhere):

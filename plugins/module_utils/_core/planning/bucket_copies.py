@@ -39,7 +39,7 @@ class BucketCopies:
 
     def warnings(self) -> list[str]:
         """Name each copy whose entries do not expire with those of its origin. A fleet's members share one warning."""
-        found = []
+        found: list[str] = []
         for link in self._topology.present_links:
             origin = self._topology.streams[link.origin]
             copy = self._topology.streams[link.copy]

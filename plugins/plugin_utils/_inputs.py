@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -67,6 +67,11 @@ OPTIONS = Record(
         if name not in ("test_subject", "history_since")
     ),
 )
+
+
+def client_host(site: Site, limit: Collection[str]) -> str:
+    """The host on which the NATS client of a site with run_on: host runs. One within the limit comes first."""
+    return min(site.hosts + site.retired_hosts, key=lambda host: host not in limit)
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,10 +144,6 @@ class Inputs:
     def save_in(self) -> str | None:
         """Where a stream is saved before it is deleted to be replaced. None if it is not saved."""
         return self.backup_directory if self.options.get("nats_backup_before_delete", True) else None
-
-    def client_host(self, site: Site) -> str:
-        """The host on which the NATS client of a site with run_on: host runs. One within the limit comes first."""
-        return min(site.hosts + site.retired_hosts, key=lambda host: host not in self.limit)
 
     def excuses(self, place: Place, failure: JobFailure) -> bool:
         """Whether the play passes although this account did not answer."""

@@ -20,7 +20,7 @@ from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.jetstream.work import Lease
 from ..module_utils._core.nats.endpoint import Endpoint
 from ..module_utils._core.topology.objects import Place
-from ._inputs import Inputs
+from ._inputs import Inputs, client_host
 from ._run_state import Slot
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class RelayingDispatcher(Dispatcher):
         self.outside = inputs.endpoints_outside()
         relayed = (site for site in inputs.topology.sites.values() if site.name in sites or site.retired)
         self._hosts = {
-            site.name: inputs.client_host(site)
+            site.name: client_host(site, inputs.limit)
             for site in relayed
             if site.run_on_host and site.hosts + site.retired_hosts
         }

@@ -31,7 +31,7 @@ from ...module_utils._workflows.converge import read_accounts
 from ...module_utils._workflows.retirement import Retired, retire_links
 from ...module_utils._workflows.standings import find_standings
 from .. import _run_state as run_state
-from .._inputs import Inputs
+from .._inputs import Inputs, client_host
 from .._ledger import Ledger
 from .._planned import PLANNED, Planned
 from .._roster import with_absent_members
@@ -57,7 +57,8 @@ def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
             if host.service == "container":
                 _require_password(site, name, system)
                 host = replace(host, install_version=site.version or host.install_version)
-            client_files = _client_files(site) if site.run_on_host and name == inputs.client_host(site) else ()
+            runs_client = site.run_on_host and name == client_host(site, inputs.limit)
+            client_files = _client_files(site) if runs_client else ()
             run_state.HOST_REQUEST.of(name).put(HostRequest(host, system, client_files=client_files))
             run_state.OUTCOME.of(name).drop()
     run_state.HOSTS_AT_WORK.put(frozenset(name for name in play_hosts if name in inputs.hosts))

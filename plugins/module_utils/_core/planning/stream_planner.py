@@ -306,7 +306,7 @@ class StreamPlanner:
         has_two_steps = relinks and bool(leaving or set(changed).difference(last))
         first = meanwhile if has_two_steps else after
         # A run that was cut short between a move and a change of replicas may have left the first under way.
-        waits = moves.is_under_way(info) and moves.scales(before, after)
+        waits = moves.scales(before, after) and moves.is_under_way(info)
         wave = Wave(Phase.ATTACH if relinks and not has_two_steps else Phase.UPDATE)
         if halfway := moves.halfway(before, first):
             self._write(wave, stream, "UPDATE", halfway, awaits_move=waits)

@@ -10,8 +10,15 @@ import pytest
 from ansible_collections.leafwright.nats.plugins.module_utils._client import gate
 from ansible_collections.leafwright.nats.plugins.module_utils._client.jetstream_api import JetStream
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
-from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import closing, object_stores, ownership
+from ansible_collections.leafwright.nats.plugins.module_utils._core.history.tracking import Tracker
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import (
+    closing,
+    object_stores,
+    ownership,
+    sources,
+)
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning import orphaned_chunks
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import queries_to_read
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import derived_names
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Judgement
@@ -220,6 +227,28 @@ def test_chunks_behind_an_older_message_were_not_dropped_by_a_limit(stores):
     assert stores.freed() == {"new"}
 
 
+def test_the_decision_does_not_rely_on_what_the_reader_leaves_out(stores):
+    (orphans,) = stores.search().found
+    (old,) = orphans.uploads
+    topology = stores.sites.topology
+    ends = Tracker(topology, stores.sites.each(queries_to_read(topology))).ends(orphans.link)
+    origin = object_stores.OriginContents((old.subject,), last_seq=6, first_seq=3, described_to=6)
+    assert orphaned_chunks.why_kept(ends, old, origin, orphans.contents) == ""
+    assert "origin holds" in orphaned_chunks.why_kept(ends, old, origin._replace(lacking=()), orphans.contents)
+    assert "may use" in orphaned_chunks.why_kept(ends, old, origin, orphans.contents._replace(in_use=(old.subject,)))
+
+
+def begin_hand_over(stores):
+    handover = ownership.Handover(sources.of(stores.copy.config)[0], 6, 6)
+    stores.copy.config["metadata"][f"{ownership.HANDOVER}hub/A/{NAME}"] = str(handover)
+
+
+def swap_mode(stores):
+    (source,) = sources.of(stores.copy.config)
+    was_mirror = bool(stores.copy.config.get("mirror"))
+    stores.copy.config.update(mirror=None if was_mirror else source, sources=[source] if was_mirror else None)
+
+
 def add_work_record(stores, place):
     record = Stored(derived_names.work_record(NAME), metadata={ownership.WORK_ON: NAME})
     stores.sites.accounts[place].streams[record.config["name"]] = record
@@ -235,6 +264,8 @@ def add_work_record(stores, place):
         (lambda one: add_work_record(one, Place("hub", "A")), "is at work"),
         (lambda one: add_work_record(one, Place("one", "L")), "is at work"),
         (lambda one: one.copy.config.update(mirror=None, sources=None), "not attached"),
+        (begin_hand_over, "not attached"),
+        (swap_mode, "not attached"),
     ],
 )
 def test_ends_that_cannot_be_compared_are_left_alone(stores, event, reason):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -68,6 +68,11 @@ OPTIONS = Record(
         if name not in ("test_subject", "history_since")
     ),
 )
+
+
+def client_host(site: Site, limit: Collection[str]) -> str:
+    """The host on which the NATS client of a site with run_on: host runs. One within the limit comes first."""
+    return min(site.hosts + site.retired_hosts, key=lambda host: host not in limit)
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,6 +18,7 @@ class HostRequest:
     """The whole config's `text`, or `additions` to a hand-written one. `system` stands in for a monitoring port.
 
     `files_digest` names the files as this run last saw them. The host changes no others.
+    `client_files` are the TLS files of the collection's own client, if that runs on this host.
     """
 
     host: Host
@@ -26,6 +27,7 @@ class HostRequest:
     additions: Additions | None = None
     files_digest: str = ""
     creds: Mapping[str, str] = field(default_factory=dict)
+    client_files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class ConfigChange:
     kind: str
     account: str
     name: str
-    # A grant's subject.
+    # A grant's subject. It is empty for the permission of a client, which no link needs.
     subject: str
     # Each value before and after.
     fields: Mapping[str, tuple[Any, Any]]

@@ -69,3 +69,19 @@ def test_a_mount_that_an_editor_has_broken_takes_a_restart_and_a_bad_config_is_p
     assert estate.config("hub").read_text() == good
     estate.client("hub/A").publish("copy.x")
     estate.client("hub/B").wait_for_count("C-copy", LOAD)
+
+
+def test_a_published_monitoring_port_stands_in_for_a_lost_system_login(estate):
+    """A second loopback address stands for the one at which the container's ports are published."""
+    estate.topology = {"sites": hub_and_leaves(leaves=(), version="2.15.1")}
+    contain(estate, "hub", "2.15.1", single_file=True)
+    estate.variables.update(nats_server_address="127.0.0.2", nats_server_bind="127.0.0.2")
+    estate.deploy()
+    estate.variables["nats_secret"] = "a second secret"
+    assert "with nats_server_monitor_bind: 0.0.0.0" in estate.deploy(ok=False).output
+    estate.kill("hub")
+    estate.variables.update(nats_server_monitor_bind="127.0.0.2", nats_server_allow_restart=True)
+    estate.deploy()
+    estate.variables["nats_secret"] = "a third secret"
+    estate.deploy()
+    assert not estate.deploy().changed

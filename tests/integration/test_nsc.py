@@ -138,6 +138,11 @@ def test_it_stops_at_entries_that_it_cannot_use_and_leaves_them(estate, store):
     assert 'already exports "$JS.FC.O-copy.x.y"' in store.render_and_run(ok=False)
     store.nsc("delete", "export", "--account=A", "--subject=$JS.FC.O-copy.x.y")
     store.render_and_run()
+    estate.topology["services"] = {"quote": {"subjects": "quote", "at": "hub/A", "callers": "hub/B"}}
+    store.render_and_run()
+    estate.topology["services"]["quote"]["answers"] = "many"
+    assert "A exports quote for one reply only" in store.render_and_run(ok=False)
+    del estate.topology["services"]
     estate.topology["links"]["copy"]["api_prefix"] = "OTHER.API"
     assert "under another name than OTHER.API.CONSUMER.CREATE.O-copy" in store.render_and_run(ok=False)
 

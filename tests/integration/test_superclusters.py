@@ -5,8 +5,14 @@ import re
 import pytest
 import yaml
 
+from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
+from ansible_collections.leafwright.nats.plugins.module_utils._client.resolver import Nodes
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint, Login
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE
+from tests.support import operator
 from tests.support.certificates import Authority
 from tests.support.client import LOAD, Publisher, tls_context
+from tests.support.estate import SECRET
 from tests.support.topologies import add_link
 
 pytestmark = pytest.mark.matrix
@@ -150,3 +156,14 @@ def test_a_move_that_is_cut_short_is_finished_by_the_next_run(estate):
     copy.wait_for_count("C-sales", 2 * LOAD)
     assert sorted(copy.numbers("C-sales")) == list(range(2 * LOAD))
     assert not estate.deploy().changed
+
+
+def test_in_operator_mode_every_node_of_every_cluster_is_asked(estate):
+    supercluster(estate)
+    estate.topology["sites"]["hub"]["auth"] = "operator"
+    estate.deploy()
+    creds = operator.derived_creds("hub", "SYS", SECRET)
+    for host in estate.hosts:
+        with Dispatcher({HERE: Endpoint((estate.url(host),), Login(creds=str(creds)))}) as dispatcher:
+            for _round in range(30):
+                assert sorted(node["name"] for node in dispatcher.one(HERE, Nodes())) == ["eu1", "eu2", "us1"]

@@ -105,9 +105,11 @@ class Server:
         if self.host.service == "none":
             return None
         if self.is_contained:
+            to_listen = "nats_server_monitor_bind: 0.0.0.0" if self.owns_config else "`http` on 0.0.0.0 in its config"
             raise Failure(
                 "its container runs, but takes none of our system logins, so no reload could be proved. Stop the "
-                "container, or publish its monitoring port as nats_server_monitor_port."
+                "container, and run this again. To be spared that in future, publish its monitoring port as "
+                f"nats_server_monitor_port, with {to_listen}."
             )
         raise Failure(
             "the server runs, but does not answer on its monitoring port, so no reload could be proved. Add "

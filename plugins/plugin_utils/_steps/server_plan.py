@@ -104,6 +104,8 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     readable, writable = inputs.readable_sites - offline.keys(), inputs.writable_sites - offline.keys()
     live, failures, without_login = read_accounts(topology, dispatcher, readable - stopped, prune)
 
+    for warning in inputs.logins.warnings:
+        problems.warn("", warning)
     for edge, reason in offline.items():
         problems.warn("", f"{edge} is offline, and stays as it is: {reason}")
     for place, failure in failures.items():

@@ -154,6 +154,7 @@ LEAF_USER = "accounts { A { users: [ { user: e, clients: [ leafnode ], permissio
     [
         ('accounts { A { exports: [ { stream: "a", accounts: [] } ] } }', None, "empty_list"),
         ("authorization { users: [ { user: a, permissions: { publish: { allow: [] } } } ] }", None, "empty_list"),
+        ("authorization { users: [ { user: a, permissions: { subscribe: [] } } ] }", None, "empty_list"),
         (LEAF_USER % "publish: a", None, "open_direction"),
         (HUB + HUB_USER % ("leaf-1", "a"), None, "open_direction"),
         (HUB + HUB_USER % ("app", "[ '$JS.API.>', '$JS.HUB.API.>', '$JS.FC.>' ]"), None, None),
@@ -325,3 +326,8 @@ def test_a_writer_or_a_caller_on_a_leaf_needs_its_subject_and_an_inbox(publish, 
     tree = {"A": {"users": [user], "imports": imports}, "TAX": {"exports": [{"service": "tax.>", "accounts": ["A"]}]}}
     text = HUB + emit({"leafnodes": {"port": 7422}, "accounts": tree})
     assert {code for code, _severity, _subject in faults(text)} == expected
+
+
+def test_an_empty_publish_list_beside_allow_responses_is_no_finding():
+    text = "authorization { users: [ { user: a, permissions: { publish: [], allow_responses: true } } ] }"
+    assert audit(parse_text(text, "nats.conf")) == []

@@ -31,6 +31,12 @@ def test_a_user_that_loses_its_restriction_is_seen():
     assert found == [("update", "user", "A", "edge", {"publish": ("as granted", "anything")})]
 
 
+def test_a_user_whose_empty_list_comes_to_allow_nothing_is_seen():
+    found = changes(user("{publish: [], subscribe: []}"), user('{publish: {deny: [">"]}, subscribe: [a]}'))
+    fields = {"publish": ("anything", "nothing"), "subscribe": ("anything", "as granted")}
+    assert ("update", "user", "A", "edge", fields) in found
+
+
 def test_settings_have_dotted_names_and_sizes_have_units():
     found = changes("jetstream { max_file: 1GB }\nport: 1", "jetstream { max_file: 2G }\nport: 2")
     assert found == [("update", "setting", "", "", {"jetstream.max_file": ("1GiB", "2G"), "port": (1, 2)})]

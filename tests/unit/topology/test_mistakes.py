@@ -5,6 +5,7 @@ import yaml
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 
 BASE = """
 sites:
@@ -173,3 +174,49 @@ WIDE = "wide: {clusters: {eu: {hosts: eu}, us: {hosts: us}}, accounts: [A]}"
 def test_a_network_or_an_application_that_cannot_work_is_refused_with_its_reason(changes, said):
     (problem,) = problems(changes)
     assert said in problem
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (
+            "{streams: {'hub/A/{{ env }}': {}}, links: {x: {from: hub/A/prod, to: hub/B/COPY}}}",
+            "streams: the key 'hub/A/{{ env }}' holds a variable, and Ansible fills those in only in values.",
+        ),
+        ("sites: {hub: {hosts: hub, accounts: 'A, B'}}", "sites.hub.accounts: this is one text with commas in it."),
+        ("sites: {hub: {hosts: hub, accounts: [A, B.b, C]}}", "sites.hub.accounts[1]: 'B.b' is not a valid name."),
+        ("streams: {hub/A/T: {max_age:30d}}", "streams.hub/A/T: YAML needs a space after the colon of 'max_age:'."),
+        ("links: {x: {from:hub/A/S, to: hub/B/COPY}}", "links.x: YAML needs a space after the colon of 'from:'."),
+    ],
+)
+def test_a_slip_of_the_keyboard_is_named_once_by_its_cause(changes, expected):
+    (problem,) = problems(changes)
+    assert problem.startswith(expected)
+
+
+@pytest.mark.parametrize("login", ["{user: a, password:hush}", "{user: a, password: ab,hush}"])
+def test_a_password_that_yaml_takes_for_a_key_is_not_shown(login):
+    topology = compile_topology(yaml.safe_load(BASE))
+    for credentials in (f"accounts: {{hub/A: {login}}}", f"users: {{hub/A: [{login}]}}"):
+        with pytest.raises(Failure, match=r"nats_credentials\.\w+\.hub/A") as caught:
+            Logins(topology, "secret", yaml.safe_load(credentials), ())
+        assert "hush" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("subject", "meaning"),
+    [
+        ("orders.new,orders.paid", "write a list: [orders.new, orders.paid]."),
+        ("\u201corders.>\u201d", "If you mean orders.>, use straight quotes, or none."),
+        ("orders.#", "Did you mean orders.>?"),
+        ("orders.+.paid", "Did you mean orders.*.paid?"),
+        ("orders*", "wildcards only as a whole token, as in orders.*."),
+    ],
+)
+def test_a_subject_that_is_valid_but_hardly_meant_is_warned_of_with_its_likely_meaning(subject, meaning):
+    topology = yaml.safe_load(BASE)
+    assert compile_topology(topology).warnings == ()
+    topology["streams"]["hub/A/T"] = {"subjects": subject}
+    (warning,) = compile_topology(topology).warnings
+    assert warning.startswith("streams.hub/A/T.subjects: ")
+    assert warning.endswith(meaning)

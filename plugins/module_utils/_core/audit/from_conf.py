@@ -231,8 +231,9 @@ class _Reading:
         for node in owner.items("users"):
             block = self._block(node, "user")
             permissions = self._block(block.node("permissions") or owner.node("default_permissions"), "permissions")
-            publish, subscribe = (self._direction(permissions.node(name)) for name in ("publish", "subscribe"))
             responses = permissions.node("allow_responses")
+            publish = self._direction(permissions.node("publish"), empty_allows_all=not (responses and responses.data))
+            subscribe = self._direction(permissions.node("subscribe"), empty_allows_all=True)
             if responses and responses.data and not publish.allow:
                 # The server then lets nothing but responses through.
                 publish = Direction(deny=(Rule(">", self._location(responses)),))
@@ -242,11 +243,12 @@ class _Reading:
             )
         return tuple(users)
 
-    def _direction(self, node: Node | None) -> Direction:
+    def _direction(self, node: Node | None, empty_allows_all: bool) -> Direction:
         block = self._block(node)
         allowed = block.node("allow") if node and isinstance(node.data, dict) else node
         direction = Direction(self._rules(allowed), self._rules(block.node("deny")))
-        if allowed and allowed.data == [] and all(rule.subject != ">" for rule in direction.deny):
+        denies_all = any(rule.subject == ">" for rule in direction.deny)
+        if allowed and allowed.data == [] and empty_allows_all and not denies_all:
             message = "An empty allow list allows every subject."
             self._report("empty_list", allowed, message, 'To allow nothing, write instead:\n  deny: [ ">" ]')
         return direction

@@ -52,10 +52,17 @@ def config_changes(old: JSON, new: JSON, secrets: Collection[str]) -> Iterator[C
             # A value that goes is not shown: in a hand-written config, it may be a secret that nothing marks as one.
             was = shown(safe_before.get(entry, {}).get(key)) if key in second else "set"
             now = shown(safe_after.get(entry, {}).get(key))
+            if key in _DIRECTIONS and was == "anything" and not _has_grants(after, entry, key):
+                now = "nothing"
             if _SIZES.search(key):
                 was, now = (units.size_text(size) if type(size) is int else size for size in (was, now))
             fields[key] = (was, now) if was != now else (REDACTED, REDACTED_NEW)
         yield ConfigChange(action, entry.kind, entry.account, shown(entry.name), entry.subject, fields)
+
+
+def _has_grants(entries: Collection[_Entry], user: _Entry, direction: str) -> bool:
+    beginning = f"{user.name} may {direction} "
+    return any(entry.account == user.account and entry.name.startswith(beginning) for entry in entries)
 
 
 def _entries(tree: JSON) -> Iterator[tuple[_Entry, JSON]]:

@@ -39,6 +39,12 @@ entries_with() {{
     sed 's/\\u003e/>/g; s/\\u003c/</g; s/\\u0026/\&/g' | grep -F -- "$3"
 }}
 
+# Stop if the export of the subject $2 in the account $1 lets only one reply through.
+require_many_replies() {{
+  entries_with "$1" exports "\"subject\":\"$2\"" | grep -qv '"response_type":"Singleton"' ||
+    stop "$1 exports $2 for one reply only. Delete that export and its imports with nsc, and run this again."
+}}
+
 # Add an export of the subject $3 under the name $2 to the account $1, unless it has one that contains that subject.
 # A JWT holds no export inside another, so narrower exports of an earlier run make way. Their activations stay valid.
 add_export() {{
@@ -46,7 +52,11 @@ add_export() {{
   shift 3
   until nsc add export --account="$account" --name="$name" --subject="$subject" "$@" >"$work/said" 2>&1; do
     inner=$(sed -n 's/.* already exports "\(.*\)"$/\1/p' "$work/said")
-    [ "$inner" != "$subject" ] || return 0
+    if [ "$inner" = "$subject" ]; then
+      outer=$(sed -n 's/.* subject "\(.*\)" already exports .*/\1/p' "$work/said")
+      case "$*" in *--response-type=*) require_many_replies "$account" "$outer" ;; esac
+      return 0
+    fi
     entries_with "$account" exports "\"subject\":\"$inner\"" | grep -qF "\"name\":\"$name\"" ||
       stop "$(cat "$work/said")"
     nsc delete export --account="$account" --subject="$inner"

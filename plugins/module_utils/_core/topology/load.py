@@ -38,7 +38,7 @@ def load(
     size.require_within(written, "nats_topology")
     site_checks.refuse_several_hubs(declared, problems)
     given = TOPOLOGY.read(declared, "", problems)
-    if given is INVALID:
+    if given is INVALID or _has_lost_a_name(declared, given):
         problems.raise_any()
     sites = DeclaredSites(given["sites"], hosts_of, remembered, problems, site_name_of)
     size.require_within(written + size.added_by_expansion(given, sites.fleets), "nats_topology")
@@ -111,6 +111,18 @@ def load(
     checks.check(topology, routes, problems)
     hazards.warn(topology, routes, problems)
     return topology
+
+
+def _has_lost_a_name(declared: Mapping[str, Any], given: JSON) -> bool:
+    """Whether a site, an account, a stream or a bucket was too mistaken to be read. Each use of it would fail too."""
+    for section in ("sites", "streams", "buckets"):
+        if isinstance(declared.get(section), Mapping) and len(declared[section]) > len(given.get(section, ())):
+            return True
+    for name, site in given["sites"].items():
+        accounts = declared["sites"][name]["accounts"]
+        if not isinstance(accounts, str) and len(set(map(str, accounts))) > len(site["accounts"]):
+            return True
+    return False
 
 
 def _mirrored_buckets(

@@ -77,11 +77,16 @@ def test_a_published_monitoring_port_stands_in_for_a_lost_system_login(estate):
     contain(estate, "hub", "2.15.1", single_file=True)
     estate.variables.update(nats_server_address="127.0.0.2", nats_server_bind="127.0.0.2")
     estate.deploy()
-    estate.variables["nats_secret"] = "a second secret"
+
+    def lose_the_login(secret):
+        estate.config("hub").unlink()
+        estate.variables["nats_secret"] = secret
+
+    lose_the_login("a second secret")
     assert "with nats_server_monitor_bind: 0.0.0.0" in estate.deploy(ok=False).output
     estate.kill("hub")
     estate.variables.update(nats_server_monitor_bind="127.0.0.2", nats_server_allow_restart=True)
     estate.deploy()
-    estate.variables["nats_secret"] = "a third secret"
+    lose_the_login("a third secret")
     estate.deploy()
     assert not estate.deploy().changed

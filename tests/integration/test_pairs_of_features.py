@@ -38,12 +38,12 @@ class Source:
 
 
 class Mirror:
-    mode, stream = "mirror", "ALL"
+    mode, stream = "mirror", "COPY"
 
     def __init__(self, features, topology):
         self.features = features
-        topology["streams"] = {"hub/B/ALL": {"subjects": ["all"], **features.on_the_hub}, f"{features.leaf}/L/ALL": {}}
-        topology["links"] = {"all": {"from": "hub/B/ALL", "to": f"{features.leaf}/L/ALL", "mode": self.mode}}
+        topology["streams"] = {"hub/B/ALL": {"subjects": ["all"], **features.on_the_hub}, f"{features.leaf}/L/COPY": {}}
+        topology["links"] = {"all": {"from": "hub/B/ALL", "to": f"{features.leaf}/L/COPY", "mode": self.mode}}
 
     def move(self, hub):
         hub.publish("all")

@@ -209,7 +209,8 @@ def staged_configs() -> dict[str, PlannedConfig]:
 
 def note_stored_twice(ledger: Ledger) -> None:
     """Each look at the configs replaces the one before, which knew less of them."""
-    ledger.config_warnings = stored_twice(run_state.INPUTS.require().topology, staged_configs())
+    inputs = run_state.INPUTS.require()
+    ledger.config_warnings = stored_twice(inputs.topology, staged_configs(), inputs.logins)
 
 
 def _hosts_answers(inputs: Inputs) -> tuple[dict[str, record.GrantRecord], dict[str, Inspection], dict[str, str]]:

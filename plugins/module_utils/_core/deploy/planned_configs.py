@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..audit.outline import Outline, from_json
 from ..audit.run import LiveStream, audit_streams, broken_by_v2, outline_of
@@ -15,8 +15,9 @@ from ..nats import subjects
 from ..nats.versions import ACK_FC_FLAG, Version, sends_v2
 from ..targets.splice.additions import AUTO
 from ..targets.target import HostConfig
-from ..topology.model import Link, Topology
-from ..topology.objects import filters_of
+from ..topology.logins import Logins
+from ..topology.model import Link, Site, Topology
+from ..topology.objects import Place, filters_of
 from .messages import Spliced
 
 
@@ -61,16 +62,20 @@ def outlines(planned: Mapping[str, PlannedConfig], without_fallback: bool = Fals
     return configs
 
 
-def stored_twice(topology: Topology, planned: Mapping[str, PlannedConfig]) -> list[str]:
+def stored_twice(topology: Topology, planned: Mapping[str, PlannedConfig], logins: Logins) -> list[str]:
     """A warning for each link whose copy also listens on subjects that cross to it from its origin's side."""
     streams = topology.streams
+    # A mirror listens on nothing, not even on the subjects that a bucket has otherwise.
+    mirrors = {link.copy for link in topology.present_links if link.mirror}
     links = [
         link
         for link in topology.present_links
-        if subjects.any_overlap(streams[link.copy].subjects, streams[link.origin].subjects)
+        if mirrors.isdisjoint((link.origin, link.copy))
+        and subjects.any_overlap(streams[link.copy].subjects, streams[link.origin].subjects)
         and not _is_kept_apart_by_jwts(topology, link)
     ]
-    configs = outlines(planned) if links else []
+    site_of = {host: site for site in topology.sites.values() for host in site.hosts}
+    configs = [_with_leaf_users(one, site_of[one.name], logins) for one in outlines(planned)] if links else []
     seen = {config.name for config in configs}
     described = []
     for link in links:
@@ -83,6 +88,15 @@ def stored_twice(topology: Topology, planned: Mapping[str, PlannedConfig]) -> li
             described += [LiveStream(host, end.account, config) for host in hosts[:1]]
     findings = audit_streams(configs, described)
     return [f"{found.config}: {found.message} {found.fix}" for found in findings if found.code == "stored_twice"]
+
+
+def _with_leaf_users(config: Outline, site: Site, logins: Logins) -> Outline:
+    """Name the hub's user of each remote that logs in with an nkey or a certificate, which its config does not show."""
+    remotes = list(config.remotes)
+    for index, remote in enumerate(remotes):
+        if site.login != "password" and remote.account in site.bindings:
+            remotes[index] = replace(remote, user=logins.leaf_name(Place(site.name, remote.account)))
+    return replace(config, remotes=tuple(remotes))
 
 
 def _is_kept_apart_by_jwts(topology: Topology, link: Link) -> bool:

@@ -50,3 +50,13 @@ def test_leaves_are_deployed_while_only_ssh_to_their_hub_is_down(estate):
     estate.topology["streams"] = {"one/L/NEW": {}}
     estate.deploy("--limit", advised_limit(estate.deploy(ok=False)))
     assert estate.client("one/L").count("NEW") == 0
+
+
+def test_an_edge_that_is_a_cluster_is_deployed_without_the_host_that_is_down(estate):
+    estate.topology = {"sites": hub_and_leaves(["one"])}
+    estate.topology["sites"]["one"]["hosts"] = ["one1", "one2", "one3"]
+    estate.deploy()
+    estate.take_offline("one1")
+    estate.topology["streams"] = {"one/L/NEW": {}}
+    estate.deploy("--limit", advised_limit(estate.deploy(ok=False)))
+    assert estate.client("one/L", "one2").count("NEW") == 0

@@ -8,6 +8,7 @@ import nats
 import nats.micro
 import pytest
 
+from tests.support.by_hand import ByHand, login, user
 from tests.support.client import run
 from tests.support.topologies import fleet, hub_and_leaves
 from tools.loopback import wait_for
@@ -254,3 +255,19 @@ def test_an_empty_answer_ends_the_answers_at_an_import(direct, version):
     run(home.nc.subscribe("quote.get", cb=answer))
     expect(home, {"quote.get": ["first", "late", "second"]})
     expect(caller(direct, "hub/B"), {"quote.get": ["first", "second"]})
+
+
+def test_discovery_is_spliced_into_a_hand_written_config_and_verified_from_its_host(estate, connect):
+    by_hand = ByHand(estate)
+    accounts = ", ".join(f"{name} {{ jetstream: on, users: [ {user(name.lower())} ] }}" for name in "AB")
+    with contextlib.closing(by_hand):
+        by_hand.start("hub", f"accounts {{ SYS {{ users: [ {user('sys')} ] }}, {accounts} }}")
+        by_hand.allow("hub", "SYS", "A", "B")
+        two_accounts(estate, answers="many", discoverable=True)
+        estate.topology["sites"]["hub"]["run_on"] = "host"
+        estate.deploy()
+        assert [(entry["ok"], entry["unproven"]) for entry in estate.report["services"]] == [(True, [])]
+        home, away = (connect(estate.url("hub"), **login(name)) for name in "ab")
+        found = ids(instance(home, "quote", "quote.get") for _each in range(2))
+        instance(home, "other", "other.get")
+        expect(away, {"quote.get": found, "$SRV.PING.quote": found, "$SRV.PING.other": [], "$SRV.PING": []})

@@ -28,7 +28,7 @@ _ADVICE = {
     NOT_ENABLED: " Enable it for the account, or log in to another.",
     _NO_PEERS: " Check placement, num_replicas and max_bytes against the nodes that are up.",
     _NO_LEADER: (
-        " JetStream has no leader. Check that more than half of the nodes are up and have routes to each other."
+        " The cluster or the stream has no leader. Check that most of its nodes are up and can reach each other."
         " A single server with a cluster block never elects one: remove that block."
     ),
 }

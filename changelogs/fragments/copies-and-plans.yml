@@ -2,7 +2,8 @@
 minor_changes:
   - >-
     A bucket's new mirror or standby takes its origin's ``ttl`` and ``history`` unless it declares its own. Existing copies
-    stay as they are, and a run warns of each copy that outlives its origin's keys.
+    stay as they are, and a run warns of each copy that outlives its origin's keys. A plan of 1.1 that creates such a
+    mirror has to be made and approved again.
   - >-
     ``verify`` gives the size of the chunks that the copy of an object store keeps of replaced and deleted objects.
     ``cleanup`` lists them, and with ``nats_cleanup_delete`` it now purges them too.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._core.base.errors import Failure, listing
 from .._core.jwt import tokens
@@ -27,20 +27,20 @@ class StoredJwts:
     keys: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Push:
     """Each account's key, the JWTs that may be stored for it now, and its new one."""
 
     nodes: int
-    jwts: tuple[tuple[str, tuple[str, ...], str], ...]
+    jwts: tuple[tuple[str, tuple[str, ...], str], ...] = field(repr=False)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class LoadedAccounts:
     """By key and node, the `jwt` in force and its valid `imports`. It waits a while for each to be the one given."""
 
     nodes: int
-    jwts: dict[str, str]
+    jwts: dict[str, str] = field(repr=False)
     patience: float = 0
 
 

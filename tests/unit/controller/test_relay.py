@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher, JobFailure
+from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import HANDLERS, Dispatcher, JobFailure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
@@ -97,3 +97,8 @@ def test_what_a_task_leaves_belongs_to_its_topology():
         run_state.enter(topology, afresh)
         assert slot.get() == found
         slot.put(topology)
+
+
+def test_every_job_is_described_by_its_fields():
+    """A replay knows a job by its repr. The default one holds an address in memory, which differs between tasks."""
+    assert [job.__name__ for job in HANDLERS if job.__repr__ is object.__repr__] == []

@@ -116,8 +116,9 @@ def test_a_second_run_adds_what_is_missing_and_leaves_no_trap(estate, store):
 def test_own_entries_arrive_with_their_settings(estate, store):
     latency = {"subject": "lag", "sampling": "headers"}
     exports = [
-        {"service": "ask.*", "accounts": ["B"], "response": "chunked", "response_threshold": "3s", "latency": latency},
+        {"service": "ask.*", "accounts": ["B"], "response_threshold": "3s", "latency": latency},
         {"stream": "news.>"},
+        {"service": "parts", "response": "chunked"},
     ]
     imports = [
         {"service": {"account": "A", "subject": "ask.b"}, "share": True},
@@ -125,11 +126,20 @@ def test_own_entries_arrive_with_their_settings(estate, store):
     ]
     estate.topology["sites"]["hub"]["accounts"].update(A={"exports": exports}, B={"imports": imports})
     store.render_and_run()
-    service = store.claims("A")["exports"][0]
-    assert (service["response_type"], service["response_threshold"]) == ("Chunked", 3 * 10**9)
+    service, _news, parts = store.claims("A")["exports"]
+    assert (parts["response_type"], service["response_threshold"]) == ("Chunked", 3 * 10**9)
     assert service["service_latency"] == {"results": "lag", "sampling": "headers"}
     asked, news = store.claims("B")["imports"]
     assert (asked["share"], news["allow_trace"], news["local_subject"]) == (True, True, "a.news.>")
+    store.render_and_run()
+    for entry, change, named in (
+        (imports[1], {"prefix": "b"}, 'to have "local_subject":"b.news.>"'),
+        (imports[0], {"share": False}, 'to be without "share"'),
+        (exports[1], {"accounts": ["B"]}, 'to have "token_req":true'),
+        (exports[0], {"latency": "other"}, 'to have "service_latency":{"results":"other","sampling":100}'),
+    ):
+        entry.update(change)
+        assert named in store.render_and_run(ok=False)
 
 
 def test_it_stops_at_entries_that_it_cannot_use_and_leaves_them(estate, store):
@@ -141,10 +151,13 @@ def test_it_stops_at_entries_that_it_cannot_use_and_leaves_them(estate, store):
     estate.topology["services"] = {"quote": {"subjects": "quote", "at": "hub/A", "callers": "hub/B"}}
     store.render_and_run()
     estate.topology["services"]["quote"]["answers"] = "many"
-    assert "A exports quote for one reply only" in store.render_and_run(ok=False)
+    assert (
+        'A already exports quote, but that entry has to be without "response_type":"Singleton"'
+        in store.render_and_run(ok=False)
+    )
     del estate.topology["services"]
     estate.topology["links"]["copy"]["api_prefix"] = "OTHER.API"
-    assert "under another name than OTHER.API.CONSUMER.CREATE.O-copy" in store.render_and_run(ok=False)
+    assert 'has to have "local_subject":"OTHER.API.CONSUMER.CREATE.O-copy"' in store.render_and_run(ok=False)
 
 
 def test_a_pull_an_edit_and_a_push_are_no_change_for_a_deploy(estate, store):

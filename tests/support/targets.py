@@ -36,9 +36,10 @@ class OneSite:
         self.accounts = {"A": account, "B": {"exports": OFFERED} if other is None else other}
         self.credentials = {"users": {"hub/A": list(users)}}
         self.more = more
+        self.version = "2.15.1"
 
     def _rendering(self, **site):
-        sites = {"hub": {"accounts": self.accounts, "version": "2.15.1", **site}}
+        sites = {"hub": {"accounts": self.accounts, "version": self.version, **site}}
         topology = compile_topology(copy.deepcopy({"sites": sites, **self.more}))
         return Rendering(topology), topology.sites["hub"]
 

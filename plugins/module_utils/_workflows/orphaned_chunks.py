@@ -30,6 +30,8 @@ class ChunkSearch:
     found: list[Orphans] = field(default_factory=list)
     # By the ends of each link that was left out: why.
     unchecked: dict[_Key, str] = field(default_factory=dict)
+    # By the ends of each link: which chunks stay, although its origin no longer has them.
+    unproved: dict[_Key, str] = field(default_factory=dict)
     # By copy, the chunk subjects that a purge would remove. The copies of that copy need them no more than it does.
     _doomed: dict[Address, set[str]] = field(default_factory=lambda: defaultdict(set))
 
@@ -80,6 +82,9 @@ class ChunkSearch:
                 if contents.lacking
             }
         )
+        for key, read in copies.items():
+            if said := orphaned_chunks.unproved(links[key], origins[key], read):
+                self.unproved[key] = said
         found = (orphaned_chunks.find(self.topology, links[key], origins[key], copy) for key, copy in copies.items())
         return [orphans for orphans in found if orphans.uploads]
 

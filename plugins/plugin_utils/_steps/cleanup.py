@@ -83,6 +83,9 @@ def _search_for_chunks(inputs: Inputs, dispatcher: Dispatcher, live: Collection[
 def _chunk_lines(search: ChunkSearch, fate: str) -> Iterator[str]:
     name_of = search.topology.name_of
     for one in search.found:
-        yield f"{'kept' if one.obstacle else fate:7}  {name_of(one.link.copy)}: {one}. {one.obstacle}".rstrip()
+        state = "kept" if one.obstacle else fate
+        yield f"{state:7}  {name_of(one.link.copy)}: {one}, {name_of(one.link.origin)}. {one.obstacle}".rstrip()
+    for (_origin, copy), said in search.unproved.items():
+        yield f"{'kept':7}  {name_of(copy)}: {said}"
     for (_origin, copy), reason in search.unchecked.items():
         yield f"{'kept':7}  {name_of(copy)} was not searched for orphaned chunks. {reason}"

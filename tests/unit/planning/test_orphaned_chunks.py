@@ -153,7 +153,10 @@ def test_a_description_that_cannot_be_read_keeps_everything(stores, description)
 def test_nothing_is_freed_while_a_description_is_on_its_way(stores):
     describe(stores.origin, "b", "empty")
     assert stores.freed() == set()
+    (said,) = stores.search().unproved.values()
+    assert said.startswith("2 of its chunks are gone from its origin, but a description that names them may still be")
     stores.catch_up()
+    assert stores.search().unproved == {}
     assert stores.freed() == {"old"}
 
 

@@ -168,6 +168,13 @@ EVERY_WAY = {
             "imports[1]: this import is listed twice",
         ),
         ("{mappings: {a: [{dest: b, weight: 60}, {dest: c, weight: 60}]}}", None, "its weights add up to 120%"),
+        ("{mappings: {a: [{dest: b, weight: 50}, {dest: b, weight: 50}]}}", None, "to 'b': it is listed twice"),
+        ("{mappings: {z.*: y.$2}}", None, "mappings.z.*: cannot map to 'y.$2': it refers to a '*' that the source"),
+        ("{mappings: {z.*: 'y.{{wildcrad(1)}}'}}", None, "the server has no function 'wildcrad'"),
+        ("{imports: [{service: {account: B, subject: ask.*}, to: b.$2}]}", None, "b.$2 refers to a '*'"),
+        ("{exports: [{service: a, latency: b, response: chunked}]}", None, "latency only for a service with one reply"),
+        ("{exports: [{service: a, latency: b}, {service: a, response: stream}]}", None, "[0].latency: a is also"),
+        ("{limits: {max_conn: many}}", None, "limits.max_conn: expected a whole number"),
         ("{}", "{user: till, permissions: {publish: [a..b]}}", "(till).permissions.publish[0]: 'a..b' is not valid"),
         ("{}", "{user: till, permissions: {publish: }}", "(till).permissions.publish: this has no value"),
         ("{}", "{user: till, allowed_connection_types: []}", "(till): an empty allowed_connection_types allows every"),
@@ -222,5 +229,32 @@ def test_an_account_token_is_the_importers_key_under_our_operator():
 
 def test_an_empty_list_in_a_hand_written_config_does_not_pass_for_a_declared_one():
     site = OneSite({}, [{"user": "app", "permissions": {"publish": []}}], other={})
-    with pytest.raises(Failure, match="the permissions of the user app"):
+    with pytest.raises(Failure, match=r"the permissions of the user app.* To allow nothing, write deny"):
         site.splice_into("accounts { A { users: [{user: app, permissions: {publish: []}}] }, B {} }")
+
+
+@pytest.mark.parametrize("subject", ["price.get", "price.*"])
+def test_latency_is_refused_on_an_export_that_a_service_needs_for_many_answers(subject):
+    service = {"subjects": "price.get", "at": "hub/A", "callers": "hub/B", "answers": "many"}
+    with pytest.raises(Failure, match="measures latency only with one reply"):
+        OneSite({"exports": [{"service": subject, "latency": "lag"}]}, services={"price": service}).own_operator()
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.since != "2.10.26"], ids=lambda row: row.key)
+@pytest.mark.parametrize("way", ["whole", "conf", "helm", "operator"])
+def test_a_setting_that_the_sites_version_does_not_know_is_refused(row, way):
+    site = OneSite(row.account, row.users)
+    site.version = "2.10.26"
+    with pytest.raises(Failure, match=rf"\.{row.key.rpartition('.')[2]}: "):
+        EVERY_WAY[way](site)
+
+
+def test_an_account_that_takes_no_connection_is_refused():
+    with pytest.raises(Failure, match="max_connections: with 0, not even a deploy can log in"):
+        OneSite({"limits": {"max_conn": 0}}).whole_config()
+
+
+def test_a_splice_gives_both_values_of_a_limit_that_differs():
+    present = OneSite({"jetstream": {"max_file": "1GiB"}}).whole_config()
+    with pytest.raises(Failure, match=re.escape("jetstream.max_store (1G, where it has 1GiB)")):
+        OneSite({"jetstream": {"max_file": "1G"}}).splice_into(present)

@@ -12,13 +12,12 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.log
 from tests.support.targets import OneSite
 from tests.support.topologies import add_link
 
-# Stands in for nsc in a store that is empty. It records each call, and describes the imports that were added.
+# Stands in for nsc in a store that is empty. It records each call.
 RECORDER = r"""nsc() {
   { printf "%s\t" "$@"; echo; } >>calls
   : >"$work/activation.jwt"
   case "$1 $2" in
     "describe user") return 1 ;;
-    "describe account") tr '\t' '\n' <calls | sed -n 's/^--local-subject=\(.*\)/"local_subject":"\1"/p' ;;
     "generate nkey") printf 'SASEED\nAKEY\n' ;;
   esac
 }

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ..base import units
 from ..nats import subjects
 from ..nats.schema import JSON
 from .declared import KINDS, account_meaning
@@ -28,6 +29,15 @@ _UNSET = {
     "sampling": 100,
 }
 _NO_LIMIT = -1
+
+
+def limit_in(account: JSON, key_path: str) -> str:
+    """An account's value for a limit such as `jetstream.max_store`, as text. It is empty for any other setting."""
+    section, _dot, key = key_path.partition(".")
+    if section not in ("jetstream", "limits") or not key:
+        return ""
+    value = (account_meaning(account).get(section) or {}).get(key, _UNSET.get(key, _NO_LIMIT))
+    return units.size_text(value) if type(value) is int else str(value).lower()
 
 
 def lacking_settings(declared: JSON, present: JSON) -> Iterator[str]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..base.errors import Problems
 from ..conf.aliases import lowered
+from ..nats import subjects
 from ..nats.schema import (
     BOOLEAN,
     INVALID,
@@ -27,12 +28,35 @@ from ..nats.schema import (
     Shape,
 )
 from .permissions import PERMISSIONS
-from .setting_shapes import DURATION, SIZE, Options, OptionsOrShort, Setting, Spelled, as_list, meaning, percentage
+from .setting_shapes import (
+    COUNT,
+    DURATION,
+    SIZE,
+    Options,
+    OptionsOrShort,
+    Setting,
+    Spelled,
+    as_list,
+    meaning,
+    percentage,
+)
 
 KINDS = ("service", "stream")
 # The response types by each word that a config takes for them.
 _RESPONSES = {"single": "single", "singleton": "single", "stream": "stream", "chunk": "chunked", "chunked": "chunked"}
 _ONLY_FOR_SERVICES = ("response", "response_threshold", "latency", "allow_trace")
+_MAPPING_FUNCTIONS = (
+    "wildcard",
+    "partition",
+    "random",
+    "split",
+    "splitfromleft",
+    "splitfromright",
+    "slicefromleft",
+    "slicefromright",
+    "left",
+    "right",
+)
 
 
 def _on_or_off(value: Any) -> Any:
@@ -63,6 +87,8 @@ def _export_fault(export: JSON) -> str:
     misplaced = [key for key in _ONLY_FOR_SERVICES if key in export and "stream" in export]
     if misplaced:
         return f"only a service takes {misplaced[0]}, and this exports a stream. Remove that key."
+    if "latency" in export and _response(export.get("response", "single")) != "single":
+        return "the server measures latency only for a service with one reply. Remove latency or response."
     position = export.get("account_token_position", 0)
     tokens = export["service" if "service" in export else "stream"].split(".")
     if position and tokens[position - 1 : position] != ["*"]:
@@ -81,6 +107,10 @@ def _import_fault(item: JSON) -> str:
         return "only the import of a stream takes allow_trace. For a service, set it on the export."
     if "stream" in item and item.get("share"):
         return "only the import of a service takes share. Remove that key."
+    stars = lowered(item.get("service", item.get("stream")))["subject"].split(".").count("*")
+    tokens = _local_subject(item.get("to", "")).split(".")
+    if any(re.fullmatch(r"\$\d+", token) and not 1 <= int(token[1:]) <= stars for token in tokens):
+        return f"{item['to']} refers to a '*' that the imported subject does not have."
     return ""
 
 
@@ -121,6 +151,27 @@ class _Destinations(Setting):
         return destination
 
 
+class _Mappings(MapOf):
+    """A server refuses a faulty mapping in a config, but passes over one in a JWT."""
+
+    def read(self, value: Any, path: str, problems: Problems) -> Any:
+        mappings = super().read(value, path, problems)
+        for source, given in mappings.items() if mappings is not INVALID else ():
+            destinations = Counter(one["destination"] for one in meaning(self.value, given))
+            for destination, count in destinations.items():
+                fault = "it is listed twice" if count > 1 else _destination_fault(source, destination)
+                if fault:
+                    problems.add(f"{path}.{source}", f"cannot map to '{destination}': {fault}.")
+        return mappings
+
+
+def _destination_fault(source: str, destination: str) -> str | None:
+    for name in re.findall(r"\{\{\s*(\w*)", destination):
+        if name.lower() not in _MAPPING_FUNCTIONS:
+            return f"the server has no function '{name}'"
+    return subjects.transform_fault(source, destination)
+
+
 _IMPORT_FORM = "expected {service: {account: ..., subject: ...}}, or the same with stream."
 
 JETSTREAM_LIMITS = Options(
@@ -128,9 +179,9 @@ JETSTREAM_LIMITS = Options(
     {
         "max_memory": SIZE,
         "max_store": SIZE,
-        "max_streams": SIZE,
-        "max_consumers": SIZE,
-        "max_ack_pending": SIZE,
+        "max_streams": COUNT,
+        "max_consumers": COUNT,
+        "max_ack_pending": COUNT,
         "mem_max_stream_bytes": SIZE,
         "disk_max_stream_bytes": SIZE,
         "max_bytes_required": BOOLEAN,
@@ -138,7 +189,8 @@ JETSTREAM_LIMITS = Options(
     },
 )
 CONNECTION_LIMITS = Options(
-    "account_limits", {"max_connections": SIZE, "max_subscriptions": SIZE, "max_payload": SIZE, "max_leafnodes": SIZE}
+    "account_limits",
+    {"max_connections": COUNT, "max_subscriptions": COUNT, "max_payload": SIZE, "max_leafnodes": COUNT},
 )
 LATENCY = Options(
     "latency",
@@ -185,7 +237,7 @@ ACCOUNT_SETTINGS: dict[str, Shape] = {
     "limits": CONNECTION_LIMITS,
     "exports": ListOf(EXPORT),
     "imports": ListOf(IMPORT),
-    "mappings": MapOf(SUBJECT, _Destinations()),
+    "mappings": _Mappings(SUBJECT, _Destinations()),
     "default_permissions": PERMISSIONS,
 }
 

@@ -74,6 +74,17 @@ class Size(Setting):
         return units.size(value)
 
 
+class Count(Size):
+    """A number of things. A config allows a unit here too, as in `1K`."""
+
+    def convert(self, value: Any) -> int:
+        try:
+            return super().convert(value)
+        except ValueError:
+            raise ValueError(f"expected a whole number, or -1 for no limit, but found {value!r}.") from None
+
+
+COUNT = Count()
 DURATION = Duration(units.duration)
 SIZE = Size()
 

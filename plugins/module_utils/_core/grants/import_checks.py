@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..accounts import load_faults
 from ..accounts.admission import MergedExports
+from ..accounts.declared import EXPORT
 from ..accounts.load_faults import Cycle, Step
 from ..accounts.model import Account, Import
 from ..base.errors import Problems, listing, suggest
@@ -27,6 +28,7 @@ def check(topology: Topology, blocks: Blocks, problems: Problems) -> None:
 def check_site(site: Site, blocks: Blocks, problems: Problems) -> None:
     checks, accounts = _SiteChecks(site, blocks, problems), blocks.accounts(site)
     checks.check_repeated_imports()
+    checks.check_latency(accounts)
     if any(settings.get("imports") for settings in site.accounts.values()):
         checks.check_lockouts(accounts)
         checks.check_replies(accounts)
@@ -92,6 +94,19 @@ class _SiteChecks:
                         "this import is listed twice, which the server refuses. Remove one.",
                     )
                 seen.add(item)
+
+    def check_latency(self, accounts: list[Account]) -> None:
+        """The server merges the exports of one subject, and measures no latency once any of them has many replies."""
+        for account in accounts:
+            declared = map(EXPORT.meaning, self._site.accounts[account.name].get("exports", ()))
+            for index, export in enumerate(declared):
+                same = (other for other in account.exports if other[:2] == ("service", export.get("service")))
+                if "latency" in export and any(other.many_replies for other in same):
+                    self._problems.add(
+                        f"{self._site.path}.accounts.{account.name}.exports[{index}].latency",
+                        f"{export['service']} is also exported for many replies, as a pull or `answers: many` needs, "
+                        "and the server measures latency only with one reply. Remove latency.",
+                    )
 
     def check_lockouts(self, accounts: list[Account]) -> None:
         """A restricted export of ours hides a public or wider one from every account that it does not list."""

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..accounts.declared import account_meaning
 from ..base.errors import Problems
 from ..jetstream.rules import check_versions
 from ..nats import versions
+from ..nats.schema import JSON
 from ..nats.versions import ACK_FC_FLAG, Version
-from ..topology.model import Link, Topology
+from ..topology.model import Link, Site, Topology
 from . import import_checks
 from .blocks import Blocks
 from .flags import Flags, ServerVersion, ServerVersions, oldest
@@ -18,6 +22,8 @@ def check(topology: Topology, nodes: ServerVersions, problems: Problems, blocks:
     flags = Flags(topology, topology.wirings, nodes)
     for site in topology.sites.values():
         _need(problems, site.path, "the collection needs {}", versions.OLDEST_SUPPORTED, weakest[site.name])
+        for path, floor in _newer_account_settings(site):
+            _need(problems, path, "this needs {}", floor, weakest[site.name], ", or remove it")
         reader = oldest(flags.reading_nodes(site.name))
         sends_v2 = any(node.running and (node.flags or {}).get(ACK_FC_FLAG) for node in nodes[site.name])
         if site.subject_format == "v2":
@@ -39,6 +45,28 @@ def check(topology: Topology, nodes: ServerVersions, problems: Problems, blocks:
         node = weakest[consumer.stream.site]
         if node and node.version and not consumer.absent:
             check_versions(consumer, node.version, node.name, problems)
+
+
+def check_users(users: Iterable[JSON], nodes: Sequence[ServerVersion], path: str) -> None:
+    """Refuse a setting of an account's users that the site's servers do not know."""
+    problems = Problems()
+    for index, user in enumerate(users):
+        if "proxy_required" in user:
+            key = f"{path}[{index}].proxy_required"
+            _need(problems, key, "this needs {}", versions.PROXY_REQUIRED, oldest(nodes), ", or remove it")
+    problems.raise_any()
+
+
+def _newer_account_settings(site: Site) -> Iterator[tuple[str, Version]]:
+    """The key path and the first version of each declared setting that not every supported server knows."""
+    for name, declared in site.accounts.items():
+        path, account = f"{site.path}.accounts.{name}", account_meaning(declared)
+        if "cluster_traffic" in (account.get("jetstream") or {}):
+            yield f"{path}.jetstream.cluster_traffic", versions.CLUSTER_TRAFFIC
+        for section in ("exports", "imports"):
+            for index, entry in enumerate(account.get(section, ())):
+                if "allow_trace" in entry:
+                    yield f"{path}.{section}[{index}].allow_trace", versions.MESSAGE_TRACING
 
 
 def _check_link(topology: Topology, link: Link, weakest: dict[str, ServerVersion | None], problems: Problems) -> None:

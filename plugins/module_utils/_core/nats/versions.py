@@ -36,6 +36,9 @@ KICKS_LEAVES = Version(2, 10, 17)
 # One account may import the same service subject from several accounts.
 SHARED_SERVICE_IMPORTS = Version(2, 11)
 MESSAGE_TRACING = Version(2, 11)
+# An account's cluster_traffic, and a user's proxy_required.
+CLUSTER_TRAFFIC = Version(2, 11)
+PROXY_REQUIRED = Version(2, 12)
 # A stream with allow_msg_ttl drops each message by its own Nats-TTL header.
 MESSAGE_LIFETIMES = Version(2, 11)
 # An earlier leaf may need a permission for replies that go through a gateway. 2.10.26 does.

@@ -6,6 +6,7 @@ rule here excludes a case in which both hold, and an object could still come to 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -90,10 +91,27 @@ def find(topology: Topology, ends: Ends, origin: OriginContents, copy: CopyConte
     return Orphans(ends.link, uploads, copy, _obstacle(topology, ends))
 
 
+def unproved(ends: Ends, origin: OriginContents, copy: CopyContents) -> str:
+    """Say how many chunks the origin lacks that are kept all the same, and why. It is empty if there are none."""
+    reasons: Counter[str] = Counter()
+    for upload in copy.uploads:
+        if _key_of(ends) in upload.origins and upload.subject in origin.lacking:
+            reasons[why_kept(ends, upload, origin, copy)] += upload.chunks
+    return " ".join(
+        f"{count:,} of its chunks are gone from its origin, but {reason}."
+        for reason, count in reasons.items()
+        if reason
+    )
+
+
+def _key_of(ends: Ends) -> str:
+    return "" if ends.is_mirror else object_stores.origin_key(sources.identity(ends.own_source))
+
+
 def why_kept(ends: Ends, upload: Upload, origin: OriginContents, copy: CopyContents) -> str:
     """Why these chunks may still be needed. It is empty if they are orphaned."""
     origin_info = ends.origin or {}
-    key = "" if ends.is_mirror else object_stores.origin_key(sources.identity(ends.own_source))
+    key = _key_of(ends)
     newest = copy.newest.get(key)
     if upload.subject not in origin.lacking:
         return "the origin holds them"
@@ -107,7 +125,7 @@ def why_kept(ends: Ends, upload: Upload, origin: OriginContents, copy: CopyConte
         # The newest message that a source has stored tells it where to go on.
         return "no description has followed them"
     if not ownership.first_ever(origin_info) <= upload.origin_seq <= origin.last_seq:
-        return "they may come from another life of the origin"
+        return "they may come from before the origin was recreated"
     if upload.origin_seq < origin.first_seq and _drops_old_messages(origin_info["config"]):
         return "the origin's limits may have dropped them during their upload"
     return ""

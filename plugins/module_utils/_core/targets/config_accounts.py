@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ..base.errors import Failure
 from ..conf.aliases import GLOBAL_ACCOUNT
 from ..conf.emit import Commented
+from ..grants import version_checks
 from ..grants.rendering import Rendering
 from ..nats.endpoint import Login
 from ..nats.schema import JSON
@@ -21,6 +22,7 @@ _NOT_A_LEAF = ["STANDARD", "WEBSOCKET", "MQTT"]
 
 def account_settings(rendering: Rendering, site: Site, logins: Logins, public_key: Callable[[str], str]) -> JSON:
     """The top-level keys that hold them. `public_key` turns an nkey's seed, or its file, into its public key."""
+    check_users(rendering, site, logins)
     leaves: dict[str, list[JSON]] = {account: [] for account in site.accounts}
     for leaf, account in rendering.leaf_connections(site):
         leaves[account].append(_leaf_user(rendering, leaf, logins))
@@ -36,6 +38,11 @@ def account_settings(rendering: Rendering, site: Site, logins: Logins, public_ke
         {"authorization": _without_accounts(site, accounts.pop(GLOBAL_ACCOUNT))} if GLOBAL_ACCOUNT in accounts else {}
     )
     return {**outside, "system_account": site.system_account, "accounts": accounts}
+
+
+def check_users(rendering: Rendering, site: Site, logins: Logins) -> None:
+    for place in (Place(site.name, account) for account in (*site.accounts, site.system_account)):
+        version_checks.check_users(logins.users(place), rendering.nodes[site.name], f"nats_credentials.users.{place}")
 
 
 def _without_accounts(site: Site, block: JSON) -> JSON:

@@ -14,6 +14,7 @@ from ..topology import derived_names
 from ..topology.logins import Logins
 from ..topology.model import Site
 from ..topology.objects import Place
+from .config_accounts import check_users
 from .target import RenderedTarget
 
 MARK = "# Written by leafwright.nats.render."
@@ -43,6 +44,7 @@ class Fragments(RenderedTarget[str]):
         problems, texts = Problems(), {}
         import_checks.check_site(site, self._rendering.blocks, problems)
         problems.raise_any()
+        check_users(self._rendering, site, self._logins)
         for account, blocks in self._rendering.account_blocks(site).items():
             own = {key: value for key, value in site.accounts[account].items() if key in ACCOUNT_SETTINGS}
             texts[f"{site.name}/accounts/{account}.conf"] = _text(f"inside account {account}", {**own, **blocks})

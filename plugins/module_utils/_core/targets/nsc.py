@@ -33,39 +33,50 @@ stop() {{
   exit 1
 }}
 
-# Print those exports or imports ($2) of the account $1 that hold the piece of JSON in $3, one to a line.
-entries_with() {{
-  nsc describe account --name="$1" --field="nats.$2" | tr '}}' '\n' |
-    sed 's/\\u003e/>/g; s/\\u003c/</g; s/\\u0026/\&/g' | grep -F -- "$3"
-}}
-
-# Stop if the export of the subject $2 in the account $1 lets only one reply through.
-require_many_replies() {{
-  entries_with "$1" exports "\"subject\":\"$2\"" | grep -qv '"response_type":"Singleton"' ||
-    stop "$1 exports $2 for one reply only. Delete that export and its imports with nsc, and run this again."
+# Print the exports or imports ($2) of the account $1 that have the subject $3, as JSON and one to a line.
+entries() {{
+  nsc describe account --name="$1" --field="nats.$2" | awk '{{ gsub(/[}}],[{{]/, "}}\n{{"); print }}' |
+    sed 's/\\u003e/>/g; s/\\u003c/</g; s/\\u0026/\&/g' | grep -F -- "\"subject\":\"$3\""
 }}
 
 # Add an export of the subject $3 under the name $2 to the account $1, unless it has one that contains that subject.
 # A JWT holds no export inside another, so narrower exports of an earlier run make way. Their activations stay valid.
 add_export() {{
-  account=$1 name=$2 subject=$3
+  account=$1 name=$2 subject=$3 part=exports existing=
   shift 3
   until nsc add export --account="$account" --name="$name" --subject="$subject" "$@" >"$work/said" 2>&1; do
     inner=$(sed -n 's/.* already exports "\(.*\)"$/\1/p' "$work/said")
     if [ "$inner" = "$subject" ]; then
-      outer=$(sed -n 's/.* subject "\(.*\)" already exports .*/\1/p' "$work/said")
-      case "$*" in *--response-type=*) require_many_replies "$account" "$outer" ;; esac
+      existing=$(sed -n 's/.* subject "\(.*\)" already exports .*/\1/p' "$work/said")
       return 0
     fi
-    entries_with "$account" exports "\"subject\":\"$inner\"" | grep -qF "\"name\":\"$name\"" ||
-      stop "$(cat "$work/said")"
+    entries "$account" exports "$inner" | grep -qF "\"name\":\"$name\"" || stop "$(cat "$work/said")"
     nsc delete export --account="$account" --subject="$inner"
   done
 }}
 
-# Add an import, unless the account already imports that subject from that exporter.
+# Add an import of the subject $2 to the account $1, unless it already imports that subject from that exporter.
 add_import() {{
-  nsc add import "$@" >"$work/said" 2>&1 || grep -q 'already imports' "$work/said" || stop "$(cat "$work/said")"
+  account=$1 subject=$2 part=imports existing=
+  shift 2
+  nsc add import --account="$account" "$@" >"$work/said" 2>&1 && return 0
+  grep -q 'already imports' "$work/said" || stop "$(cat "$work/said")"
+  existing=$subject
+}}
+
+# If the last export or import was there already, stop unless it has each of these pieces of JSON. A piece after a `!`
+# has to be absent.
+require() {{
+  [ -n "$existing" ] || return 0
+  found=$(entries "$account" "$part" "$existing") || true
+  for piece in "$@"; do
+    case $piece in
+      !*) without=-v wanted="to be without ${{piece#!}}" ;;
+      *) without= wanted="to have $piece" ;;
+    esac
+    found=$(printf '%s\n' "$found" | grep -F $without -- "${{piece#!}}") ||
+      stop "$account already $part $existing, but that entry has $wanted. Delete it with nsc, and run this again."
+  done
 }}
 
 # Add the leaf's user $2 to the account $1, with the permissions that follow. Those go into a signing key of its own.
@@ -104,7 +115,7 @@ class NscCommands(RenderedTarget[str]):
         others.update(account for _leaf, account in self._rendering.leaf_connections(site))
         # An importer that is loaded before its exporter stays without its imports, so one that is both goes twice.
         lines = [
-            *(self._export(account, entry) for account in ordered for entry in account.exports),
+            *(line for account in ordered for entry in account.exports for line in self._export(account, entry)),
             *(_nsc("push", {"account": account.name}) for account in ordered if account.exports),
             *(line for account in ordered for line in self._imports(site, account, accounts)),
             *self._leaves(site),
@@ -146,7 +157,7 @@ class NscCommands(RenderedTarget[str]):
         """The name of each entry. It is not the mark of a deploy's entries, which a deploy would take for its own."""
         return f"links of {self._rendering.topology.name}"
 
-    def _export(self, account: AccountClaims, entry: JSON) -> str:
+    def _export(self, account: AccountClaims, entry: JSON) -> Iterator[str]:
         latency = entry.get("service_latency", {})
         options = {
             "private": entry.get("token_req"),
@@ -158,14 +169,19 @@ class NscCommands(RenderedTarget[str]):
             "allow-trace": entry.get("allow_trace"),
             "account-token-position": entry.get("account_token_position"),
         }
-        return f"{shlex.join(['add_export', account.name, self._name, entry['subject']])} {_options(options)}"
+        yield f"{shlex.join(['add_export', account.name, self._name, entry['subject']])} {_options(options)}"
+        claims = ("token_req", "account_token_position", "response_threshold", "service_latency", "allow_trace")
+        pieces = [_piece(entry, claim) for claim in claims if entry.get(claim)]
+        if entry.get("response_type"):
+            pieces.append('!"response_type":"Singleton"')
+        yield shlex.join(["require", *pieces])
 
     def _imports(self, site: Site, account: AccountClaims, accounts: Mapping[str, AccountClaims]) -> Iterator[str]:
         importer = site.accounts[account.name].get("key", account.name)
         for entry in account.imports:
             exporter, local = accounts[entry["account"]].name, entry.get("local_subject")
+            command = shlex.join(["add_import", account.name, entry["subject"]])
             options = {
-                "account": account.name,
                 "name": self._name,
                 "local-subject": local,
                 "share": entry.get("share"),
@@ -174,7 +190,7 @@ class NscCommands(RenderedTarget[str]):
             if entry.get("token"):
                 granted = {"account": exporter, "subject": entry["subject"], "target-account": importer}
                 yield f"{_nsc('generate activation', granted)} --output-file={_TOKEN_FILE}"
-                yield f"add_import {_options(options)} --token={_TOKEN_FILE}"
+                yield f"{command} {_options(options)} --token={_TOKEN_FILE}"
                 yield f"rm {_TOKEN_FILE}"
             else:
                 public = {
@@ -182,15 +198,9 @@ class NscCommands(RenderedTarget[str]):
                     "remote-subject": entry["subject"],
                     "service": entry["type"] == "service",
                 }
-                yield f"add_import {_options({**options, **public})}"
-            if local:
-                claim = f'"local_subject":{json.dumps(local, ensure_ascii=False)}'
-                advice = (
-                    f"{account.name} imports {entry['subject']} from {exporter} under another name than {local}. "
-                    "Delete that import with nsc, and run this again."
-                )
-                search = shlex.join(["entries_with", account.name, "imports", claim])
-                yield f"{search} >/dev/null || stop {shlex.quote(advice)}"
+                yield f"{command} {_options({**options, **public})}"
+            pieces = [_piece(entry, claim) for claim in ("local_subject", "share", "allow_trace")]
+            yield shlex.join(["require", *pieces])
 
     def _leaves(self, site: Site) -> Iterator[str]:
         blocks = self._rendering.blocks
@@ -200,6 +210,13 @@ class NscCommands(RenderedTarget[str]):
             permissions = {f"allow-{way}": _list(template[way]["allow"]) for way in ("pub", "sub")}
             options = _options({**permissions, "conn-type": _list(template["allowed_connection_types"])})
             yield f"{shlex.join(['add_leaf', account, derived_names.leaf_user(leaf)])} {options}"
+
+
+def _piece(entry: JSON, claim: str) -> str:
+    """A claim as nsc prints it, for the script's `require`. A claim that the entry lacks has to be absent."""
+    if not entry.get(claim):
+        return f'!"{claim}"'
+    return f'"{claim}":' + json.dumps(entry[claim], ensure_ascii=False, sort_keys=True, separators=(",", ":"))
 
 
 def _nsc(command: str, options: JSON) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..accounts.declared import account_meaning
 from ..base.errors import Problems, suggest
 from ..conf.aliases import GLOBAL_ACCOUNT
 from ..nats.endpoint import is_websocket
@@ -51,6 +52,12 @@ def _check_accounts(given: JSON, path: str, problems: Problems) -> None:
     accounts, system = given["accounts"], given.get("system_account", "SYS")
     if system in accounts:
         problems.add(path, f"{system} is the system account, which holds no streams. Leave it out.")
+    for account, settings in accounts.items():
+        if account_meaning(settings).get("limits", {}).get("max_connections") == 0 and "servers" not in given:
+            problems.add(
+                f"{path}.{account}.limits.max_connections",
+                "with 0, not even a deploy can log in to this account. Allow some connections, or -1 for no limit.",
+            )
     keys = {account: settings["key"] for account, settings in accounts.items() if "key" in settings}
     if keys and given.get("auth") != "operator":
         problems.add(f"{path}.{min(keys)}.key", "only accounts in JWTs have keys. Set auth: operator, or remove it.")

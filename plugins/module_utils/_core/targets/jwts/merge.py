@@ -105,6 +105,13 @@ class Merge:
 
     def _refuse_lost_settings(self, wanted: WantedAccount, exports: list[JSON]) -> None:
         """An export that lies inside another has no entry of its own, so it gets the settings of the outer one."""
+        for entry in filter(self._marks.is_ours, exports):
+            if "service_latency" in entry and "response_type" in entry:
+                self._problems.add(
+                    f"{self._path}.{self._names[wanted.key]}.exports",
+                    f"the export of {entry['subject']} sets latency, but it contains an export for many replies, and "
+                    "the server measures latency only with one reply. Narrow that export, or remove latency.",
+                )
         for (kind, subject), claims in wanted.own.export_claims.items():
             for outer in exports if claims else ():
                 is_around = outer["type"] == kind and subjects.covers(outer["subject"], subject)

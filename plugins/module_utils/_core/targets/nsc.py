@@ -34,9 +34,11 @@ stop() {{
 }}
 
 # Print the exports or imports ($2) of the account $1 that have the subject $3, as JSON and one to a line.
+# nsc spells out a local subject that is the same as the subject, and that is left out here.
 entries() {{
   nsc describe account --name="$1" --field="nats.$2" | awk '{{ gsub(/[}}],[{{]/, "}}\n{{"); print }}' |
-    sed 's/\\u003e/>/g; s/\\u003c/</g; s/\\u0026/\&/g' | grep -F -- "\"subject\":\"$3\""
+    sed 's/\\u003e/>/g; s/\\u003c/</g; s/\\u0026/\&/g' | grep -F -- "\"subject\":\"$3\"" |
+    same="\"local_subject\":\"$3\"" awk 'index($0, ENVIRON["same"]) {{ sub(/"local_subject":/, "") }} {{ print }}'
 }}
 
 # Add an export of the subject $3 under the name $2 to the account $1, unless it has one that contains that subject.
@@ -74,7 +76,7 @@ require() {{
       !*) without=-v wanted="to be without ${{piece#!}}" ;;
       *) without= wanted="to have $piece" ;;
     esac
-    found=$(printf '%s\n' "$found" | grep -F $without -- "${{piece#!}}") ||
+    found=$(printf '%s\n' "$found" | grep . | grep -F $without -- "${{piece#!}}") ||
       stop "$account already $part $existing, but that entry has $wanted. Delete it with nsc, and run this again."
   done
 }}

@@ -27,3 +27,5 @@ bugfixes:
     ``verify`` names a message over the copy's ``max_msg_size``, a paused durable, a durable's changed filter, an
     unfinished switch and a dead hub node as causes. A comparison says which messages it left out.
   - The origins at a retired edge are closed before they are drained, and their durables are deleted.
+  - A connection that a server drops during its login gets a second try, before the site counts as unreachable.
+  - A plan warns of a ``max_msg_size`` under which a source before 2.12.8 can store messages twice.

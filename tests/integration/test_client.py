@@ -7,6 +7,7 @@ import subprocess
 import threading
 
 import pytest
+from nats.aio.client import Client as NatsClient
 
 from ansible_collections.leafwright.nats.plugins.module_utils._ansible import options
 from ansible_collections.leafwright.nats.plugins.module_utils._client import (
@@ -175,6 +176,22 @@ def with_context(tmp_path, monkeypatch):
 def streams_at(endpoint):
     with Dispatcher({HERE: endpoint}) as dispatcher:
         return dispatcher.one(HERE, AccountQuery()).streams
+
+
+@pytest.mark.parametrize("drops", [1, 2])
+def test_a_connection_that_is_dropped_during_its_login_is_tried_once_more(start_server, monkeypatch, drops):
+    connect, dropped = NatsClient.connect, []
+
+    async def drop_at_first(client, *arguments, **given):
+        if len(dropped) < drops:
+            dropped.append(client)
+            raise ConnectionResetError("Connection lost")
+        await connect(client, *arguments, **given)
+
+    monkeypatch.setattr(NatsClient, "connect", drop_at_first)
+    with Dispatcher({HERE: Endpoint((start_server().url,), Login())}) as dispatcher:
+        answer = dispatcher.each({HERE: AccountQuery()})[HERE]
+    assert isinstance(answer, AccountSnapshot) == (drops == 1)
 
 
 def test_a_contexts_references_are_followed(start_server, with_context, tmp_path, monkeypatch):

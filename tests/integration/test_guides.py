@@ -74,7 +74,7 @@ def test_the_topology_of_a_guide_deploys_and_verifies(estate, page, tmp_path):
             for number in range(3 if has_replicas and "hosts" in part else 1) if pattern.startswith("nats_") else ():
                 estate.host(f"{pattern[5:]}{number}", group=pattern)
     estate.deploy()
-    (command,) = blocks("docs/monitoring.md", "sh")
+    command = blocks("docs/monitoring.md", "sh")[0]
     estate.play("verify", *command.split()[4:])
     assert set(estate.verdicts.values()) == {"caught_up"}
     assert re.search(r"^leafwright_link_ok.* 1$", (tmp_path / "textfiles/nats.prom").read_text(), re.MULTILINE)

@@ -157,9 +157,8 @@ class Connection:
         attempts = [self._options(login) for login in logins]
         failures: list[Failure] = []
         for url, options in itertools.product(self.endpoint.servers, attempts):
-            self._client, self._errors = self._new_client(), []
             try:
-                await self._client.connect([_with_port(url)], **options)
+                await self._connect(url, options)
                 if cluster in ("", self.greeting.get("cluster")):
                     return
                 failures.append(Offline(f"none of {self.address} is in the cluster {cluster}.", cause="offline"))
@@ -167,6 +166,19 @@ class Connection:
                 failures.append(self._explain(self._errors[-1] if self._errors else error))
             await self.close()
         raise next((failure for failure in failures if not isinstance(failure, Offline)), failures[0])
+
+    async def _connect(self, url: str, options: JSON) -> None:
+        """A server drops a client that takes two seconds to log in, as on a busy machine. That gets a second try."""
+        for is_last_try in (False, True):
+            self._client, self._errors = self._new_client(), []
+            try:
+                await self._client.connect([_with_port(url)], **options)
+                return
+            except Exception as error:
+                cause = self._errors[-1] if self._errors else error
+                if is_last_try or not isinstance(cause, ConnectionResetError):
+                    raise
+            await self.close()
 
     async def close(self) -> None:
         with contextlib.suppress(Exception):

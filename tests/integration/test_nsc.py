@@ -137,6 +137,7 @@ def test_own_entries_arrive_with_their_settings(estate, store):
         (imports[0], {"share": False}, 'to be without "share"'),
         (exports[1], {"accounts": ["B"]}, 'to have "token_req":true'),
         (exports[0], {"latency": "other"}, 'to have "service_latency":{"results":"other","sampling":100}'),
+        (exports[0], {"response_threshold": "300ms"}, 'to have "response_threshold":300000000.'),
     ):
         entry.update(change)
         assert named in store.render_and_run(ok=False)

@@ -258,3 +258,12 @@ def test_a_splice_gives_both_values_of_a_limit_that_differs():
     present = OneSite({"jetstream": {"max_file": "1GiB"}}).whole_config()
     with pytest.raises(Failure, match=re.escape("jetstream.max_store (1G, where it has 1GiB)")):
         OneSite({"jetstream": {"max_file": "1G"}}).splice_into(present)
+
+
+@pytest.mark.parametrize("way", ["splice", "nsc"])
+def test_a_user_of_the_system_account_is_not_passed_over(way):
+    site = OneSite({}, other={})
+    without = site.whole_config()
+    site.credentials = {"users": {"hub/SYS": [{"user": "monitor"}]}}
+    with pytest.raises(Failure, match=r"have the user monitor|users\.hub/SYS: "):
+        site.splice_into(without) if way == "splice" else site.nsc()

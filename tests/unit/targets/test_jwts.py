@@ -40,7 +40,7 @@ class Site:
     def resolver(self):
         return Resolver.of([self.node], {key: [token] for key, token in self.jwts.items()}, NOW)
 
-    def deploy(self):
+    def deploy(self, users=None):
         """The names of the accounts in each wave."""
         topology, resolver, problems = (
             compile_topology(json.loads(json.dumps(self.topology))),
@@ -51,6 +51,7 @@ class Site:
         given = {
             "operators": {"hub": {"signing_key": self.operator.signing_seed}},
             "accounts": {"hub/SYS": {"creds": "x"}},
+            "users": users,
         }
         logins = Logins(topology, "secret", given, {"hub"}, found=found)
         wanted = AccountJwts(Rendering(topology), logins, ()).render(topology.sites["hub"])
@@ -225,3 +226,8 @@ def test_an_importer_is_pushed_again_when_its_export_gets_another_response_type(
         site.topology["services"]["quote"]["answers"] = answers
         assert site.deploy() == [["A"], ["B"]]
         assert site.deploy() == []
+
+
+def test_a_user_of_an_existing_operators_system_account_is_refused():
+    with pytest.raises(Failure, match=r"users\.hub/SYS: a deploy leaves the system account"):
+        Site().deploy(users={"hub/SYS": [{"user": "monitor"}]})

@@ -74,7 +74,7 @@ require() {{
   for piece in "$@"; do
     case $piece in
       !*) without=-v wanted="to be without ${{piece#!}}" ;;
-      *) without= wanted="to have $piece" ;;
+      *) without= wanted="to have ${{piece%,}}" ;;
     esac
     found=$(printf '%s\n' "$found" | grep . | grep -F $without -- "${{piece#!}}") ||
       stop "$account already $part $existing, but that entry has $wanted. Delete it with nsc, and run this again."
@@ -151,6 +151,7 @@ class NscCommands(RenderedTarget[str]):
                 # A plain `jetstream: true` or `false` tells the collection what the account has.
                 if isinstance(declared.get(key), Mapping) and declared[key]:
                     yield f"{site.path}.accounts.{account}.{key}"
+        for account in (*site.accounts, site.system_account):
             if self._logins.users(Place(site.name, account)):
                 yield f"nats_credentials.users.{Place(site.name, account)}"
 
@@ -218,7 +219,9 @@ def _piece(entry: JSON, claim: str) -> str:
     """A claim as nsc prints it, for the script's `require`. A claim that the entry lacks has to be absent."""
     if not entry.get(claim):
         return f'!"{claim}"'
-    return f'"{claim}":' + json.dumps(entry[claim], ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    value = json.dumps(entry[claim], ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    # The comma keeps 3 from matching 30. The entry's `type` always follows.
+    return f'"{claim}":{value},'
 
 
 def _nsc(command: str, options: JSON) -> str:

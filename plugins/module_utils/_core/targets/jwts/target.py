@@ -90,6 +90,11 @@ class AccountJwts(Target[WantedAccount]):
                 scopes=tuple(self._clients(site, site.system)),
                 own_claims=settings.SYSTEM_CLAIMS,
             )
+        elif self._logins.users(site.system):
+            raise Failure(
+                f"nats_credentials.users.{site.system}: a deploy leaves the system account of an existing operator as "
+                "it is. Add these users with nsc instead."
+            )
         return wanted
 
     def _clients(self, site: Site, place: Place) -> Iterator[Scope]:

@@ -29,6 +29,7 @@ class Splices(HostTarget):
             for direction in ("publish", "subscribe")
             if (entries := rendering.blocks.allowed(leaf, direction))
         }
+        declared = {account: self._declared(site, account) for account in (*site.accounts, site.system_account)}
         additions = Additions(
             exports={account: tuple(lists.get("exports", ())) for account, lists in blocks.items() if lists},
             imports={account: tuple(lists.get("imports", ())) for account, lists in blocks.items() if lists},
@@ -36,13 +37,14 @@ class Splices(HostTarget):
             flags=self._wishes(site, flags),
             record=record,
             keep_unrestricted=host.keep_unrestricted,
-            expected={account: settings for account in site.accounts if (settings := self._declared(site, account))},
+            expected={account: settings for account, settings in declared.items() if settings},
         )
         return HostConfig(additions=additions)
 
     def _declared(self, site: Site, account: str) -> JSON:
         """An account's own settings, and its users without their passwords."""
-        declared = {key: value for key, value in site.accounts[account].items() if key in ACCOUNT_SETTINGS}
+        settings = site.accounts.get(account, {})
+        declared = {key: value for key, value in settings.items() if key in ACCOUNT_SETTINGS}
         for user in self._logins.users(Place(site.name, account)):
             declared.setdefault("users", []).append({key: value for key, value in user.items() if key != "password"})
         return declared

@@ -92,14 +92,14 @@ def test_two_runs_that_each_add_a_source_keep_both(direct, monkeypatch):
         topology["links"][edge] = {"from": f"{edge}/L/OUT", "to": "hub/A/ALL"}
     direct.start()
     direct.converge(["hub"])
-    carry_out = converge.carry_out
+    carry_out = converge.carry_out_with_way_back
 
-    def overtaken(plan, dispatcher):
+    def overtaken(*arguments):
         monkeypatch.undo()
         direct.converge(["hub", "two"])
-        carry_out(plan, dispatcher)
+        carry_out(*arguments)
 
-    monkeypatch.setattr(converge, "carry_out", overtaken)
+    monkeypatch.setattr(converge, "carry_out_with_way_back", overtaken)
     direct.converge(["hub", "one"])
     for edge in ("one", "two"):
         direct.client(f"{edge}/L").publish(edge)

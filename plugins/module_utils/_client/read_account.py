@@ -91,7 +91,10 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
             await _await_move(api, (step.body or {})["name"])
         if step.expects and await _is_overtaken(api, step):
             return {"msg": f"{step.label}: its sources changed meanwhile. Run this again.", "cause": OVERTAKEN}
+        before_move = await _info_if_it_moves(api, step)
         answer = await gate.send(api, step.api, step.body, step.warrant)
+        if before_move and (loss := moves.loss(before_move, await _await_move(api, before_move["config"]["name"]))):
+            raise Failure(loss)
     except Failure as failure:
         return {"msg": f"{step.label}: {failure}", **failure.fields}
     if step.body and step.check:
@@ -107,14 +110,24 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
     return None
 
 
-async def _await_move(api: JetStream, name: str) -> None:
+async def _info_if_it_moves(api: JetStream, step: Step) -> JSON | None:
+    """The stream's present info, if this step gives it another placement in a cluster."""
+    if not (step.api.startswith("STREAM.UPDATE.") and step.body and step.body.get("placement")):
+        return None
+    info = await api.call(f"STREAM.INFO.{step.body['name']}")
+    return info if moves.is_placed_anew(info, step.body) else None
+
+
+async def _await_move(api: JetStream, name: str) -> JSON:
+    """Wait until a stream has arrived, and return its info."""
     deadline, polls = time.monotonic() + _MOVE_SECONDS, 0
-    while not moves.has_arrived(await api.call(f"STREAM.INFO.{name}")):
+    while not moves.has_arrived(info := await api.call(f"STREAM.INFO.{name}")):
         if time.monotonic() > deadline:
             raise Failure("it is still moving, and any sources stay off. Run this again, which finishes the move.")
         if (polls := polls + 1) % 60 == 0:
             api.connection.say(f"Waiting for stream {name} to move.")
         await asyncio.sleep(0.25)
+    return info
 
 
 async def _is_overtaken(api: JetStream, step: Step) -> bool:

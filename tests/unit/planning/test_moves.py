@@ -1,8 +1,13 @@
 """The order of the updates that move a stream and change its number of replicas."""
 
+import asyncio
+import copy
+
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Plan
+from ansible_collections.leafwright.nats.plugins.module_utils._client import gate, read_account
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Plan, Step
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.stream_planner import StreamPlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Address, Stream
 from tests.unit.infos import account, stream
@@ -79,3 +84,50 @@ def test_one_of_the_two_changes_takes_one_update(declared, sent):
 
 def test_new_replicas_wait_for_a_move_that_an_earlier_run_began():
     assert updates(placed(1, "b"), placed(3, "b"), peers=2) == [(3, "b", False, True)]
+
+
+class MovingStream:
+    """A cluster whose stream ends at `last_seq` once its placement has been updated."""
+
+    def __init__(self, last_seq):
+        self.info = stream("S", **placed(1, "a"))
+        self.info["cluster"] = {"name": "c", "leader": "n"}
+        self.info["state"].update(messages=400, last_seq=400)
+        self._last_seq = last_seq
+
+    async def call(self, _subject):
+        return copy.deepcopy(self.info)
+
+    async def update(self, _api, _subject, body, _warrant):
+        self.info["config"] = body
+        self.info["state"]["last_seq"] = self._last_seq
+        return self.info
+
+
+@pytest.mark.parametrize(("last_seq", "is_lost"), [(400, False), (450, False), (399, True), (0, True)])
+def test_a_move_fails_if_the_stream_arrives_without_its_messages(monkeypatch, last_seq, is_lost):
+    cluster = MovingStream(last_seq)
+    monkeypatch.setattr(gate, "send", cluster.update)
+    step = Step("stream S", "STREAM.UPDATE.S", {**cluster.info["config"], **placed(1, "b")})
+    failure = asyncio.run(read_account._step(cluster, step))
+    assert bool(failure) == is_lost
+    assert not failure or f"It held 400 up to sequence 400, and now ends at {last_seq}." in failure["msg"]
+
+
+@pytest.mark.parametrize(
+    ("version", "before", "after", "is_warned_of"),
+    [
+        ("2.10.26", placed(1, "a"), placed(1, "b"), True),
+        ("2.11.11", placed(3, "a"), placed(1, "b"), True),
+        ("2.12.8", placed(1, "a"), placed(1, "b"), False),
+        ("2.10.26", placed(3, "a"), placed(3, "b"), False),
+        ("2.10.26", placed(1, "a"), placed(3, "a"), False),
+    ],
+)
+def test_the_move_of_an_only_replica_is_warned_of_on_older_servers(version, before, after, is_warned_of):
+    info = stream("S", subjects=["s"], **before)
+    info["cluster"] = {"name": "c", "leader": "n"}
+    info["state"]["messages"] = 400
+    live, plan = {HERE: account(info, clustered=True, version=Version.parse(version))}, Plan()
+    StreamPlanner(live, plan).add([Stream(Address(*HERE, "S"), "S", after)])
+    assert ["Run backup first" in warning for warning in plan.warnings] == [True] * is_warned_of

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from ..base import codec
 from ..nats.schema import JSON
+from ..nats.versions import EMPTY_REPLICAS_WAIT, Version
 from . import ownership, sources
 
 
@@ -28,6 +29,36 @@ def halfway(before: JSON, after: JSON) -> JSON | None:
     held_back = "num_replicas" if after["num_replicas"] > before["num_replicas"] else "placement"
     config = {**after, held_back: before.get(held_back)}
     return {key: value for key, value in config.items() if value is not None}
+
+
+def is_placed_anew(info: JSON, after: JSON) -> bool:
+    return bool((info.get("cluster") or {}).get("name")) and info["config"].get("placement") != after.get("placement")
+
+
+def risk(info: JSON, after: JSON, version: Version) -> str:
+    """Warn of a move in which an older server can lose the stream's only replica. It is empty for any other change."""
+    has_one_replica = 1 in (info["config"]["num_replicas"], after.get("num_replicas"))
+    is_moved = after.get("placement") and is_placed_anew(info, after)
+    if version >= EMPTY_REPLICAS_WAIT or not (has_one_replica and is_moved and info["state"]["messages"]):
+        return ""
+    return (
+        f"before {EMPTY_REPLICAS_WAIT.floor}, a busy server can lose a stream's messages while it moves its only "
+        f"replica, and this one runs {version}. Run backup first, or upgrade."
+    )
+
+
+def loss(before: JSON, after: JSON) -> str:
+    """Say what a stream has lost in a move, from its infos before and after. It is empty if it has lost nothing.
+
+    A server can drop the old replica before the new one has its messages. The stream's last sequence then goes back.
+    """
+    had, has = before["state"]["last_seq"], after["state"]["last_seq"]
+    if has >= had:
+        return ""
+    return (
+        f"the server has lost messages while it moved this stream. It held {before['state']['messages']} up to "
+        f"sequence {had}, and now ends at {has}. Stop its publishers, and restore it from a backup."
+    )
 
 
 def scales(before: JSON, after: JSON) -> bool:

@@ -44,6 +44,8 @@ MESSAGE_LIFETIMES = Version(2, 11)
 # An earlier leaf may need a permission for replies that go through a gateway. 2.10.26 does.
 PLAIN_GATEWAY_REPLIES = Version(2, 11, 11)
 MIRROR_PROMOTION = Version(2, 12)
+# From this on, a new replica that is still empty cannot become its stream's leader.
+EMPTY_REPLICAS_WAIT = Version(2, 12)
 # Before this, a server whose clients have to log in still took a leaf that gave no login.
 LEAF_NEEDS_LOGIN = Version(2, 12)
 # Server-managed and user-provided durables, which acknowledge what the copy has stored.

@@ -123,6 +123,8 @@ class StreamPlanner:
             self._recreate(stream, info, {**after, "first_seq": first_seq} if first_seq else after, fixed)
         else:
             self._require_consents(stream, info, after, changed)
+            if risk := moves.risk(info, after, live.version):
+                self._plan.warnings.append(f"{stream.path}.placement: {risk}")
             if moves.is_cut_short(info) or (live.clustered and moves.needs_detaching(info, after)):
                 self._move(stream, info, after)
             else:

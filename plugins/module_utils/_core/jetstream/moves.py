@@ -37,9 +37,10 @@ def is_placed_anew(info: JSON, after: JSON) -> bool:
 
 def risk(info: JSON, after: JSON, version: Version) -> str:
     """Warn of a move in which an older server can lose the stream's only replica. It is empty for any other change."""
-    has_one_replica = 1 in (info["config"]["num_replicas"], after.get("num_replicas"))
-    is_moved = after.get("placement") and is_placed_anew(info, after)
-    if version >= EMPTY_REPLICAS_WAIT or not (has_one_replica and is_moved and info["state"]["messages"]):
+    if version >= EMPTY_REPLICAS_WAIT or not (after.get("placement") and is_placed_anew(info, after)):
+        return ""
+    has_one_replica = 1 in (info["config"]["num_replicas"], after["num_replicas"])
+    if not (has_one_replica and info["state"]["messages"]):
         return ""
     return (
         f"before {EMPTY_REPLICAS_WAIT.floor}, a busy server can lose a stream's messages while it moves its only "

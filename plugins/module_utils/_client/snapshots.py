@@ -24,6 +24,7 @@ _ATTEMPTS = 3
 # Before 2.15, a server takes one snapshot of a stream at a time.
 _OTHER_SNAPSHOT = "snapshot in progress"
 _OTHER_SNAPSHOT_SECONDS = 120
+_WRITE_BACK_SECONDS = 0.25
 _SERVER_GAVE_UP = "500"
 # The server waits only a few seconds for a chunk's acknowledgement, which a busy disk can hold up.
 _NO_ACKNOWLEDGEMENT = "408"
@@ -124,6 +125,7 @@ async def _download(connection: Connection, work: Snapshot, checksum: FileChecks
 
         stop = await connection.listen(inbox, receive)
         hashing = asyncio.create_task(checksum.follow(ended))
+        writing = asyncio.create_task(_write_back(file.fileno(), ended))
         try:
             answer = await _request(connection, work.stream, inbox)
             written = -1
@@ -134,7 +136,7 @@ async def _download(connection: Connection, work: Snapshot, checksum: FileChecks
                 await asyncio.wait([ended], timeout=connection.endpoint.timeout)
         finally:
             ended.cancel()
-            await asyncio.gather(stop(), hashing)
+            await asyncio.gather(stop(), hashing, writing)
         # A snapshot of less than one chunk ends with no status.
         status, description = ended.result()
         if status not in ("", "204", _SERVER_GAVE_UP) or not file.tell():
@@ -144,6 +146,13 @@ async def _download(connection: Connection, work: Snapshot, checksum: FileChecks
                 f"publish to $JS.SNAPSHOT.ACK.{work.stream}.>, and run this again."
             )
         return answer
+
+
+async def _write_back(descriptor: int, ended: asyncio.Future[Any]) -> None:
+    """Bring the file to the disk while it arrives, so that little is left to wait for at its end."""
+    while not ended.done():
+        await asyncio.to_thread(os.fsync, descriptor)
+        await asyncio.wait([ended], timeout=_WRITE_BACK_SECONDS)
 
 
 async def _request(connection: Connection, stream: str, inbox: str) -> JSON:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..base.errors import Problems
-from ..conf.aliases import lowered
+from ..conf.aliases import is_enabled, lowered
 from ..nats import subjects
 from ..nats.schema import (
     BOOLEAN,
@@ -65,7 +65,7 @@ def _on_or_off(value: Any) -> Any:
 
 
 def _limits_or_off(value: Any) -> JSON | bool:
-    return {} if str(value).lower() in ("true", "enabled", "enable") else False
+    return {} if is_enabled(value) else False
 
 
 def _sampling(value: Any) -> int | str:
@@ -77,8 +77,7 @@ def _response(value: Any) -> str:
 
 
 def _local_subject(value: Any) -> str:
-    """The server takes `{{wildcard(1)}}` for `$1`."""
-    return re.sub(r"\{\{\s*[wW]ildcard\s*\(\s*(\d+)\s*\)\s*\}\}", r"$\1", TEXT.convert(value))
+    return subjects.with_numbered_wildcards(TEXT.convert(value))
 
 
 def _export_fault(export: JSON) -> str:

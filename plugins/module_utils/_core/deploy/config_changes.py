@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..accounts.model import Export, Import
+from ..accounts.permissions import DIRECTIONS
 from ..base import units
 from ..conf.aliases import lowered
 from ..conf.redact import REDACTED, REDACTED_NEW, redact, redact_text
@@ -15,7 +16,6 @@ from ..nats.schema import JSON
 from . import restart_rules
 from .messages import ConfigChange
 
-_DIRECTIONS = ("publish", "subscribe")
 _SIZES = re.compile(r"max_(payload|pending|control_line|mem|memory|file|store|disk)(_store)?$|_bytes$")
 
 
@@ -52,7 +52,7 @@ def config_changes(old: JSON, new: JSON, secrets: Collection[str]) -> Iterator[C
             # A value that goes is not shown: in a hand-written config, it may be a secret that nothing marks as one.
             was = shown(safe_before.get(entry, {}).get(key)) if key in second else "set"
             now = shown(safe_after.get(entry, {}).get(key))
-            if key in _DIRECTIONS and was == "anything" and not _has_grants(after, entry, key):
+            if key in DIRECTIONS and was == "anything" and not _has_grants(after, entry, key):
                 now = "nothing"
             if _SIZES.search(key):
                 was, now = (units.size_text(size) if type(size) is int else size for size in (was, now))
@@ -85,11 +85,11 @@ def _entries(tree: JSON) -> Iterator[tuple[_Entry, JSON]]:
 
 def _user_entries(account: str, name: str, user: JSON) -> Iterator[tuple[_Entry, JSON]]:
     permissions = lowered(user.get("permissions"), "permissions")
-    fields = {**_without(user, "user", "nkey", "permissions"), **_without(permissions, *_DIRECTIONS)}
+    fields = {**_without(user, "user", "nkey", "permissions"), **_without(permissions, *DIRECTIONS)}
     # Only a leaf's permissions come from links. A client's are its own, even if a link needs the same subject.
     kinds = _subjects(user.get("allowed_connection_types")) or ["LEAFNODE"]
     may_be_leaf = any(kind.upper().startswith("LEAFNODE") for kind in kinds)
-    for direction in _DIRECTIONS:
+    for direction in DIRECTIONS:
         written = permissions.get(direction)
         lists = lowered(written) if isinstance(written, Mapping) else {"allow": written}
         allow, deny = _subjects(lists.get("allow")), _subjects(lists.get("deny"))

@@ -96,9 +96,14 @@ def transformed(destination: str) -> str:
     return ".".join(tokens)
 
 
+def with_numbered_wildcards(destination: str) -> str:
+    """Write each `{{wildcard(1)}}` of a destination as `$1`, which means the same to the server."""
+    return re.sub(r"\{\{\s*[wW]ildcard\s*\(\s*(\d+)\s*\)\s*\}\}", r"$\1", destination)
+
+
 def transform(subject: str, source: str, destination: str) -> str:
     """What a stream's transform makes of a subject. A function other than wildcard() leaves a wildcard in its place."""
-    numbered = re.sub(r"\{\{\s*[wW]ildcard\s*\(\s*(\d+)\s*\)\s*\}\}", r"$\1", destination)
+    numbered = with_numbered_wildcards(destination)
     stars = [token for token, part in zip(subject.split("."), source.split(".")) if part == "*"]
     filled = re.sub(r"(?<![^.])\$(\d+)(?![^.])", lambda found: stars[int(found[1]) - 1], numbered)
     if source.endswith(">"):

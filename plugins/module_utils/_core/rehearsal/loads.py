@@ -123,7 +123,7 @@ def _transforms(link: Link) -> list[JSON]:
 
 
 def _destination(transform: JSON) -> str:
-    return re.sub(r"\{\{\s*[wW]ildcard\s*\(\s*(\d+)\s*\)\s*\}\}", r"$\1", transform.get("dest") or "")
+    return subjects.with_numbered_wildcards(transform.get("dest") or "")
 
 
 def _after(subject: str, transform: JSON) -> str | None:

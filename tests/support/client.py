@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -43,7 +44,8 @@ class Client:
         self.nc = run(nats.connect(url, user=user, password=password, **options), 30)
 
     def close(self):
-        if not self.nc.is_closed:
+        # If the server has just gone, nats-py closes the socket, cancels its own wait for that, and raises the result.
+        with contextlib.suppress(concurrent.futures.CancelledError):
             run(self.nc.close())
 
     def send(self, subject):

@@ -12,6 +12,7 @@ minor_changes:
   - The audit has the findings ``invalid_url``, ``misplaced_tls``, ``cluster_of_one`` and ``expiring_creds``.
   - Modules log in with ``NATS_JWT`` and ``NATS_SEED``, as the ``nats`` CLI does.
 bugfixes:
+  - An account of a hand-written config no longer needs JetStream if the topology declares no stream in it.
   - Services that share a subject are warned of where one call would reach an account along two paths.
   - Error 10008 says what to check, and that a single server with a cluster block never elects a leader.
   - An export that lets only one reply through is reported as that, and not as a subject that does not cross.

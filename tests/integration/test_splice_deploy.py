@@ -203,3 +203,22 @@ def test_v2_on_a_leaf_waits_for_a_v1_only_permission_on_its_hub(estate, by_hand)
     assert estate.monitor("edge")["feature_flags"]["js_ack_fc_v2"]
     by_hand.client("edge", "SHOP").publish("log")
     hub.wait_for_count("KEPT", LOAD)
+
+
+def test_an_account_needs_jetstream_only_if_it_has_streams(estate, by_hand):
+    start_hub(by_hand, more=f"TAX {{ users: [ {user('tax')} ] }}")
+    by_hand.allow("hub", "TAX")
+    estate.topology["sites"]["hub"]["accounts"].append("TAX")
+    estate.topology["services"] = {"rates": {"subjects": "rates.lookup", "at": "hub/TAX", "callers": "hub/BI"}}
+    estate.deploy()
+    service, caller = by_hand.client("hub", "TAX"), by_hand.client("hub", "BI")
+
+    async def answer(request):
+        await request.respond(b'{"rate": 19}')
+
+    run(service.nc.subscribe("rates.lookup", cb=answer))
+    run(service.nc.flush())
+    assert caller.request("rates.lookup") == {"rate": 19}
+
+    estate.topology["streams"]["hub/TAX/RATES"] = {"subjects": ["history.>"]}
+    assert "error 10039" in estate.play("jetstream", ok=False).output

@@ -17,7 +17,7 @@ from .._core.planning.plan import Step
 from .._core.topology import derived_names
 from . import closer_look, gate
 from .connection import Connection, together
-from .jetstream_api import STREAM_NOT_FOUND, JetStream
+from .jetstream_api import NOT_ENABLED, STREAM_NOT_FOUND, ApiError, JetStream
 
 OVERTAKEN = "overtaken"
 _MOVE_SECONDS = 1800
@@ -30,7 +30,12 @@ class Steps:
 
 async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
     api = JetStream(connection)
-    streams = await api.streams(query.streams)
+    try:
+        streams = await api.streams(query.streams)
+    except ApiError as error:
+        if error.code == NOT_ENABLED and query.may_lack_jetstream:
+            return await read(connection, AccountQuery(()))
+        raise
     if query.subjects and not all(name in streams and _holds(streams[name], query) for name in query.streams or ()):
         for rivals in await together(_overlapping(api, subject) for subject in query.subjects):
             streams = {**rivals, **streams}
@@ -47,8 +52,8 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         is_secured=bool(connection.certificate_expiry),
         work=records,
     )
-    read = streams if query.all_consumers else {*query.consumers, *closer_look.with_new_consumer_limits(live, query)}
-    parents = [name for name in sorted(read) if name in streams]
+    asked = streams if query.all_consumers else {*query.consumers, *closer_look.with_new_consumer_limits(live, query)}
+    parents = [name for name in sorted(asked) if name in streams]
     # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
     parents = [
         n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"

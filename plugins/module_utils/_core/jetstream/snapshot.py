@@ -35,6 +35,8 @@ class AccountQuery:
     with_work: bool = False
     # Also fetch the account's limits.
     with_limits: bool = False
+    # An account without JetStream counts as one without streams.
+    may_lack_jetstream: bool = False
 
 
 @dataclass(frozen=True)

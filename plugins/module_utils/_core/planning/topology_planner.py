@@ -41,6 +41,7 @@ def queries_to_plan(topology: Topology, prune: bool) -> dict[Place, AccountQuery
         for place in (Place(site.name, account) for account in site.accounts):
             whole = query_for(streams[place], (), everything=True)
             whole = replace(whole, consumers=tuple(sorted(parents[place])), all_consumers=prune)
+            whole = replace(whole, may_lack_jetstream=not (streams[place] or parents[place]))
             # An account without JetStream is still connected to, since probes pass through it.
             queries[place] = (
                 AccountQuery(()) if site.accounts[place.account].get("jetstream") in (False, "disabled") else whole
@@ -51,7 +52,7 @@ def queries_to_plan(topology: Topology, prune: bool) -> dict[Place, AccountQuery
 def queries_to_read(topology: Topology) -> dict[Place, AccountQuery]:
     """The same accounts, without what only a plan needs."""
     return {
-        place: AccountQuery(query.streams, consumers=query.consumers)
+        place: AccountQuery(query.streams, consumers=query.consumers, may_lack_jetstream=query.may_lack_jetstream)
         for place, query in queries_to_plan(topology, False).items()
     }
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..accounts.model import Account, Export, Import
+from ..accounts.permissions import DENY_ALL
 from ..base.errors import listing
 from ..conf.emit import Commented
 from ..nats.schema import JSON
@@ -71,7 +72,7 @@ class Blocks:
     def permissions(self, leaf: Place) -> JSON:
         """An empty allow list, or a missing direction, would allow everything; so nothing is a deny of all."""
         lists = {direction: self.allowed(leaf, direction) for direction in ("publish", "subscribe")}
-        return {direction: {"allow": allow} if allow else {"deny": [">"]} for direction, allow in lists.items()}
+        return {direction: {"allow": allow} if allow else dict(DENY_ALL) for direction, allow in lists.items()}
 
     def _absorb(self, place: Place, imports: dict[Import, list[Grant]]) -> None:
         """Drop imports that a wider one carries: the server would deliver their messages twice."""

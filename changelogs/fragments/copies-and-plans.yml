@@ -18,4 +18,5 @@ bugfixes:
     A plan names the user and the subject of a changed permission, even if a link needs the same subject. A blank
     ``nats_approved_plan`` no longer lets such a permission be removed from a client. A plan of 1.1 with such a
     change has to be made and approved again.
-  - A run waits for every stream that it moves, and fails if the server has lost messages on the way. Before 2.12, a plan warns of that.
+  - A run waits for every stream that it moves, and fails if the server has lost messages on the way.
+    Before 2.12, a plan warns of that, and the stream is first saved under ``nats_backup_dir``.

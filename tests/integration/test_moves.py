@@ -16,13 +16,21 @@ def peers(client, name):
     return sorted([cluster.get("leader", ""), *current])
 
 
-@pytest.mark.parametrize("version", ["2.10.26", "2.14.6", "2.15.1"])
-def test_an_origin_and_its_copy_move_and_scale_in_one_deploy(estate, version):
+def linked_cluster(estate, version):
     for name, tags in TAGS.items():
         estate.host(name, version, nats_server_settings={"server_tags": tags})
     estate.topology = {"sites": {"hub": {"hosts": list(TAGS), "accounts": ["A", "B"]}}}
     add_link(estate.topology, "up", "hub/A", "hub/B")
-    estate.variables["nats_verify_timeout"] = 150
+    estate.variables.update(nats_verify_timeout=150, nats_backup_dir=str(estate.directory / "backups"))
+
+
+def saved_before_moves(estate):
+    return list((estate.directory / "backups").glob("hub/*/*.moved-*"))
+
+
+@pytest.mark.parametrize("version", ["2.10.26", "2.14.6", "2.15.1"])
+def test_an_origin_and_its_copy_move_and_scale_in_one_deploy(estate, version):
+    linked_cluster(estate, version)
 
     def place(replicas, tag):
         for stream in estate.topology["streams"].values():
@@ -46,3 +54,26 @@ def test_an_origin_and_its_copy_move_and_scale_in_one_deploy(estate, version):
             client.wait_for_count(name, (turn + 1) * LOAD, 150)
             assert sorted(client.numbers(name)) == list(range((turn + 1) * LOAD))
     assert not estate.play("jetstream").changed
+    assert saved_before_moves(estate) == []
+
+
+def test_a_stream_that_an_older_server_fails_to_move_can_be_restored_from_what_was_saved(estate):
+    linked_cluster(estate, "2.10.26")
+    origin = estate.topology["streams"]["hub/A/O-up"]
+    origin["placement"] = {"tags": ["first"]}
+    estate.deploy()
+    client = estate.client("hub/A")
+    client.publish("up.x")
+    estate.client("hub/B").wait_for_count("C-up", LOAD)
+    origin["placement"] = {"tags": ["nowhere"]}
+    failed = estate.play("jetstream", ok=False)
+    (saved,) = saved_before_moves(estate)
+    assert saved.name in failed.output
+
+    # What a server leaves when it loses a stream in a move.
+    config = client.stream("O-up")["config"]
+    client.api("STREAM.DELETE.O-up")
+    client.api("STREAM.CREATE.O-up", config)
+    origin.update(placement={"tags": ["first"]}, allow=["recreate"])
+    estate.play("restore", nats_restore_streams="hub/A/O-up", nats_restore_from=str(saved))
+    assert sorted(client.numbers("O-up")) == list(range(LOAD))

@@ -80,9 +80,9 @@ def back_up(
 def save_copy(
     dispatcher: Dispatcher, address: Address, account: AccountSnapshot, directory: str, config: JSON, notes: JSON
 ) -> Backup:
-    """Save a stream that is about to be deleted into a new directory, which is no generation of its backups.
+    """Save a stream into a new directory, which is no generation of its backups.
 
-    The stream is closed by now, so `config` is the one that it had before. `notes` go into the manifest.
+    `config` is stored in place of the live config, since the stream may be closed by now. `notes` go into the manifest.
     """
     new = _NewBackup(dispatcher, address, account, directory)
     (answer,) = dispatcher.run([new.begin()])

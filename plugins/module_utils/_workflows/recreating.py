@@ -1,4 +1,4 @@
-"""Carry out a plan that may delete streams to create them anew, with a way back for each of those."""
+"""Carry out a plan with a way back for each stream that it deletes to create anew, or moves at a risk."""
 
 from __future__ import annotations
 
@@ -18,6 +18,23 @@ from .way_back import WayBack
 
 
 def carry_out_with_way_back(plan: Plan, dispatcher: Dispatcher, way_back: WayBack) -> None:
+    """A stream that was saved before its move keeps that saved copy only if the plan fails."""
+    saved: dict[Address, Backup] = {}
+    try:
+        for address in plan.moved_at_risk:
+            if copy := way_back.save_before_move(address):
+                saved[address] = copy
+        _carry_out_with_replacements(plan, dispatcher, way_back)
+    except Failure as failure:
+        if not saved:
+            raise
+        lines = [way_back.describe_saved_before_move(address, copy) for address, copy in saved.items()]
+        raise Failure("\n".join([str(failure), *lines]), **failure.fields) from None
+    for copy in saved.values():
+        way_back.discard(copy)
+
+
+def _carry_out_with_replacements(plan: Plan, dispatcher: Dispatcher, way_back: WayBack) -> None:
     """The streams are saved after the server has accepted their new configs in a trial, and before any is deleted."""
     if not plan.replaced or not way_back.is_on:
         carry_out(plan, dispatcher)

@@ -1,4 +1,7 @@
-"""Save a stream before it is deleted to be replaced, and put it back if the replacement fails."""
+"""Save a stream before it is deleted to be replaced, and put it back if the replacement fails.
+
+A stream is also saved before a move in which its server may lose it.
+"""
 
 from __future__ import annotations
 
@@ -26,8 +29,10 @@ from .run_plan import do
 from .steps import detach_copies, read
 from .upload import upload
 
-# A stream's name has no dot, so neither of these is another stream's directory.
-_DELETED, _SWITCHED = ".deleted-", ".switched"
+# A stream's name has no dot, so none of these is another stream's directory.
+_DELETED = ".deleted-"
+_MOVED = ".moved-"
+_SWITCHED = ".switched"
 
 
 class WayBack:
@@ -42,21 +47,28 @@ class WayBack:
         return self._root is not None
 
     def save(self, address: Address, config: JSON) -> Backup | None:
-        """Save a closed stream. `config` is the one with which it would be put back."""
+        """Save a closed stream that is about to be deleted. `config` is the one with which it would be put back."""
+        return self._save(address, config, _DELETED, "deleted")
+
+    def save_before_move(self, address: Address) -> Backup | None:
+        """Save a stream as it is. It goes on taking publishes, which the saved copy will lack."""
+        return self._save(address, None, _MOVED, "moved")
+
+    def _save(self, address: Address, config: JSON | None, suffix: str, fate: str) -> Backup | None:
         if self._root is None:
             return None
         account = read(self._dispatcher, address)
         info = account.streams[address.name]
         if fault := backups.snapshot_fault(info, account.version):
             if info["state"]["messages"]:
-                self.warnings.append(f"{address} is not saved before it is deleted: {fault}.")
+                self.warnings.append(f"{address} is not saved before it is {fate}: {fault}.")
             return None
-        directory = os.path.join(self._root, *address) + _DELETED + self._dispatcher.once(_unique_stamp)
+        directory = os.path.join(self._root, *address) + suffix + self._dispatcher.once(_unique_stamp)
         try:
-            return save_copy(self._dispatcher, address, account, directory, config, {})
+            return save_copy(self._dispatcher, address, account, directory, config or info["config"], {})
         except Failure as failure:
             raise Failure(
-                f"{address} could not be saved, so it was not deleted: {failure} To go on without a copy, set "
+                f"{address} could not be saved, so it was not {fate}: {failure} To go on without a copy, set "
                 "nats_backup_before_delete: false."
             ) from None
 
@@ -75,7 +87,7 @@ class WayBack:
             )
 
     def discard(self, saved: Backup | None) -> None:
-        """Remove the copy of a stream that was not deleted after all."""
+        """Remove the copy of a stream that still has its messages."""
         if saved:
             self._dispatcher.once(partial(shutil.rmtree, saved.directory, ignore_errors=True))
 
@@ -105,6 +117,14 @@ class WayBack:
     def describe_put_back(address: Address, saved: Backup) -> str:
         held = messages(saved.state["messages"])
         return f"{address} has been put back, with its {held}. Its copy in {saved.directory} is yours to delete."
+
+    @staticmethod
+    def describe_saved_before_move(address: Address, saved: Backup) -> str:
+        held = messages(saved.state["messages"])
+        return (
+            f"{address} was saved before its move, with {held}, in {saved.directory}. If the stream has lost messages, "
+            "run restore with that directory as nats_restore_from. Otherwise the directory is yours to delete."
+        )
 
 
 def _unique_stamp() -> str:

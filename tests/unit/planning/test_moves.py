@@ -6,10 +6,12 @@ import copy
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client import gate, read_account
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import moves
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Plan, Step
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.stream_planner import StreamPlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Address, Stream
+from tests.support.stored import stamp
 from tests.unit.infos import account, stream
 
 SOURCES = [{"name": "O", "consumer": {"name": "d", "deliver_subject": "to.d"}}]
@@ -131,3 +133,24 @@ def test_the_move_of_an_only_replica_is_warned_of_on_older_servers(version, befo
     live, plan = {HERE: account(info, clustered=True, version=Version.parse(version))}, Plan()
     StreamPlanner(live, plan).add([Stream(Address(*HERE, "S"), "S", after)])
     assert ["Run backup first" in warning for warning in plan.warnings] == [True] * is_warned_of
+    assert plan.moved_at_risk == [Address(*HERE, "S")] * is_warned_of
+
+
+@pytest.mark.parametrize(
+    ("holds", "first_stored_at", "is_lost"),
+    [
+        (range(1, 51), 1, False),
+        (range(10, 51), 10, False),
+        (range(11, 51), 11, False),
+        (range(1, 51), 11, True),
+        (range(10, 51), 20, True),
+    ],
+)
+def test_publishers_do_not_hide_a_loss_by_filling_the_old_sequences(holds, first_stored_at, is_lost):
+    after = stream(holds=holds, state={"first_ts": stamp(first_stored_at)})
+    assert bool(moves.loss(stream(holds=range(1, 11)), after)) == is_lost
+
+
+def test_a_clock_that_was_set_back_is_no_loss():
+    info = stream(state={"first_ts": stamp(99)})
+    assert not moves.loss(info, info)

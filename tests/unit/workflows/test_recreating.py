@@ -1,4 +1,4 @@
-"""A stream that a plan recreates is saved first, and comes back if its replacement fails."""
+"""A stream that a plan recreates, or moves at a risk, is saved first. It comes back if its replacement fails."""
 
 import pytest
 
@@ -9,6 +9,7 @@ from tests.support.topologies import hub_and_leaves
 
 ORDERS = "hub/A/ORDERS"
 SAVE, DELETE, CREATE = (f"hub/A STREAM.{verb}.ORDERS" for verb in ("SNAPSHOT", "DELETE", "CREATE"))
+UPDATE = "hub/A STREAM.UPDATE.ORDERS"
 
 
 @pytest.fixture
@@ -84,3 +85,33 @@ def test_consent_does_not_cover_a_stream_that_was_created_after_the_plan(sites, 
     with pytest.raises(Failure, match="has been created anew"):
         recreate(sites, tmp_path, plan)
     assert is_as_before(sites)
+
+
+@pytest.fixture
+def move(sites):
+    """A plan that updates the stream, and takes that for a move at a risk."""
+    sites.declared["streams"][ORDERS] = {"subjects": ["orders.>"], "description": "elsewhere"}
+    plan = sites.plan()
+    plan.moved_at_risk = list(sites.topology.streams)
+    return plan
+
+
+def test_a_stream_is_saved_before_a_risky_move_and_the_copy_goes_after_it(sites, move, tmp_path):
+    assert recreate(sites, tmp_path, move) == []
+    assert sites.writes[-2:] == [SAVE, UPDATE]
+    assert list((tmp_path / "hub" / "A").iterdir()) == []
+
+
+def test_a_failed_move_keeps_the_saved_stream_and_names_it(sites, move, tmp_path):
+    sites.refuse(UPDATE)
+    with pytest.raises(Failure, match="the server refused") as raised:
+        recreate(sites, tmp_path, move)
+    (saved,) = (tmp_path / "hub" / "A").iterdir()
+    assert f"was saved before its move, with 3 messages, in {saved}." in str(raised.value)
+
+
+def test_a_stream_that_cannot_be_saved_is_not_moved(sites, move, tmp_path):
+    sites.refuse(SAVE)
+    with pytest.raises(Failure, match="could not be saved, so it was not moved"):
+        recreate(sites, tmp_path, move)
+    assert "description" not in sites.stream(ORDERS).config

@@ -5,7 +5,7 @@ Meanwhile a mark holds the sources, so that a run which is cut short leaves all 
 
 from __future__ import annotations
 
-from ..base import codec
+from ..base import codec, units
 from ..nats.schema import JSON
 from ..nats.versions import EMPTY_REPLICAS_WAIT, Version
 from . import ownership, sources
@@ -44,22 +44,36 @@ def risk(info: JSON, after: JSON, version: Version) -> str:
         return ""
     return (
         f"before {EMPTY_REPLICAS_WAIT.floor}, a busy server can lose a stream's messages while it moves its only "
-        f"replica, and this one runs {version}. Run backup first, or upgrade."
+        f"replica, and this one runs {version}. Run backup first, or upgrade. A playbook saves the stream "
+        "by itself while nats_backup_dir is set."
     )
 
 
 def loss(before: JSON, after: JSON) -> str:
     """Say what a stream has lost in a move, from its infos before and after. It is empty if it has lost nothing.
 
-    A server can drop the old replica before the new one has its messages. The stream's last sequence then goes back.
+    A server can drop the old replica before the new one has its messages. The stream's numbering then starts over, so
+    either its last sequence has gone back, or publishers have filled the old sequences with new messages.
     """
-    had, has = before["state"]["last_seq"], after["state"]["last_seq"]
-    if has >= had:
+    old, new = before["state"], after["state"]
+    if new["last_seq"] < old["last_seq"]:
+        now = f"now ends at {new['last_seq']}"
+    elif _has_reused_sequences(old, new):
+        now = f"now has a newer message at sequence {new['first_seq']}"
+    else:
         return ""
     return (
-        f"the server has lost messages while it moved this stream. It held {before['state']['messages']} up to "
-        f"sequence {had}, and now ends at {has}. Stop its publishers, and restore it from a backup."
+        f"the server has lost messages while it moved this stream. It held {old['messages']} up to sequence "
+        f"{old['last_seq']}, and {now}. Stop its publishers, and restore it from a backup."
     )
+
+
+def _has_reused_sequences(old: JSON, new: JSON) -> bool:
+    if not (old["messages"] and new["messages"]) or new["first_seq"] > old["last_seq"]:
+        return False
+    # A clock that was set back leaves the first message with a later time than the last.
+    newest_before = max(units.epoch_nanoseconds(old["first_ts"]), units.epoch_nanoseconds(old["last_ts"]))
+    return units.epoch_nanoseconds(new["first_ts"]) > newest_before
 
 
 def scales(before: JSON, after: JSON) -> bool:

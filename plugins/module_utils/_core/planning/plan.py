@@ -101,6 +101,8 @@ class Plan:
     waits_for: list[str] = field(default_factory=list)
     # The streams that are deleted to be created anew.
     replaced: list[Address] = field(default_factory=list)
+    # The streams that are moved by a server which may lose their messages on the way.
+    moved_at_risk: list[Address] = field(default_factory=list)
 
     def add(self, wave: Wave, place: Place, step: Step) -> None:
         self.waves.setdefault(wave, {}).setdefault(place, []).append(step)

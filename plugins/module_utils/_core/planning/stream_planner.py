@@ -125,6 +125,7 @@ class StreamPlanner:
             self._require_consents(stream, info, after, changed)
             if risk := moves.risk(info, after, live.version):
                 self._plan.warnings.append(f"{stream.path}.placement: {risk}")
+                self._plan.moved_at_risk.append(address)
             if moves.is_cut_short(info) or (live.clustered and moves.needs_detaching(info, after)):
                 self._move(stream, info, after)
             else:

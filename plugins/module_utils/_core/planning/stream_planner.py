@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..base import graphs
 from ..base.errors import listing
 from ..jetstream import closing, compare, losses, moves, ownership, replicas, rules, sources, ties
 from ..jetstream.snapshot import AccountSnapshot
 from ..jetstream.warrants import RECREATE, Consent
-from ..nats import copy_faults, quotas, versions
+from ..nats import versions
 from ..nats.schema import JSON
-from ..nats.subjects import SubjectIndex
 from ..topology import derived_names
 from ..topology.objects import Address, Place, Stream
 from . import trials
 from .plan import Phase, Plan, Step, Turn, Wave
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """A stream as it will be once the plan has run."""
-
-    config: JSON
-    is_new: bool
+from .stream_checks import StreamChecks
+from .stream_outcomes import StreamOutcomes
 
 
 class StreamPlanner:
@@ -36,9 +28,8 @@ class StreamPlanner:
     ) -> None:
         self._live, self._plan, self._starts = live, plan, starts or {}
         self._replaced: set[Address] = set()
-        self._outcomes: dict[Address, _Outcome | None] = {}
+        self._outcomes = StreamOutcomes(live)
         self._depths: dict[Address, int] = {}
-        self._origins: dict[Address, Sequence[Address]] = {}
         self._detached_first: dict[Address, Sequence[JSON]] = {}
         self._changed: list[Stream] = []
         # The consent under which a stream is deleted, cut or sealed.
@@ -51,30 +42,20 @@ class StreamPlanner:
         detached_first: Mapping[Address, Sequence[JSON]] | None = None,
     ) -> None:
         """`detached_first` has, by copy, the sources that go before any consumer is created."""
-        self._origins.update(origins or {})
+        self._outcomes.linked_origins.update(origins or {})
         self._detached_first.update(detached_first or {})
         for stream in streams:
             self._stream(stream)
         new = {stream.address: stream for stream in streams if self.is_new(stream.address)}
-        self._create(new, {copy: self._origins_of(new[copy]) for copy in new})
-        self._check_subjects(streams)
-        for stream in self._changed:
-            self._check_config(stream)
-        for stream in streams:
-            if sources.of(self.config_of(stream.address) or {}):
-                self._check_copy(stream)
-        self._check_quotas()
+        self._create(new, {copy: self._outcomes.origins_of(new[copy]) for copy in new})
+        StreamChecks(self._live, self._outcomes, self._plan).check(streams, self._changed)
 
     def is_new(self, address: Address) -> bool:
-        outcome = self._outcomes.get(address)
-        return bool(outcome and outcome.is_new)
+        return self._outcomes.is_new(address)
 
     def config_of(self, address: Address) -> JSON | None:
         """The stream's config once the plan has run, or None if there will be no such stream."""
-        if address in self._outcomes:
-            outcome = self._outcomes[address]
-            return outcome.config if outcome else None
-        return self._config_now(address)
+        return self._outcomes.config_after(address)
 
     def wave_of(self, address: Address, turn: Turn) -> Wave:
         """When to create this stream or its consumers, or to position those."""
@@ -86,7 +67,7 @@ class StreamPlanner:
         if not self._plan.may_write(stream, info):
             return
         if stream.absent:
-            self._outcomes[address] = None
+            self._outcomes.note_absence(address)
             if info:
                 self._consents[address] = Consent("state: absent, or pruning", info["created"])
                 self._delete_stream(stream)
@@ -111,7 +92,7 @@ class StreamPlanner:
             after["placement"] = before["placement"]
         if not info or changed:
             after = ties.as_sent(after)
-        self._outcomes[address] = _Outcome(after, is_new=not info)
+        self._outcomes.note(address, after, is_new=not info)
         if info and not changed:
             return
         changed = compare.differences(before, after)
@@ -160,7 +141,7 @@ class StreamPlanner:
             self._plan.problems.add(stream.path, fault)
         self._plan.replaced.append(address)
         self._plan.losses[str(address)] = losses.Loss(count)
-        self._outcomes[address] = _Outcome(after, is_new=True)
+        self._outcomes.note(address, after, is_new=True)
         if self._start_after_copies(address, after):
             self._replaced.add(address)
         else:
@@ -191,102 +172,10 @@ class StreamPlanner:
 
     def _may_hold_headers(self, stream: Stream, config: JSON) -> bool:
         """Whether this stream may have copied messages with a TTL or a schedule. An unknown origin may have any."""
-        known = [self._config_now(origin) for origin in self._origins_of(stream)]
+        known = [self._outcomes.config_now(origin) for origin in self._outcomes.origins_of(stream)]
         if len(known) < len(sources.of(config)):
             return True
         return any(not one or sources.of(one) or any(map(one.get, losses.HEADER_FEATURES)) for one in known)
-
-    def _config_now(self, address: Address) -> JSON | None:
-        info = self._live[address.place].streams.get(address.name) if address.place in self._live else None
-        return info["config"] if info else None
-
-    def _origins_of(self, stream: Stream) -> Sequence[Address]:
-        """The origins that can be told: those of its links, or else those in its own account."""
-        if self._origins.get(stream.address):
-            return self._origins[stream.address]
-        local = (one for one in sources.of(self.config_of(stream.address) or {}) if not sources.api_prefix(one))
-        return [stream.address._replace(name=source["name"]) for source in local]
-
-    def _check_config(self, stream: Stream) -> None:
-        """What the server would refuse, or would not keep as it is declared."""
-        address, live = stream.address, self._live[stream.address.place]
-        config = self.config_of(address) or {}
-
-        def neighbour(name: str) -> JSON | None:
-            return self.config_of(address._replace(name=name))
-
-        faults = list(rules.stream_faults(config, live, neighbour))
-        if self.is_new(address):
-            faults += rules.creation_faults(config)
-        elif "consumer_limits" in compare.differences(self._config_now(address) or {}, config):
-            faults += rules.consumer_limit_faults(config, live.consumers.get(address.name, {}), live.version)
-        for fault in faults:
-            self._plan.problems.add(stream.path, f"the server would refuse this: {fault}.")
-        self._plan.warnings += [f"{stream.path}: {fault}." for fault in rules.later_faults(config, live.version)]
-        if config.get("sealed") and (config.get("allow_msg_schedules") or config.get("allow_msg_counter")):
-            self._plan.problems.add(
-                f"{stream.path}.sealed",
-                "the server seals a stream with counters or schedules, but then cannot load it at its next start. "
-                "Leave it unsealed, and use deny_delete or permissions instead.",
-            )
-        mirror = config.get("mirror")
-        for tie in ties.of_stream(config, neighbour(mirror["name"]) if mirror and not mirror.get("external") else None):
-            if stream.config.get(tie.key, tie.value) != tie.value:
-                self._plan.problems.add(
-                    rules.key_path(stream, tie.key),
-                    f"the server sets this to {str(tie.value).lower()} for {tie.cause}. Remove it.",
-                )
-
-    def _check_copy(self, stream: Stream) -> None:
-        """A link that may stall is refused while it is new. One that already runs is only warned of."""
-        config, before = self.config_of(stream.address) or {}, self._config_now(stream.address) or {}
-        version, mirror = self._live[stream.address.place].version, config.get("mirror")
-        attached = {source["name"] for source in sources.of(before)}
-        for address in self._origins_of(stream):
-            origin = self.config_of(address)
-            if not origin:
-                continue
-            if fault := mirror and copy_faults.direct_get_fault(mirror, origin):
-                self._plan.problems.add(stream.path, f"{fault} Make it a source instead of a mirror.")
-            if fault := copy_faults.size_fault(str(address), origin, config, version):
-                self._plan.warnings.append(f"{stream.path}: {fault}")
-            if fault := copy_faults.header_fault(str(address), origin, config, version):
-                was_so = copy_faults.header_fault(str(address), self._config_now(address) or {}, before, version)
-                if was_so and address.name in attached:
-                    self._plan.warnings.append(f"{stream.path}: {fault}")
-                else:
-                    self._plan.problems.add(stream.path, fault)
-            if not stream.linked:
-                self._check_origin_limits(stream, address, address.name in attached)
-
-    def _check_origin_limits(self, stream: Stream, origin: Address, is_attached: bool) -> None:
-        """For sources that are written out, as in the modules. `OriginLimits` checks those of a topology's links."""
-        config = self.config_of(origin) or {}
-        reading = [one for one in sources.of(self.config_of(stream.address) or {}) if one["name"] == origin.name]
-        gets_durable = self._live[origin.place].version >= versions.SOURCING_DURABLES
-        if all(map(sources.durable_of, reading)) or (gets_durable and config.get("retention", "limits") != "limits"):
-            return
-        if fault := copy_faults.consumer_limit_fault(config):
-            message = f"the consumer_limits of {origin} stop this copy: {fault}. Remove that limit, or use a durable."
-            if is_attached and copy_faults.consumer_limit_fault(self._config_now(origin) or {}):
-                self._plan.warnings.append(f"{stream.path}: {message}")
-            else:
-                self._plan.problems.add(stream.path, message)
-
-    def _check_quotas(self) -> None:
-        by_place: dict[Place, dict[str, Stream]] = defaultdict(dict)
-        for stream in self._changed:
-            by_place[stream.address.place][stream.address.name] = stream
-        for place, changed in by_place.items():
-            live, declared = self._live[place], next(iter(changed.values())).account
-            if not (account := live.account if declared is None else declared):
-                continue
-            before = {name: info["config"] for name, info in live.streams.items()}
-            after = {name: self.config_of(Address(*place, name)) for name in {*before, *changed}}
-            for name, fault in quotas.faults(
-                account, before, {name: one for name, one in sorted(after.items()) if one}
-            ):
-                self._plan.problems.add(changed[name].path, f"the server would refuse this: {fault}.")
 
     def _start_after_copies(self, address: Address, config: JSON) -> bool:
         """Whether the new stream's numbering goes on for a link's sake. A mirror takes its own origin's."""
@@ -338,7 +227,9 @@ class StreamPlanner:
     def _require_consent_to_detach(self, stream: Stream, config: JSON) -> None:
         """A source without a durable of ours has nothing at its origin that outlasts the move."""
         names = {source["name"] for source in config["sources"] if not sources.durable_of(source)}
-        origins = (self._config_now(origin) for origin in self._origins_of(stream) if origin.name in names)
+        origins = (
+            self._outcomes.config_now(origin) for origin in self._outcomes.origins_of(stream) if origin.name in names
+        )
         detaches = "detaches this copy's sources while it moves"
         if any(origin and origin["retention"] == "interest" for origin in origins):
             cost = f"{detaches}, and without consumer: durable an interest origin drops what arrives meanwhile"
@@ -371,23 +262,6 @@ class StreamPlanner:
                 # The numbering stays when the key goes.
                 self._write(self.wave_of(address, Turn.CONSUMERS), stream, "UPDATE", _without_first_seq(config))
 
-    def _check_subjects(self, streams: Sequence[Stream]) -> None:
-        changed = {change.name for change in self._plan.changes}
-        moved = [stream for stream in streams if str(stream.address) in changed]
-        taken: dict[Place, SubjectIndex[str]] = defaultdict(SubjectIndex)
-        places = {stream.address.place for stream in moved}
-        existing = {Address(*place, name) for place in places for name in self._live[place].streams}
-        for address in existing | {stream.address for stream in moved}:
-            for subject in (self.config_of(address) or {}).get("subjects") or ():
-                taken[address.place].add(subject, address.name)
-        for stream in moved:
-            for subject in (self.config_of(stream.address) or {}).get("subjects") or ():
-                rivals = taken[stream.address.place].overlapping(subject)
-                rivals.remove(stream.address.name)
-                if rivals:
-                    message = f"{subject} overlaps a subject of stream {min(rivals)}. Narrow one of them."
-                    self._plan.problems.add(f"{stream.path}.subjects", message)
-
     def _write(
         self, wave: Wave, stream: Stream, verb: str, config: JSON, found: JSON | None = None, awaits_move: bool = False
     ) -> None:
@@ -401,7 +275,7 @@ class StreamPlanner:
         if replaces or not self.is_new(address):
             step = replace(step, warrant=self._consents.get(address))
         if stream.linked and not self.is_new(address):
-            step = replace(step, expects=sources.summary(found or self._config_now(address) or {}))
+            step = replace(step, expects=sources.summary(found or self._outcomes.config_now(address) or {}))
         self._plan.add(wave, address.place, step)
 
     def _delete_stream(self, stream: Stream) -> None:

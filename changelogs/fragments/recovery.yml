@@ -12,6 +12,8 @@ minor_changes:
   - A plan is bound to its servers, and to the life of each stream that it deletes. Older plans still open.
   - A blank ``nats_approved_plan`` lets a deploy go on, but not delete anything or do what needs consent.
 bugfixes:
+  - Two deploys at once could both finish the hand-over of a link, and the copy then dropped messages. A run that resets a
+    link's consumer now holds a lease.
   - A switch to a standby that lacks some of the primary's messages is refused with their number, unless you consent.
   - An old primary's unsent messages arrive once and with their headers, whatever the streams' limits are.
   - A missing primary is not created empty while its standby holds its messages.

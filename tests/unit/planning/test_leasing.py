@@ -9,7 +9,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.planning imp
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Phase, Plan, Step, Wave
 from tests.support.stored import stamp
 from tests.unit.infos import account, stream
-from tests.unit.pairs import NEW, OLD, TOPOLOGY
+from tests.unit.pairs import LINK, NEW, OLD, TOPOLOGY
 
 RESTORE = {"kind": work.RESTORE, "life": stamp(0), "sha256": "abc"}
 
@@ -57,3 +57,11 @@ def test_a_work_record_is_leased_unless_it_is_another_runs_on_another_stream(nam
 )
 def test_a_record_can_go_only_when_its_work_is_done_or_was_never_begun(info, noted, expected):
     assert leasing.has_nothing_unfinished(account(info, noted=noted), "ALL") is expected
+
+
+@pytest.mark.parametrize(
+    ("fleet", "writable", "leased"), [("", ["hub", "dr"], NEW), ("shops", ["hub", "dr"], OLD), ("shops", ["dr"], NEW)]
+)
+def test_a_reset_leases_the_links_origin_or_the_copy_that_a_fleet_shares(fleet, writable, leased):
+    topology = replace(TOPOLOGY, sites={**TOPOLOGY.sites, "dr": replace(TOPOLOGY.sites["dr"], fleet=fleet)})
+    assert leasing.streams_to_lease(topology, Plan(reset_links=[LINK]), {}, writable) == {leased}

@@ -73,6 +73,7 @@ class DurablePlanner:
     def _reset(self, link: Link, name: str, sequence: int) -> None:
         """Each of these sequences comes from the copy: it is the first that the link still owes there."""
         self._consumers.reset(link.origin, name, sequence, self._copied(link, sequence - 1))
+        self._plan.reset_links.append(link)
 
     def _copied(self, link: Link, position: int) -> CopiedUpTo:
         return CopiedUpTo(str(link.copy), self._consumers.life_of(link.origin), position)

@@ -15,10 +15,12 @@ from .plan import Plan
 def streams_to_lease(
     topology: Topology, plan: Plan, live: Mapping[Place, AccountSnapshot], writable: Collection[str]
 ) -> set[Address]:
-    """Those that the plan recreates, the ends of standby links that it changes, and those that have a work record.
+    """List the streams that no other run may work on while this plan is carried out.
 
-    An update of such an end could lift another run's fence. A record means that another run works on the stream, and
-    has to be waited for, or that a killed run has left it behind.
+    - A stream that the plan recreates.
+    - An end of a standby link that the plan updates, since that could lift another run's fence.
+    - One end of each link whose consumer the plan resets.
+    - A stream with a work record. Another run works on it and has to be waited for, or a killed run has left it.
     """
     ends = {end for link in topology.present_links if link.standby for end in (link.origin, link.copy)}
     recorded = {
@@ -28,7 +30,25 @@ def streams_to_lease(
         if place.site in writable
         if Address(*place, name) in topology.streams or not record["state"]["consumer_count"]
     }
-    return {*plan.replaced, *(ends & set(_updated_by(plan))), *recorded}
+    return {
+        *plan.replaced,
+        *(ends & set(_updated_by(plan))),
+        *_ends_of_reset_links(topology, plan, writable),
+        *recorded,
+    }
+
+
+def _ends_of_reset_links(topology: Topology, plan: Plan, writable: Collection[str]) -> Iterator[Address]:
+    """A second run must not reset a consumer after the first has attached the source that reads through it.
+
+    A reset numbers the deliveries from 1 again. A source that is running takes those for deliveries that it has had,
+    drops as many new messages as it had got before, and acknowledges them all the same.
+
+    The lease is on the origin. For the links of a fleet into one copy, one lease on that copy serves them all.
+    """
+    for link in plan.reset_links:
+        is_from_fleet = topology.sites[link.origin.site].fleet and link.copy.site in writable
+        yield link.copy if is_from_fleet else link.origin
 
 
 def _updated_by(plan: Plan) -> Iterator[Address]:

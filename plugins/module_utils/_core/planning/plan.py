@@ -11,6 +11,7 @@ from ..jetstream import compare, ownership, rules
 from ..jetstream.losses import Loss
 from ..jetstream.warrants import Warrant
 from ..nats.schema import JSON
+from ..topology.model import Link
 from ..topology.objects import Address, Consumer, Place, Stream
 
 
@@ -101,6 +102,8 @@ class Plan:
     waits_for: list[str] = field(default_factory=list)
     # The streams that are deleted to be created anew.
     replaced: list[Address] = field(default_factory=list)
+    # The links whose consumers are set to another sequence.
+    reset_links: list[Link] = field(default_factory=list)
     # The streams that are moved by a server which may lose their messages on the way.
     moved_at_risk: list[Address] = field(default_factory=list)
 

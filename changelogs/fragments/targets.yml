@@ -15,6 +15,8 @@ security_fixes:
     An empty ``publish`` or ``subscribe`` list of a user, or in ``default_permissions``, now allows nothing. It used to
     allow everything. The plan shows each user that this restricts. To leave a direction open, remove its key.
 bugfixes:
+  - In operator mode, a change of an account's stream imports left its leafnodes connected without subscriptions. ``deploy``
+    now reconnects them, also if an earlier push is the cause.
   - >-
     A setting or a user that is declared for a spliced config, or a setting of an existing operator's account, is compared
     with what is there. One that is not in force now stops the deploy, where it used to be passed over.

@@ -208,3 +208,64 @@ def test_applications_get_creds_files_and_no_key_leaves_the_controller(estate, c
     assert estate.deploy_as_planned().changes == ["- user hub/A till", "- creds hub/A till.creds"]
     wait_for(lambda: not till.nc.is_connected)
     assert not path.exists()
+
+
+def adding(claim, entry):
+    def edit(text):
+        claims = json.loads(text)
+        return json.dumps({**claims, claim: [*claims[claim], entry]})
+
+    return edit
+
+
+def reaches(sender, receiver, subject):
+    """Subscribe now, as an application would before any push, and return a check that a message still gets across."""
+    heard = run(receiver.nc.subscribe(subject))
+
+    def check():
+        before = heard.pending_msgs
+        return wait_for(lambda: sender.send(subject) or heard.pending_msgs > before, f"a message on {subject}", 20)
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("version", "hub_hosts"),
+    [
+        ("2.15.1", ["hub"]),
+        pytest.param("2.10.26", ["hub"], marks=pytest.mark.matrix),
+        pytest.param("2.14.6", ["hub", "h2", "h3"], marks=pytest.mark.matrix),
+    ],
+)
+def test_a_leaf_keeps_its_subscriptions_when_an_accounts_imports_change(estate, version, hub_hosts):
+    for name in (*hub_hosts, "edge"):
+        estate.host(name, version)
+    leaf_of = {"site": "hub", "accounts": {"L": "A"}, "allow": {"subscribe": ["down.>"], "publish": ["up.>"]}}
+    estate.topology = {
+        "sites": {
+            "hub": {"hosts": hub_hosts, "auth": "operator", "accounts": ["A", "B"]},
+            "edge": {"hosts": ["edge"], "auth": "operator", "accounts": ["L", "INNER"], "leaf_of": leaf_of},
+        }
+    }
+    add_link(estate.topology, "out", "hub/A", "edge/L")
+    estate.deploy()
+    at_hub, at_edge = estate.client("hub/A"), estate.client("edge/L")
+    down, up = reaches(at_hub, at_edge, "down.x"), reaches(at_edge, at_hub, "up.x")
+    assert down()
+    assert up()
+
+    add_link(estate.topology, "in-hub", "hub/B", "hub/A")
+    add_link(estate.topology, "in-edge", "edge/INNER", "edge/L")
+    estate.deploy()
+    assert down()
+    assert up()
+    at_hub.publish("out.x")
+    at_edge.wait_for_count("C-out", LOAD)
+
+    # Someone else's push, or a run that was killed right after its own.
+    news = {"type": "stream", "subject": "news.>"}
+    estate.edit_jwt("hub/B", adding("exports", news))
+    estate.edit_jwt("hub/A", adding("imports", {**news, "account": estate.jwt("hub/B")["sub"]}))
+    assert estate.deploy().changed
+    assert down()
+    assert not estate.deploy().changed

@@ -30,6 +30,7 @@ from . import (
     resolver,
     service_entries,
     snapshots,
+    stripped_leaves,
     subject_counts,
     system,
     tails,
@@ -90,6 +91,8 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     resolver.Push: resolver.push,
     resolver.LoadedAccounts: resolver.loaded_accounts,
     resolver.WithStreams: resolver.with_streams,
+    stripped_leaves.StrippedLeaves: stripped_leaves.stripped_leaves,
+    stripped_leaves.ReconnectStrippedLeaves: stripped_leaves.reconnect_stripped_leaves,
 }
 
 

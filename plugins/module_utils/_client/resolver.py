@@ -56,7 +56,7 @@ async def nodes(connection: Connection, _work: Nodes) -> list[JSON]:
     own = await ask_server(connection, "VARZ")
     every = [own]
     if (count := await _count_nodes(connection, own)) > 1:
-        answers = await _ask_nodes(connection, "$SYS.REQ.SERVER.PING.VARZ", {}, count)
+        answers = await ask_nodes(connection, "$SYS.REQ.SERVER.PING.VARZ", {}, count)
         every = [answer["data"] for answer in answers if "data" in answer] or every
     max_payload = await connection.max_payload()
     return [
@@ -89,7 +89,7 @@ async def stored_jwts(connection: Connection, work: StoredJwts) -> dict[str, lis
             "this server has no full resolver, so JWTs cannot be read from it and pushed to it. Give it one, or issue "
             "the grants yourself from render with nats_render_format: nsc."
         ) from None
-    lists = await _ask_nodes(connection, "$SYS.REQ.CLAIMS.LIST", "", work.nodes)
+    lists = await ask_nodes(connection, "$SYS.REQ.CLAIMS.LIST", "", work.nodes)
     known = {key for answer in lists for key in answer.get("data") or ()}
     keys = sorted(known.intersection(work.keys) if work.keys else known)
     return dict(zip(keys, await together(_look_up(connection, key, work.nodes) for key in keys)))
@@ -101,7 +101,7 @@ async def push(connection: Connection, work: Push) -> None:
         name = tokens.decode(token, "account").get("name", key)
         if not set(await _look_up(connection, key, work.nodes)) <= set(expected):
             raise Failure(f"someone else has just pushed the JWT of {name}. Run this again.")
-        answers = await _ask_nodes(connection, "$SYS.REQ.CLAIMS.UPDATE", token, work.nodes)
+        answers = await ask_nodes(connection, "$SYS.REQ.CLAIMS.UPDATE", token, work.nodes)
         if errors := {answer["error"].get("description", "") for answer in answers if "error" in answer}:
             raise Failure(f"the server refused the JWT of {name}: {listing(sorted(errors))}.")
 
@@ -111,8 +111,8 @@ async def loaded_accounts(connection: Connection, work: LoadedAccounts) -> dict[
     deadline, loaded = time.monotonic() + work.patience, {}
     for key, token in work.jwts.items():
         while True:
-            await _ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.CONNZ", {"limit": 1}, work.nodes)
-            answers = await _ask_nodes(connection, "$SYS.REQ.SERVER.PING.ACCOUNTZ", {"account": key}, work.nodes)
+            await ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.CONNZ", {"limit": 1}, work.nodes)
+            answers = await ask_nodes(connection, "$SYS.REQ.SERVER.PING.ACCOUNTZ", {"account": key}, work.nodes)
             loaded[key] = {answer["server"]["name"]: _in_force(answer.get("data") or {}) for answer in answers}
             if all(node["jwt"] == token for node in loaded[key].values()) or time.monotonic() > deadline:
                 break
@@ -123,7 +123,7 @@ async def loaded_accounts(connection: Connection, work: LoadedAccounts) -> dict[
 async def with_streams(connection: Connection, work: WithStreams) -> list[str]:
     holding = []
     for key in work.keys:
-        answers = await _ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.JSZ", {"streams": True}, work.nodes)
+        answers = await ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.JSZ", {"streams": True}, work.nodes)
         if len(answers) < work.nodes or any((answer.get("data") or {}).get("stream_detail") for answer in answers):
             holding.append(key)
     return holding
@@ -147,7 +147,7 @@ async def _look_up(connection: Connection, key: str, count: int) -> list[str]:
     return sorted({answer.decode(errors="replace") for answer in answers if answer})
 
 
-async def _ask_nodes(connection: Connection, subject: str, body: JSON | str, count: int) -> list[JSON]:
+async def ask_nodes(connection: Connection, subject: str, body: JSON | str, count: int) -> list[JSON]:
     answers = await connection.gather(subject, (body if isinstance(body, str) else json.dumps(body)).encode(), count)
     if not any(answers):
         raise Failure(f"no node answers {subject}. Check that the system user may publish to it.")

@@ -19,7 +19,7 @@ from .connection import Connection, NoResponders, together
 from .jetstream_api import NOT_ENABLED, JetStream
 from .leaf_creds import expiry_of
 
-_PAGE = 1024
+CONNECTIONS_IN_A_PAGE = 1024
 _CLOSED = 1
 # A leaf that was turned away waits up to 30 s before it tries again.
 _RECENT = 40 * units.SECOND
@@ -173,7 +173,7 @@ async def closed_leaves(connection: Connection, work: ClosedLeaves) -> list[JSON
 
     `expired_at` is the end of the peer's creds if that was past, and otherwise 0.
     """
-    query = {"state": _CLOSED, "sort": "stop", "limit": _PAGE, "auth": True}
+    query = {"state": _CLOSED, "sort": "stop", "limit": CONNECTIONS_IN_A_PAGE, "auth": True}
     closed = []
     for answer in await connection.collect("$SYS.REQ.SERVER.PING.CONNZ", query, work.servers, 2):
         page = answer.get("data") or {}
@@ -229,11 +229,11 @@ async def _leaves(connection: Connection, work: Reconnect) -> list[JSON]:
     for account in sorted({account for account, _user in work.users}):
         offset, total = 0, 1
         while offset < total:
-            query = {"acc": account, "auth": True, "offset": offset, "limit": _PAGE}
+            query = {"acc": account, "auth": True, "offset": offset, "limit": CONNECTIONS_IN_A_PAGE}
             page = await ask_server(connection, "CONNZ", query, work.server_id)
             leaves = (one for one in page.get("connections") or () if one.get("kind") == "Leafnode")
             found += [one for one in leaves if (account, one.get("authorized_user")) in work.users]
-            offset, total = offset + _PAGE, page.get("total", 0)
+            offset, total = offset + CONNECTIONS_IN_A_PAGE, page.get("total", 0)
     return found
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from .._client.dispatch import Dispatcher
 from .._client.resolver import LoadedAccounts, Push
+from .._client.stripped_leaves import ReconnectStrippedLeaves, StrippedLeaves
 from .._core.accounts.claims import AccountClaims
 from .._core.base.errors import Failure, Problems, listing
 from .._core.targets.jwts.pushes import Issuer, Pushes
@@ -22,28 +23,43 @@ class JwtPusher:
         self._dispatcher, self._system, self._issuer, self._resolver = dispatcher, system, issuer, resolver
 
     def plan(self, wanted: Mapping[str, WantedAccount], problems: Problems) -> Pushes:
-        """A JWT that is right is pushed again only if some node does not run it whole."""
+        """A JWT that is right is pushed again only if some node does not run it whole, or has stripped its leafnodes.
+
+        The push itself does not mend those leafnodes. It puts the repair into the plan, and `push` reconnects them.
+        """
         resolver, now = self._resolver, now_at(self._dispatcher)
         pushes = self._issuer.pushes(resolver, wanted, (), now, problems)
         keys = (account.key for account in wanted.values())
         unchanged = {key: resolver.jwts[key] for key in keys if key not in pushes.newest}
         disputed = {key for key in unchanged if len(resolver.held[key]) > 1}
-        if again := disputed | self._faults(unchanged, resolver.accounts, patience=0).keys():
+        if (
+            again := disputed
+            | self._with_stripped_leaves(tuple(unchanged))
+            | self._faults(unchanged, resolver.accounts, patience=0).keys()
+        ):
             return self._issuer.pushes(resolver, wanted, again, now, problems)
         return pushes
 
     def push(self, wanted: Mapping[str, WantedAccount], pushes: Pushes) -> None:
         """An importer that a node has loaded too early stays incomplete, so that is signed and pushed once more."""
+        touched = pushes.accounts_touched()
         faults = self._pushed(wanted, pushes)
         if faults:
             self._resolver, problems = read_resolver(self._dispatcher, self._system), Problems()
             pushes = self._issuer.pushes(self._resolver, wanted, faults, now_at(self._dispatcher), problems)
             problems.raise_any()
             faults = self._pushed(wanted, pushes)
+        keys = tuple(sorted(touched | pushes.accounts_touched()))
+        self._dispatcher.one(self._system, ReconnectStrippedLeaves(len(self._resolver.nodes), keys))
         if faults:
             said = listing(f"{pushes.accounts[key].name}: {fault}" for key, fault in faults.items())
             advice = "Read that node's log, and check that the account's limits allow its imports and exports."
             raise Failure(f"{self._issuer.path}: the JWTs are pushed, but not in force. {said}. {advice}", changed=True)
+
+    def _with_stripped_leaves(self, keys: tuple[str, ...]) -> set[str]:
+        if not keys:
+            return set()
+        return set(self._dispatcher.one(self._system, StrippedLeaves(len(self._resolver.nodes), keys)))
 
     def _pushed(self, wanted: Mapping[str, WantedAccount], pushes: Pushes) -> dict[str, str]:
         expected = {key: tuple(jwts) for key, jwts in self._resolver.held.items()}

@@ -28,6 +28,16 @@ class Pushes:
     def newest(self) -> dict[str, str]:
         return {key: token for wave in self.waves for key, token in wave.items()}
 
+    def accounts_touched(self) -> set[str]:
+        """List the keys of the accounts that are pushed, and of all accounts that import from one of those."""
+        pushed = set(self.newest)
+        importers = {
+            key
+            for key, account in self.accounts.items()
+            if any(entry.get("account") in pushed for entry in account.imports)
+        }
+        return pushed | importers
+
 
 @dataclass(frozen=True, repr=False)
 class Issuer:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.client import LOAD, run
 from tests.support.topologies import add_link, hub_and_leaves
+from tools.loopback import wait_for
 from tools.servers import NEWEST
 
 VERSIONS = [NEWEST, *(pytest.param(version, marks=pytest.mark.matrix) for version in ("2.14.6", "2.10.26"))]
@@ -127,3 +128,32 @@ def test_a_restored_copy_that_has_caught_up_again_is_compared_whole(direct, cons
     copy.api("STREAM.MSG.DELETE.C-up", {"seq": 50})
     found = direct.verify(compare="full")["up"]
     assert (found["cause"], found["compared"], "left out" in found["reason"]) == ("differs", 409, False)
+
+
+def test_a_gap_among_messages_with_ids_is_told_from_dropped_duplicates(direct):
+    direct.topology = {"sites": hub_and_leaves(())}
+    add_link(direct.topology, "up", "hub/A", "hub/A", consumer="durable")
+    direct.topology["streams"]["hub/A/C-up"].update(subjects=["own"], duplicate_window="10m")
+    direct.start()
+    direct.converge()
+    client = direct.client("hub/A")
+
+    def publish(subject, numbers):
+        for number in numbers:
+            client.publish(subject, 1, first=number, headers={"Nats-Msg-Id": f"id-{number}"})
+
+    publish("own", [3, 4])
+    publish("up.x", range(LOAD))
+    client.wait_for_count("C-up", LOAD)
+    assert direct.verify(compare="full")["up"]["verdict"] == "caught_up"
+
+    # After a reset under a running source, the copy drops as many messages as it had been delivered.
+    (durable,) = client.consumers("O-up")
+    client.api(f"CONSUMER.RESET.O-up.{durable}", {"seq": LOAD + 1})
+    publish("up.x", range(LOAD, 3 * LOAD))
+    wait_for(lambda: client.numbers("C-up")[-1] == 3 * LOAD - 1, "the last message")
+    missing = 3 * LOAD - client.count("C-up")
+    entry = direct.verify(compare="full")["up"]
+    assert missing
+    assert (entry["verdict"], entry["ok"]) == ("incomplete", False)
+    assert f"differs from its origin in {missing} messages" in entry["reason"]

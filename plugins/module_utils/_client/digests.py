@@ -1,11 +1,14 @@
-"""The job that reads a stretch of one end of a link, and answers with digests in place of payloads."""
+"""The jobs that read one end of a link, and answer with digests in place of payloads."""
 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._core.jetstream import sources
+from .._core.nats.schema import JSON
+from .._core.recovery.tails import MESSAGE_ID
 from .._core.verify.comparison import Digested
 from .connection import Connection
 from .jetstream_api import JetStream
@@ -34,21 +37,48 @@ class Window:
     first_held: int
 
 
+@dataclass(frozen=True)
+class HeldIds:
+    """Find which of these digests of message ids a stream holds. The answer has those `ids`, and the `state` after."""
+
+    stream: str
+    id_digests: tuple[str, ...]
+
+
 async def digests(connection: Connection, work: Digests) -> Window:
     api, found, read, following = JetStream(connection), [], 0, 0
     info = await api.call(f"STREAM.INFO.{work.stream}")
     batches = scan(api, info, work.first, work.last, work.filters)
     async for batch in batches:
-        for stored_at, subject, headers, data, _time in batch:
+        for stored_at, subject, headers, data, time in batch:
             sequence = stored_at
             if work.identities:
                 identity, sequence, life = sources.read_header(headers.get(sources.HEADER, ""))
                 if identity not in work.identities or life not in ("", work.life):
                     continue
-            digest = hashlib.sha256(data).hexdigest()[:16]
-            found.append(Digested(sequence, stored_at, subject, digest, "Nats-Msg-Id" in headers))
+            found.append(Digested(sequence, stored_at, subject, _digest(data), _id_digest(headers), time))
         read += len(batch)
         if read >= _WINDOW and batch[-1].sequence < work.last:
             following = batch[-1].sequence + 1
             await batches.aclose()
     return Window(found, following, (await api.call(f"STREAM.INFO.{work.stream}"))["state"]["first_seq"])
+
+
+async def held_ids(connection: Connection, work: HeldIds) -> JSON:
+    api = JetStream(connection)
+    info = await api.call(f"STREAM.INFO.{work.stream}")
+    wanted = set(work.id_digests)
+    found: set[str] = set()
+    async for batch in scan(
+        api, info, max(info["state"]["first_seq"], 1), info["state"]["last_seq"], headers_only=True
+    ):
+        found |= wanted.intersection(_id_digest(message.headers) for message in batch)
+    return {"ids": sorted(found), "state": (await api.call(f"STREAM.INFO.{work.stream}"))["state"]}
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _id_digest(headers: Mapping[str, str]) -> str:
+    return _digest(headers[MESSAGE_ID].encode()) if MESSAGE_ID in headers else ""

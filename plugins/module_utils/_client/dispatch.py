@@ -55,6 +55,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     trails.Lookups: trails.lookups,
     trails.StartsAt: trails.starts_at,
     digests.Digests: digests.digests,
+    digests.HeldIds: digests.held_ids,
     snapshots.Snapshot: snapshots.snapshot,
     subject_counts.UnreplacedSubjects: subject_counts.unreplaced_subjects,
     uploads.Restore: uploads.restore,

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._client.digests import Digests, Window
+from .._client.digests import Digests, HeldIds, Window
 from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.trails import Lookups
 from .._core.history.tracking import Ends
@@ -58,7 +58,21 @@ def compare_fully(dispatcher: Dispatcher, links: Sequence[tuple[Ends, Tracked]])
         if (now := dispatcher.once(time.monotonic)) - said_at > _PROGRESS_SECONDS:
             said_at = now
             dispatcher.say(f"Compared {sum(reading.comparison.compared for reading in readings)} messages so far")
-    return [reading.comparison for reading in readings]
+    comparisons = [reading.comparison for reading in readings]
+    _settle_suspects(dispatcher, [comparison for comparison in comparisons if comparison.suspects])
+    return comparisons
+
+
+def _settle_suspects(dispatcher: Dispatcher, comparisons: Sequence[Comparison]) -> None:
+    """A copy drops a message whose id it has just stored from any source. So all of the copy is searched for ids."""
+    jobs = []
+    for comparison in comparisons:
+        copy = comparison.ends.link.copy
+        jobs.append(Job(copy.place, HeldIds(copy.name, tuple(one.id_digest for one in comparison.suspects))))
+    for comparison, job, answer in zip(comparisons, jobs, dispatcher.run(jobs) if jobs else []):
+        if isinstance(answer, JobFailure):
+            raise answer.failure(job.place)
+        comparison.settle_suspects(set(answer["ids"]), answer["state"])
 
 
 class _Reading:
@@ -112,4 +126,4 @@ def _of_copy(message: Message, ends: Ends, tracked: Tracked) -> Digested | None:
 
 
 def _digested(message: Message, origin_sequence: int) -> Digested:
-    return Digested(origin_sequence, message.sequence, message.subject, message.digest, message.has_id)
+    return Digested(origin_sequence, message.sequence, message.subject, message.digest)

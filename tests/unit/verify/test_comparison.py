@@ -2,20 +2,26 @@
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base import units
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND
 from ansible_collections.leafwright.nats.plugins.module_utils._core.history.tracking import Ends
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.ownership import Baseline
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import subjects
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.comparison import Comparison, Digested
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Judgement
+from tests.support.stored import stamp
 
 
-def differing(originals, copies, copy_config=(), copy_starts_at=1, has_id=False):
-    """Both ends are given as a digest for each origin sequence."""
-    copy = {"config": {"retention": "limits", "duplicate_window": 1, **dict(copy_config)}}
-    comparison = Comparison(Ends(None, copy=copy), finds_missing=True)
+def differing(originals, copies, copy_config=(), copy_starts_at=1, has_id=False, held_ids=(), state=None):
+    """Both ends are given as a digest for each origin sequence. Message number N was stored at second N."""
+    config = {"retention": "limits", "duplicate_window": 5 * SECOND, **dict(copy_config)}
+    comparison = Comparison(Ends(None, copy={"config": config, "state": {"first_seq": 1}}), finds_missing=True)
     for waiting, digests in ((comparison.originals, originals), (comparison.copies, copies)):
-        waiting.extend(Digested(number, number, "s", digest, has_id) for number, digest in digests.items())
+        for number, digest in digests.items():
+            stored_at = units.epoch_nanoseconds(stamp(number))
+            waiting.append(Digested(number, number, "s", digest, f"id-{digest}" if has_id else "", stored_at))
     comparison.advance(copy_starts_at)
+    comparison.settle_suspects(held_ids, state or {"first_seq": 1})
     return comparison.first_differing
 
 
@@ -29,7 +35,7 @@ def test_a_message_that_the_copy_lacks_counts_unless_something_harmless_explains
     ends = {1: "a", 2: "b", 3: "c"}, {1: "a", 3: "c"}
     assert differing(*ends) == [2]
     assert differing(*ends, copy_config={"max_msgs_per_subject": 1}) == []
-    assert differing(*ends, has_id=True) == []
+    assert differing(*ends, has_id=True, held_ids=["id-b"]) == []
     assert differing(*ends, copy_starts_at=3) == []
 
 
@@ -60,3 +66,16 @@ def test_the_line_names_what_the_copy_holds_and_was_not_compared(counts, after, 
         assert "No message is held" not in reason
     else:
         assert "left out" not in reason
+
+
+@pytest.mark.parametrize(
+    ("state", "missing"),
+    [
+        ({"first_seq": 1}, [21]),
+        ({"first_seq": 14, "first_ts": stamp(14)}, [21]),
+        ({"first_seq": 15, "first_ts": stamp(15)}, []),
+        ({"first_seq": 1, "num_deleted": 1}, []),
+    ],
+)
+def test_a_message_whose_id_no_other_has_is_missing_if_the_copy_would_still_hold_its_twin(state, missing):
+    assert differing({20: "a", 21: "b", 22: "c"}, {20: "a", 22: "c"}, has_id=True, state=state) == missing

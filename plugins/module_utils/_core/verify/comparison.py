@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ..base import units
 from ..base.errors import listing
 from ..history.judging import removes_single_messages
 from ..history.outcome import messages
 from ..history.tracking import Ends
 from ..jetstream import ownership
 from ..nats import subjects
+from ..nats.schema import JSON
 from .evidence import Judgement
 
 # By arithmetic, this many find damage to 1% of the messages 95 times in 100.
 SAMPLES = 300
 _MOST_NAMED = 10
+# So many missing messages are checked for being duplicates, which bounds the memory that it takes.
+_MOST_SUSPECTS = 20_000
 
 
 class Digested(NamedTuple):
@@ -27,7 +31,17 @@ class Digested(NamedTuple):
     stored_at: int
     subject: str
     digest: str
-    has_id: bool
+    # The digest of its Nats-Msg-Id, if it has one, and when that end stored it. Only a full comparison reads these.
+    id_digest: str = ""
+    time: int = 0
+
+
+class Suspect(NamedTuple):
+    """A message that the copy lacks. If it was dropped as a duplicate, its twin was stored at `twin_since` or later."""
+
+    sequence: int
+    id_digest: str
+    twin_since: int
 
 
 @dataclass
@@ -42,6 +56,7 @@ class Comparison:
     first_differing: list[int] = field(default_factory=list)
     originals: deque[Digested] = field(default_factory=deque)
     copies: deque[Digested] = field(default_factory=deque)
+    suspects: list[Suspect] = field(default_factory=list)
     # The last message of the copy that was passed.
     _last: Digested | None = None
 
@@ -60,7 +75,18 @@ class Comparison:
                 if copy.digest != original.digest or not _is_renamed(original.subject, renames, copy.subject):
                     self._differs(original.sequence)
             elif self._last and self._last.stored_at >= copy_starts_at and self._is_owed(original):
-                self._differs(original.sequence)
+                self._lacks(original, self._last)
+
+    def settle_suspects(self, held_ids: Collection[str], copy_state: JSON) -> None:
+        """Count each suspect as missing, unless the copy holds a message with its id or may have held one.
+
+        `copy_state` is from after the search for the ids.
+        """
+        for suspect in self.suspects:
+            if suspect.id_digest not in held_ids and _holds_all_since(copy_state, suspect.twin_since):
+                self._differs(suspect.sequence)
+        self.first_differing.sort()
+        self.suspects.clear()
 
     def applied_to(self, judgement: Judgement) -> Judgement:
         if not self.differing:
@@ -90,6 +116,15 @@ class Comparison:
             "repaired or changed."
         )
 
+    def _lacks(self, original: Digested, before: Digested) -> None:
+        """`before` is the last message that the copy stored before it would have got `original`."""
+        copy = self.ends.copy or {}
+        window = copy["config"].get("duplicate_window")
+        if not (original.id_digest and window):
+            self._differs(original.sequence)
+        elif len(self.suspects) < _MOST_SUSPECTS and _holds_all_since(copy["state"], before.time - window):
+            self.suspects.append(Suspect(original.sequence, original.id_digest, before.time - window))
+
     def _differs(self, sequence: int) -> None:
         self.differing += 1
         if len(self.first_differing) < _MOST_NAMED:
@@ -100,9 +135,15 @@ class Comparison:
         return bool(
             self.finds_missing
             and not removes_single_messages(config)
-            and not (original.has_id and config.get("duplicate_window"))
             and not (baseline.patchy == ownership.OTHER_FILTERS and original.sequence < baseline.since)
         )
+
+
+def _holds_all_since(state: JSON, time: int) -> bool:
+    """Whether a stream still holds every message that it has stored since this time."""
+    if state.get("num_deleted"):
+        return False
+    return bool(state["first_seq"] <= 1 or units.epoch_nanoseconds(state["first_ts"]) < time)
 
 
 def _renames(ends: Ends) -> list[Sequence[tuple[str, str]]]:

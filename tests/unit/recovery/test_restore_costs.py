@@ -119,3 +119,10 @@ def test_what_an_origin_has_dropped_since_the_backup_is_counted(link, dropped):
 def test_the_warnings_count_from_a_backup_that_ends_at_an_odd_sequence():
     one = restoration(stream(holds=span(1, 16)), backup(stream(holds=span(1, 9))), outgoing=[outgoing(13)])
     assert restore_costs.warnings(one) == [STAY.replace("11", "10").format(13), LOST.format("3 messages (14-16)", "")]
+
+
+def test_a_stream_that_a_killed_restore_has_saved_and_deleted_is_not_called_lost():
+    old = {"last_seq": 15, "messages": 15, "same_to": 10}
+    noted = {"kind": work.RESTORE, "life": stamp(0), "saved": "backups/ALL.deleted-1", "old": old}
+    (warning,) = restore_costs.warnings(restoration(None, noted=noted))
+    assert warning.endswith("They stay only in the saved copy of the old stream.")

@@ -49,9 +49,11 @@ def warnings(restoration: Restoration, has_way_back: bool = False) -> list[str]:
         gone = f"{messages(ended_at - copied_to)} ({copied_to + 1}-{ended_at})"
         info, version = restoration.info, restoration.live.version
         is_saved = has_way_back and info and not backups.snapshot_fault(info, version)
+        is_saved = is_saved or restoration.noted.get("saved")
         fate = "stay only in the saved copy of the old stream" if is_saved else "are lost for good"
         costs.append(f"{address}: {gone} came after the backup and reached no copy. They {fate}{unless}.")
-    if not restoration.info and own_subjects(restoration.backup.config):
+    # A stream that a killed restore has deleted was not missing, and its end is known.
+    if not restoration.info and not restoration.noted.get("life") and own_subjects(restoration.backup.config):
         kept_to = max(copied_to, restoration.backup.state["last_seq"])
         costs.append(f"{address} was missing. Whatever it had taken after sequence {kept_to} is lost for good.")
     if refilling and holders:

@@ -280,3 +280,29 @@ def test_replicated_streams_switch_fail_over_and_fail_back_under_load(estate):
     for client in (hub, dr):
         client.wait_for_count("ALL", len(expected))
         assert sorted(client.numbers("ALL")) == expected
+
+
+@pytest.mark.parametrize("version", [NEWEST, pytest.param("2.12.8", marks=pytest.mark.matrix)])
+def test_consumers_at_both_ends_skip_nothing_and_outlive_the_next_failover(direct, version):
+    link, hub, dr = standby(direct, version)
+    hub.publish("orders.x", LOAD // 2)
+    hub.add_consumer("ALL", "late", ack_policy="explicit", deliver_policy="new")
+    hub.publish("orders.x", LOAD // 2, first=LOAD // 2)
+    dr.wait_for_count("ALL", LOAD)
+    run(hub.nc.request("$JS.API.CONSUMER.MSG.NEXT.ALL.late", b"1", old_style=True))
+    for name, at_primary, at_standby in (("ahead", 10, 50), ("behind", 50, 10)):
+        for client, count in ((hub, at_primary), (dr, at_standby)):
+            client.add_consumer("ALL", name, ack_policy="explicit")
+            take(client, "ALL", name, count)
+
+    warnings = " ".join(switch(direct, link, "copy").warnings)
+    assert "had its own consumer ahead" in warnings
+    assert "Consumer behind gets 40 messages again" in warnings
+    first = {"ahead": [10], "behind": [10], "late": [LOAD // 2]}
+    assert {name: take(dr, "ALL", name, 1) for name in first} == first
+
+    hub.wait_for_count("ALL", LOAD)
+    direct.kill("dr")
+    link["primary"] = "origin"
+    direct.converge()
+    assert {name: take(hub, "ALL", name, 1) for name in first} == first

@@ -75,7 +75,7 @@ def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
     # These are the consumers that no checkpoint and no declaration knew of.
     run.result.warnings += switch_changes.redelivery_warnings(run.topology, pair, stakes.parted_at)
     carried = pair.consumers_to_carry(run.topology, stakes.parted_at)
-    do(dispatcher, link.origin.place, *carrying.carry(link.origin, carried))
+    do(dispatcher, link.origin.place, *carrying.carry(link.origin, (pair.primary or {})["config"], carried))
     if not switch_changes.may_publish_tail(run.topology, link, stakes):
         return stakes, ""
     if cost := switch_changes.cost_of_tail(link, stakes):
@@ -117,7 +117,7 @@ def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Wa
     replacement = Replacement.same_numbers() if is_aligned else Replacement(stakes.parted_at, stakes.parted_at + 1)
     detach_copies(run.topology, link.copy, replacement, dispatcher)
     marks = _positions_of_sources(run, link.copy) if stakes.has_tail else {}
-    config = switching.as_mirror(link, former, marks)
+    config = switching.as_mirror(link, former, {**marks, **carrying.first_checkpoint(pair.new, link.origin)})
     run.leases.note(link.copy, {"kind": work.MIRROR, "config": codec.packed(config)})
     holder = read(dispatcher, link.origin).streams.get(link.origin.name)
     if not holder or holder["created"] != stakes.new.info["created"]:

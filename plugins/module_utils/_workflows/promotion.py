@@ -13,7 +13,7 @@ from .._core.jetstream import closing, ownership
 from .._core.planning import holds
 from .._core.recovery import carrying, detaching, switching
 from .._core.recovery.stakes import Stakes
-from .._core.recovery.switch_changes import redelivery_warnings, refusal_to_switch
+from .._core.recovery.switch_changes import consumer_warnings, redelivery_warnings, refusal_to_switch
 from .._core.recovery.switching import Pair, Promotion
 from .._core.topology import derived_names
 from .._core.topology.model import Link
@@ -41,8 +41,10 @@ def promote(run: SwitchRun, pair: Pair) -> Stakes | None:
     last_carried = stakes.last_same_number if stakes else promotion.last_seq
     carried = pair.consumers_to_carry(run.topology, last_carried)
     run.result.warnings += redelivery_warnings(run.topology, pair, last_carried)
+    run.result.warnings += consumer_warnings(run.topology, pair, last_carried)
+    do(dispatcher, place, *carrying.make_way(link.origin, sorted(carried.keys() & pair.new_consumers), link.copy))
     _remember_ids(run, link)
-    do(dispatcher, place, *carrying.carry(link.origin, carried))
+    do(dispatcher, place, *carrying.carry(link.origin, (pair.primary or {})["config"], carried))
     do(dispatcher, place, switching.open_to_publishers(run.topology, pair, promotion.opened(stakes)))
     if not stakes:
         run.result.warnings.append(

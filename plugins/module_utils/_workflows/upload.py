@@ -34,6 +34,6 @@ def upload(dispatcher: Dispatcher, address: Address, backup: Backup, config: JSO
         if not lacking:
             return account
         if not account.clustered or dispatcher.once(time.monotonic) > deadline:
-            do(dispatcher, address.place, *carrying.carry(address, lacking))
+            do(dispatcher, address.place, *carrying.carry(address, account.streams[address.name]["config"], lacking))
             return read(dispatcher, address)
         dispatcher.once(partial(time.sleep, _PAUSE_SECONDS))

@@ -82,7 +82,7 @@ def test_new_checkpoints_replace_the_old_ones():
 @pytest.mark.parametrize(("at", "start"), [(0, 1), (7, 8)])
 def test_a_carried_consumer_starts_just_after_its_position_with_its_other_settings(at, start):
     old = {"name": "billing", "num_replicas": 3, "deliver_policy": "new", "opt_start_time": "x", "max_deliver": 5}
-    (step,) = carrying.carry(NEW, {"billing": Carried(at, old)})
+    (step,) = carrying.carry(NEW, stream()["config"], {"billing": Carried(at, old)})
     assert (step.api, step.body["stream_name"]) == ("CONSUMER.CREATE.ALL.billing", "ALL")
     assert step.body["config"] == {
         "durable_name": "billing",
@@ -107,3 +107,69 @@ def test_a_carried_consumer_starts_just_after_its_position_with_its_other_settin
 )
 def test_acknowledged_messages_that_come_again_are_counted(holds, filters, at, again):
     assert carrying.redelivered(consumer(delivered=9, waiting=1, **filters), stream(holds=holds), at) == again
+
+
+@pytest.mark.parametrize(
+    ("own", "replicas", "retention", "kept"),
+    [(1, 3, "limits", 1), (3, 3, "limits", 3), (3, 1, "limits", None), (1, 3, "workqueue", None)],
+)
+def test_a_carried_consumer_keeps_its_replicas_where_the_stream_allows_them(own, replicas, retention, kept):
+    config = {"num_replicas": replicas, "retention": retention}
+    (step,) = carrying.carry(NEW, config, {"billing": Carried(0, {"num_replicas": own})})
+    assert step.body["config"].get("num_replicas") == kept
+
+
+@pytest.mark.parametrize(
+    ("config", "holds", "position"),
+    [
+        ({"deliver_policy": "new"}, span(1, 10), 7),
+        ({"deliver_policy": "all"}, span(1, 10), 0),
+        ({"deliver_policy": "last_per_subject"}, span(1, 10), 0),
+        ({"deliver_policy": "new", "filter_subject": "orders.x"}, span(1, 10), 0),
+        ({"deliver_policy": "new"}, [1, 5, 9, 10], 0),
+    ],
+)
+def test_a_late_starter_without_an_ack_floor_goes_on_from_its_start_if_that_can_be_told(config, holds, position):
+    info = consumer(delivered=9, floor=0, waiting=2, **config)
+    info["delivered"]["consumer_seq"] = 2
+    assert carrying.position_of(info, stream(holds=holds)) == position
+
+
+def test_a_consumer_that_starts_beyond_the_streams_end_gets_nothing_again():
+    assert carrying.redelivered(consumer(delivered=4999, opt_start_seq=5000), stream(), 10) == Loss(0)
+
+
+def carried_by_a_killed_run(position, deliveries):
+    info = consumer(delivered=position, metadata={ownership.CARRIED: "true"})
+    info["delivered"]["consumer_seq"] = deliveries
+    return info
+
+
+@pytest.mark.parametrize(
+    ("existing", "position"),
+    [
+        (consumer(delivered=8), 5),
+        (consumer(delivered=6), 5),
+        (consumer(delivered=5), None),
+        (consumer(delivered=2), None),
+        (consumer(delivered=2, filter_subject="orders.x"), 2),
+        (carried_by_a_killed_run(2, deliveries=0), 5),
+        (carried_by_a_killed_run(8, deliveries=0), 5),
+        (carried_by_a_killed_run(5, deliveries=0), None),
+        (carried_by_a_killed_run(2, deliveries=1), None),
+    ],
+)
+def test_a_consumer_at_both_ends_skips_nothing_that_either_needs(existing, position):
+    wanted = Carried(5, {"max_deliver": 3})
+    expected = None if position is None else Carried(position, wanted.config)
+    assert carrying.in_place_of(existing, stream(), wanted) == expected
+
+
+def test_only_ephemerals_that_outlast_an_ordered_consumer_are_named():
+    minute = 60 * 10**9
+    consumers = {
+        "ordered": consumer(durable_name="", inactive_threshold=5 * minute),
+        "named": consumer(durable_name="", inactive_threshold=60 * minute),
+        "durable": consumer(inactive_threshold=60 * minute),
+    }
+    assert carrying.long_lived_ephemerals(consumers) == ["named"]

@@ -194,3 +194,9 @@ def test_a_noted_mirror_takes_the_limits_that_are_declared_now():
     topology, link = switched(old={"max_msgs": 7, "metadata": {"team": "other"}})
     noted = {"name": "ALL", "max_msgs": 5, "max_age": 9, "metadata": {"team": "shop"}, "mirror": {}}
     assert switching.with_declared_limits(topology, link, noted) == {**noted, "max_msgs": 7, "mirror": link.source}
+
+
+@pytest.mark.parametrize(("new", "replaced"), [(mirror(), {"billing": 3}), (promoted("10 alone"), {})])
+def test_a_consumer_that_is_ahead_is_replaced_only_before_the_new_primary_opens(new, replaced):
+    ends = pair(new, taking(), [consumer(delivered=3)], carried=[consumer(delivered=9)])
+    assert {name: one.position for name, one in ends.consumers_to_carry(TOPOLOGY, 10).items()} == replaced

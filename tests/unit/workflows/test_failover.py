@@ -315,3 +315,28 @@ def test_a_run_that_is_killed_at_any_write_is_finished_by_the_next(standby, is_r
         assert sorted(sites.numbers(NEW)) == up_to(15 if is_rejoin else 10), count
         assert next_for_billing(sites) == (1 if is_rejoin else 7), count
     assert count > 12
+
+
+def test_the_new_standby_starts_with_a_checkpoint(standby):
+    sites = standby()
+    has_read(sites, 6, 6)
+    switch(sites)
+    saved = carrying.checkpoints({"config": sites.stream(OLD).config})
+    assert {name: one.position for name, one in saved.items()} == {"billing": 6}
+
+
+def test_a_consumer_that_a_killed_switch_has_carried_follows_the_old_primarys(standby):
+    sites = standby()
+    has_read(sites, 2, 2)
+
+    def kill():
+        raise Killed
+
+    sites.when("dr/L CONSUMER.CREATE.ALL.billing", lambda: sites.when(CHANGE_NEW, kill))
+    with pytest.raises(Killed):
+        switch(sites)
+    assert next_for_billing(sites) == 3
+    sites.outlast_killed_run()
+    has_read(sites, 7, 7)
+    assert switch(sites).warnings == []
+    assert next_for_billing(sites) == 8

@@ -62,6 +62,13 @@ class KeptBy:
 
 
 @dataclass(frozen=True)
+class CarriedAgain:
+    """The old primary `holder` has a consumer of the same name, from which the deleted one is made anew."""
+
+    holder: str
+
+
+@dataclass(frozen=True)
 class FromBackup:
     """The stream is an unfinished upload, so each of its messages is in the backup with this checksum."""
 
@@ -82,8 +89,8 @@ class UnusedChunks:
     read_to: int
 
 
-Warrant = Union[Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup, UnusedChunks]
-KINDS = (Consent, HeldElsewhere, CopiedUpTo, KeptBy, FromBackup, UnusedChunks)
+Warrant = Union[Consent, HeldElsewhere, CopiedUpTo, KeptBy, CarriedAgain, FromBackup, UnusedChunks]
+KINDS = (Consent, HeldElsewhere, CopiedUpTo, KeptBy, CarriedAgain, FromBackup, UnusedChunks)
 
 
 class Request(NamedTuple):
@@ -189,7 +196,7 @@ def _are_still_unused(warrant: UnusedChunks, request: Request, live: AccountSnap
 
 
 def _covers(
-    warrant: Consent | HeldElsewhere | CopiedUpTo | KeptBy | FromBackup,
+    warrant: Consent | HeldElsewhere | CopiedUpTo | KeptBy | CarriedAgain | FromBackup,
     request: Request,
     info: JSON,
     consumer: JSON | None,
@@ -202,6 +209,8 @@ def _covers(
     if isinstance(warrant, KeptBy):
         # Only an interest stream drops messages when a consumer goes.
         return request.verb == DELETE_CONSUMER and bool(consumer or info["config"]["retention"] != "interest")
+    if isinstance(warrant, CarriedAgain):
+        return request.verb == DELETE_CONSUMER and info["config"]["retention"] == "limits"
     if isinstance(warrant, FromBackup):
         return bool(warrant.sha256) and work.upload_of(info) == warrant.sha256
     # A server takes a purge up to sequence 0, and before 2.11 also up to 1, for a purge of everything.

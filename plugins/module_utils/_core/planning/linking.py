@@ -78,6 +78,9 @@ class CopyEdit:
             self._metadata.update({f"{ownership.RESUME}{origin}": "" for origin in self._resumes})
             self._metadata.update({f"{ownership.HANDOVER}{origin}": "" for origin in self._handovers})
             self._handovers, self._resumes = {}, {}
+            # The new copy may follow an origin whose sequences mean other messages than those of the checkpoint.
+            checkpoint = (key for key in ownership.metadata(self._info) if key.startswith(ownership.CHECKPOINT))
+            self._metadata.update(dict.fromkeys(checkpoint, ""))
 
     def source_of(self, origin: Address) -> JSON | None:
         mark = self.marks.get(origin)

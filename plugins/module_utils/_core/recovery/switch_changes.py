@@ -26,11 +26,14 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
         yield PlannedChange("promote", kind, new, reasons=(how,), note=note)
     if stakes and has_consent(topology, link):
         yield from pushed_out_by_tail(topology, link, stakes)
-    saved, again = carrying.checkpoints(pair.primary), redeliveries(topology, pair, _last_carried(pair, stakes))
-    for name in pair.consumers_to_carry(topology, 0):
+    saved = carrying.checkpoints(pair.primary)
+    last_carried = _last_carried(pair, stakes)
+    again = redeliveries(topology, pair, last_carried)
+    for name in pair.consumers_to_carry(topology, last_carried):
         start = old if former else "its checkpoint" if name in saved else "the start"
         note = f"gets {again[name]} again" if name in again else ""
-        yield PlannedChange("create", "consumer", f"{new}/{name}", reasons=(f"goes on from {start}",), note=note)
+        action = "recreate" if name in pair.new_consumers else "create"
+        yield PlannedChange(action, "consumer", f"{new}/{name}", reasons=(f"goes on from {start}",), note=note)
     is_mirrored = bool(stakes and may_become_mirror(topology, pair, stakes))
     if stakes and is_mirrored:
         yield _demotion(topology, pair, stakes)
@@ -108,11 +111,14 @@ def _demotion(topology: Topology, pair: Pair, stakes: Stakes) -> PlannedChange:
 
 def redeliveries(topology: Topology, pair: Pair, up_to: int) -> dict[str, Loss]:
     """The consumers that get messages again which they have acknowledged at the old primary, with how many."""
-    if not pair.former or not pair.old:
+    if not pair.former:
         return {}
-    infos = pair.old.consumers.get(pair.link.copy.name, {})
-    carried = pair.consumers_to_carry(topology, up_to)
-    counts = {name: carrying.redelivered(infos[name], pair.former, one.position) for name, one in carried.items()}
+    infos = pair.old_consumers
+    positions = {name: one.position for name, one in pair.consumers_to_carry(topology, up_to).items()}
+    if pair.is_planned_promotion:
+        for name in sorted(infos.keys() & pair.new_consumers.keys() - positions.keys()):
+            positions[name] = carrying.position_of(pair.new_consumers[name], pair.primary or {})
+    counts = {name: carrying.redelivered(infos[name], pair.former, position) for name, position in positions.items()}
     return {name: count for name, count in counts.items() if count.messages}
 
 
@@ -122,6 +128,23 @@ def redelivery_warnings(topology: Topology, pair: Pair, up_to: int) -> list[str]
         "goes on from the first message that it still needs, and a consumer cannot skip later ones."
         for name, count in redeliveries(topology, pair, up_to).items()
     ]
+
+
+def consumer_warnings(topology: Topology, pair: Pair, up_to: int) -> list[str]:
+    """Name the consumers that a promotion replaces at the new primary, and those that it leaves behind."""
+    link = pair.link
+    warnings = []
+    for name, carried in pair.consumers_to_carry(topology, up_to).items():
+        existing = pair.new_consumers.get(name)
+        if existing and not carrying.is_carried_and_unread(existing):
+            warnings.append(
+                f"{link.origin} had its own consumer {name}, which would have skipped messages that the consumer at "
+                f"{link.copy} still needs. It is created anew, and goes on after sequence {carried.position}. Its "
+                "clients may have to subscribe again."
+            )
+    for name in carrying.long_lived_ephemerals(pair.old_consumers):
+        warnings.append(f"Consumer {name} of {link.copy} has no durable_name, so it is not carried to {link.origin}.")
+    return warnings
 
 
 def may_become_mirror(topology: Topology, pair: Pair, stakes: Stakes) -> bool:

@@ -126,20 +126,43 @@ class Pair:
     def behind(self) -> int:
         return int((self.former or {})["state"]["last_seq"]) - self.last_seq
 
-    def consumers_to_carry(self, topology: Topology, up_to: int) -> dict[str, Carried]:
-        """From the old primary, or else from the checkpoint, or else from the start.
+    @property
+    def old_consumers(self) -> Mapping[str, JSON]:
+        return self.old.consumers.get(self.link.copy.name, {}) if self.old and self.former else {}
 
-        No position of the old primary counts beyond `up_to`.
+    @property
+    def new_consumers(self) -> Mapping[str, JSON]:
+        return self.new.consumers.get(self.link.origin.name, {})
+
+    @property
+    def is_planned_promotion(self) -> bool:
+        """Whether the old primary is there, and the new one has yet to open. Both then number their messages alike."""
+        return bool(self.former) and holds.awaits_promotion(self.primary)
+
+    def consumers_to_carry(self, topology: Topology, up_to: int) -> dict[str, Carried]:
+        """List the consumers to create at the new primary. No position of the old primary counts beyond `up_to`.
+
+        A consumer that the new primary already has is among them only if a planned switch has to replace it.
         """
+        to_carry = {}
+        for name, wanted in self._consumers_wanted(topology, up_to).items():
+            existing = self.new_consumers.get(name)
+            if not existing:
+                to_carry[name] = wanted
+                continue
+            replacement = carrying.in_place_of(existing, self.primary or {}, wanted)
+            if replacement and self.is_planned_promotion:
+                to_carry[name] = replacement
+        return to_carry
+
+    def _consumers_wanted(self, topology: Topology, up_to: int) -> dict[str, Carried]:
+        """They come from the old primary, or else from the checkpoint, or else from the start."""
         if self.former and self.old:
-            found = carrying.positions(self.old, self.link.copy, self.primary or {}, up_to)
-        else:
-            declared = (one for one in topology.consumers if one.stream == self.link.origin and not one.absent)
-            found = {one.name: Carried(0, {"ack_policy": "explicit", **one.config}) for one in declared}
-            saved = carrying.checkpoints(self.primary)
-            found.update({name: one.not_beyond(up_to) for name, one in saved.items()})
-        existing = self.new.consumers.get(self.link.origin.name, {})
-        return {name: one for name, one in found.items() if name not in existing}
+            return carrying.positions(self.old, self.link.copy, self.primary or {}, up_to)
+        declared = (one for one in topology.consumers if one.stream == self.link.origin and not one.absent)
+        found = {one.name: Carried(0, {"ack_policy": "explicit", **one.config}) for one in declared}
+        saved = carrying.checkpoints(self.primary)
+        return {**found, **{name: one.not_beyond(up_to) for name, one in saved.items()}}
 
 
 def switched_by_others(topology: Topology, live: Mapping[Place, AccountSnapshot]) -> Iterator[Link]:

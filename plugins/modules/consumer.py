@@ -32,6 +32,7 @@ options:
     description:
       - Deliver again from this stream sequence, or with V(0) from the first unacknowledged message.
       - It changes nothing if the consumer stands there already. Skipping messages needs O(allow=message_loss).
+      - So does a reset while a source reads through the consumer, since that source would then drop messages.
       - It needs nats-server 2.14.
     type: int
 """

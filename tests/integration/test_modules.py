@@ -272,8 +272,10 @@ def test_a_durable_is_reset_and_a_source_into_nowhere_is_not_a_silent_success(st
     client.add_stream("OLD", **copy)
     client.publish("s")
     client.wait_for_count("OLD", 400)
-    client.api("STREAM.DELETE.OLD")
     durable = {"stream": "S", "name": "d"}
+    (refused,) = play(server, [("consumer", {**durable, "reset_to": 1})])
+    assert "it would drop up to 400 messages" in refused["msg"]
+    client.api("STREAM.DELETE.OLD")
     nowhere = {"name": "LOST", "sources": [{"name": "S", "external": {"api": "NOT.IMPORTED"}}]}
     results = play(
         server,

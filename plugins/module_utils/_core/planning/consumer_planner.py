@@ -77,7 +77,16 @@ class ConsumerPlanner:
         elif sequence > floor + 1 and "message_loss" not in consumer.allow:
             cost = f"this skips the messages from {floor + 1} to {sequence - 1}"
             self._plan.problems.add(path, f"{cost}. Consent with allow: [message_loss].")
-        elif not consumer.absent and not (floor == delivered and sequence in (0, floor + 1)):
+        elif consumer.absent or (floor == delivered and sequence in (0, floor + 1)):
+            return
+        elif info and _feeds_running_source(info) and "message_loss" not in consumer.allow:
+            self._plan.problems.add(
+                path,
+                f"a source is reading through this consumer, and after a reset it would drop up to "
+                f"{info['delivered']['consumer_seq']} messages as deliveries that it has had. Take the source off its "
+                "stream first, or consent with allow: [message_loss].",
+            )
+        else:
             self.reset(consumer.stream, consumer.name, sequence, self._consent(consumer, "message_loss"))
 
     def life_of(self, stream: Address) -> str:
@@ -236,3 +245,8 @@ class ConsumerPlanner:
 
 def _is_ahead(moment: str | None, live: AccountSnapshot) -> bool:
     return units.epoch_nanoseconds(moment or _LONG_AGO) > live.now
+
+
+def _feeds_running_source(info: JSON) -> bool:
+    is_for_a_source = info["config"]["ack_policy"] == "flow_control"
+    return bool(is_for_a_source and info.get("push_bound") and info["delivered"]["consumer_seq"])

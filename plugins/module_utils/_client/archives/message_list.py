@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
+from ..._core.base import units
 from ..._core.jetstream.sequences import Sequences
 from ..._core.nats.schema import JSON
 from ..._core.recovery.generations import Envelope
@@ -17,7 +18,8 @@ from .varints import read_varints, varints
 _OPENING = b"NATSARC1"
 _STATE_NAME = b"state.json"
 _HEAD_NUMBERS = 5
-_END_FRAME = plain_frame(bytes(_HEAD_NUMBERS))
+_END_ENTRY = bytes(_HEAD_NUMBERS)
+_END_FRAME = plain_frame(_END_ENTRY)
 
 
 class _Entry(NamedTuple):
@@ -29,9 +31,10 @@ class _Entry(NamedTuple):
 
 
 class MessageList:
-    def __init__(self, file: BinaryIO, last_seq: int) -> None:
-        """`last_seq` is where the stream ended when the snapshot began."""
-        self._last_seq = last_seq
+    def __init__(self, file: BinaryIO, state: JSON) -> None:
+        """`state` is the stream's when the snapshot began."""
+        self._last_seq: int = state["last_seq"]
+        self._last_time = max(units.epoch_nanoseconds(state["last_ts"]), 0)
         self._end_frame_at = file.seek(max(file.seek(0, os.SEEK_END) - len(_END_FRAME), 0))
         self._has_end_frame = file.read() == _END_FRAME
         self._reader = Reader(file)
@@ -39,7 +42,26 @@ class MessageList:
         self._start = self._reader.tell()
 
     def is_finished(self) -> bool:
-        return self._has_end_frame or any(not entry.envelope.subject for entry in self._entries())
+        if self._has_end_frame or self._ends_after_last_message():
+            return True
+        return any(not entry.envelope.subject for entry in self._entries())
+
+    def _ends_after_last_message(self) -> bool:
+        """Look for the stream's last message and then the empty entry at the file's end, without reading the rest.
+
+        The message is found by its time and sequence, since a payload may end in bytes that look like the empty entry.
+        """
+        try:
+            content = self._reader.last_content()
+            time_and_sequence = varints(2 * self._last_time, self._last_seq)
+            found_at = content.rfind(time_and_sequence)
+            if found_at < 0 or not content.endswith(_END_ENTRY):
+                return False
+            sizes, head_end = read_varints(content, 2, found_at + len(time_and_sequence))
+        except EOFError:
+            return False
+        name_size = len(content) - len(_END_ENTRY) - head_end - sum(sizes)
+        return name_size > 0 and content.endswith(varints(name_size), 0, found_at)
 
     def sequences(self, held: Sequences) -> Sequences:
         """The server goes through the messages in order, so it has come by each that was there before and after."""

@@ -21,7 +21,7 @@ def open_archive(path: str, config: JSON, state: JSON) -> Iterator[Archive]:
     with open(path, "rb") as file:
         try:
             if Reader(file).glance(len(ARCHIVE_MAGIC)) == ARCHIVE_MAGIC:
-                yield MessageList(file, state["last_seq"])
+                yield MessageList(file, state)
             else:
                 yield StoreTar(Reader(file), config["name"])
         except (EOFError, tarfile.TarError):

@@ -31,8 +31,6 @@ IN_FLIGHT = 32
 FIRST_WAIT = 5
 MALFORMED = b"{"
 _LONGEST_CONNECT = 5
-# The library reads 32 KiB at a time and has no option for that. With this size, a snapshot arrives a tenth faster.
-_READ_BYTES = 1024**2
 # OpenSSL's codes for what only its strict mode refuses, which Python turns on from 3.13.
 _STRICT_ONLY = range(80, 95)
 
@@ -70,7 +68,6 @@ def nats_py(with_nkeys: bool = False) -> Any:
     # A copy without its package metadata calls itself 0.0.
     if (0, 0) < found < OLDEST_NATS_PY:
         raise Failure(f"this needs nats-py {wanted} or later, but {module.__version__} is installed. {fix}")
-    module.DEFAULT_BUFFER_SIZE = _READ_BYTES  # type: ignore[attr-defined]
     return module
 
 

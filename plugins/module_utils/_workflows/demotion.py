@@ -7,6 +7,7 @@ from .._core.base.errors import Failure, listing
 from .._core.history.outcome import messages
 from .._core.jetstream import ownership, work
 from .._core.jetstream.ownership import Handover, Replacement
+from .._core.jetstream.snapshot import queries_by_name
 from .._core.jetstream.warrants import HeldElsewhere, Warrant
 from .._core.nats.schema import JSON
 from .._core.planning.plan import Step
@@ -14,6 +15,7 @@ from .._core.recovery import carrying, detaching, switch_changes, switching
 from .._core.recovery.stakes import Stakes
 from .._core.recovery.switching import Pair, Promotion
 from .._core.topology.objects import Address
+from .checkpoint import save_checkpoints
 from .measuring import measure
 from .run_plan import do
 from .standings import standings_of
@@ -59,6 +61,7 @@ def create_missing_mirror(run: SwitchRun, pair: Pair) -> None:
     """Finish the work of a run that ended between its delete and its create."""
     noted = codec.unpacked(pair.missing_mirror["config"])
     _create_mirror(run, pair, switching.with_declared_limits(run.topology, pair.link, noted))
+    _save_first_checkpoint(run, pair)
 
 
 def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
@@ -117,7 +120,7 @@ def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Wa
     replacement = Replacement.same_numbers() if is_aligned else Replacement(stakes.parted_at, stakes.parted_at + 1)
     detach_copies(run.topology, link.copy, replacement, dispatcher)
     marks = _positions_of_sources(run, link.copy) if stakes.has_tail else {}
-    config = switching.as_mirror(link, former, {**marks, **carrying.first_checkpoint(pair.new, link.origin)})
+    config = switching.as_mirror(link, former, marks)
     run.leases.note(link.copy, {"kind": work.MIRROR, "config": codec.packed(config)})
     holder = read(dispatcher, link.origin).streams.get(link.origin.name)
     if not holder or holder["created"] != stakes.new.info["created"]:
@@ -128,6 +131,7 @@ def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Wa
     except Failure as failure:
         raise run.way_back.after_failure(failure, {link.copy: saved}) from None
     run.way_back.keep(link.copy, saved, is_held_elsewhere=isinstance(warrant, HeldElsewhere))
+    _save_first_checkpoint(run, pair)
 
 
 def _create_mirror(run: SwitchRun, pair: Pair, config: JSON) -> None:
@@ -136,6 +140,17 @@ def _create_mirror(run: SwitchRun, pair: Pair, config: JSON) -> None:
         do(run.dispatcher, link.origin.place, *switching.durable_for(link))
     do(run.dispatcher, link.copy.place, Step(f"stream {link.copy}", f"STREAM.CREATE.{link.copy.name}", config))
     run.leases.finish(link.copy)
+
+
+def _save_first_checkpoint(run: SwitchRun, pair: Pair) -> None:
+    """The new standby would otherwise know no consumer. The switch is complete, so a failure is only a warning."""
+    link = pair.link
+    try:
+        queries = queries_by_name([link.origin, link.copy], with_consumers=True)
+        live = {place: run.dispatcher.one(place, query) for place, query in queries.items()}
+        list(save_checkpoints(live, [link], run.dispatcher, check_mode=False))
+    except Failure as failure:
+        run.result.warnings.append(f"{link.copy} has no checkpoint of the consumers of {link.origin} yet: {failure}")
 
 
 def _positions_of_sources(run: SwitchRun, former: Address) -> dict[str, str]:

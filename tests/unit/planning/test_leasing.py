@@ -64,4 +64,5 @@ def test_a_record_can_go_only_when_its_work_is_done_or_was_never_begun(info, not
 )
 def test_a_reset_leases_the_links_origin_or_the_copy_that_a_fleet_shares(fleet, writable, leased):
     topology = replace(TOPOLOGY, sites={**TOPOLOGY.sites, "dr": replace(TOPOLOGY.sites["dr"], fleet=fleet)})
-    assert leasing.streams_to_lease(topology, Plan(reset_links=[LINK]), {}, writable) == {leased}
+    live = {end.place: account() for end in (OLD, NEW)}
+    assert leasing.streams_to_lease(topology, Plan(reset_links=[LINK]), live, writable) == {leased}

@@ -20,6 +20,7 @@ from tests.support.topologies import hub_and_leaves
 
 OLD, NEW = "hub/A/ALL", "dr/L/ALL"
 FENCE, DELETE, CREATE = (f"hub/A STREAM.{verb}.ALL" for verb in ("UPDATE", "DELETE", "CREATE"))
+CHECKPOINT = "hub/A STREAM.UPDATE.ALL"
 CHANGE_NEW = "dr/L STREAM.UPDATE.ALL"
 
 
@@ -284,7 +285,7 @@ def test_the_old_primary_is_kept_if_the_new_one_is_created_anew_during_the_switc
 def test_the_old_primary_is_saved_before_it_is_deleted(standby, tmp_path):
     sites = standby()
     switch(sites, root=tmp_path)
-    assert writes_to_streams(sites)[-3:] == ["hub/A STREAM.SNAPSHOT.ALL", DELETE, CREATE]
+    assert writes_to_streams(sites)[-4:] == ["hub/A STREAM.SNAPSHOT.ALL", DELETE, CREATE, CHECKPOINT]
     assert list(backups.sequences_of(backup_files.read(str(tmp_path / f"{OLD}.switched")))) == up_to(10)
 
 
@@ -340,3 +341,11 @@ def test_a_consumer_that_a_killed_switch_has_carried_follows_the_old_primarys(st
     has_read(sites, 7, 7)
     assert switch(sites).warnings == []
     assert next_for_billing(sites) == 8
+
+
+def test_a_checkpoint_that_the_server_refuses_does_not_fail_the_switch(standby):
+    sites = standby()
+    sites.when(CREATE, lambda: sites.refuse(CHECKPOINT))
+    (warning,) = switch(sites).warnings
+    assert warning.startswith("hub/A/ALL has no checkpoint of the consumers of dr/L/ALL yet")
+    assert is_mirror(sites, OLD)

@@ -30,15 +30,16 @@ def streams_to_lease(
         if place.site in writable
         if Address(*place, name) in topology.streams or not record["state"]["consumer_count"]
     }
+    in_hand = {place for place in live if place.site in writable}
     return {
         *plan.replaced,
         *(ends & set(_updated_by(plan))),
-        *_ends_of_reset_links(topology, plan, writable),
+        *_ends_of_reset_links(topology, plan, in_hand),
         *recorded,
     }
 
 
-def _ends_of_reset_links(topology: Topology, plan: Plan, writable: Collection[str]) -> Iterator[Address]:
+def _ends_of_reset_links(topology: Topology, plan: Plan, in_hand: Collection[Place]) -> Iterator[Address]:
     """A second run must not reset a consumer after the first has attached the source that reads through it.
 
     A reset numbers the deliveries from 1 again. A source that is running takes those for deliveries that it has had,
@@ -47,7 +48,7 @@ def _ends_of_reset_links(topology: Topology, plan: Plan, writable: Collection[st
     The lease is on the origin. For the links of a fleet into one copy, one lease on that copy serves them all.
     """
     for link in plan.reset_links:
-        is_from_fleet = topology.sites[link.origin.site].fleet and link.copy.site in writable
+        is_from_fleet = topology.sites[link.origin.site].fleet and link.copy.place in in_hand
         yield link.copy if is_from_fleet else link.origin
 
 

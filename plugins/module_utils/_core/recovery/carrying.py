@@ -72,12 +72,6 @@ def to_checkpoint(account: AccountSnapshot, primary: Address, standby: JSON) -> 
     return positions(account, primary, standby, max([account.streams[primary.name]["state"]["last_seq"], *delivered]))
 
 
-def first_checkpoint(account: AccountSnapshot, primary: Address) -> dict[str, str]:
-    """The marks with which a standby that is created now remembers the primary's consumers."""
-    empty_standby = {"config": {}, "state": {"messages": 0, "first_seq": 0}}
-    return checkpoint_marks(empty_standby, to_checkpoint(account, primary, empty_standby))
-
-
 def position_of(consumer: JSON, stream: JSON) -> int:
     """A consumer has one start, so it goes on from its first message that is not acknowledged."""
     config = consumer["config"]

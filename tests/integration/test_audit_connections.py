@@ -8,8 +8,12 @@ import pytest
 from nats.aio.client import RawCredentials
 from nkeys import PREFIX_BYTE_USER
 
+from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
 from ansible_collections.leafwright.nats.plugins.module_utils._client.jetstream_api import ApiError
+from ansible_collections.leafwright.nats.plugins.module_utils._client.leaf_creds import LeafCreds
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.run import audit
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint, Login
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE
 from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
 from tests.support.certificates import Authority
 from tests.support.operator import UNLIMITED, ExistingOperator, creds_text, new_key, public, signed
@@ -166,6 +170,9 @@ def test_a_leafs_creds_are_warned_of_before_they_end_and_named_after(estate, sta
     assert estate.report["creds"] == [
         {"site": "one", "account": "L", "server": "one", "expires": date_of(now + 32 * day), "days_left": 31}
     ]
+    # The leaf can answer the same question, and is often faster than its hub.
+    with Dispatcher({HERE: Endpoint((hub.url,), Login(creds=operator.creds("A")))}) as dispatcher:
+        assert all("one" in dispatcher.one(HERE, LeafCreds(1)) for _attempt in range(100))
     assert audited() == []
 
     soon = now + 10 * day

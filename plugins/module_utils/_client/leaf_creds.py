@@ -11,7 +11,7 @@ from .connection import Connection
 _MOST_CONNECTIONS = 4096
 _SECONDS = 2
 # Every leafnode subscribes below this to detect loops. The filter keeps an account's many clients out of the answer.
-_LOOP_DETECTION = "$LDS.>"
+LOOP_DETECTION = "$LDS.>"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ def expiry_of(connection: JSON) -> int:
 
 async def leaf_creds(connection: Connection, work: LeafCreds) -> dict[str, int]:
     """Return when the creds of each leafnode end, by its server's name. Creds that never end are left out."""
-    query = {"auth": True, "filter_subject": _LOOP_DETECTION, "limit": _MOST_CONNECTIONS}
+    query = {"auth": True, "filter_subject": LOOP_DETECTION, "limit": _MOST_CONNECTIONS}
+    # The request also crosses to an unrestricted leafnode, whose answer must not be counted as one of the hub's.
+    query["domain"] = connection.greeting.get("domain", "")
     expiries = {}
     for answer in await connection.collect("$SYS.REQ.ACCOUNT.PING.CONNZ", query, work.nodes, _SECONDS):
         for one in (answer.get("data") or {}).get("connections") or ():

@@ -18,10 +18,10 @@ from .._core.base.errors import Failure
 from .._core.nats.schema import JSON
 from .._core.nats.versions import KICKS_LEAVES
 from .connection import Connection, together
+from .leaf_creds import LOOP_DETECTION
 from .resolver import ask_nodes
 from .system import CONNECTIONS_IN_A_PAGE, ask_server
 
-_LOOP_DETECTION = "$LDS.*"
 # A leafnode that has only just connected has not sent its subscriptions yet.
 _SECONDS_TO_SUBSCRIBE = 1
 
@@ -90,7 +90,7 @@ async def _without_loop_detection(connection: Connection, nodes: int, key: str) 
     connected = sum(detail.get("leafnode_connections", 0) for detail in details)
     if not connected:
         return set()
-    healthy = await _leaves(connection, nodes, key, {"filter_subject": _LOOP_DETECTION})
+    healthy = await _leaves(connection, nodes, key, {"filter_subject": LOOP_DETECTION})
     if len(healthy) >= connected:
         return set()
     return await _leaves(connection, nodes, key, {}) - healthy

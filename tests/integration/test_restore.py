@@ -197,6 +197,8 @@ def test_a_restore_that_is_killed_is_completed_by_the_next_and_harmed_by_no_depl
     direct.topology["links"]["mirror"] = {"from": "one/L/O-durable", "to": "hub/A/C-mirror", "mode": "mirror"}
     direct.start()
     direct.converge()
+    # The new grants have restarted the hub. A backlog at its reconnect can meet the fault of 2.15.1 in docs/limits.md.
+    wait_for(lambda: copy.stream("C-durable")["sources"][0]["active"] >= 0, "the source to resume", 60)
     flow(names, origin, copy, 0, HALF, HALF)
     direct.back_up("one/L/O-durable")
     flow(names, origin, copy, HALF, HALF, LOAD)

@@ -6,6 +6,7 @@ import asyncio
 import base64
 import json
 import secrets
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from .messages import read_headers
 
 # One pull's worth, which is all that is held in memory at a time.
 _PULL_BYTES, _PULL_MESSAGES = 16 * 1024**2, 10_000
+_NO_RESPONDERS = "503"
+_PAUSE_SECONDS = 0.1
 
 
 class Stored(NamedTuple):
@@ -78,7 +81,7 @@ async def _pulled(api: JetStream, stream: str, name: str) -> AsyncIterator[list[
     subject = f"{connection.endpoint.api_prefix}.CONSUMER.MSG.NEXT.{stream}.{name}"
     request = json.dumps({"batch": _PULL_MESSAGES, "max_bytes": _PULL_BYTES, "no_wait": True}).encode()
     while True:
-        batch, status = await _pull(api, subject, request)
+        batch, status = await _pull_when_answered(api, subject, request)
         if not batch and status != "404":
             raise Failure(f"stream {stream} ended a read with status {status}. Run this again.")
         if not batch:
@@ -89,9 +92,19 @@ async def _pulled(api: JetStream, stream: str, name: str) -> AsyncIterator[list[
         if int(numbers[-1][1]) != delivered:
             raise Failure(f"messages of stream {stream} went astray while it was read. Run this again.")
         yield [
-            Stored(int(sequence), message.subject, message.headers or {}, message.data, int(time))
-            for message, (sequence, _delivered, time) in zip(batch, numbers)
+            Stored(int(sequence), message.subject, message.headers or {}, message.data, int(stored_at))
+            for message, (sequence, _delivered, stored_at) in zip(batch, numbers)
         ]
+
+
+async def _pull_when_answered(api: JetStream, subject: str, request: bytes) -> tuple[list[Any], str]:
+    """In a cluster, a new consumer can be confirmed before the other nodes know which node takes its pull requests."""
+    deadline = time.monotonic() + api.connection.endpoint.timeout
+    while True:
+        batch, status = await _pull(api, subject, request)
+        if status != _NO_RESPONDERS or time.monotonic() > deadline:
+            return batch, status
+        await asyncio.sleep(_PAUSE_SECONDS)
 
 
 async def _pull(api: JetStream, subject: str, request: bytes) -> tuple[list[Any], str]:

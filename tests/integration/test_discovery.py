@@ -33,6 +33,15 @@ def instance(client, name, subject):
     return run(start())
 
 
+def answer_twice(client, subject):
+    async def answer(request):
+        for word in ("first", "second"):
+            await request.respond(json.dumps({"id": word}).encode())
+
+    run(client.nc.subscribe(subject, cb=answer))
+    run(client.nc.flush())
+
+
 def gather(client, subject):
     """The ids in the answers to one request, with any that came twice."""
 
@@ -96,7 +105,7 @@ def test_callers_find_every_instance_of_their_services_and_no_other(estate, vers
             "quote": {"subjects": "quote.get", "at": "hub/A", "callers": ["stores/SHOP", "hub/B", "hub/C"], **many},
             "tax": {"subjects": "tax.>", "at": "hub/B", "callers": ["stores/SHOP", "hub/A", "hub/C"], **many},
             "till": {"subjects": "till.all", "at": "stores/SHOP", "callers": ["hub/A", "hub/B"], **many},
-            "single": {"subjects": "single.get", "at": "hub/A", "callers": "hub/B", "discoverable": True},
+            "single": {"subjects": "single.*", "at": "hub/A", "callers": "hub/B", "discoverable": True},
             "hidden": {"subjects": "hidden.get", "at": "hub/A", "callers": ["stores/SHOP", "hub/B"]},
         },
     }
@@ -132,7 +141,9 @@ def test_callers_find_every_instance_of_their_services_and_no_other(estate, vers
             if name in ("quote", "tax", "till"):
                 expected[homes[name][0]] = found
         expect(caller(estate, place), expected)
-    assert len(answers(caller(estate, "hub/B"), "single.get")[0]) == 1
+    # Replies of two connections can both pass an export for one reply, so these come from one connection.
+    answer_twice(estate.client("hub/A"), "single.twice")
+    assert answers(caller(estate, "hub/B"), "single.twice") == [["first"]]
 
     subjects = ("$SRV.>", "quote.>", "tax.>", "till.>", "single.>", "hidden.>")
     spies = [estate.client(place) for place in finds]

@@ -12,6 +12,7 @@ minor_changes:
   - A plan is bound to its servers, and to the life of each stream that it deletes. Older plans still open.
   - A blank ``nats_approved_plan`` lets a deploy go on, but not delete anything or do what needs consent.
 bugfixes:
+  - Before nats-server 2.12.6, ``verify`` could pass a source that was stuck at a duplicate message.
   - consumer - ``reset_to`` needs consent while a source reads through the consumer, since that source would drop messages.
   - "``compare: full`` now also finds missing messages that have a ``Nats-Msg-Id``."
   - A planned switch kept a consumer that the standby already had, which could skip messages. The consumer now goes on from

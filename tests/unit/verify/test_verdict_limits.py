@@ -342,3 +342,12 @@ def test_a_delivered_message_counts_as_a_dropped_duplicate_only_if_the_copy_coul
     copy["config"].update(config, duplicate_window=10**9)
     copy["state"]["bytes"] = 1000
     assert judge(found, Thresholds()).verdict == verdict
+
+
+@pytest.mark.parametrize(("version", "verdict"), [(Version(2, 12, 5), "stalled"), (Version(2, 12, 6), "caught_up")])
+def test_an_older_source_that_was_delivered_a_duplicate_is_stuck_at_it(version, verdict):
+    acknowledged = {"ack_floor": {"stream_seq": 11, "consumer_seq": 11}, "num_pending": 0, "num_ack_pending": 0}
+    ends = {"home": AccountSnapshot(version, domain="hub")}
+    found = evidence(ends, peeked=Peeked(next_sequence=11, next_has_id=True), consumer=acknowledged)
+    found.ends.copy["config"]["duplicate_window"] = 10**9
+    assert judge(found, Thresholds()).verdict == verdict

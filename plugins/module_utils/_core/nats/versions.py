@@ -48,6 +48,8 @@ MIRROR_PROMOTION = Version(2, 12)
 EMPTY_REPLICAS_WAIT = Version(2, 12)
 # Before this, a server whose clients have to log in still took a leaf that gave no login.
 LEAF_NEEDS_LOGIN = Version(2, 12)
+# Before this, a source keeps asking for a message that its stream takes for a duplicate, and stores no later one.
+SOURCES_PASS_DUPLICATES = Version(2, 12, 6)
 # Server-managed and user-provided durables, which acknowledge what the copy has stored.
 SOURCING_DURABLES = Version(2, 14)
 FEATURE_FLAGS = Version(2, 14)

@@ -175,6 +175,8 @@ def _may_drop_next_as_duplicate(e: Evidence) -> bool:
     config, state = (e.copy or {})["config"], (e.copy or {})["state"]
     if not e.peeked.next_has_id or not config.get("duplicate_window") or e.ends.is_mirror:
         return False
+    if e.ends.home and e.ends.home.version < versions.SOURCES_PASS_DUPLICATES:
+        return False
     has_most_messages = 0 < config.get("max_msgs", 0) <= state["messages"]
     room = config.get("max_bytes", 0) - state["bytes"]
     has_most_bytes = config.get("max_bytes", 0) > 0 and room < 2 * state["bytes"] / max(state["messages"], 1)

@@ -163,7 +163,9 @@ def test_callers_find_every_instance_of_their_services_and_no_other(estate, vers
 def test_a_running_service_changes_from_one_answer_to_many_and_back(estate, version, auth):
     two_accounts(estate, version, auth)
     estate.deploy()
-    instances = [instance(estate.client("hub/A"), "quote", "quote.get") for _each in range(3)]
+    # Replies of two connections can both pass an export for one reply, so the instances share a connection.
+    shared = estate.client("hub/A")
+    instances = [instance(shared, "quote", "quote.get") for _each in range(3)]
     client = caller(estate, "hub/B")
     assert len(answers(client, "quote.get")[0]) == 1
 

@@ -52,7 +52,7 @@ OPTIONS = Record(
     Field("nats_backup_dir", TEXT, "Where backups are kept on the controller."),
     Field("nats_backup_streams", ListOf(TEXT), "The streams and buckets to back up. The default is all managed ones."),
     Field("nats_backup_keep", Integer(1), "How many generations of each stream to keep."),
-    Field("nats_backup_before_delete", BOOLEAN, "Save a stream before it is replaced, or moved at a risk."),
+    Field("nats_backup_before_delete", BOOLEAN, "Save a stream before a replacement, or a move that could lose it."),
     Field("nats_restore_before", TIME, "Restore the newest generation that is older than this time."),
     Field("nats_restore_from", TEXT, "The directory of the one backup to restore, in place of the newest."),
     Field("nats_restore_streams", ListOf(TEXT), "The streams and buckets to restore."),
@@ -154,7 +154,7 @@ class Inputs:
 
     @property
     def save_in(self) -> str | None:
-        """Where a stream is saved before it is replaced, or moved at a risk. None if it is not saved."""
+        """Where a stream is saved before a replacement, or a move that could lose it. None if it is not saved."""
         return self.backup_directory if self.options.get("nats_backup_before_delete", True) else None
 
     def excuses(self, place: Place, failure: JobFailure) -> bool:

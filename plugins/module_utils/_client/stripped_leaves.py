@@ -20,7 +20,7 @@ from .._core.nats.versions import KICKS_LEAVES
 from .connection import Connection, together
 from .leaf_creds import LOOP_DETECTION
 from .resolver import ask_nodes
-from .system import CONNECTIONS_IN_A_PAGE, ask_server
+from .system import CONNECTIONS_IN_A_PAGE, kick
 
 # A leafnode that has only just connected has not sent its subscriptions yet.
 _SECONDS_TO_SUBSCRIBE = 1
@@ -56,11 +56,7 @@ async def stripped_leaves(connection: Connection, work: StrippedLeaves) -> list[
 async def reconnect_stripped_leaves(connection: Connection, work: ReconnectStrippedLeaves) -> None:
     not_found = set()
     for leaf in sorted(await _find(connection, work.nodes, work.keys)):
-        try:
-            await ask_server(connection, "KICK", {"cid": leaf.connection_id}, leaf.server_id)
-        except Failure as failure:
-            if "no such client" not in str(failure):
-                raise
+        if not await kick(connection, leaf.server_id, leaf.connection_id):
             not_found.add(leaf)
     # A leafnode that was not found has left by itself, or the server cannot close its connection.
     if not_found and (kept := not_found & await _find(connection, work.nodes, work.keys)):

@@ -205,12 +205,9 @@ async def reconnect(connection: Connection, work: Reconnect) -> list[str]:
     """The users whose connections were closed."""
     closed, unfound = [], set()
     for one in await _leaves(connection, work):
-        try:
-            await ask_server(connection, "KICK", {"cid": one["cid"]}, work.server_id)
+        if await kick(connection, work.server_id, one["cid"]):
             closed.append(one["authorized_user"])
-        except Failure as failure:
-            if "no such client" not in str(failure):
-                raise
+        else:
             unfound.add(one["cid"])
     # A leaf that was not found has left by itself, or the server cannot close it.
     remaining = await _leaves(connection, work) if unfound else []
@@ -221,6 +218,17 @@ async def reconnect(connection: Connection, work: Reconnect) -> list[str]:
             restart_required=True,
         )
     return closed
+
+
+async def kick(connection: Connection, server_id: str, connection_id: int) -> bool:
+    """Have a server close one of its connections. Return False if the server does not find that connection."""
+    try:
+        await ask_server(connection, "KICK", {"cid": connection_id}, server_id)
+    except Failure as failure:
+        if "no such client" not in str(failure):
+            raise
+        return False
+    return True
 
 
 async def _leaves(connection: Connection, work: Reconnect) -> list[JSON]:

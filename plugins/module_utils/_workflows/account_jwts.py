@@ -32,11 +32,9 @@ class JwtPusher:
         keys = (account.key for account in wanted.values())
         unchanged = {key: resolver.jwts[key] for key in keys if key not in pushes.newest}
         disputed = {key for key in unchanged if len(resolver.held[key]) > 1}
-        if (
-            again := disputed
-            | self._with_stripped_leaves(tuple(unchanged))
-            | self._faults(unchanged, resolver.accounts, patience=0).keys()
-        ):
+        stripped = self._with_stripped_leaves(tuple(unchanged))
+        faults = self._faults(unchanged, resolver.accounts, patience=0)
+        if again := disputed | stripped | faults.keys():
             return self._issuer.pushes(resolver, wanted, again, now, problems)
         return pushes
 

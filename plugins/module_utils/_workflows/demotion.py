@@ -136,7 +136,7 @@ def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Wa
 
 def _create_mirror(run: SwitchRun, pair: Pair, config: JSON) -> None:
     link = pair.link
-    if link.wiring.consumer not in pair.new.consumers.get(link.origin.name, {}):
+    if link.wiring.consumer not in pair.new_consumers:
         do(run.dispatcher, link.origin.place, *switching.durable_for(link))
     do(run.dispatcher, link.copy.place, Step(f"stream {link.copy}", f"STREAM.CREATE.{link.copy.name}", config))
     run.leases.finish(link.copy)

@@ -41,7 +41,7 @@ def promote(run: SwitchRun, pair: Pair) -> Stakes | None:
     last_carried = stakes.last_same_number if stakes else promotion.last_seq
     carried = pair.consumers_to_carry(run.topology, last_carried)
     run.result.warnings += redelivery_warnings(run.topology, pair, last_carried)
-    run.result.warnings += consumer_warnings(run.topology, pair, last_carried)
+    run.result.warnings += consumer_warnings(pair, carried)
     do(dispatcher, place, *carrying.make_way(link.origin, sorted(carried.keys() & pair.new_consumers), link.copy))
     _remember_ids(run, link)
     do(dispatcher, place, *carrying.carry(link.origin, (pair.primary or {})["config"], carried))

@@ -1,4 +1,4 @@
-"""Carry out a plan with a way back for each stream that it deletes to create anew, or moves at a risk."""
+"""Carry out a plan, and first save each stream that it recreates, or that a server could lose in a move."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .way_back import WayBack
 
 
 def carry_out_with_way_back(plan: Plan, dispatcher: Dispatcher, way_back: WayBack) -> None:
-    """A stream that was saved before its move keeps that saved copy only if the plan fails."""
+    """Carry out the plan. What was saved before a move is kept only if the plan fails."""
     saved: dict[Address, Backup] = {}
     try:
         for address in plan.moved_at_risk:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ..deploy.plan import PlannedChange
 from ..history.outcome import messages
@@ -11,6 +11,7 @@ from ..jetstream.warrants import RECREATE, Consent, HeldElsewhere, Warrant
 from ..planning import holds
 from ..topology.model import Link, Topology
 from . import carrying, switching
+from .carrying import Carried
 from .stakes import Stakes
 from .switching import Pair, Promotion
 
@@ -130,11 +131,11 @@ def redelivery_warnings(topology: Topology, pair: Pair, up_to: int) -> list[str]
     ]
 
 
-def consumer_warnings(topology: Topology, pair: Pair, up_to: int) -> list[str]:
+def consumer_warnings(pair: Pair, to_carry: Mapping[str, Carried]) -> list[str]:
     """Name the consumers that a promotion replaces at the new primary, and those that it leaves behind."""
     link = pair.link
     warnings = []
-    for name, carried in pair.consumers_to_carry(topology, up_to).items():
+    for name, carried in to_carry.items():
         existing = pair.new_consumers.get(name)
         if existing and not carrying.is_carried_and_unread(existing):
             warnings.append(

@@ -156,7 +156,7 @@ class Pair:
         return to_carry
 
     def _consumers_wanted(self, topology: Topology, up_to: int) -> dict[str, Carried]:
-        """They come from the old primary, or else from the checkpoint, or else from the start."""
+        """Take the consumers' positions from the old primary, or else from the checkpoint, or else from the start."""
         if self.former and self.old:
             return carrying.positions(self.old, self.link.copy, self.primary or {}, up_to)
         declared = (one for one in topology.consumers if one.stream == self.link.origin and not one.absent)

@@ -12,6 +12,8 @@ minor_changes:
   - A plan is bound to its servers, and to the life of each stream that it deletes. Older plans still open.
   - A blank ``nats_approved_plan`` lets a deploy go on, but not delete anything or do what needs consent.
 bugfixes:
+  - An origin that was lost and deployed again within seconds, with its copy's site outside ``--limit``, could lose its
+    first new messages. The run now waits up to 22 seconds, until the copy's source has noticed the loss.
   - Before nats-server 2.12.6, ``verify`` could pass a source that was stuck at a duplicate message.
   - consumer - ``reset_to`` needs consent while a source reads through the consumer, since that source would drop messages.
   - "``compare: full`` now also finds missing messages that have a ``Nats-Msg-Id``."

@@ -243,6 +243,10 @@ class _Run:
 
     def _carried_out(self, plan: Plan) -> bool:
         """False if another run has changed a copy's sources since the plan was made."""
+        if plan.waits_first:
+            seconds = plan.waits_first / SECOND
+            self._dispatcher.say(f"Waiting {seconds:.0f} s, until each source has noticed that its origin is gone.")
+            self._dispatcher.once(partial(time.sleep, seconds))
         try:
             carry_out_with_way_back(plan, self._dispatcher, self._way_back)
         except Failure as failure:

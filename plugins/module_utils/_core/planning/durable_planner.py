@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ..base import units
 from ..history.standing import Standings
-from ..jetstream import ownership
+from ..history.tracking import Ends
+from ..jetstream import ownership, sources
 from ..jetstream.warrants import CopiedUpTo
 from ..nats import subjects
 from ..topology.model import Link, Topology
@@ -17,6 +18,9 @@ from .continuity import Continuity
 from .linking import Relinking
 from .plan import Phase, Plan, Step, Wave
 from .stream_planner import StreamPlanner
+
+# Every ten seconds, a server looks for sources that have heard nothing for ten seconds, and starts those anew.
+_NOTICED_AFTER = 22 * units.SECOND
 
 
 class DurablePlanner:
@@ -39,6 +43,10 @@ class DurablePlanner:
         """Of the `others`, whose copy this run cannot change, only a durable that went with its stream comes back."""
         paused = {(link.origin, link.copy) for link in self._relinking.paused}
         lost = [link for link in others if self._streams.is_new(link.origin) and self._has_run(link)]
+        for link in lost:
+            self._plan.waits_first = max(
+                self._plan.waits_first, time_to_notice(self._standings[link.origin, link.copy].ends)
+            )
         for link in (*workable, *lost):
             if not link.durable or not self._streams.config_of(link.origin):
                 continue
@@ -118,3 +126,15 @@ class DurablePlanner:
             self._plan.warnings.append(
                 f"{link.origin} keeps messages up to sequence {position} that {link.copy} has too."
             )
+
+
+def time_to_notice(ends: Ends) -> int:
+    """Tell how many nanoseconds a source may still need to notice that its durable has gone with the origin.
+
+    Until then, the source would drop as many of a new durable's messages as it had from the old one, and acknowledge
+    them. A run that may change the copy detaches the source instead of waiting.
+    """
+    if ends.origin or not (ends.link.durable and ends.copy and ends.source) or ends.is_mirror:
+        return 0
+    silence = (sources.state_of(ends.copy, ends.source) or {}).get("active", -1)
+    return max(_NOTICED_AFTER - silence, 0) if silence >= 0 else 0

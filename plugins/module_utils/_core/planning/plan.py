@@ -100,6 +100,8 @@ class Plan:
     needs_another_round: bool = False
     # What only time can bring, before another round can go further.
     waits_for: list[str] = field(default_factory=list)
+    # For how many nanoseconds to wait before the first step, so that sources outside the run notice a lost durable.
+    waits_first: int = 0
     # The streams that are deleted to be created anew.
     replaced: list[Address] = field(default_factory=list)
     # The links whose consumers are set to another sequence.

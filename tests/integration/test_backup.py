@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import nats
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client import snapshots
@@ -305,6 +306,16 @@ def test_a_workqueue_under_steady_traffic_is_saved_with_its_backlog(server, live
     assert numbers[-COUNT:] == list(range(numbers[-1] - COUNT + 1, numbers[-1] + 1))
 
 
+def takes_pulls(client, stream, consumer):
+    """Send a pull request that the consumer turns down, so that no message is delivered."""
+    try:
+        answer = run(client.nc.request(f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}", b"{", 10))
+    except nats.errors.NoRespondersError:
+        return False
+    assert answer.headers["Status"] == "400"
+    return True
+
+
 @pytest.mark.parametrize("version", [pytest.param(NEWEST, marks=pytest.mark.matrix), *VERSIONS[1:]])
 def test_a_consumer_on_another_node_than_its_streams_leader_is_in_the_manifest(
     start_server, connect, tmp_path, version
@@ -326,6 +337,8 @@ def test_a_consumer_on_another_node_than_its_streams_leader_is_in_the_manifest(
         for name in map("worker{}".format, itertools.count())
         if live.add_consumer("S", name, ack_policy="explicit", num_replicas=1)["cluster"]["leader"] != leader
     )
+    # A new consumer can be confirmed before the client's node knows which node takes its pull requests.
+    wait_for(lambda: takes_pulls(live, "S", name), "the consumer's node")
     consume(live, "S", name, 60)
     assert [backup(nodes[0], tmp_path / "S").saved[0]["changed"] for _run in range(2)] == [True, False]
     expected = {"config": live.consumers("S")[name]["config"], "delivered": 60, "ack_floor": 60}

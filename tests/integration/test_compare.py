@@ -147,13 +147,16 @@ def test_a_gap_among_messages_with_ids_is_told_from_dropped_duplicates(direct):
     client.wait_for_count("C-up", LOAD)
     assert direct.verify(compare="full")["up"]["verdict"] == "caught_up"
 
-    # After a reset under a running source, the copy drops as many messages as it had been delivered.
+    # The durable is set past messages that it has not delivered. The source may drop more after such a reset.
     (durable,) = client.consumers("O-up")
-    client.api(f"CONSUMER.RESET.O-up.{durable}", {"seq": LOAD + 1})
-    publish("up.x", range(LOAD, 3 * LOAD))
+    client.api(f"CONSUMER.PAUSE.O-up.{durable}", {"pause_until": "2222-01-01T00:00:00Z"})
+    publish("up.x", range(LOAD, LOAD + 50))
+    client.api(f"CONSUMER.RESET.O-up.{durable}", {"seq": LOAD + 51})
+    client.api(f"CONSUMER.PAUSE.O-up.{durable}", {})
+    publish("up.x", range(LOAD + 50, 3 * LOAD))
     wait_for(lambda: client.numbers("C-up")[-1] == 3 * LOAD - 1, "the last message")
     missing = 3 * LOAD - client.count("C-up")
     entry = direct.verify(compare="full")["up"]
-    assert missing
+    assert missing >= 50
     assert (entry["verdict"], entry["ok"]) == ("incomplete", False)
     assert f"differs from its origin in {missing} messages" in entry["reason"]

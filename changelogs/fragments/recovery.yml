@@ -38,3 +38,5 @@ bugfixes:
   - The origins at a retired edge are closed before they are drained, and their durables are deleted.
   - A connection that a server drops during its login gets a second try, before the site counts as unreachable.
   - A plan warns of a ``max_msg_size`` under which a source before 2.12.8 can store messages twice.
+  - "A plan warns of a mirror with ``discard: new`` that can fill up before its origin. ``restore`` refuses the backup of a
+    mirror that has passed over messages, since the restored mirror would store some twice."

@@ -277,3 +277,29 @@ def test_the_modules_move_a_stream_with_its_consumers_and_check_the_version_firs
     assert (second.numbers("S"), first.count("S")) == (list(range(11)), 10)
     wait_for(lambda: second.consumers("S")["worker"]["num_pending"] == 9)
     assert second.stream("S")["config"]["deny_purge"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_backup_of_a_mirror_that_passed_over_a_message_is_refused(direct, version):
+    direct.topology = {"sites": hub_and_leaves(["one"])}
+    add_link(direct.topology, "m", "one/L", "hub/A", mode="mirror")
+    direct.topology["streams"]["hub/A/C-m"] = {"max_bytes": 10_000, "discard": "new", "allow": "recreate"}
+    for site in ("hub", "one"):
+        direct.host(site, version)
+    direct.start()
+    assert "this mirror refuses messages at its max_bytes" in " ".join(direct.converge().warnings)
+    origin, copy = direct.client("one/L"), direct.client("hub/A")
+    origin.publish("m.x", 5, size=1500)
+    copy.wait_for_count("C-m", 5)
+    direct.back_up("hub/A/C-m")
+    assert [change.action for change in direct.restore("hub/A/C-m", check_mode=True).changes] == ["restore"]
+
+    origin.publish("m.x", 1, size=5000, first=5)
+    origin.publish("m.x", 2, size=100, first=6)
+    copy.wait_for_count("C-m", 7)
+    assert copy.stream("C-m")["state"]["last_seq"] == 7
+    assert direct.verify(timeout=10)["m"]["verdict"] != "caught_up"
+    direct.back_up("hub/A/C-m")
+    with pytest.raises(Failure, match="its sequence 7 is a later message of one/L/O-m"):
+        direct.restore("hub/A/C-m")
+    assert copy.numbers("C-m") == [0, 1, 2, 3, 4, 6, 7]

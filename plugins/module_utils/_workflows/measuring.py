@@ -13,12 +13,14 @@ from .._client.trails import Lookups
 from .._core.history.trail import Lookup
 from .._core.jetstream import sources
 from .._core.jetstream.sequences import Held
+from .._core.nats import copy_faults
 from .._core.recovery import tails
 from .._core.recovery.stakes import Stakes, parting_point
 from .._core.recovery.switching import promoted_at
 from .._core.recovery.tails import Envelope, Tail, TailProgress, TailRules
 from .._core.topology.model import Link
 from .._core.topology.objects import Address
+from .steps import message_times
 
 # Each server expires messages on its own timer, so one end can hold a message for a moment longer than the other.
 _EXPIRY_PAUSE_SECONDS, _EXPIRY_LOOKS = 0.25, 8
@@ -54,13 +56,8 @@ def _held(dispatcher: Dispatcher, stream: Address) -> Held:
 
 
 def _are_alike(dispatcher: Dispatcher, link: Link, sequences: list[int]) -> dict[int, bool]:
-    old, new = (_times(dispatcher, end, sequences) for end in (link.copy, link.origin))
+    old, new = (message_times(dispatcher, end, sequences) for end in (link.copy, link.origin))
     return {sequence: old[sequence] == new[sequence] for sequence in sequences if sequence in old and sequence in new}
-
-
-def _times(dispatcher: Dispatcher, stream: Address, sequences: list[int]) -> dict[int, int]:
-    (found,) = dispatcher.one(stream.place, Lookups((Lookup(stream.name, tuple(sequences)),)))
-    return {message.sequence: message.time for message in found.messages if message}
 
 
 def _tail(dispatcher: Dispatcher, link: Link, old: Held, new: Held, parted_at: int) -> Tail:
@@ -87,9 +84,9 @@ def _may_be_renumbered(dispatcher: Dispatcher, link: Link, new: Held, parted_at:
     if not shared:
         return False
     last = shared.ranges[-1][1]
-    stored_at = _times(dispatcher, link.origin, [last]).get(last, 0)
-    old = _times(dispatcher, link.copy, [last, first_of_tail])
-    return stored_at != old.get(last) and stored_at >= old.get(first_of_tail, 0)
+    stored_at = message_times(dispatcher, link.origin, [last]).get(last, 0)
+    old = message_times(dispatcher, link.copy, [last, first_of_tail])
+    return copy_faults.is_renumbered(stored_at, {first_of_tail: 0, **old}, last)
 
 
 def _envelopes(dispatcher: Dispatcher, stream: Address, first: int, last: int) -> Iterator[Envelope]:

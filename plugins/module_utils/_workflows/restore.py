@@ -10,9 +10,11 @@ from functools import partial
 
 from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.uploads import Restore
+from .._core.base import units
 from .._core.base.errors import Failure, Problems
 from .._core.deploy.plan import PlannedChange
 from .._core.jetstream import closing
+from .._core.nats import copy_faults
 from .._core.planning import trials
 from .._core.planning.plan import Step
 from .._core.recovery import backups, restore_costs
@@ -26,6 +28,7 @@ from .leases import Leases
 from .restore_stream import StreamRestore, look
 from .run_plan import do
 from .standings import standings_of
+from .steps import message_times
 from .way_back import WayBack
 
 # What an older server says of a sound file under another name. It has read all of it by then.
@@ -128,9 +131,28 @@ def _due(
             continue
         if force or not restoration.is_done:
             restoration.check(problems)
+            _check_numbering(dispatcher, restoration, problems)
             due.append(restoration)
     problems.raise_any()
     return due
+
+
+def _check_numbering(dispatcher: Dispatcher, restoration: Restoration, problems: Problems) -> None:
+    """Refuse the backup of a mirror that has passed over messages. Restored, it would copy its newest ones again."""
+    state = restoration.backup.state
+    for standing in restoration.incoming:
+        ends = standing.ends
+        if not (ends.link.mirror and ends.origin and state["messages"]) or ends.is_filtered:
+            continue
+        last_seq = state["last_seq"]
+        times = message_times(dispatcher, ends.link.origin, [last_seq, last_seq + 1])
+        if last_seq in times and copy_faults.is_renumbered(units.epoch_nanoseconds(state["last_ts"]), times, last_seq):
+            problems.add(
+                restoration.stream.path,
+                f"the mirror had passed over messages when it was backed up: its sequence {last_seq} is a later "
+                f"message of {ends.link.origin}. Restored, it would store messages twice. Use an earlier backup, or "
+                "delete the mirror and deploy, which copies again what its origin holds.",
+            )
 
 
 def _require_neighbours(topology: Topology, stream: Stream, writable: Collection[str]) -> None:

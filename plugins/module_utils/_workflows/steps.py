@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from .._client.dispatch import Dispatcher
+from .._client.trails import Lookups
+from .._core.history.trail import Lookup
 from .._core.jetstream.ownership import Replacement
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.jetstream.warrants import Warrant
@@ -20,6 +22,12 @@ def read(dispatcher: Dispatcher, address: Address) -> AccountSnapshot:
     query = AccountQuery((address.name,), consumers=(address.name,), with_work=True)
     found: AccountSnapshot = dispatcher.one(address.place, query)
     return found
+
+
+def message_times(dispatcher: Dispatcher, stream: Address, sequences: list[int]) -> dict[int, int]:
+    """Read the time of the next message at or after each of these sequences. The keys are those messages' sequences."""
+    (found,) = dispatcher.one(stream.place, Lookups((Lookup(stream.name, tuple(sequences)),)))
+    return {message.sequence: message.time for message in found.messages if message}
 
 
 def remove_stream(dispatcher: Dispatcher, address: Address, warrant: Warrant) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..base import units
 from .schema import JSON
 from .versions import Version
@@ -77,3 +79,31 @@ def size_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
         f"and store the next ones twice. Keep this limit {SOURCE_HEADER_BYTES} bytes above the origin's, or upgrade to "
         f"{_WAITS_AT_A_REFUSED_MESSAGE}."
     )
+
+
+def full_mirror_fault(name: str, origin: JSON, mirror: JSON) -> str:
+    """Say how a mirror with discard: new can fill up before its origin does. A full mirror passes over messages."""
+    if not mirror.get("mirror") or mirror.get("discard") != "new":
+        return ""
+    limits = ["max_msgs", "max_bytes"]
+    if mirror.get("discard_new_per_subject"):
+        limits.append("max_msgs_per_subject")
+    for key in limits:
+        limit = mirror.get(key, -1)
+        origin_fills_first = origin.get("discard") == "new" and 0 < origin.get(key, -1) <= limit
+        if limit > 0 and not origin_fills_first:
+            return (
+                f"with discard: new, this mirror refuses messages at its {key} while {name} still takes them. "
+                "nats-server can then pass over those messages, and store later ones twice. Use discard: old, or "
+                f"give {name} discard: new and a {key} that is no higher."
+            )
+    return ""
+
+
+def is_renumbered(stored_at: int, origin_times: Mapping[int, int], sequence: int) -> bool:
+    """Tell whether a mirror holds a later message of its origin under this sequence, as a full mirror may.
+
+    A mirror keeps each message's time, which is `stored_at`. `origin_times` has the origin's times, by sequence.
+    """
+    later = [time for number, time in origin_times.items() if number > sequence]
+    return bool(later) and stored_at != origin_times.get(sequence) and stored_at >= min(later)

@@ -79,6 +79,8 @@ class StreamChecks:
                 self._plan.problems.add(stream.path, f"{fault} Make it a source instead of a mirror.")
             if fault := copy_faults.size_fault(str(address), origin, config, version):
                 self._plan.warnings.append(f"{stream.path}: {fault}")
+            if fault := copy_faults.full_mirror_fault(str(address), origin, config):
+                self._plan.warnings.append(f"{stream.path}: {fault}")
             if fault := copy_faults.header_fault(str(address), origin, config, version):
                 was_so = copy_faults.header_fault(
                     str(address), self._outcomes.config_now(address) or {}, before, version

@@ -35,7 +35,7 @@ from ..plugin_utils import _run_state as run_state
 from ..plugin_utils._action import Action
 from ..plugin_utils._ledger import LEDGER
 from ..plugin_utils._relay import HOST_BATCH, HOST_BATCH_RESULTS, HostBatch
-from ..plugin_utils._steps.server_rollout import APPROVED_CHANGE, ApprovedChange
+from ..plugin_utils._steps.server_rollout import APPROVED_CHANGE, Clearance
 
 
 class ActionModule(Action):
@@ -99,7 +99,7 @@ class ActionModule(Action):
             run_state.FILES_DIGEST.of(self._name).put(applied.files_digest)
         return applied.proposal
 
-    def _apply(self, approved: ApprovedChange) -> Proposal | None:
+    def _apply(self, approved: Clearance) -> Proposal | None:
         done = self._change("restart" if approved.proposal.action == "restart" else "apply")
         if done and done.action == "restart" and approved.proposal.action != "restart" and not approved.may_restart:
             host = self._request.host
@@ -112,7 +112,7 @@ class ActionModule(Action):
             )
         return done
 
-    def _roll(self, approved: ApprovedChange) -> Proposal | None:
+    def _roll(self, approved: Clearance) -> Proposal | None:
         """Restart one node of a cluster, and hold the others until its replicas are current."""
         if failed := run_state.HALTED_AT.get():
             raise Failure(f"{self._name} stays as it is, since the roll stopped at {failed}.")
@@ -126,7 +126,7 @@ class ActionModule(Action):
         run_state.HALTED_AT.drop()
         return done
 
-    def _faults(self, approved: ApprovedChange) -> str:
+    def _faults(self, approved: Clearance) -> str:
         deadline = time.monotonic() + self._request.host.timeout / SECOND
         while True:
             patience = max(deadline - time.monotonic(), 0)
@@ -137,7 +137,7 @@ class ActionModule(Action):
                 return found.message
             time.sleep(1)
 
-    def _reconnect(self, approved: ApprovedChange) -> Result:
+    def _reconnect(self, approved: Clearance) -> Result:
         proposal = approved.proposal
         if self._task.check_mode:
             return {"changed": True, "reconnected": [user for _account, user in proposal.reconnect]}
@@ -147,7 +147,7 @@ class ActionModule(Action):
         self._do("settle")
         return {"changed": True, "reconnected": closed}
 
-    def _as_system(self, approved: ApprovedChange, work: Any) -> Any:
+    def _as_system(self, approved: Clearance, work: Any) -> Any:
         if not approved.endpoint:
             return JobFailure(f"there is no login for {approved.system}. List it in nats_credentials.accounts.")
         site = approved.system.site if approved.on_host else ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ..module_utils._core.base.errors import Failure, Problems
 from ..module_utils._core.deploy import approval, bindings
-from ..module_utils._core.deploy.plan import DeployPlan, PlannedChange, net_changes
+from ..module_utils._core.deploy.plan import DeployPlan, PlanEntry, net_changes
 from ..module_utils._core.reports.plan_lines import change_lines
 from ._inputs import Inputs
 from ._run_state import Slot
@@ -33,7 +33,7 @@ class Ledger:
     topology: str = ""
     sites: Mapping[str, bindings.SiteServers] = field(default_factory=dict)
     fleets: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    changes: dict[str, list[PlannedChange]] = field(default_factory=dict)
+    changes: dict[str, list[PlanEntry]] = field(default_factory=dict)
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # They are shown once, with the report, however many passes have found them.
@@ -67,7 +67,7 @@ class Ledger:
         self.topology = inputs.topology.name
         self.sites = bindings.servers_of(inputs.topology, inputs.hosts)
 
-    def note(self, source: str, changes: Iterable[PlannedChange]) -> None:
+    def note(self, source: str, changes: Iterable[PlanEntry]) -> None:
         self.changes[source] = net_changes([*self.changes.get(source, ()), *changes])
 
     def refuse(self, problems: Problems) -> None:
@@ -76,7 +76,7 @@ class Ledger:
         else:
             problems.raise_any()
 
-    def hold_to_approval(self, changes: Iterable[PlannedChange]) -> None:
+    def hold_to_approval(self, changes: Iterable[PlanEntry]) -> None:
         """Refuse changes that the approval does not cover, just before they are made.
 
         The servers' state may have changed since the plan was checked, or could not be read then.
@@ -92,7 +92,7 @@ class Ledger:
             self.check_blank_approval(changes, problems)
         problems.raise_any()
 
-    def check_blank_approval(self, changes: Iterable[PlannedChange], problems: Problems) -> None:
+    def check_blank_approval(self, changes: Iterable[PlanEntry], problems: Problems) -> None:
         if not self.has_blank_approval:
             return
         way = "Give it a plan's file or digest" if self.playbook else "Run the deploy playbook with a plan"

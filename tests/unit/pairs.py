@@ -49,5 +49,5 @@ def promoted(mark, **options):
 
 def pair(new, old, consumers=(), carried=(), noted=None, link=LINK):
     """`consumers` and `noted` are at the old primary, and `carried` are the new primary's consumers."""
-    away = None if old is OFFLINE else account(old, consumers=consumers, noted=noted)
-    return Pair(link, account(new, consumers=carried), away)
+    old_account = None if old is OFFLINE else account(old, consumers=consumers, noted=noted)
+    return Pair(link, account(new, consumers=carried), old_account)

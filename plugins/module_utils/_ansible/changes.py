@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from .._core.base import units
 from .._core.nats.fields import CONSUMER_FIELDS, STREAM_FIELDS
 from .._core.nats.schema import DURATION, JSON
-from .._core.planning.plan import Change
+from .._core.planning.plan import JetStreamEdit
 from .results import Result
 
 _DURATIONS = {entry.name for entry in STREAM_FIELDS + CONSUMER_FIELDS if entry.shape is DURATION}
 
 
-def summary(changes: Sequence[Change]) -> Result:
+def summary(changes: Sequence[JetStreamEdit]) -> Result:
     diffs = []
     for change in changes:
         title = f"{change.kind} {change.name}"

@@ -14,7 +14,7 @@ from .._core.jetstream.describe import describe_bucket, describe_consumer
 from .._core.jetstream.snapshot import AccountQuery
 from .._core.nats import fields
 from .._core.nats.schema import INVALID, JSON, NAME, Field, Integer, Record
-from .._core.planning.plan import Plan
+from .._core.planning.plan import JetStreamPlan
 from .._core.topology.objects import (
     BUCKET_PREFIX,
     HERE,
@@ -97,7 +97,7 @@ def converge(
     owner: str = "",
     prune: bool = False,
     reset_to: int | None = None,
-) -> Plan:
+) -> JetStreamPlan:
     streams = [one for one in declared if isinstance(one, Stream)]
     consumers = [one for one in declared if isinstance(one, Consumer)]
     plan_them = partial(plan_objects, dispatcher, streams, consumers, owner, prune, reset_to)
@@ -113,7 +113,7 @@ def converge(
     return plan
 
 
-def _config_after(declared: Stream | Consumer, plan: Plan, dispatcher: Dispatcher, module: Any) -> JSON:
+def _config_after(declared: Stream | Consumer, plan: JetStreamPlan, dispatcher: Dispatcher, module: Any) -> JSON:
     if declared.absent:
         return {}
     if plan.changes and module.check_mode:

@@ -16,7 +16,7 @@ from .._core.jetstream import object_stores, warrants
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.jetstream.warrants import Request, UnusedChunks, Warrant
 from .._core.nats.schema import JSON
-from . import closer_look
+from . import account_details
 from .connection import Cleared
 from .jetstream_api import CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 
@@ -53,7 +53,7 @@ async def _with_counts(api: JetStream, info: JSON, request: Request) -> AccountS
         per_subject={request.stream: request.body.get("max_msgs_per_subject", 0)},
         wanted={request.stream: {"max_age": request.body.get("max_age", 0)}},
     )
-    return await closer_look.with_counts(api, live, query)
+    return await account_details.with_counts(api, live, query)
 
 
 async def _with_chunks(api: JetStream, live: AccountSnapshot, stream: str, warrant: UnusedChunks) -> AccountSnapshot:

@@ -15,7 +15,7 @@ from .._core.nats.schema import JSON
 from .._core.planning import trials
 from .._core.planning.plan import Step
 from .._core.topology import derived_names
-from . import closer_look, gate
+from . import account_details, gate
 from .connection import Connection, together
 from .jetstream_api import NOT_ENABLED, STREAM_NOT_FOUND, ApiError, JetStream
 
@@ -52,7 +52,9 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         is_secured=bool(connection.certificate_expiry),
         work=records,
     )
-    asked = streams if query.all_consumers else {*query.consumers, *closer_look.with_new_consumer_limits(live, query)}
+    asked = (
+        streams if query.all_consumers else {*query.consumers, *account_details.with_new_consumer_limits(live, query)}
+    )
     parents = [name for name in sorted(asked) if name in streams]
     # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
     parents = [
@@ -61,12 +63,12 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
     live = replace(live, consumers=dict(zip(parents, await together(map(api.consumers, parents)))))
     if query.planning:
         if query.streams is not None:
-            live = await closer_look.with_origins(api, live, query)
-        live = await closer_look.with_quotas(api, live, query)
-        live = await closer_look.with_counts(api, live, query)
+            live = await account_details.with_origins(api, live, query)
+        live = await account_details.with_quotas(api, live, query)
+        live = await account_details.with_counts(api, live, query)
     if query.with_limits and not live.account:
         live = replace(live, account=await api.hint("INFO"))
-    return await closer_look.addressed(api, live, query)
+    return await account_details.addressed(api, live, query)
 
 
 async def carry_out(connection: Connection, work: Steps) -> list[JSON | None]:

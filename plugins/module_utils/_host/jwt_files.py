@@ -20,16 +20,20 @@ from .config_files import read_file
 
 def with_jwt_files(config: Outline, document: Document) -> Outline:
     """The resolver's directory holds what was last pushed, so it counts before the preload."""
-    server, home = Block(document.root, "server"), os.path.dirname(document.files[0])
+    server, config_directory = Block(document.root, "server"), os.path.dirname(document.files[0])
     name = config.name
     directory = Block(server.node("resolver")).text("dir")
-    accounts = list(_files(name, os.path.join(home, directory), "**/*.jwt")) if directory else []
+    accounts = list(_files(name, os.path.join(config_directory, directory), "**/*.jwt")) if directory else []
     preload = server.node("resolver_preload")
     for entry in preload.members().values() if preload else ():
         accounts.append((Location(name, entry.node.source.name, entry.line), str(entry.node.data)))
     remotes = Block(server.node("leafnodes"), "leafnodes").items("remotes")
-    creds = {_location(name, node): _text(home, Block(node, "remote").text("credentials")) for node in remotes}
-    operators = [tokens.found_in(str(node.data)) or _text(home, str(node.data)) for node in server.items("operator")]
+    creds = {
+        _location(name, node): _text(config_directory, Block(node, "remote").text("credentials")) for node in remotes
+    }
+    operators = [
+        tokens.found_in(str(node.data)) or _text(config_directory, str(node.data)) for node in server.items("operator")
+    ]
     return replace(with_logins(config, creds), operator_jwts=tuple(operators), account_jwts=tuple(accounts))
 
 
@@ -56,8 +60,10 @@ def _location(name: str, node: Node) -> Location:
     return Location(name, written.source.name, written.line)
 
 
-def _text(home: str, path: str) -> str:
+def _text(config_directory: str, path: str) -> str:
     """Only the JWT of that file, and so no seed. It is empty if the file cannot be read."""
     with contextlib.suppress(OSError, ValueError):
-        return tokens.found_in(read_file(os.path.join(home, os.path.expanduser(path))).decode(errors="replace"))
+        return tokens.found_in(
+            read_file(os.path.join(config_directory, os.path.expanduser(path))).decode(errors="replace")
+        )
     return ""

@@ -11,7 +11,7 @@ from .._client.dispatch import Dispatcher, JobFailure
 from .._client.read_account import OVERTAKEN
 from .._core.base.errors import Failure, Problems, listing
 from .._core.base.units import SECOND
-from .._core.deploy.plan import PlannedChange, net_changes
+from .._core.deploy.plan import PlanEntry, net_changes
 from .._core.grants import version_checks
 from .._core.grants.flags import ServerVersion
 from .._core.jetstream.snapshot import AccountSnapshot
@@ -19,7 +19,7 @@ from .._core.nats import versions
 from .._core.planning import holds, leasing
 from .._core.planning.bucket_copies import BucketCopies
 from .._core.planning.described import describe as describe_round
-from .._core.planning.plan import Change, Plan
+from .._core.planning.plan import JetStreamEdit, JetStreamPlan
 from .._core.planning.topology_planner import TopologyPlanner, queries_to_plan
 from .._core.recovery import switching
 from .._core.topology.model import Topology
@@ -43,8 +43,8 @@ _MOST_ROUNDS = 12
 @dataclass
 class Converged:
     # Each round's changes to streams and consumers, and what they come to in the user's words.
-    changes: list[Change] = field(default_factory=list)
-    described: list[PlannedChange] = field(default_factory=list)
+    changes: list[JetStreamEdit] = field(default_factory=list)
+    described: list[PlanEntry] = field(default_factory=list)
     has_switched: bool = False
     warnings: list[str] = field(default_factory=list)
     offline: dict[str, str] = field(default_factory=dict)
@@ -90,7 +90,7 @@ def converge(
     check_mode: bool,
     earlier: Earlier | None = None,
     drain_timeout: int = Thresholds.timeout,
-    review: Callable[[list[PlannedChange]], None] | None = None,
+    review: Callable[[list[PlanEntry]], None] | None = None,
     save_in: str | None = None,
 ) -> Converged:
     """`review` sees what the run comes to with each round, before that round is refused or carried out.
@@ -118,7 +118,7 @@ class _Scope:
 
 class _Run:
     def __init__(
-        self, scope: _Scope, dispatcher: Dispatcher, review: Callable[[list[PlannedChange]], None], way_back: WayBack
+        self, scope: _Scope, dispatcher: Dispatcher, review: Callable[[list[PlanEntry]], None], way_back: WayBack
     ) -> None:
         self._scope, self._dispatcher, self._review, self._way_back = scope, dispatcher, review, way_back
         self._result, self._switched = Converged(), Switched()
@@ -143,7 +143,7 @@ class _Run:
         scope, result = self._scope, self._result
         sites, before = {*scope.writable, *scope.earlier.unseen}, result.described
 
-        def review(changes: list[PlannedChange]) -> None:
+        def review(changes: list[PlanEntry]) -> None:
             self._review(net_changes([*before, *changes]) if before else changes)
 
         with Leases(self._dispatcher, scope.timeout) as leases:
@@ -168,7 +168,7 @@ class _Run:
                     self._dispatcher.once(partial(time.sleep, 0.5))
         self._result.warnings += leases.warnings
 
-    def _round(self, leases: Leases) -> Plan | None:
+    def _round(self, leases: Leases) -> JetStreamPlan | None:
         """Read, plan, and carry that plan out. Returns it, or None if another round has to follow at once."""
         scope, result, dispatcher = self._scope, self._result, self._dispatcher
         topology = scope.topology
@@ -224,7 +224,7 @@ class _Run:
             have_run=have_run,
         )
 
-    def _take_leases(self, leases: Leases, plan: Plan, live: Mapping[Place, AccountSnapshot]) -> bool:
+    def _take_leases(self, leases: Leases, plan: JetStreamPlan, live: Mapping[Place, AccountSnapshot]) -> bool:
         """True if the streams have to be read again, now that no other run can be working on them."""
         topology = self._scope.topology
         needed = leasing.streams_to_lease(topology, plan, live, self._scope.writable)
@@ -241,7 +241,7 @@ class _Run:
                 )
         return False
 
-    def _carried_out(self, plan: Plan) -> bool:
+    def _carried_out(self, plan: JetStreamPlan) -> bool:
         """False if another run has changed a copy's sources since the plan was made."""
         if plan.waits_first:
             seconds = plan.waits_first / SECOND
@@ -262,7 +262,7 @@ def _described(
     planner: TopologyPlanner,
     so_far: Converged,
     switched: Collection[str],
-) -> list[PlannedChange]:
+) -> list[PlanEntry]:
     """A failover's own changes stand for what finishes it at the `switched` streams."""
     changes = [
         change
@@ -314,10 +314,10 @@ def _probe(
     if not links:
         return set()
     problems, held = Problems(), set()
-    probe_results = RouteProber(topology, live, dispatcher)
-    for link, probed in zip(links, probe_results.probe([(link.wiring, link.source) for link in links])):
+    prober = RouteProber(topology, live, dispatcher)
+    for link, probed in zip(links, prober.probe([(link.wiring, link.source) for link in links])):
         reader = live[link.copy.place].version
-        if reader < versions.READS_V2 and probe_results.sends_v2(link.origin.site):
+        if reader < versions.READS_V2 and prober.sends_v2(link.origin.site):
             problems.add(
                 link.path,
                 f"site {link.origin.site} runs with {versions.ACK_FC_FLAG}, and site {link.copy.site} runs {reader}, "

@@ -78,7 +78,9 @@ def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher,
 
     live = ask(queries_by_name((end for link in links for end in (link.origin, link.copy)), with_consumers=True))
     tracker = Tracker(topology, live)
-    running = [ends for ends in map(tracker.ends, links) if ends.is_attached or (ends.consumer and not ends.home)]
+    running = [
+        ends for ends in map(tracker.ends, links) if ends.is_attached or (ends.consumer and not ends.copy_account)
+    ]
     attached = [ends for ends in running if ends.is_attached and ends.origin]
     positions = {
         ends.key: position
@@ -102,7 +104,7 @@ def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher,
     for ends in running:
         if ends.key in found:
             backlogs.append(_counted(ends, found[ends.key].filtered_messages[0]))
-        elif not ends.away or (ends.origin and ends.origin["state"]["messages"]):
+        elif not ends.origin_account or (ends.origin and ends.origin["state"]["messages"]):
             backlogs.append(Backlog(ends, None))
     return backlogs
 
@@ -128,7 +130,7 @@ def _counted(ends: Ends, waiting: Message | None) -> Backlog:
 def _warning(backlog: Backlog, is_forecast: bool) -> str:
     link = backlog.ends.link
     if backlog.count is None:
-        why = "cannot be asked" if not backlog.ends.away else "cannot be compared with its copy"
+        why = "cannot be asked" if not backlog.ends.origin_account else "cannot be compared with its copy"
         return f"{link.path}: {link.origin} {why}, so it may keep messages that {link.copy} never gets."
     count = f"{'' if backlog.is_exact else 'up to '}{messages(backlog.count)}"
     if is_forecast and backlog.ends.copy:

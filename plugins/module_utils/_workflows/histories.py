@@ -52,11 +52,13 @@ def find_histories(ask: Ask, queries: Sequence[Query], for_repair: bool = False,
     traced = in_batches(
         ask, queries, lambda query: query.ends.link.copy.place, lambda some: Trails(tuple(map(_wanting, some)), settle)
     )
-    origins = ask(queries_by_name((one.ends.link.origin for one in queries if one.ends.away), with_consumers=True))
+    origins = ask(
+        queries_by_name((one.ends.link.origin for one in queries if one.ends.origin_account), with_consumers=True)
+    )
     inquiries = {}
     for query, trail in traced:
         before, place = query.ends, query.ends.link.origin.place
-        if before.away and place not in origins:
+        if before.origin_account and place not in origins:
             continue
         query.ends = with_origin(before, origins.get(place))
         accept_before = units.epoch_nanoseconds(query.accept_before) if query.accept_before else 0

@@ -16,7 +16,7 @@ from .._core.nats import subjects
 from .._core.nats.endpoint import Endpoint
 from .._core.planning.consumer_planner import ConsumerPlanner
 from .._core.planning.orphans import Claim, Suspect, suspects
-from .._core.planning.plan import Plan
+from .._core.planning.plan import JetStreamPlan
 from .._core.planning.stream_planner import StreamPlanner
 from .._core.topology.objects import HERE, Address, Consumer, Place, Stream
 from .._core.verify.probes import BLOCKED, RequestProbe
@@ -29,7 +29,7 @@ def plan_objects(
     owner: str = "",
     prune: bool = False,
     reset_to: int | None = None,
-) -> Plan:
+) -> JetStreamPlan:
     """Plan objects of the login's own account. Pruning adds the owner's objects that are not listed."""
     live = dispatcher.one(HERE, replace(query_for(streams, consumers, everything=prune), all_consumers=prune))
     for name in sorted({stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}):
@@ -51,7 +51,7 @@ def plan_objects(
                 if (stream, name) not in listed
             ),
         ]
-    plan = Plan(owner)
+    plan = JetStreamPlan(owner)
     stream_planner = StreamPlanner({HERE: live}, plan)
     stream_planner.add(streams)
     consumer_planner = ConsumerPlanner({HERE: live}, plan, stream_planner)
@@ -62,7 +62,7 @@ def plan_objects(
     return plan
 
 
-def warn_of_gaps(plan: Plan, dispatcher: Dispatcher) -> None:
+def warn_of_gaps(plan: JetStreamPlan, dispatcher: Dispatcher) -> None:
     """The server accepts a source that can never reach its origin. It may only be early, so this warns."""
     word = dispatcher.once(lambda: f"probe{secrets.token_hex(4)}")
     asked: dict[RequestProbe, str] = {}

@@ -54,7 +54,7 @@ class ChunkSearch:
         live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
         comparable = {}
         for ends in map(Tracker(self.topology, live).ends, links):
-            if not (ends.home and ends.away):
+            if not (ends.copy_account and ends.origin_account):
                 self.unchecked[ends.key] = "An end of its link could not be asked."
             elif reason := orphaned_chunks.why_not_now(ends):
                 self.unchecked[ends.key] = reason

@@ -219,12 +219,12 @@ class RouteProber:
 
     def _cluster_of(self, stream: Address, place: Place) -> str:
         """The cluster in which an account has to be asked for this stream. It is empty if the usual one will do."""
-        home, declared = self._live.get(stream.place), self._topology.streams.get(stream)
-        if not home or not home.cluster or place.site != stream.site:
+        stream_account, declared = self._live.get(stream.place), self._topology.streams.get(stream)
+        if not stream_account or not stream_account.cluster or place.site != stream.site:
             return ""
-        now = (home.streams.get(stream.name, {}).get("cluster") or {}).get("name")
+        now = (stream_account.streams.get(stream.name, {}).get("cluster") or {}).get("name")
         cluster = now or (declared and (declared.config.get("placement") or {}).get("cluster"))
-        return str(cluster) if cluster and cluster != home.cluster else ""
+        return str(cluster) if cluster and cluster != stream_account.cluster else ""
 
     def _would_be_stored(self, grant: Grant, *subjects: str) -> bool:
         route = self._topology.routes.of(grant.wiring)

@@ -8,7 +8,7 @@ from .._client.dispatch import Dispatcher
 from .._core.base.errors import Failure
 from .._core.jetstream import closing
 from .._core.nats.schema import JSON
-from .._core.planning.plan import Phase, Plan
+from .._core.planning.plan import JetStreamPlan, Phase
 from .._core.recovery import detaching
 from .._core.recovery.backups import Backup
 from .._core.topology.objects import Address
@@ -17,7 +17,7 @@ from .steps import read
 from .way_back import WayBack
 
 
-def carry_out_with_way_back(plan: Plan, dispatcher: Dispatcher, way_back: WayBack) -> None:
+def carry_out_with_way_back(plan: JetStreamPlan, dispatcher: Dispatcher, way_back: WayBack) -> None:
     """Carry out the plan. What was saved before a move is kept only if the plan fails."""
     saved: dict[Address, Backup] = {}
     try:
@@ -34,7 +34,7 @@ def carry_out_with_way_back(plan: Plan, dispatcher: Dispatcher, way_back: WayBac
         way_back.discard(copy)
 
 
-def _carry_out_with_replacements(plan: Plan, dispatcher: Dispatcher, way_back: WayBack) -> None:
+def _carry_out_with_replacements(plan: JetStreamPlan, dispatcher: Dispatcher, way_back: WayBack) -> None:
     """The streams are saved after the server has accepted their new configs in a trial, and before any is deleted."""
     if not plan.replaced or not way_back.is_on:
         carry_out(plan, dispatcher)

@@ -12,7 +12,7 @@ from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.uploads import Restore
 from .._core.base import units
 from .._core.base.errors import Failure, Problems
-from .._core.deploy.plan import PlannedChange
+from .._core.deploy.plan import PlanEntry
 from .._core.jetstream import closing
 from .._core.nats import copy_faults
 from .._core.planning import trials
@@ -37,7 +37,7 @@ _SOUND_BUT_RENAMED = "stream names do not match"
 
 @dataclass
 class Restored:
-    changes: list[PlannedChange] = field(default_factory=list)
+    changes: list[PlanEntry] = field(default_factory=list)
     # What is lost for good, or is going to be copied twice.
     warnings: list[str] = field(default_factory=list)
     # Why a stream was not restored after all. Its links may be detached, so a plan has to follow even then.

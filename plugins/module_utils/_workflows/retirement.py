@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from .._client.dispatch import Dispatcher, JobFailure
-from .._core.deploy.plan import PlannedChange
+from .._core.deploy.plan import PlanEntry
 from .._core.jetstream import closing
 from .._core.jetstream.snapshot import queries_by_name
 from .._core.jetstream.warrants import Consent
@@ -26,7 +26,7 @@ _ACKNOWLEDGEMENT_SECONDS = 10
 
 @dataclass
 class Retired:
-    changes: list[PlannedChange] = field(default_factory=list)
+    changes: list[PlanEntry] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -47,7 +47,7 @@ def retire_links(topology: Topology, dispatcher: Dispatcher, writable: Collectio
         if closing.is_shut(info["config"]) or info["config"].get("mirror"):
             continue
         reasons = ("its site is retired, so it takes no more messages",)
-        result.changes.append(PlannedChange("update", "stream", str(address), reasons=reasons))
+        result.changes.append(PlanEntry("update", "stream", str(address), reasons=reasons))
         if timeout is not None:
             do(dispatcher, address.place, detaching.update(str(address), closing.closed(info["config"])))
     backlogs = wait_for_backlogs(topology, links, dispatcher, timeout)

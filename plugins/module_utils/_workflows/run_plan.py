@@ -5,11 +5,11 @@ from __future__ import annotations
 from .._client.dispatch import Dispatcher, JobFailure
 from .._client.read_account import Steps
 from .._core.base.errors import Failure
-from .._core.planning.plan import Phase, Plan, Step, Wave
+from .._core.planning.plan import JetStreamPlan, Phase, Step, Wave
 from .._core.topology.objects import Place
 
 
-def carry_out(plan: Plan, dispatcher: Dispatcher) -> None:
+def carry_out(plan: JetStreamPlan, dispatcher: Dispatcher) -> None:
     """Stop after the first wave with a failure. Whatever was done by then, the next plan starts from."""
     for number, wave in enumerate(sorted(plan.waves)):
         answers = dispatcher.each({place: Steps(tuple(steps)) for place, steps in plan.waves[wave].items()})
@@ -29,7 +29,7 @@ def carry_out(plan: Plan, dispatcher: Dispatcher) -> None:
 
 def do(dispatcher: Dispatcher, place: Place, *steps: Step) -> None:
     """Send these steps together."""
-    plan = Plan()
+    plan = JetStreamPlan()
     for step in steps:
         plan.add(Wave(Phase.UPDATE), place, step)
     carry_out(plan, dispatcher)

@@ -94,7 +94,7 @@ def _consent(topology: Topology, standing: Standing) -> frozenset[str]:
 
 def _positions(links: list[_Link]) -> Positions:
     def effort(link: _Link) -> int:
-        is_origin_missing = link.ends.is_attached and link.ends.away and not link.ends.origin
+        is_origin_missing = link.ends.is_attached and link.ends.origin_account and not link.ends.origin
         return THOROUGH if link.is_changing or is_origin_missing else GLANCE
 
     return Positions(tuple((link.tracked, effort(link)) for link in links), any(link.ends.handover for link in links))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from .._client.dispatch import Dispatcher
-from .._core.deploy.plan import PlannedChange
+from .._core.deploy.plan import PlanEntry
 from .._core.recovery.switching import Pair
 from .._core.topology.model import Topology
 from .leases import Leases
@@ -14,12 +14,12 @@ from .steps import read
 from .way_back import WayBack
 
 # Sees all changes of a run before they are made, and raises a Failure to stop them.
-Review = Callable[[list[PlannedChange]], None]
+Review = Callable[[list[PlanEntry]], None]
 
 
 @dataclass
 class Switched:
-    changes: list[PlannedChange] = field(default_factory=list)
+    changes: list[PlanEntry] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
     # The streams whose links and consumers those changes stand for, by the names that users know.

@@ -211,7 +211,7 @@ class Verification:
         """The links' outcomes go into their evidence, and the readers' are returned."""
         if not cases and not readers:
             return []
-        wirings = [(self._as_it_is(case), case.evidence.source or case.link.source) for case in cases]
+        wirings = [(self._live_wiring(case), case.evidence.source or case.link.source) for case in cases]
         probe_results = self._route_prober.probe([*wirings, *((reader, {}) for reader in readers)])
         for case, (wiring, _source), probed in zip(cases, wirings, probe_results):
             grants = self._route_prober.grants.of(wiring) if wiring.kind == "durable" else []
@@ -249,7 +249,7 @@ class Verification:
         ends = self._tracker.ends(link)
         return Evidence(ends, goal=ends.origin["state"]["last_seq"] if ends.origin else 0)
 
-    def _as_it_is(self, case: _Case) -> Wiring:
+    def _live_wiring(self, case: _Case) -> Wiring:
         """The subjects that the live source uses, which may not be the declared ones."""
         e, declared = case.evidence, case.link.wiring
         if not e.source or not e.copy:
@@ -357,7 +357,7 @@ class Verification:
             asked = HiddenConsumers(account if isinstance(account, str) else "", max(len(site.hosts), 1))
             found = self._dispatcher.each({site.system: asked})[site.system]
             for case in unclear if not isinstance(found, JobFailure) else ():
-                deliver = self._as_it_is(case).deliver
+                deliver = self._live_wiring(case).deliver
                 mine = [
                     info
                     for info in found

@@ -12,7 +12,7 @@ from ...module_utils._core.base.errors import Failure, Problems
 from ...module_utils._core.deploy import operator_rules
 from ...module_utils._core.deploy.jwt_changes import jwt_changes
 from ...module_utils._core.deploy.messages import Inspection
-from ...module_utils._core.deploy.plan import PlannedChange
+from ...module_utils._core.deploy.plan import PlanEntry
 from ...module_utils._core.deploy.server_changes import ConfigDescriber
 from ...module_utils._core.grants.rendering import Rendering
 from ...module_utils._core.nats.versions import Version
@@ -39,7 +39,7 @@ class PendingSite:
     resolver: Resolver
     wanted: Mapping[str, WantedAccount]
     pushes: Pushes
-    changes: tuple[PlannedChange, ...]
+    changes: tuple[PlanEntry, ...]
     creds: Mapping[str, str]
     is_ready: bool
 
@@ -109,7 +109,7 @@ class OperatorSites:
             found = jwt_changes(resolver.accounts, pushes, names, self._marks, now, preloaded)
             changes = [*describer.describe(name, "", found, joins=False), *creds_files.described(site, creds)]
             if name in self._unread:
-                changes = [PlannedChange("unknown", "account", str(Place(name, one))) for one in site.accounts]
+                changes = [PlanEntry("unknown", "account", str(Place(name, one))) for one in site.accounts]
             is_ready = bool(resolver.nodes) and not resolver.signer_fault(keys.signer.public, now)
             self.pending[name] = PendingSite(resolver, wanted, pushes, tuple(changes), creds, is_ready)
             creds_files.warn_if_unwritten(inputs, site, changes, self._problems)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from ...module_utils._core.base.errors import Problems, listing
-from ...module_utils._core.deploy.plan import PlannedChange
+from ...module_utils._core.deploy.plan import PlanEntry
 from ...module_utils._core.targets.stamps import HEADER
 from ...module_utils._core.topology import derived_names
 from ...module_utils._core.topology.model import Site
@@ -32,10 +32,10 @@ def changed(inputs: Inputs, site: Site) -> dict[str, str]:
     return {path: text for path, text in wanted.items() if text.encode() != files.read(path)}
 
 
-def described(site: Site, creds: Mapping[str, str]) -> Iterator[PlannedChange]:
+def described(site: Site, creds: Mapping[str, str]) -> Iterator[PlanEntry]:
     for path, text in sorted(creds.items()):
         *_directory, account, file = path.split(os.sep)
-        yield PlannedChange("write" if text else "delete", "creds", f"{site.name}/{account}", file)
+        yield PlanEntry("write" if text else "delete", "creds", f"{site.name}/{account}", file)
 
 
 def write(creds: Mapping[str, str]) -> None:
@@ -46,7 +46,7 @@ def write(creds: Mapping[str, str]) -> None:
             files.remove(path)
 
 
-def warn_if_unwritten(inputs: Inputs, site: Site, changes: Iterable[PlannedChange], problems: Problems) -> None:
+def warn_if_unwritten(inputs: Inputs, site: Site, changes: Iterable[PlanEntry], problems: Problems) -> None:
     new = {(change.address, change.name) for change in changes if (change.kind, change.action) == ("user", "create")}
     names = [name for account, name, _role in _logins(inputs, site) if (f"{site.name}/{account}", name) in new]
     if names and "nats_creds_dir" not in inputs.options:

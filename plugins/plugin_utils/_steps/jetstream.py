@@ -8,7 +8,7 @@ from ...module_utils._ansible.changes import summary
 from ...module_utils._ansible.results import Result
 from ...module_utils._client.dispatch import Dispatcher
 from ...module_utils._core.base.errors import Failure, listing
-from ...module_utils._core.deploy.plan import PlannedChange
+from ...module_utils._core.deploy.plan import PlanEntry
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.converge import Converged, Earlier, converge
 from .. import _run_state as run_state
@@ -26,9 +26,9 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
     forecast = planned.forecast if planned and check_mode else {}
     earlier = Earlier(forecast, planned.have_run if planned else (), bool(planned), unseen & inputs.writable_sites)
     writable, readable = inputs.writable_sites - unseen, inputs.readable_sites - unseen
-    proposed: list[PlannedChange] = []
+    proposed: list[PlanEntry] = []
 
-    def review(changes: list[PlannedChange]) -> None:
+    def review(changes: list[PlanEntry]) -> None:
         proposed[:] = changes
         ledger.hold_to_approval(changes)
 
@@ -77,7 +77,7 @@ def apply(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bo
     return {**shown, "warnings": warnings, "next": "servers" if regrants else ledger.end_of_role}
 
 
-def _as_far_as_known(changes: list[PlannedChange], unread: Collection[Place]) -> Iterator[PlannedChange]:
+def _as_far_as_known(changes: list[PlanEntry], unread: Collection[Place]) -> Iterator[PlanEntry]:
     """Check mode takes an account that cannot be read for an empty one, which is known to be wrong for these."""
     prefixes = tuple(f"{place}/" for place in unread)
     for change in changes:
@@ -85,4 +85,4 @@ def _as_far_as_known(changes: list[PlannedChange], unread: Collection[Place]) ->
         if not is_unread and not (unread and change.action == "mark"):
             yield change
     for place in unread:
-        yield PlannedChange("unknown", "account", str(place))
+        yield PlanEntry("unknown", "account", str(place))

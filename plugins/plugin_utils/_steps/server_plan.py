@@ -13,7 +13,7 @@ from ...module_utils._core.base.errors import Failure, Problems, listing
 from ...module_utils._core.deploy.kept_logins import digests_in, kept_on_previous, refuse_half_changed_logins
 from ...module_utils._core.deploy.messages import HostRequest, Inspection, Proposal
 from ...module_utils._core.deploy.operator_rules import routes_that_wait
-from ...module_utils._core.deploy.planned_configs import PlannedConfig, stored_twice
+from ...module_utils._core.deploy.planned_configs import RenderedConfig, stored_twice
 from ...module_utils._core.deploy.planner import ServerPlanner, as_deployed
 from ...module_utils._core.deploy.unreachable_hosts import way_on
 from ...module_utils._core.grants.retained import retained_links
@@ -37,7 +37,7 @@ from .._planned import PLANNED, Planned
 from .._roster import with_absent_members
 from . import accounts
 
-PLANNED_CONFIGS: run_state.Slot[dict[str, PlannedConfig]] = run_state.Slot("planned configs")
+PLANNED_CONFIGS: run_state.Slot[dict[str, RenderedConfig]] = run_state.Slot("planned configs")
 
 # Stands in for a host, as the source of the changes at retired sites.
 _RETIREMENT = " retirement"
@@ -160,7 +160,7 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     for site in topology.sites.values():
         for node in (node for node in versions[site.name] if node.name in configs):
             config, flags = configs[node.name], rendering.flags.of(site.name, node)
-            planned_configs[node.name] = PlannedConfig.of(inputs.hosts[node.name].config_file, config, node, flags)
+            planned_configs[node.name] = RenderedConfig.of(inputs.hosts[node.name].config_file, config, node, flags)
             if planner.may_change(node.name, config):
                 request = run_state.HOST_REQUEST.of(node.name)
                 request.put(
@@ -198,7 +198,7 @@ def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: boo
     return {"next": following, "changed": bool(retired.changes), "warnings": [*problems.warnings, *retired.warnings]}
 
 
-def staged_configs() -> dict[str, PlannedConfig]:
+def staged_configs() -> dict[str, RenderedConfig]:
     """The planned configs, with what the hosts of spliced ones have answered."""
     configs = PLANNED_CONFIGS.get() or {}
     for name, config in configs.items():

@@ -10,7 +10,7 @@ from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base.errors import Failure, Problems, listing
 from ...module_utils._core.deploy import approval, consent
 from ...module_utils._core.deploy.messages import Proposal
-from ...module_utils._core.deploy.plan import PlannedChange
+from ...module_utils._core.deploy.plan import PlanEntry
 from ...module_utils._core.deploy.planned_configs import refuse_v2_over_v1_grants
 from ...module_utils._core.deploy.server_changes import ConfigDescriber, is_first_config, of_server
 from ...module_utils._core.nats.endpoint import Endpoint
@@ -30,12 +30,12 @@ _MOST_PLANS = 10
 
 
 @dataclass(frozen=True)
-class ApprovedChange:
+class Clearance:
     """What one host has been cleared to do."""
 
     proposal: Proposal
     # What changes in its config.
-    described: tuple[PlannedChange, ...]
+    described: tuple[PlanEntry, ...]
     # The system account, and whether its client runs on the host.
     system: Place
     endpoint: Endpoint | None
@@ -52,7 +52,7 @@ class ApprovedChange:
         return consent.steps_of(self.proposal, bool(self.cluster))
 
 
-APPROVED_CHANGE: run_state.Slot[ApprovedChange] = run_state.Slot("approved change")
+APPROVED_CHANGE: run_state.Slot[Clearance] = run_state.Slot("approved change")
 
 
 def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
@@ -77,7 +77,7 @@ def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: b
                 and (not ledger.approved or approval.covers_server(ledger.approved, name, "restart"))
             )
             described = describer.describe(site.name, name, proposal.changes, joins=site.name in planned.configured)
-            approvals[name] = ApprovedChange(
+            approvals[name] = Clearance(
                 proposal,
                 tuple(described),
                 site.system,
@@ -135,22 +135,20 @@ def conclude(step: str, ledger: Ledger, check_mode: bool) -> Result:
     return {"next": "servers" if plans_again else ledger.end_of_role}
 
 
-def _step_after(step: str, approvals: list[ApprovedChange]) -> str:
+def _step_after(step: str, approvals: list[Clearance]) -> str:
     later = consent.STEPS[consent.STEPS.index(step) + 1 :] if step else consent.STEPS
     return next((one for one in later if any(one in approved.steps for approved in approvals)), "")
 
 
-def _note(ledger: Ledger, name: str, approved: ApprovedChange) -> None:
+def _note(ledger: Ledger, name: str, approved: Clearance) -> None:
     ledger.note(name, _changes(name, approved))
 
 
-def _changes(name: str, approved: ApprovedChange) -> list[PlannedChange]:
+def _changes(name: str, approved: Clearance) -> list[PlanEntry]:
     return [*approved.described, *of_server(name, approved.proposal)]
 
 
-def _check_health(
-    inputs: Inputs, dispatcher: Dispatcher, approvals: dict[str, ApprovedChange], problems: Problems
-) -> None:
+def _check_health(inputs: Inputs, dispatcher: Dispatcher, approvals: dict[str, Clearance], problems: Problems) -> None:
     """A node that gets its first config in this run is not missing. It starts before the roll, which waits for it."""
     joining = {
         server_name(inputs.hosts[name]) for name, one in approvals.items() if is_first_config(one.proposal.changes)

@@ -7,7 +7,7 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import bindings
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan, PlannedChange
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan, PlanEntry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.plugin_utils import _run_state as run_state
 from ansible_collections.leafwright.nats.plugins.plugin_utils._ledger import JETSTREAM, LEDGER, Ledger
@@ -15,8 +15,8 @@ from ansible_collections.leafwright.nats.plugins.plugin_utils._steps import repo
 
 MONDAY = "2026-03-02T09:00:00Z"
 TUESDAY = "2026-03-03T09:00:00Z"
-DELETE = PlannedChange("delete", "stream", "dr/ORDERS/SALES", destroys=500, life=MONDAY)
-UPDATE = PlannedChange("update", "stream", "hub/ORDERS/SALES", fields={"max_age": ("90d", "60d")})
+DELETE = PlanEntry("delete", "stream", "dr/ORDERS/SALES", destroys=500, life=MONDAY)
+UPDATE = PlanEntry("update", "stream", "hub/ORDERS/SALES", fields={"max_age": ("90d", "60d")})
 ADDRESSES = {"hub": "hub.example:4222", "dr": "dr.example:4222", "edge": "edge.example:4222"}
 RELEASED = {
     "format": 1,
@@ -109,7 +109,7 @@ def test_a_plan_of_release_1_1_that_saw_an_empty_stream_does_not_delete_a_full_o
 @pytest.mark.parametrize("change", [UPDATE, replace(DELETE, action="recreate"), replace(DELETE, life=TUESDAY)])
 def test_a_running_deploy_stops_before_a_change_that_its_plan_lacks(change):
     ledger = Ledger("deploy", approved=DeployPlan([DELETE]))
-    ledger.hold_to_approval([replace(DELETE, destroys=600), PlannedChange("mark", "stream", "hub/ORDERS/ALL")])
+    ledger.hold_to_approval([replace(DELETE, destroys=600), PlanEntry("mark", "stream", "hub/ORDERS/ALL")])
     with pytest.raises(Failure, match="this is not in the plan"):
         ledger.hold_to_approval([DELETE, change])
 
@@ -121,7 +121,7 @@ def test_an_approved_deploy_is_held_to_its_plan_from_then_on():
 
 
 def test_a_blank_approval_goes_on_with_a_warning():
-    approve(planning(UPDATE, PlannedChange("create", "stream", "hub/ORDERS/NEW")), "")
+    approve(planning(UPDATE, PlanEntry("create", "stream", "hub/ORDERS/NEW")), "")
     LEDGER.require().hold_to_approval([UPDATE])
     (warning,) = report.report({}, check_mode=False)["warnings"]
     assert "nats_approved_plan is blank" in warning
@@ -135,8 +135,8 @@ def test_a_blank_approval_goes_on_with_a_warning():
         replace(DELETE, action="recreate", destroys=0),
         replace(UPDATE, destroys=5),
         replace(UPDATE, needs_consent=True),
-        PlannedChange("delete", "user", "hub/ORDERS", "app"),
-        PlannedChange("restart", "server", "hub"),
+        PlanEntry("delete", "user", "hub/ORDERS", "app"),
+        PlanEntry("restart", "server", "hub"),
     ],
 )
 def test_a_blank_approval_refuses_what_deletes_or_needs_consent_both_before_and_during_the_run(change):

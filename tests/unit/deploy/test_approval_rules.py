@@ -7,9 +7,9 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import approval
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan, PlannedChange
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan, PlanEntry
 
-DELETE = PlannedChange("delete", "stream", "hub/A/ALL", life="2026-03-02T09:00:00Z")
+DELETE = PlanEntry("delete", "stream", "hub/A/ALL", life="2026-03-02T09:00:00Z")
 
 
 @pytest.mark.parametrize("number", [0, 2])
@@ -19,14 +19,12 @@ def test_a_plan_of_another_format_is_refused(number):
 
 
 def test_a_change_that_destroys_even_one_message_is_destructive():
-    updates = [PlannedChange("update", "stream", "hub/A/ALL", destroys=count) for count in (0, 1)]
+    updates = [PlanEntry("update", "stream", "hub/A/ALL", destroys=count) for count in (0, 1)]
     assert approval.destructive(updates) == updates[1:]
 
 
 def test_a_grant_that_only_links_need_goes_with_those_links():
-    grants = [
-        PlannedChange("delete", "grant", "hub/A", needed_by=one) for one in (["link up"], ["link up", "reader r"])
-    ]
+    grants = [PlanEntry("delete", "grant", "hub/A", needed_by=one) for one in (["link up"], ["link up", "reader r"])]
     assert approval.destructive(grants) == grants[1:]
 
 
@@ -44,6 +42,6 @@ def test_a_plan_is_bound_to_the_life_of_a_stream(day, count):
 
 @pytest.mark.parametrize(("host", "covered"), [("a", ["none"]), ("b", ["none", "write", "reload"]), ("c", ["none"])])
 def test_a_plan_covers_a_host_up_to_the_action_that_it_names(host, covered):
-    plan = DeployPlan([PlannedChange("reload", "server", "b"), PlannedChange("restart", "leaf", "a")])
+    plan = DeployPlan([PlanEntry("reload", "server", "b"), PlanEntry("restart", "leaf", "a")])
     actions = json.loads('["none", "write", "reload", "restart", "start"]')
     assert [action for action in actions if approval.covers_server(plan, host, action)] == covered

@@ -10,17 +10,17 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import approval
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import (
     DeployPlan,
-    PlannedChange,
+    PlanEntry,
     net_changes,
 )
 
-DELETE = PlannedChange("delete", "stream", "dr/ORDERS/SALES", destroys=21)
-UPDATE = PlannedChange("update", "stream", "hub/ORDERS/SALES", fields={"max_age": ("90d", "60d")})
+DELETE = PlanEntry("delete", "stream", "dr/ORDERS/SALES", destroys=21)
+UPDATE = PlanEntry("update", "stream", "hub/ORDERS/SALES", fields={"max_age": ("90d", "60d")})
 PLAN = DeployPlan([DELETE, UPDATE], "shop")
 
 
 def server(action, *reasons):
-    return PlannedChange(action, "server", "hub", reasons=reasons)
+    return PlanEntry(action, "server", "hub", reasons=reasons)
 
 
 def test_format_1_keeps_its_form_and_its_digest():
@@ -77,9 +77,9 @@ def test_a_file_that_is_no_whole_plan_is_refused(stored, cause):
 
 def test_passes_come_to_their_net_change():
     def flag(before, after):
-        return PlannedChange("update", "setting", "hub", fields={"flag": (before, after)})
+        return PlanEntry("update", "setting", "hub", fields={"flag": (before, after)})
 
-    meanwhile = PlannedChange("create", "grant", "hub/A", "export a")
+    meanwhile = PlanEntry("create", "grant", "hub/A", "export a")
     passes = [flag(None, False), meanwhile, server("restart", "version"), server("reload", "accounts changed")]
     passes += [flag(False, True), replace(meanwhile, action="delete"), server("restart", "flag")]
     assert [change.as_json() for change in net_changes(passes)] == [
@@ -90,7 +90,7 @@ def test_passes_come_to_their_net_change():
 
 
 def test_a_clusters_nodes_add_a_user_once():
-    user = PlannedChange("create", "user", "hub/A", "app")
+    user = PlanEntry("create", "user", "hub/A", "app")
     assert DeployPlan.of([[user], [user]]).changes == [user]
 
 

@@ -4,14 +4,14 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import approval
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.config_changes import config_changes
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlannedChange
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlanEntry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.server_changes import ConfigDescriber
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.plan_lines import change_lines
 from tests.support.topologies import hub_and_leaves
 
 SUBJECT = "$JS.FC.KV_prices.*.*"
-LINK = PlannedChange("create", "link", "prices", origin="hub/A/prices", copy="one/L/prices")
+LINK = PlanEntry("create", "link", "prices", origin="hub/A/prices", copy="one/L/prices")
 TOPOLOGY = compile_topology(
     {
         "sites": hub_and_leaves(["one"]),

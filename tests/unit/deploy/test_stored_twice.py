@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.planned_configs import (
-    PlannedConfig,
+    RenderedConfig,
     stored_twice,
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
@@ -29,7 +29,7 @@ def warnings(login, mode, crossing):
     logins = Logins(topology, "secret", None, ())
     configs = WholeConfigs(Rendering(topology), HostFacts(hosts, logins, str, {}))
     planned = {
-        name: PlannedConfig("nats.conf", NEWEST_RELEASE, False, False, configs.config(site, hosts[name], {}, []).text)
+        name: RenderedConfig("nats.conf", NEWEST_RELEASE, False, False, configs.config(site, hosts[name], {}, []).text)
         for name, site in topology.sites.items()
     }
     return stored_twice(topology, planned, logins)

@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.leafwright.nats.plugins.module_utils._client import gate, read_account
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import moves
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
-from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Plan, Step
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import JetStreamPlan, Step
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.stream_planner import StreamPlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Address, Stream
 from tests.support.stored import stamp
@@ -25,7 +25,7 @@ def updates(before, declared, peers=None):
     """Each update's replicas and tags, whether it has sources, and whether it waits for the stream to settle."""
     info = stream("S", **{"subjects": ["s"], **before})
     info["cluster"] = {"name": "c", "leader": "n", "replicas": [{}] * ((peers or before["num_replicas"]) - 1)}
-    plan = Plan()
+    plan = JetStreamPlan()
     StreamPlanner({HERE: account(info, clustered=True)}, plan).add([Stream(Address(*HERE, "S"), "S", declared)])
     plan.problems.raise_any()
     assert [change.action for change in plan.changes] == ["update"]
@@ -130,7 +130,7 @@ def test_the_move_of_an_only_replica_is_warned_of_on_older_servers(version, befo
     info = stream("S", subjects=["s"], **before)
     info["cluster"] = {"name": "c", "leader": "n"}
     info["state"]["messages"] = 400
-    live, plan = {HERE: account(info, clustered=True, version=Version.parse(version))}, Plan()
+    live, plan = {HERE: account(info, clustered=True, version=Version.parse(version))}, JetStreamPlan()
     StreamPlanner(live, plan).add([Stream(Address(*HERE, "S"), "S", after)])
     assert ["Run backup first" in warning for warning in plan.warnings] == [True] * is_warned_of
     assert plan.moved_at_risk == [Address(*HERE, "S")] * is_warned_of

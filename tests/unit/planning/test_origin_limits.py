@@ -6,7 +6,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.offline import plan_for_empty_servers
-from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import Plan
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.plan import JetStreamPlan
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.stream_planner import StreamPlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import TopologyPlanner
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import HERE, Address, Stream
@@ -111,6 +111,6 @@ def test_a_limit_holds_up_no_failover(new, old):
 )
 def test_a_source_that_is_written_out_is_checked_too(retention, source, is_refused):
     live = {HERE: account(stream("O", retention=retention, consumer_limits=PENDING), version=Version(2, 14, 6))}
-    plan = Plan()
+    plan = JetStreamPlan()
     StreamPlanner(live, plan).add([Stream(Address(*HERE, "C"), "C", {"sources": [{"name": "O", **source}]})])
     assert ["10082" in error for error in plan.problems.errors] == ([True] if is_refused else [])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND, epoch_nanoseconds
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlannedChange
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlanEntry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import work
 from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery import restore_costs
 from tests.support.stored import stamp
@@ -20,7 +20,7 @@ TWICE = "What hub/A/ALL copies again from its origins reaches hub/A/OUT a second
 
 def test_the_plans_line_names_the_life_and_counts_the_later_messages():
     note = "10 messages, up to sequence 10"
-    line = PlannedChange("restore", "stream", "hub/A/ALL", note=note)
+    line = PlanEntry("restore", "stream", "hub/A/ALL", note=note)
     assert restore_costs.described(restoration()) == replace(line, destroys=5, life=stamp(0), needs_consent=True)
     assert restore_costs.described(restoration(None)) == line
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlannedChange
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlanEntry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import work
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.losses import Loss
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.warrants import Consent, HeldElsewhere
@@ -61,8 +61,8 @@ def test_consent_on_the_new_primary_does_not_cover_the_old_one():
 
 def test_a_planned_switch_promotes_and_recreates():
     assert lines(PLANNED, UNSENT) == [
-        PlannedChange("promote", "stream", str(NEW), reasons=("takes over from hub/A/ALL",)),
-        PlannedChange(
+        PlanEntry("promote", "stream", str(NEW), reasons=("takes over from hub/A/ALL",)),
+        PlanEntry(
             "recreate", "stream", str(OLD), reasons=("is fenced, and becomes the mirror of dr/L/ALL",), life=stamp(3)
         ),
     ]
@@ -143,8 +143,8 @@ def test_other_links_of_the_old_primary_are_repaired_or_wait(ends, measured, exp
 
 
 def test_the_final_count_replaces_the_forecast_for_the_old_primary_alone():
-    others = [PlannedChange("recreate", "stream", name) for name in ("dr/L/OTHER", "hub/A/OTHER")]
-    others.append(PlannedChange("update", "stream", str(OLD)))
+    others = [PlanEntry("recreate", "stream", name) for name in ("dr/L/OTHER", "hub/A/OTHER")]
+    others.append(PlanEntry("update", "stream", str(OLD)))
     (fence,) = lines(REJOINING, EQUAL)
     (forecast,) = lines(REJOINING, EQUAL, CONSENTING)
     (final,) = lines(REJOINING, SHORT, CONSENTING)

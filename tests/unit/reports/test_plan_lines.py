@@ -2,14 +2,14 @@
 
 import re
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan, PlannedChange
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan, PlanEntry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.plan_lines import change_lines, plan_lines
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.plan_markdown import plan_markdown
 from tests.support.ansible import ROOT
 
 STORES = [f"store-{n}" for n in range(200)]
 FLEETS = {"stores": STORES}
-DELETE = PlannedChange("delete", "stream", "dr/ORDERS/SALES", destroys=21)
+DELETE = PlanEntry("delete", "stream", "dr/ORDERS/SALES", destroys=21)
 
 
 def words(changes):
@@ -19,18 +19,16 @@ def words(changes):
 def test_the_manuals_example_is_what_a_plan_prints():
     changes = [
         DELETE,
-        PlannedChange("update", "stream", "hub/ORDERS/SALES", fields={"max_age": ("90d", "60d")}),
-        PlannedChange("delete", "user", "hub/ORDERS", "backoffice"),
+        PlanEntry("update", "stream", "hub/ORDERS/SALES", fields={"max_age": ("90d", "60d")}),
+        PlanEntry("delete", "user", "hub/ORDERS", "backoffice"),
     ]
     for store in STORES:
         ends = {"origin": f"{store}/SHOP/OUT", "copy": "hub/ORDERS/SALES"}
         needed_by = [f"link sales ({store}/SHOP/OUT -> hub/ORDERS/SALES)"]
-        changes.append(PlannedChange("create", "link", "sales", grants=5, **ends))
-        changes.append(
-            PlannedChange("create", "grant", "hub/ORDERS", f"leaf-{store} may publish x", needed_by=needed_by)
-        )
+        changes.append(PlanEntry("create", "link", "sales", grants=5, **ends))
+        changes.append(PlanEntry("create", "grant", "hub/ORDERS", f"leaf-{store} may publish x", needed_by=needed_by))
     reasons = ["feature_flags.js_ack_fc_v2 cannot be reloaded"]
-    changes += [PlannedChange("restart", "server", f"hub-{n}", reasons=reasons) for n in (1, 2, 3)]
+    changes += [PlanEntry("restart", "server", f"hub-{n}", reasons=reasons) for n in (1, 2, 3)]
     shown = re.search(r"\.\.\.\n(.*)\nDigest", (ROOT / "docs" / "plans.md").read_text(), re.DOTALL)[1]
     assert plan_lines(DeployPlan.of([changes]), FLEETS) == shown.splitlines()
 
@@ -38,7 +36,7 @@ def test_the_manuals_example_is_what_a_plan_prints():
 def test_members_share_a_line_only_for_the_same_change():
     def shorter(store, age, destroys):
         fields = {"subjects": ([f"a.{store}"], [f"b.{store}"]), "max_age": ("9d", age)}
-        return PlannedChange("update", "stream", f"{store}/SHOP/OUT", fields=fields, destroys=destroys)
+        return PlanEntry("update", "stream", f"{store}/SHOP/OUT", fields=fields, destroys=destroys)
 
     assert words([shorter("store-1", "1d", 2), shorter("store-10", "1d", 3), shorter("store-3", "2d", 0)]) == [
         "~ stream stores/SHOP/OUT (2 members: store-1, store-10) subjects [a.{site}] -> [b.{site}], max_age 9d -> 1d; "
@@ -49,9 +47,9 @@ def test_members_share_a_line_only_for_the_same_change():
 
 def test_a_grant_that_no_changed_link_explains_has_a_line():
     needed_by = ["link sales (store-1/SHOP/OUT -> hub/A/SALES)"]
-    restored = [PlannedChange("create", "grant", "hub/A", name, needed_by=needed_by) for name in "xy"]
-    other = PlannedChange("delete", "link", "sales", origin="store-2/SHOP/OUT", copy="hub/A/SALES")
-    own = PlannedChange("create", "grant", "hub/A", "app may publish >")
+    restored = [PlanEntry("create", "grant", "hub/A", name, needed_by=needed_by) for name in "xy"]
+    other = PlanEntry("delete", "link", "sales", origin="store-2/SHOP/OUT", copy="hub/A/SALES")
+    own = PlanEntry("create", "grant", "hub/A", "app may publish >")
     assert words([*restored, own, other])[:2] == ["+ grant hub/A 2 for link sales", "+ grant hub/A app may publish >"]
 
 
@@ -59,7 +57,7 @@ def test_a_permission_that_a_leaf_regains_is_named_with_its_user():
     def regained(store):
         needed_by = [f"link prices (hub/A/prices -> {store}/SHOP/prices)"]
         name = f"leaf-{store}.SHOP may publish $JS.FC.KV_prices.*.*"
-        return PlannedChange("create", "grant", "hub/A", name, needed_by=needed_by)
+        return PlanEntry("create", "grant", "hub/A", name, needed_by=needed_by)
 
     assert words([regained("store-1")]) == [
         "+ grant hub/A leaf-store-1.SHOP may publish $JS.FC.KV_prices.*.*, for link prices"
@@ -67,7 +65,7 @@ def test_a_permission_that_a_leaf_regains_is_named_with_its_user():
     assert words(list(map(regained, STORES))) == [
         "+ grant hub/A (200 members) leaf-{site}.SHOP may publish $JS.FC.KV_prices.*.*, for link prices"
     ]
-    new_user = PlannedChange("create", "user", "hub/A", "leaf-store-1.SHOP")
+    new_user = PlanEntry("create", "user", "hub/A", "leaf-store-1.SHOP")
     assert words([new_user, regained("store-1")]) == [
         "+ user hub/A leaf-store-1.SHOP",
         "+ grant hub/A 1 for link prices",
@@ -76,7 +74,7 @@ def test_a_permission_that_a_leaf_regains_is_named_with_its_user():
 
 def test_a_users_text_forges_no_line_and_no_markup():
     text = "x\n```\n# Approved\x1b[2K <img src=x> `````"
-    change = PlannedChange("update", "stream", "hub/A/S", fields={"description": (None, text), text: (1, 2)})
+    change = PlanEntry("update", "stream", "hub/A/S", fields={"description": (None, text), text: (1, 2)})
     assert all(line.isprintable() for line in change_lines([change], {}))
     markdown = plan_markdown(DeployPlan([change], refusals=[text], warnings=[text]), {})
     outside = re.sub(r"^(`{3,})\w+\n.*?\n\1$", "", markdown, flags=re.DOTALL | re.MULTILINE)
@@ -84,7 +82,7 @@ def test_a_users_text_forges_no_line_and_no_markup():
 
 
 def test_markdown_begins_with_what_is_destroyed_and_ends_with_the_digest():
-    plan = DeployPlan.of([[PlannedChange("create", "account", "hub/B"), DELETE]])
+    plan = DeployPlan.of([[PlanEntry("create", "account", "hub/B"), DELETE]])
     markdown = plan_markdown(plan, {})
     places = [markdown.index(text) for text in ("This destroys 21 messages", "dr/ORDERS/SALES", "hub/B", plan.digest)]
     assert places == sorted(places)

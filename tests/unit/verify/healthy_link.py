@@ -32,7 +32,7 @@ def evidence(ends=None, watched=None, history=None, consumer=None, copied=10, dr
     durable = origin.durable(LINK.durable.name, 10, **LINK.durable.config)
     durable = {**durable, **(consumer or {}), "config": {**durable["config"], **(consumer or {}).get("config", {})}}
     live = AccountSnapshot(Version(2, 15), domain="hub")
-    healthy = Ends(LINK, origin.info(), copy.info(), LINK.source, durable, True, home=live, away=live)
+    healthy = Ends(LINK, origin.info(), copy.info(), LINK.source, durable, True, copy_account=live, origin_account=live)
     return Evidence(
         replace(healthy, **(ends or {})),
         goal=11,

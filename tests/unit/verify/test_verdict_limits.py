@@ -17,7 +17,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdi
 from tests.unit.verify.healthy_link import GRANTS, LINK, evidence
 
 STILL, MOVING = {"fresh": False}, {"started_at": 2}
-BLIND = {"away": None, "origin": None, "consumer": None}
+BLIND = {"origin_account": None, "origin": None, "consumer": None}
 PLAIN = {"name": "O-up"}
 EPHEMERAL = {"source": PLAIN, "consumer": None}
 FILTERED = {"source": {**PLAIN, "filter_subject": "up.x"}}
@@ -310,7 +310,7 @@ def test_a_filter_may_match_what_an_origin_copies_or_transforms(origin):
     ("sends_v2", "minor", "is_too_old"), [(True, 12, True), (True, 14, False), (True, 15, False), (False, 12, False)]
 )
 def test_only_a_reader_before_2_14_cannot_read_v2_subjects(sends_v2, minor, is_too_old):
-    judgement = judged(origin_sends_v2=sends_v2, ends={"home": AccountSnapshot(Version(2, minor))})
+    judgement = judged(origin_sends_v2=sends_v2, ends={"copy_account": AccountSnapshot(Version(2, minor))})
     assert (f"the copy's server ({Version(2, minor)}) cannot read" in judgement.reason) is is_too_old
     assert judgement.cause == ("reader_too_old" if is_too_old else "")
 
@@ -347,7 +347,7 @@ def test_a_delivered_message_counts_as_a_dropped_duplicate_only_if_the_copy_coul
 @pytest.mark.parametrize(("version", "verdict"), [(Version(2, 12, 5), "stalled"), (Version(2, 12, 6), "caught_up")])
 def test_an_older_source_that_was_delivered_a_duplicate_is_stuck_at_it(version, verdict):
     acknowledged = {"ack_floor": {"stream_seq": 11, "consumer_seq": 11}, "num_pending": 0, "num_ack_pending": 0}
-    ends = {"home": AccountSnapshot(version, domain="hub")}
+    ends = {"copy_account": AccountSnapshot(version, domain="hub")}
     found = evidence(ends, peeked=Peeked(next_sequence=11, next_has_id=True), consumer=acknowledged)
     found.ends.copy["config"]["duplicate_window"] = 10**9
     assert judge(found, Thresholds()).verdict == verdict

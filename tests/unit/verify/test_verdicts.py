@@ -50,7 +50,7 @@ ROWS = [
     ("caught_up", "", {"history": {"lost": 3}}),
     ("caught_up", "", {"history": {"doubled": 3}}),
     ("caught_up", "", {"probed": ProbeResult(missing=(MissingGrant(GRANTS["reset"], needed=False),))}),
-    ("connected", "", {"ends": {"away": None, "origin": None, "consumer": None}}),
+    ("connected", "", {"ends": {"origin_account": None, "origin": None, "consumer": None}}),
     ("connected", "", {"probed": ProbeResult(unproven=frozenset(["flow_control"]))}),
     ("connected", "", {"probed": SLOW}),
     ("progressing", "", {"peeked": MORE, "watched": {"started_at": 2}}),
@@ -85,7 +85,7 @@ ROWS = [
     ("stalled", "silent", {"watched": {**STILL, "idle_for": 10**11}, "consumer": {"push_bound": False}}),
     ("stalled", "copy_absent", {"ends": {"copy": None, "source": None}}),
     ("stalled", "source_absent", {"ends": {"source": None}}),
-    ("stalled", "reader_too_old", {"origin_sends_v2": True, "ends": {"home": AccountSnapshot(Version(2, 12))}}),
+    ("stalled", "reader_too_old", {"origin_sends_v2": True, "ends": {"copy_account": AccountSnapshot(Version(2, 12))}}),
     ("stalled", "durable_absent", {"ends": {"consumer": None}}),
     ("stalled", "durable_mismatch", {"consumer": {"config": {"deliver_subject": "elsewhere"}}}),
     ("stalled", "stopped", {"consumer": {"config": {"pause_until": ownership.STOPPED_UNTIL}}}),
@@ -217,6 +217,6 @@ def test_a_backlog_near_a_limit_is_warned_of_with_what_is_left(limits, said):
     e = evidence(peeked=Peeked(3, next_time=20 * 10**9))
     unlimited = {"max_msgs": -1, "max_bytes": -1, "max_age": 0, "discard": "old"}
     origin = {"config": {**unlimited, **limits}, "state": {**e.origin["state"], "bytes": 11 * 1024}}
-    e = replace(e, ends=replace(e.ends, origin=origin, away=replace(e.ends.away, now=100 * 10**9)))
+    e = replace(e, ends=replace(e.ends, origin=origin, origin_account=replace(e.ends.origin_account, now=100 * 10**9)))
     assert [said in warning for warning in headroom_warnings(e, 9)] == ([True] if said else [])
     assert not list(headroom_warnings(e, 0))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..base.errors import Failure, listing
-from .plan import FORMAT, SERVER_ACTIONS, DeployPlan, PlannedChange
+from .plan import FORMAT, SERVER_ACTIONS, DeployPlan, PlanEntry
 
 _DESTRUCTIVE_ACTIONS = ("delete", "recreate", "restore", "restart")
 
@@ -19,7 +19,7 @@ def read_plan(stored: Any, name: str) -> DeployPlan:
     try:
         if stored["format"] != FORMAT:
             raise Failure(f"{name} has format {stored['format']}, which this release does not know. Make a new plan.")
-        changes = [PlannedChange.from_json(entry) for entry in stored["changes"]]
+        changes = [PlanEntry.from_json(entry) for entry in stored["changes"]]
         servers = {site: list(addresses) for site, addresses in stored.get("servers", {}).items()}
         plan = DeployPlan(changes, stored["topology"], servers=servers)
         is_intact = plan.digest == stored["digest"]
@@ -30,24 +30,24 @@ def read_plan(stored: Any, name: str) -> DeployPlan:
     return plan
 
 
-def not_among(changes: Iterable[PlannedChange], plan: DeployPlan) -> list[PlannedChange]:
+def not_among(changes: Iterable[PlanEntry], plan: DeployPlan) -> list[PlanEntry]:
     identities = {change.identity for change in plan.changes}
     return [change for change in changes if change.identity not in identities]
 
 
-def destructive(changes: Iterable[PlannedChange]) -> list[PlannedChange]:
+def destructive(changes: Iterable[PlanEntry]) -> list[PlanEntry]:
     """Select the changes that delete something or need consent, which a blank approval does not cover."""
     return [change for change in changes if _is_destructive(change)]
 
 
-def _is_destructive(change: PlannedChange) -> bool:
+def _is_destructive(change: PlanEntry) -> bool:
     if change.needed_by and all(owner.startswith("link ") for owner in change.needed_by):
         # Such a grant comes and goes with its link, and the link has a change of its own.
         return False
     return change.action in _DESTRUCTIVE_ACTIONS or change.needs_consent or change.destroys > 0
 
 
-def differences(plan: DeployPlan, approved: DeployPlan) -> tuple[list[PlannedChange], list[PlannedChange]]:
+def differences(plan: DeployPlan, approved: DeployPlan) -> tuple[list[PlanEntry], list[PlanEntry]]:
     """Return the changes that only the plan has, and those that only the approved one has. Lives are left aside."""
     plan, approved = plan.without_bindings(), approved.without_bindings()
     return not_among(plan.changes, approved), not_among(approved.changes, plan)
@@ -64,7 +64,7 @@ def other_bindings(plan: DeployPlan, approved: DeployPlan) -> list[str]:
     return [*lines, *other_lives(plan.changes, approved)]
 
 
-def other_lives(changes: Iterable[PlannedChange], approved: DeployPlan) -> list[str]:
+def other_lives(changes: Iterable[PlanEntry], approved: DeployPlan) -> list[str]:
     lives = {change.target: change.life for change in approved.changes if change.life}
     return [
         f"{change.address} was created at {change.life}, but the plan is for a {change.kind} of that name that was "
@@ -74,7 +74,7 @@ def other_lives(changes: Iterable[PlannedChange], approved: DeployPlan) -> list[
     ]
 
 
-def no_longer_empty(plan: DeployPlan, approved: DeployPlan) -> list[PlannedChange]:
+def no_longer_empty(plan: DeployPlan, approved: DeployPlan) -> list[PlanEntry]:
     """Select the changes that destroy messages of a stream, but were approved as destroying none.
 
     A plan that names no lives has nothing else to show that it was made for another stream.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..topology.host_settings import Host
 from ..topology.model import Topology
-from .plan import PlannedChange
+from .plan import PlanEntry
 
 # A URL's scheme and login, which say nothing about where its server is. The login is also a secret.
 _BEFORE_THE_ADDRESS = re.compile(r"^(\w+://)?(.*@)?")
@@ -33,7 +33,7 @@ def servers_of(topology: Topology, hosts: Mapping[str, Host]) -> dict[str, SiteS
     return found
 
 
-def changed_servers(changes: Iterable[PlannedChange], sites: Mapping[str, SiteServers]) -> dict[str, tuple[str, ...]]:
+def changed_servers(changes: Iterable[PlanEntry], sites: Mapping[str, SiteServers]) -> dict[str, tuple[str, ...]]:
     """Return the addresses of the sites that these changes touch. Any other site may move without voiding a plan."""
     site_of_host = {host: name for name, site in sites.items() for host in site.hosts}
     touched = set()

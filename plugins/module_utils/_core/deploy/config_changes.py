@@ -14,7 +14,7 @@ from ..conf.redact import REDACTED, REDACTED_NEW, redact, redact_text
 from ..jwt import tokens
 from ..nats.schema import JSON
 from . import restart_rules
-from .messages import ConfigChange
+from .messages import ConfigDifference
 
 _SIZES = re.compile(r"max_(payload|pending|control_line|mem|memory|file|store|disk)(_store)?$|_bytes$")
 
@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
     subject: str = ""
 
 
-def config_changes(old: JSON, new: JSON, secrets: Collection[str]) -> Iterator[ConfigChange]:
+def config_changes(old: JSON, new: JSON, secrets: Collection[str]) -> Iterator[ConfigDifference]:
     def shown(value: Any) -> Any:
         if isinstance(value, list):
             return [shown(item) for item in value]
@@ -57,7 +57,7 @@ def config_changes(old: JSON, new: JSON, secrets: Collection[str]) -> Iterator[C
             if _SIZES.search(key):
                 was, now = (units.size_text(size) if type(size) is int else size for size in (was, now))
             fields[key] = (was, now) if was != now else (REDACTED, REDACTED_NEW)
-        yield ConfigChange(action, entry.kind, entry.account, shown(entry.name), entry.subject, fields)
+        yield ConfigDifference(action, entry.kind, entry.account, shown(entry.name), entry.subject, fields)
 
 
 def _has_grants(entries: Collection[_Entry], user: _Entry, direction: str) -> bool:

@@ -10,7 +10,7 @@ from ..targets.jwts.marks import Marks
 from ..targets.jwts.merge import content
 from ..targets.jwts.pushes import Pushes
 from .config_changes import config_changes
-from .messages import ConfigChange
+from .messages import ConfigDifference
 
 
 def jwt_changes(
@@ -20,7 +20,7 @@ def jwt_changes(
     marks: Marks,
     now: int,
     preloaded: Mapping[str, AccountClaims],
-) -> list[ConfigChange]:
+) -> list[ConfigDifference]:
     """`names` has the topology's name of each of its accounts, by key. `preloaded` is what a config brings along."""
     if not pushes.waves:
         return []
@@ -32,5 +32,5 @@ def jwt_changes(
         name = names.get(key, account.name)
         if name not in told and key in stored:
             action = "mark" if content(account) != content(stored[key]) else "repair"
-            changes.append(ConfigChange(action, "account", name, "", "", {}))
+            changes.append(ConfigDifference(action, "account", name, "", "", {}))
     return changes

@@ -62,7 +62,7 @@ class Spliced:
 
 
 @dataclass(frozen=True)
-class ConfigChange:
+class ConfigDifference:
     """One account, user or grant that a config gains, loses or changes, or the change of its other settings."""
 
     action: str
@@ -93,7 +93,7 @@ class Proposal:
     shut_out: tuple[tuple[str, str], ...] = ()
     waiting: bool = False
     memory_bytes: int = 0
-    changes: tuple[ConfigChange, ...] = ()
+    changes: tuple[ConfigDifference, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ CLASSES = (
     HostRequest,
     Inspection,
     Proposal,
-    ConfigChange,
+    ConfigDifference,
     Applied,
     Spliced,
     Host,

@@ -21,7 +21,7 @@ _JSON_KEYS = {"origin": "from", "copy": "to"}
 
 
 @dataclass(frozen=True)
-class PlannedChange:
+class PlanEntry:
     """One change to one thing, in the user's names and units."""
 
     action: str
@@ -50,7 +50,7 @@ class PlannedChange:
     needs_consent: bool = False
 
     @classmethod
-    def from_json(cls, entry: JSON) -> PlannedChange:
+    def from_json(cls, entry: JSON) -> PlanEntry:
         known = {name: _JSON_KEYS.get(name, name) for name in cls.__dataclass_fields__}
         return cls(**{name: entry[key] for name, key in known.items() if key in entry})
 
@@ -71,7 +71,7 @@ class PlannedChange:
 
 @dataclass(frozen=True)
 class DeployPlan:
-    changes: Sequence[PlannedChange] = ()
+    changes: Sequence[PlanEntry] = ()
     topology: str = ""
     refusals: Sequence[str] = ()
     warnings: Sequence[str] = ()
@@ -81,7 +81,7 @@ class DeployPlan:
     servers: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, parts: Iterable[Iterable[PlannedChange]], **others: Any) -> DeployPlan:
+    def of(cls, parts: Iterable[Iterable[PlanEntry]], **others: Any) -> DeployPlan:
         """The plan that each host's changes and those of JetStream make together. A cluster's nodes repeat theirs."""
         changes = {change.identity: change for part in parts for change in part}.values()
         ordered = sorted(changes, key=lambda change: (KINDS.index(change.kind), change.target, change.identity))
@@ -112,9 +112,9 @@ class DeployPlan:
         }
 
 
-def net_changes(changes: Iterable[PlannedChange]) -> list[PlannedChange]:
+def net_changes(changes: Iterable[PlanEntry]) -> list[PlanEntry]:
     """What changes that follow each other come to. A deploy takes several rounds over what a plan shows as one."""
-    net: dict[tuple[str, ...], PlannedChange] = {}
+    net: dict[tuple[str, ...], PlanEntry] = {}
     for change in changes:
         earlier = net.pop(change.target, None)
         both = _followed_by(earlier, change) if earlier else change
@@ -123,7 +123,7 @@ def net_changes(changes: Iterable[PlannedChange]) -> list[PlannedChange]:
     return list(net.values())
 
 
-def _followed_by(first: PlannedChange, second: PlannedChange) -> PlannedChange | None:
+def _followed_by(first: PlanEntry, second: PlanEntry) -> PlanEntry | None:
     if first.action == "mark":
         return second
     if second.action == "mark" or first.kind == "link":
@@ -145,7 +145,7 @@ def _followed_by(first: PlannedChange, second: PlannedChange) -> PlannedChange |
     return replace(first, action="recreate" if first.action == "delete" else first.action, fields=fields)
 
 
-def _without_implied(changes: Sequence[PlannedChange]) -> list[PlannedChange]:
+def _without_implied(changes: Sequence[PlanEntry]) -> list[PlanEntry]:
     """A link's change implies new marks at its ends and in JWTs, and a server that starts takes its leaves anew."""
     ends = {end for change in changes if change.kind == "link" for end in (change.origin, change.copy)}
     ends |= {change.address for change in changes if change.kind in ("user", "grant")}

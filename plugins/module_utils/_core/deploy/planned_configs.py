@@ -22,31 +22,31 @@ from .messages import Spliced
 
 
 @dataclass(frozen=True, repr=False)
-class PlannedConfig:
+class RenderedConfig:
     """One host's config as the plan will leave it."""
 
     file: str
     version: Version | None
     # What the plan asks of js_ack_fc_v2, and whether that flag is in force now.
-    wish: bool | str
+    wanted_flag: bool | str
     sent_v2: bool
     # A whole config's text. A spliced config stays on its host, which answers with an outline when it stages it.
     text: str = ""
     spliced: Spliced | None = None
 
     @classmethod
-    def of(cls, file: str, config: HostConfig, node: ServerVersion, flags: Mapping[str, bool]) -> PlannedConfig:
-        wishes = config.additions.flags if config.additions else flags
+    def of(cls, file: str, config: HostConfig, node: ServerVersion, flags: Mapping[str, bool]) -> RenderedConfig:
+        wanted_flags = config.additions.flags if config.additions else flags
         sent_v2 = bool((node.flags or {}).get(ACK_FC_FLAG))
-        return cls(file, node.version, wishes.get(ACK_FC_FLAG, False), sent_v2, config.text)
+        return cls(file, node.version, wanted_flags.get(ACK_FC_FLAG, False), sent_v2, config.text)
 
     @property
     def may_switch(self) -> bool:
-        by_default = self.wish == AUTO and self.version is not None and sends_v2(self.version, None)
-        return not self.sent_v2 and (self.wish is True or by_default)
+        by_default = self.wanted_flag == AUTO and self.version is not None and sends_v2(self.version, None)
+        return not self.sent_v2 and (self.wanted_flag is True or by_default)
 
 
-def outlines(planned: Mapping[str, PlannedConfig], without_fallback: bool = False) -> list[Outline]:
+def outlines(planned: Mapping[str, RenderedConfig], without_fallback: bool = False) -> list[Outline]:
     """Each host's planned config, as the audit reads it.
 
     `without_fallback` leaves out the flag with which `auto` keeps a spliced server on v1 to spare its old grants.
@@ -57,12 +57,12 @@ def outlines(planned: Mapping[str, PlannedConfig], without_fallback: bool = Fals
             configs.append(outline_of(parse_text(one.text, one.file), one.version, name))
         elif one.spliced:
             config = from_json(one.spliced.outline)
-            falls_back = one.wish == AUTO and ACK_FC_FLAG in one.spliced.our_flags and not config.sends_v2
+            falls_back = one.wanted_flag == AUTO and ACK_FC_FLAG in one.spliced.our_flags and not config.sends_v2
             configs.append(config.with_v2(None) if falls_back and without_fallback else config)
     return configs
 
 
-def stored_twice(topology: Topology, planned: Mapping[str, PlannedConfig], logins: Logins) -> list[str]:
+def stored_twice(topology: Topology, planned: Mapping[str, RenderedConfig], logins: Logins) -> list[str]:
     """A warning for each link whose copy also listens on subjects that cross to it from its origin's side."""
     streams = topology.streams
     # A mirror listens on nothing, not even on the subjects that a bucket has otherwise.
@@ -110,7 +110,7 @@ def _is_kept_apart_by_jwts(topology: Topology, link: Link) -> bool:
     return False
 
 
-def refuse_v2_over_v1_grants(planned: Mapping[str, PlannedConfig], problems: Problems) -> None:
+def refuse_v2_over_v1_grants(planned: Mapping[str, RenderedConfig], problems: Problems) -> None:
     """A splice sees one host, but a leaf's flag decides whether the permissions on its hub still match."""
     candidates = {name for name, one in planned.items() if one.may_switch}
     configs = outlines(planned) if candidates else []

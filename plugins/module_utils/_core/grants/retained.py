@@ -36,15 +36,15 @@ def retained_links(
 
 
 def _is_live(link: Wiring, live: Mapping[Place, AccountSnapshot], domain: str) -> bool:
-    home, away = live.get(link.target.place), live.get(link.origin.place)
-    copy = home.streams.get(link.target.name) if home else None
+    copy_account, origin_account = live.get(link.target.place), live.get(link.origin.place)
+    copy = copy_account.streams.get(link.target.name) if copy_account else None
     described = {"name": link.origin.name, "external": {"api": link.api_prefix}}
     for source in sources.same_origin(sources.of(copy["config"]) if copy else (), described):
         prefix = source["external"].get("deliver") or "$JS"
         deliver = source["consumer"]["deliver_subject"] if sources.durable_of(source) else f"{prefix}."
         if (sources.durable_of(source) or "*") == link.consumer and link.deliver.startswith(deliver):
             return True
-    consumers = away.consumers.get(link.origin.name, {}) if away else {}
+    consumers = origin_account.consumers.get(link.origin.name, {}) if origin_account else {}
     if link.kind == "durable":
         return bool(consumers.get(link.consumer, {}).get("config", {}).get("deliver_subject") == link.deliver)
     return any(ownership.is_managed_for(info, link.target, domain) for info in consumers.values())

@@ -14,7 +14,7 @@ def at_attachment(standing: Standing, copy_group: str, origin_start: int, copy_i
     """`copy_group` is the copy's fleet or site, and `origin_start` the first sequence of an origin that is missing."""
     ends, position = standing.ends, 0 if copy_is_new else standing.position
     after = ends.copy["state"]["last_seq"] if ends.copy and not copy_is_new and position is not None else 0
-    since, patchy = origin_start if ends.away else 0, False
+    since, patchy = origin_start if ends.origin_account else 0, False
     if ends.origin:
         since, patchy = ends.origin["state"]["last_seq"] + 1, bool(ends.origin["state"].get("num_deleted") or position)
         may_have_run = copy_group in ownership.metadata(ends.origin).get(ownership.FEEDS, "").split()
@@ -36,7 +36,7 @@ def closed(standing: Standing, position: int, is_repaired: bool = False) -> Base
         lost=lost,
         doubled=history.doubled if history else ends.baseline.doubled,
         unproven=int(bool(history.doubt if history else standing.position)),
-        time=ends.home.now // units.SECOND if ends.home else 0,
+        time=ends.copy_account.now // units.SECOND if ends.copy_account else 0,
     )
 
 

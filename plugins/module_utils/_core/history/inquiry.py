@@ -83,9 +83,9 @@ class Inquiry:
     def is_healing(self) -> bool:
         """From 2.15 on both sides, a source notices a recreated origin and starts over."""
         ends, position = self.ends, self.trail.position
-        if ends.is_mirror or not (ends.origin and ends.home and ends.away and position):
+        if ends.is_mirror or not (ends.origin and ends.copy_account and ends.origin_account and position):
             return False
-        if min(ends.home.version, ends.away.version) < _STARTS_OVER or position < self.first_ever:
+        if min(ends.copy_account.version, ends.origin_account.version) < _STARTS_OVER or position < self.first_ever:
             return False
         if self.trail.samples:
             return self.trail.samples[-1].life not in ("", sources.life_of(ends.origin))

@@ -48,6 +48,6 @@ def as_surveyed(topology: Topology, tracker: Tracker) -> dict[tuple[Address, Add
     """What the streams' infos alone show. A copy that has stored anything has yet to be asked for its position."""
     standings = {}
     for ends in map(tracker.ends, topology.present_links):
-        is_empty = ends.home and not (ends.copy and ends.copy["state"]["last_seq"])
+        is_empty = ends.copy_account and not (ends.copy and ends.copy["state"]["last_seq"])
         standings[ends.key] = Standing(ends, 0 if is_empty else None, None, ends.link.reading.get("opt_start_seq", 1))
     return standings

@@ -38,8 +38,8 @@ class Ends:
     baseline: Baseline = _NO_BASELINE
     resume: Resume | None = None
     handover: Handover | None = None
-    home: AccountSnapshot | None = None
-    away: AccountSnapshot | None = None
+    copy_account: AccountSnapshot | None = None
+    origin_account: AccountSnapshot | None = None
     # How far the origin's clock may be ahead of the copy's.
     clock_margin: int = 0
 
@@ -120,9 +120,13 @@ class Tracker:
             self._incoming[link.copy].append(link)
 
     def ends(self, link: Link) -> Ends:
-        home, away = self._live.get(link.copy.place), self._live.get(link.origin.place)
-        skew = max(away.now - home.now, 0) if home and away and link.origin.site != link.copy.site else 0
-        ends = Ends(link, copy=self._info(link.copy), home=home, clock_margin=skew + _CLOCK_NOISE)
+        copy_account, origin_account = self._live.get(link.copy.place), self._live.get(link.origin.place)
+        skew = (
+            max(origin_account.now - copy_account.now, 0)
+            if copy_account and origin_account and link.origin.site != link.copy.site
+            else 0
+        )
+        ends = Ends(link, copy=self._info(link.copy), copy_account=copy_account, clock_margin=skew + _CLOCK_NOISE)
         if ends.copy:
             copy = self._copy(link.copy, ends.copy)
             mark, source = copy.marks.get(link.origin), copy.source_of(link)
@@ -136,7 +140,7 @@ class Tracker:
                 resume=copy.resumes.get(link.origin),
                 handover=copy.handovers.get(link.origin),
             )
-        return with_origin(ends, away)
+        return with_origin(ends, origin_account)
 
     def tracked(self, ends: Ends, source: JSON | None = None) -> Tracked:
         """`source` stands in for one that is not attached."""
@@ -215,18 +219,23 @@ class _Copy:
         return self.by_fingerprint.get(mark.fingerprint) if mark else None
 
 
-def with_origin(ends: Ends, away: AccountSnapshot | None) -> Ends:
+def with_origin(ends: Ends, origin_account: AccountSnapshot | None) -> Ends:
     """The same link, with the origin and its consumer as this answer of their account shows them."""
     link = ends.link
-    consumers = away.consumers.get(link.origin.name, {}) if away else {}
+    consumers = origin_account.consumers.get(link.origin.name, {}) if origin_account else {}
     if name := sources.durable_of(ends.source or link.source):
         consumer = consumers.get(name)
     else:
-        domain = ends.home.domain if ends.home else ""
+        domain = ends.copy_account.domain if ends.copy_account else ""
         consumer = next(
             (info for info in consumers.values() if ownership.is_managed_for(info, link.copy, domain)), None
         )
-    return replace(ends, away=away, origin=away.streams.get(link.origin.name) if away else None, consumer=consumer)
+    return replace(
+        ends,
+        origin_account=origin_account,
+        origin=origin_account.streams.get(link.origin.name) if origin_account else None,
+        consumer=consumer,
+    )
 
 
 def own_subjects(config: JSON) -> list[str]:

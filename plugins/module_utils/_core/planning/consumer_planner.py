@@ -17,7 +17,7 @@ from ..nats.schema import JSON
 from ..nats.subjects import SubjectIndex
 from ..topology.objects import Address, Consumer, Place, filters_of
 from . import trials
-from .plan import Change, Phase, Plan, Step, Turn, Wave
+from .plan import JetStreamEdit, JetStreamPlan, Phase, Step, Turn, Wave
 from .stream_planner import StreamPlanner
 
 _LONG_AGO = "2000-01-01T00:00:00Z"
@@ -34,7 +34,7 @@ class _Retreat(NamedTuple):
 
 
 class ConsumerPlanner:
-    def __init__(self, live: Mapping[Place, AccountSnapshot], plan: Plan, streams: StreamPlanner) -> None:
+    def __init__(self, live: Mapping[Place, AccountSnapshot], plan: JetStreamPlan, streams: StreamPlanner) -> None:
         self._live, self._plan, self._streams = live, plan, streams
         self._claims: dict[Address, SubjectIndex[str]] = {}
         self._touched: set[tuple[Address, str]] = set()
@@ -64,7 +64,9 @@ class ConsumerPlanner:
         body = {"seq": sequence} if sequence else {}
         step = Step(f"consumer {stream}/{name}", f"CONSUMER.RESET.{stream.name}.{name}", body, warrant=warrant)
         self._plan.add(self._streams.wave_of(stream, Turn.POSITIONS), stream.place, step)
-        self._plan.changes.append(Change("consumer", f"{stream}/{name}", "reset", {}, {"next_sequence": sequence}))
+        self._plan.changes.append(
+            JetStreamEdit("consumer", f"{stream}/{name}", "reset", {}, {"next_sequence": sequence})
+        )
 
     def move(self, consumer: Consumer, sequence: int) -> None:
         """A reset that a user asked for. Sequence 0 goes back to the first unacknowledged message."""

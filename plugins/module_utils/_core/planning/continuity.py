@@ -18,7 +18,7 @@ from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.model import Link, Topology
 from ..topology.objects import Address, Place
-from .plan import Change, Phase, Plan, Step, Wave
+from .plan import JetStreamEdit, JetStreamPlan, Phase, Step, Wave
 
 # Should a run end before it deletes a placeholder, the server does.
 _PLACEHOLDER_LIFE = 3600 * units.SECOND
@@ -37,7 +37,7 @@ class Continuity:
         standings: Standings,
         can_write: Callable[[Place], bool],
         have_run: Collection[tuple[Address, Address]],
-        plan: Plan,
+        plan: JetStreamPlan,
         on_hold: Mapping[Address, str],
     ) -> None:
         self._topology, self._standings, self._can_write, self._plan = topology, standings, can_write, plan
@@ -111,7 +111,9 @@ class Continuity:
             return
         existed = any(standing.ends.is_attached for standing in links)
         unasked = [
-            one.ends.link.copy.site for one in links if not one.ends.home and (existed or one.ends.key in have_run)
+            one.ends.link.copy.site
+            for one in links
+            if not one.ends.copy_account and (existed or one.ends.key in have_run)
         ]
         unclear = [one for one in links if one.ends.is_attached and one.position is None]
         unasked += [one.ends.link.copy.site for one in unclear if not self._can_write(one.ends.link.copy.place)]
@@ -135,7 +137,7 @@ class Continuity:
         position = max(handover.position, standing.position or 0)
         start = handover.replacement.start_after(position) if handover.replacement else 0
         origin = standing.ends.origin
-        if standing.ends.away and (not origin or origin["state"]["last_seq"] < start - 1):
+        if standing.ends.origin_account and (not origin or origin["state"]["last_seq"] < start - 1):
             link = standing.ends.link
             self.lagging.add(standing.ends.key)
             if link.origin not in self.waiting:
@@ -201,7 +203,7 @@ class Continuity:
             step = Step(f"consumer {origin}/{target}", f"CONSUMER.{verb}.{origin.name}.{target}", body)
             step = replace(step, warrant=KeptBy(held if target == name else name))
             self._plan.add(Wave(Phase.STOP, turn=turn), origin.place, step)
-        self._plan.changes.append(Change("consumer", f"{origin}/{name}", "recreate", config, stopped))
+        self._plan.changes.append(JetStreamEdit("consumer", f"{origin}/{name}", "recreate", config, stopped))
 
     def _restart(self, standing: Standing, history: History, start: int) -> None:
         link, config = standing.ends.link, (standing.ends.origin or {})["config"]
@@ -226,7 +228,7 @@ class Continuity:
             f"consumer {link.origin}/{name}", f"CONSUMER.{verb}.{link.origin.name}.{name}", body, warrant=warrant
         )
         self._plan.add(wave, link.origin.place, step)
-        self._plan.changes.append(Change("consumer", f"{link.origin}/{name}", action, {}, body))
+        self._plan.changes.append(JetStreamEdit("consumer", f"{link.origin}/{name}", action, {}, body))
 
 
 def _copied(standing: Standing, sequence: int) -> CopiedUpTo:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..deploy.plan import PlannedChange
+from ..deploy.plan import PlanEntry
 from ..grants.expand import Grants
 from ..jetstream import compare, ownership, respelling, sources
 from ..jetstream.losses import Loss, may_cut, together
@@ -17,7 +17,7 @@ from ..topology.model import Link, Topology
 from ..topology.objects import Address, Place, filters_of
 from .bucket_copies import BucketCopies
 from .field_changes import field_changes
-from .plan import Change, Plan
+from .plan import JetStreamEdit, JetStreamPlan
 
 _STARTS = {"opt_start_seq": "start_sequence", "opt_start_time": "start_time"}
 _Ends = tuple[Address, Address]
@@ -26,14 +26,14 @@ _TOLD_BY_THE_LINK = ("filter_subject", "filter_subjects", "deliver_subject", *_S
 
 
 def describe(
-    topology: Topology, live: Mapping[Place, AccountSnapshot], plan: Plan, recopied: Collection[Link]
-) -> list[PlannedChange]:
+    topology: Topology, live: Mapping[Place, AccountSnapshot], plan: JetStreamPlan, recopied: Collection[Link]
+) -> list[PlanEntry]:
     return list(_Describer(topology, live, plan, recopied).changes()) if plan.changes else []
 
 
 class _Describer:
     def __init__(
-        self, topology: Topology, live: Mapping[Place, AccountSnapshot], plan: Plan, recopied: Collection[Link]
+        self, topology: Topology, live: Mapping[Place, AccountSnapshot], plan: JetStreamPlan, recopied: Collection[Link]
     ) -> None:
         self._topology, self._live, self._plan, self._grants = topology, live, plan, Grants(topology)
         self._recopied = {(link.origin, link.copy) for link in recopied}
@@ -50,7 +50,7 @@ class _Describer:
         # The links whose consumer changes in a way that needs consent.
         self._consented: set[_Ends] = set()
 
-    def changes(self) -> Iterator[PlannedChange]:
+    def changes(self) -> Iterator[PlanEntry]:
         for change in self._plan.changes:
             site, account, stream, *consumer = change.name.split("/")
             address = Address(site, account, stream)
@@ -66,7 +66,7 @@ class _Describer:
         for ends in sorted({*self._worked_on, *self._marked}):
             yield self._link(*ends)
 
-    def _stream(self, address: Address, change: Change) -> PlannedChange:
+    def _stream(self, address: Address, change: JetStreamEdit) -> PlanEntry:
         stream = self._topology.streams.get(address)
         declared, is_bucket = stream.config if stream else {}, bool(stream and stream.bucket)
         declared = {**BucketCopies(self._topology, self._live).inherited(address), **declared}
@@ -86,18 +86,18 @@ class _Describer:
             return replace(described, life=info["created"])
         return described
 
-    def _consumer(self, stream: Address, name: str, change: Change) -> PlannedChange:
+    def _consumer(self, stream: Address, name: str, change: JetStreamEdit) -> PlanEntry:
         declared = self._consumers[change.name].config if change.name in self._consumers else {}
         return self._object(
             "consumer", f"{self._topology.name_of(stream)}/{name}", change, change.before, change.after, declared
         )
 
     def _object(
-        self, kind: str, address: str, change: Change, before: JSON, after: JSON, declared: JSON
-    ) -> PlannedChange:
+        self, kind: str, address: str, change: JetStreamEdit, before: JSON, after: JSON, declared: JSON
+    ) -> PlanEntry:
         fields = field_changes(before, declared if change.action == "create" else after, kind == "bucket")
         action = "mark" if change.action == "update" and not fields else change.action
-        described = PlannedChange(
+        described = PlanEntry(
             action,
             kind,
             address,
@@ -106,7 +106,7 @@ class _Describer:
         )
         return _with_loss(described, self._plan.losses.get(change.name, Loss(0)))
 
-    def _note_links_of(self, address: Address, change: Change) -> None:
+    def _note_links_of(self, address: Address, change: JetStreamEdit) -> None:
         """Find the links that a change to one of their ends works on."""
         before, after = self._marks_of(address), ownership.links({"config": change.after})
         attached = {sources.fingerprint(source): compare.normal(source) for source in sources.of(change.after)}
@@ -133,10 +133,10 @@ class _Describer:
                 return origin, link.copy
         return None
 
-    def _link(self, origin: Address, copy: Address) -> PlannedChange:
+    def _link(self, origin: Address, copy: Address) -> PlanEntry:
         link, mark = self._links.get((origin, copy)), self._marks_of(copy).get(origin)
         name = link.name if link else mark.name if mark else ""
-        change = PlannedChange(
+        change = PlanEntry(
             "delete", "link", name, origin=self._topology.name_of(origin), copy=self._topology.name_of(copy)
         )
         if losses := [loss for loss in self._worked_on.get((origin, copy), ()) if loss.messages]:
@@ -218,5 +218,5 @@ def _view(name: str, is_mirror: bool, source: JSON, durable: JSON) -> JSON:
     }
 
 
-def _with_loss(change: PlannedChange, loss: Loss) -> PlannedChange:
+def _with_loss(change: PlanEntry, loss: Loss) -> PlanEntry:
     return replace(change, destroys=loss.messages, destroys_bound=loss.bound) if loss.messages else change

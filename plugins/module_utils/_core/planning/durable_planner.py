@@ -16,7 +16,7 @@ from ..topology.objects import Consumer, filters_of
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .linking import Relinking
-from .plan import Phase, Plan, Step, Wave
+from .plan import JetStreamPlan, Phase, Step, Wave
 from .stream_planner import StreamPlanner
 
 # Every ten seconds, a server looks for sources that have heard nothing for ten seconds, and starts those anew.
@@ -30,7 +30,7 @@ class DurablePlanner:
         self,
         topology: Topology,
         standings: Standings,
-        plan: Plan,
+        plan: JetStreamPlan,
         streams: StreamPlanner,
         consumers: ConsumerPlanner,
         relinking: Relinking,

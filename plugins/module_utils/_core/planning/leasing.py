@@ -9,11 +9,11 @@ from ..jetstream import warrants, work
 from ..jetstream.snapshot import AccountSnapshot
 from ..topology.model import Topology
 from ..topology.objects import Address, Place
-from .plan import Plan
+from .plan import JetStreamPlan
 
 
 def streams_to_lease(
-    topology: Topology, plan: Plan, live: Mapping[Place, AccountSnapshot], writable: Collection[str]
+    topology: Topology, plan: JetStreamPlan, live: Mapping[Place, AccountSnapshot], writable: Collection[str]
 ) -> set[Address]:
     """List the streams that no other run may work on while this plan is carried out.
 
@@ -39,7 +39,7 @@ def streams_to_lease(
     }
 
 
-def _ends_of_reset_links(topology: Topology, plan: Plan, in_hand: Collection[Place]) -> Iterator[Address]:
+def _ends_of_reset_links(topology: Topology, plan: JetStreamPlan, in_hand: Collection[Place]) -> Iterator[Address]:
     """A second run must not reset a consumer after the first has attached the source that reads through it.
 
     A reset numbers the deliveries from 1 again. A source that is running takes those for deliveries that it has had,
@@ -52,7 +52,7 @@ def _ends_of_reset_links(topology: Topology, plan: Plan, in_hand: Collection[Pla
         yield link.copy if is_from_fleet else link.origin
 
 
-def _updated_by(plan: Plan) -> Iterator[Address]:
+def _updated_by(plan: JetStreamPlan) -> Iterator[Address]:
     for wave in plan.waves.values():
         for place, steps in wave.items():
             for request in (warrants.guarded(step.api) for step in steps):
@@ -60,7 +60,7 @@ def _updated_by(plan: Plan) -> Iterator[Address]:
                     yield Address(*place, request.stream)
 
 
-def new_streams(plan: Plan, live: Mapping[Place, AccountSnapshot]) -> Counter[Place]:
+def new_streams(plan: JetStreamPlan, live: Mapping[Place, AccountSnapshot]) -> Counter[Place]:
     """How many streams the plan adds to each account. A work record may not take their room."""
     created = {
         Address(*place, step.api.removeprefix("STREAM.CREATE."))

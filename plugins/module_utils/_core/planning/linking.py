@@ -16,7 +16,7 @@ from ..nats import subjects
 from ..nats.schema import JSON
 from ..topology.model import Link
 from ..topology.objects import Address, Stream, filters_of
-from .plan import Plan
+from .plan import JetStreamPlan
 
 
 @dataclass
@@ -61,7 +61,12 @@ class CopyEdit:
     """
 
     def __init__(
-        self, stream: Stream, live: AccountSnapshot, plan: Plan, relinking: Relinking, starts_empty: bool = False
+        self,
+        stream: Stream,
+        live: AccountSnapshot,
+        plan: JetStreamPlan,
+        relinking: Relinking,
+        starts_empty: bool = False,
     ) -> None:
         self._stream, self._plan, self._relinking, self._starts_empty = stream, plan, relinking, starts_empty
         self._info = live.streams.get(stream.address.name)

@@ -11,7 +11,7 @@ from ..nats.versions import NEWEST_RELEASE
 from ..topology.model import Topology
 from ..topology.objects import Place, Stream
 from .bucket_copies import BucketCopies
-from .plan import Plan
+from .plan import JetStreamPlan
 from .topology_planner import TopologyPlanner
 
 
@@ -28,7 +28,7 @@ def check_replicas(topology: Topology, hand_written: Collection[str], problems: 
             problems.add(f"{stream.path}.num_replicas", f"{where} has too few hosts. Use at most {size}.")
 
 
-def plan_for_empty_servers(topology: Topology) -> Plan:
+def plan_for_empty_servers(topology: Topology) -> JetStreamPlan:
     """Each site is taken to be a cluster that runs its declared version, or else the newest release."""
     empty = {
         Place(site.name, account): AccountSnapshot(site.version or NEWEST_RELEASE, clustered=True, domain=site.domain)

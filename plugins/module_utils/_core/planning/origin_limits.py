@@ -13,7 +13,7 @@ from ..nats.schema import JSON
 from ..topology.model import Link, Topology
 from ..topology.objects import Address, Place
 from . import holds
-from .plan import Plan
+from .plan import JetStreamPlan
 from .stream_planner import StreamPlanner
 
 
@@ -21,7 +21,7 @@ class OriginLimits:
     """Runs once the streams are planned. A fault that the plan would bring is refused, and an old one is warned of."""
 
     def __init__(
-        self, topology: Topology, live: Mapping[Place, AccountSnapshot], streams: StreamPlanner, plan: Plan
+        self, topology: Topology, live: Mapping[Place, AccountSnapshot], streams: StreamPlanner, plan: JetStreamPlan
     ) -> None:
         self._topology = topology
         self._live = live
@@ -56,7 +56,7 @@ class OriginLimits:
         way_out = "Remove the limit, or give the link consumer: durable, which needs nats-server 2.14."
         message = f"{link.path} cannot read this stream: {fault}. {way_out}"
         # A copy that cannot be asked may have been attached long ago.
-        may_be_attached = ends.is_attached or not ends.home
+        may_be_attached = ends.is_attached or not ends.copy_account
         is_old = info and copy_faults.consumer_limit_fault(info["config"]) and may_be_attached
         if is_old or _is_failing_over(ends):
             self._warn(f"{path}: {message}")

@@ -19,7 +19,7 @@ from ..nats.schema import JSON
 from ..topology.model import Link, Topology
 from ..topology.objects import Address, filters_of
 from . import holds
-from .plan import Change, Phase, Plan, Step, Wave
+from .plan import JetStreamEdit, JetStreamPlan, Phase, Step, Wave
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ def in_levels(links: Sequence[Link]) -> list[list[Link]]:
 def why_not_now(ends: Ends) -> str:
     """Why the two ends cannot be compared now, or an empty text."""
     link = ends.link
-    if not (ends.origin and ends.copy and ends.away and ends.home):
+    if not (ends.origin and ends.copy and ends.origin_account and ends.copy_account):
         return "An end of its link does not exist."
-    is_worked_on = link.origin.name in ends.away.work or link.copy.name in ends.home.work
+    is_worked_on = link.origin.name in ends.origin_account.work or link.copy.name in ends.copy_account.work
     is_switching = link.standby and holds.awaits_promotion(ends.origin)
     if is_worked_on or is_switching or closing.is_shut(ends.origin["config"]):
         return "A restore or a failover is at work on its link, or the origin is closed."
@@ -131,13 +131,13 @@ def why_kept(ends: Ends, upload: Upload, origin: OriginContents, copy: CopyConte
     return ""
 
 
-def removal(found: Iterable[Orphans]) -> Plan:
-    plan = Plan()
+def removal(found: Iterable[Orphans]) -> JetStreamPlan:
+    plan = JetStreamPlan()
     for orphans in found:
         copy = orphans.link.copy
         for step in _purges(orphans):
             plan.add(Wave(Phase.RELEASE), copy.place, step)
-        plan.changes.append(Change("chunks", str(copy), "delete", orphans.as_report(), {}))
+        plan.changes.append(JetStreamEdit("chunks", str(copy), "delete", orphans.as_report(), {}))
     return plan
 
 

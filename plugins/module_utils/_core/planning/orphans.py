@@ -10,7 +10,7 @@ from ..jetstream.snapshot import AccountSnapshot
 from ..jetstream.warrants import Consent
 from ..nats.schema import JSON
 from ..topology.objects import Address, Place
-from .plan import Change, Phase, Plan, Step, Wave
+from .plan import JetStreamEdit, JetStreamPlan, Phase, Step, Wave
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ def suspects(
             yield Suspect(Address(*place, stream), name, copy, held, is_orphan, reason, live.streams[stream]["created"])
 
 
-def removal(orphans: list[Suspect]) -> Plan:
-    plan = Plan()
+def removal(orphans: list[Suspect]) -> JetStreamPlan:
+    plan = JetStreamPlan()
     for orphan in orphans:
         name = f"{orphan.stream}/{orphan.name}"
         consent = Consent("the deletion of orphans", orphan.life)
         step = Step(f"consumer {name}", f"CONSUMER.DELETE.{orphan.stream.name}.{orphan.name}", warrant=consent)
         plan.add(Wave(Phase.MAKE_ROOM), orphan.stream.place, step)
-        plan.changes.append(Change("consumer", name, "delete", orphan.as_report(), {}))
+        plan.changes.append(JetStreamEdit("consumer", name, "delete", orphan.as_report(), {}))
     return plan
 
 
@@ -75,12 +75,12 @@ def _claim(info: JSON) -> Claim | None:
     return Claim(found.account, found.name, domain=found.site) if found else None
 
 
-def _judge(stream: str, info: JSON, claim: Claim | None, home: AccountSnapshot | None) -> tuple[bool, str]:
+def _judge(stream: str, info: JSON, claim: Claim | None, copy_account: AccountSnapshot | None) -> tuple[bool, str]:
     if not claim:
         return False, "It does not say which copy it feeds."
-    if not home:
+    if not copy_account:
         return False, "Its copy's account could not be asked."
-    copy = home.streams.get(claim.stream)
+    copy = copy_account.streams.get(claim.stream)
     if not copy:
         return True, "Its copy does not exist."
     if any(origin.name == stream for origin in ownership.handovers(copy)):

@@ -72,7 +72,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Change:
+class JetStreamEdit:
     """What happens to one stream or consumer. `before` and `after` are its configs."""
 
     kind: str
@@ -83,14 +83,14 @@ class Change:
 
 
 @dataclass
-class Plan:
+class JetStreamPlan:
     """One round of work on JetStream, as the planners put it together."""
 
     # The topology's name. It marks what is written, and keeps the plan off other owners' objects.
     owner: str = ""
     former_owners: tuple[str, ...] = ()
     waves: dict[Wave, dict[Place, list[Step]]] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[JetStreamEdit] = field(default_factory=list)
     # The messages that a change destroys, by its name.
     losses: dict[str, Loss] = field(default_factory=dict)
     consented: set[str] = field(default_factory=set)
@@ -146,4 +146,4 @@ class Plan:
 
     def note(self, declared: Stream | Consumer, action: str, before: JSON, after: JSON) -> None:
         kind, name = ("stream", declared.address) if isinstance(declared, Stream) else ("consumer", declared)
-        self.changes.append(Change(kind, str(name), action, compare.normal(before), compare.normal(after)))
+        self.changes.append(JetStreamEdit(kind, str(name), action, compare.normal(before), compare.normal(after)))

@@ -11,14 +11,14 @@ from ..nats import copy_faults, quotas, versions
 from ..nats.schema import JSON
 from ..nats.subjects import SubjectIndex
 from ..topology.objects import Address, Place, Stream
-from .plan import Plan
+from .plan import JetStreamPlan
 from .stream_outcomes import StreamOutcomes
 
 
 class StreamChecks:
     """Adds problems and warnings to a plan, and no steps."""
 
-    def __init__(self, live: Mapping[Place, AccountSnapshot], outcomes: StreamOutcomes, plan: Plan) -> None:
+    def __init__(self, live: Mapping[Place, AccountSnapshot], outcomes: StreamOutcomes, plan: JetStreamPlan) -> None:
         self._live = live
         self._outcomes = outcomes
         self._plan = plan

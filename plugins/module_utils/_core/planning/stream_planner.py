@@ -15,7 +15,7 @@ from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.objects import Address, Place, Stream
 from . import trials
-from .plan import Phase, Plan, Step, Turn, Wave
+from .plan import JetStreamPlan, Phase, Step, Turn, Wave
 from .stream_checks import StreamChecks
 from .stream_outcomes import StreamOutcomes
 
@@ -24,7 +24,7 @@ class StreamPlanner:
     """`starts` holds, for each origin of a link, the first sequence that it has to have if it is created."""
 
     def __init__(
-        self, live: Mapping[Place, AccountSnapshot], plan: Plan, starts: Mapping[Address, int] | None = None
+        self, live: Mapping[Place, AccountSnapshot], plan: JetStreamPlan, starts: Mapping[Address, int] | None = None
     ) -> None:
         self._live, self._plan, self._starts = live, plan, starts or {}
         self._replaced: set[Address] = set()

@@ -24,7 +24,7 @@ from .durable_planner import DurablePlanner
 from .holds import check_terms, standby_marks, streams_on_hold
 from .linking import CopyEdit, Keeping, Relinking
 from .origin_limits import OriginLimits
-from .plan import Plan
+from .plan import JetStreamPlan
 from .stream_planner import StreamPlanner
 
 
@@ -79,7 +79,7 @@ class TopologyPlanner:
     ) -> None:
         self._topology, self._live, self._prune = topology, live, prune
         self._writable, self._without_login, self._held = writable, without_login, held
-        self.plan, self.relinking = Plan(topology.name, topology.former_names), Relinking()
+        self.plan, self.relinking = JetStreamPlan(topology.name, topology.former_names), Relinking()
         self._standings = standings or as_surveyed(topology, Tracker(topology, live))
         self.continuity = Continuity(
             topology, self._standings, self._can_write, have_run, self.plan, streams_on_hold(topology, live)
@@ -228,11 +228,11 @@ class TopologyPlanner:
     def _out_of_reach(self, address: Address) -> str:
         info = self._info(address)
         linked = ownership.links(info)
-        unknown_patterns = [
+        unlisted_members = [
             origin.site for origin, mark in linked.items() if self._is_unlisted_member(origin, mark.fleet)
         ]
         sites = [*(origin.site for origin in linked), *ownership.metadata(info).get(ownership.FEEDS, "").split()]
-        return listing(sorted({*unknown_patterns, *self._unreached(sites)}))
+        return listing(sorted({*unlisted_members, *self._unreached(sites)}))
 
     def _is_unlisted_member(self, address: Address, fleet: str) -> bool:
         """A host that is missing from this inventory, or from this slice of it, has not left its fleet."""
@@ -249,12 +249,12 @@ class TopologyPlanner:
         return self._recreated[stream.address]
 
     def _is_new_in_a_trial(self, stream: Stream) -> bool:
-        trial = Plan(self.plan.owner, self.plan.former_owners)
+        trial = JetStreamPlan(self.plan.owner, self.plan.former_owners)
         planner = StreamPlanner(self._live, trial)
         planner.add([self._linked(stream, trial, Relinking(), starts_empty=False)])
         return planner.is_new(stream.address)
 
-    def _linked(self, stream: Stream, plan: Plan, relinking: Relinking, starts_empty: bool) -> Stream:
+    def _linked(self, stream: Stream, plan: JetStreamPlan, relinking: Relinking, starts_empty: bool) -> Stream:
         address = stream.address
         edit = CopyEdit(stream, self._live[address.place], plan, relinking, starts_empty)
         for origin, mark in edit.marks.items():

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ..base import units
 from ..base.errors import listing
-from ..deploy.plan import PlannedChange
+from ..deploy.plan import PlanEntry
 from ..history.outcome import messages
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
@@ -15,10 +15,10 @@ from . import backups
 from .restoring import Restoration
 
 
-def described(restoration: Restoration) -> PlannedChange:
+def described(restoration: Restoration) -> PlanEntry:
     stream, state, old = restoration.stream, restoration.backup.state, restoration.old_state
     later = max(min(old["last_seq"] - old["same_to"], old["messages"]), 0)
-    return PlannedChange(
+    return PlanEntry(
         "restore",
         "bucket" if stream.bucket else "stream",
         str(stream.declared_address),

@@ -16,7 +16,7 @@ from ..jetstream.snapshot import AccountSnapshot
 from ..jetstream.warrants import RECREATE, Consent, FromBackup, Warrant
 from ..nats.schema import JSON
 from ..planning import terms
-from ..planning.plan import Plan
+from ..planning.plan import JetStreamPlan
 from ..planning.stream_planner import StreamPlanner
 from ..topology.objects import Address, Stream
 from . import backups, detaching, uploading
@@ -250,7 +250,7 @@ class Restoration:
             (others, replace(self.stream, config=as_backed_up, defaults={})),
             ({**others, address.name: restored}, replace(self.stream, allow=self.stream.allow - {"recreate"})),
         ):
-            plan = Plan(problems=Problems())
+            plan = JetStreamPlan(problems=Problems())
             StreamPlanner({address.place: replace(self.live, streams=streams)}, plan).add([declared])
             for error in plan.problems.errors:
                 cause = error.partition(" Recreating the stream")[0]

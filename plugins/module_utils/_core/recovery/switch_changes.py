@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ..deploy.plan import PlannedChange
+from ..deploy.plan import PlanEntry
 from ..history.outcome import messages
 from ..jetstream.losses import Loss
 from ..jetstream.warrants import RECREATE, Consent, HeldElsewhere, Warrant
@@ -16,7 +16,7 @@ from .stakes import Stakes
 from .switching import Pair, Promotion
 
 
-def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Iterator[PlannedChange]:
+def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Iterator[PlanEntry]:
     """The plan's lines for one standby link. There are `stakes` whenever the old primary is there."""
     link, former, is_promoted_now = pair.link, pair.former, holds.awaits_promotion(pair.primary)
     new, old = topology.name_of(link.origin), topology.name_of(link.copy)
@@ -24,7 +24,7 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
     if is_promoted_now:
         how = f"takes over from {old}" if former else f"takes over alone, since {old} is offline or gone"
         note = f"keeps {messages(stakes.surplus.count)} that {old} no longer has" if stakes and stakes.surplus else ""
-        yield PlannedChange("promote", kind, new, reasons=(how,), note=note)
+        yield PlanEntry("promote", kind, new, reasons=(how,), note=note)
     if stakes and has_consent(topology, link):
         yield from pushed_out_by_tail(topology, link, stakes)
     saved = carrying.checkpoints(pair.primary)
@@ -34,7 +34,7 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
         start = old if former else "its checkpoint" if name in saved else "the start"
         note = f"gets {again[name]} again" if name in again else ""
         action = "recreate" if name in pair.new_consumers else "create"
-        yield PlannedChange(action, "consumer", f"{new}/{name}", reasons=(f"goes on from {start}",), note=note)
+        yield PlanEntry(action, "consumer", f"{new}/{name}", reasons=(f"goes on from {start}",), note=note)
     is_mirrored = bool(stakes and may_become_mirror(topology, pair, stakes))
     if stakes and is_mirrored:
         yield _demotion(topology, pair, stakes)
@@ -43,7 +43,7 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
     elif pair.missing_mirror or (
         is_promoted_now and pair.old and not pair.other and topology.streams[link.copy].managed
     ):
-        yield PlannedChange("create", kind, old, reasons=(f"becomes the mirror of {new}",))
+        yield PlanEntry("create", kind, old, reasons=(f"becomes the mirror of {new}",))
     for other in (other for other in topology.links if not other.absent and not other.standby):
         if (other.origin == link.copy and is_mirrored) or (other.copy == link.origin and is_promoted_now):
             yield _of_link(topology, other, "repair")
@@ -53,11 +53,11 @@ def switch_changes(topology: Topology, pair: Pair, stakes: Stakes | None) -> Ite
             yield _of_link(topology, other, "suspend", "waits until its origin is the new mirror")
 
 
-def pushed_out_by_tail(topology: Topology, link: Link, stakes: Stakes) -> Iterator[PlannedChange]:
+def pushed_out_by_tail(topology: Topology, link: Link, stakes: Stakes) -> Iterator[PlanEntry]:
     """The line for the new primary's newer messages that the tail pushes out, if there are any."""
     lost = stakes.newer_pushed_out
     if lost.messages:
-        yield PlannedChange(
+        yield PlanEntry(
             "update",
             _kind(topology, link),
             topology.name_of(link.origin),
@@ -68,21 +68,19 @@ def pushed_out_by_tail(topology: Topology, link: Link, stakes: Stakes) -> Iterat
         )
 
 
-def with_final_demotion(
-    topology: Topology, pair: Pair, stakes: Stakes, changes: list[PlannedChange]
-) -> list[PlannedChange]:
+def with_final_demotion(topology: Topology, pair: Pair, stakes: Stakes, changes: list[PlanEntry]) -> list[PlanEntry]:
     """The plan's lines, with the count that was measured behind the fence in place of the forecast."""
     return _with_line_for_old_primary(changes, _demotion(topology, pair, stakes))
 
 
-def with_fence_for_demotion(topology: Topology, pair: Pair, changes: list[PlannedChange]) -> list[PlannedChange]:
+def with_fence_for_demotion(topology: Topology, pair: Pair, changes: list[PlanEntry]) -> list[PlanEntry]:
     """The plan's lines, once it has turned out that the old primary stays."""
     fence = _fence(topology, pair.link)
     return [fence if (one.action, one.address) == ("recreate", fence.address) else one for one in changes]
 
 
-def _with_line_for_old_primary(changes: list[PlannedChange], line: PlannedChange) -> list[PlannedChange]:
-    def is_about_it(change: PlannedChange) -> bool:
+def _with_line_for_old_primary(changes: list[PlanEntry], line: PlanEntry) -> list[PlanEntry]:
+    def is_about_it(change: PlanEntry) -> bool:
         return change.address == line.address and change.action in ("fence", "recreate")
 
     if not any(map(is_about_it, changes)):
@@ -90,16 +88,16 @@ def _with_line_for_old_primary(changes: list[PlannedChange], line: PlannedChange
     return [line if is_about_it(change) else change for change in changes]
 
 
-def _fence(topology: Topology, link: Link) -> PlannedChange:
+def _fence(topology: Topology, link: Link) -> PlanEntry:
     reasons = (f"what it has not sent goes to {topology.name_of(link.origin)}",)
-    return PlannedChange("fence", _kind(topology, link), topology.name_of(link.copy), reasons=reasons)
+    return PlanEntry("fence", _kind(topology, link), topology.name_of(link.copy), reasons=reasons)
 
 
-def _demotion(topology: Topology, pair: Pair, stakes: Stakes) -> PlannedChange:
+def _demotion(topology: Topology, pair: Pair, stakes: Stakes) -> PlanEntry:
     """The line for deleting the old primary, and making it anew as a mirror."""
     link = pair.link
     reasons = (f"is fenced, and becomes the mirror of {topology.name_of(link.origin)}",)
-    return PlannedChange(
+    return PlanEntry(
         "recreate",
         _kind(topology, link),
         topology.name_of(link.copy),
@@ -244,6 +242,6 @@ def _kind(topology: Topology, link: Link) -> str:
     return "bucket" if topology.streams[link.origin].bucket else "stream"
 
 
-def _of_link(topology: Topology, link: Link, action: str, *reasons: str) -> PlannedChange:
+def _of_link(topology: Topology, link: Link, action: str, *reasons: str) -> PlanEntry:
     origin, copy = topology.name_of(link.origin), topology.name_of(link.copy)
-    return PlannedChange(action, "link", link.name, origin=origin, copy=copy, reasons=reasons)
+    return PlanEntry(action, "link", link.name, origin=origin, copy=copy, reasons=reasons)

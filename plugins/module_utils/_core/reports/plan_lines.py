@@ -11,7 +11,7 @@ from typing import Any
 
 from ..base.errors import listing
 from ..conf.redact import REDACTED_NEW
-from ..deploy.plan import DeployPlan, PlannedChange
+from ..deploy.plan import DeployPlan, PlanEntry
 from ..jetstream.losses import Loss
 
 # Each action's sign, and its words in the closing count of a plan and of a deploy.
@@ -65,9 +65,9 @@ class _Row:
     grants: int = 0
 
 
-def change_lines(changes: Sequence[PlannedChange], fleets: Mapping[str, Sequence[str]]) -> list[str]:
+def change_lines(changes: Sequence[PlanEntry], fleets: Mapping[str, Sequence[str]]) -> list[str]:
     fleet_of = {member: fleet for fleet, members in fleets.items() for member in members}
-    groups: dict[tuple[_Row, str], list[tuple[_Row, str, PlannedChange]]] = defaultdict(list)
+    groups: dict[tuple[_Row, str], list[tuple[_Row, str, PlanEntry]]] = defaultdict(list)
     for change, row in _rows(changes):
         if change.kind in _BY_HOST:
             groups[replace(row, subject=""), ""].append((row, change.address, change))
@@ -86,7 +86,7 @@ def change_lines(changes: Sequence[PlannedChange], fleets: Mapping[str, Sequence
     ]
 
 
-def closing_lines(changes: Sequence[PlannedChange], is_done: bool) -> list[str]:
+def closing_lines(changes: Sequence[PlanEntry], is_done: bool) -> list[str]:
     """The count of changes, after a warning of those that destroy messages."""
     actions = Counter(change.action for change, _row in _rows(changes))
     counts: Counter[str] = Counter()
@@ -107,13 +107,13 @@ def plan_lines(plan: DeployPlan, fleets: Mapping[str, Sequence[str]], is_done: b
     return lines + closing_lines(plan.changes, is_done)
 
 
-def total_loss(changes: Iterable[PlannedChange]) -> Loss:
+def total_loss(changes: Iterable[PlanEntry]) -> Loss:
     destroying = [change for change in changes if change.destroys]
     bound = max((change.destroys_bound for change in destroying), default="")
     return Loss(sum(change.destroys for change in destroying), bound)
 
 
-def _rows(changes: Sequence[PlannedChange]) -> Iterator[tuple[PlannedChange, _Row]]:
+def _rows(changes: Sequence[PlanEntry]) -> Iterator[tuple[PlanEntry, _Row]]:
     """A row for each change that another row does not stand for."""
     links = {
         _by_bucket_names(f"link {change.address} ({change.origin} -> {change.copy})")
@@ -125,7 +125,7 @@ def _rows(changes: Sequence[PlannedChange]) -> Iterator[tuple[PlannedChange, _Ro
         for change in changes
         if change.action in ("create", "delete") and change.kind != "grant"
     }
-    grants: dict[tuple[str, str, str], list[PlannedChange]] = defaultdict(list)
+    grants: dict[tuple[str, str, str], list[PlanEntry]] = defaultdict(list)
     details = {}
     for change in changes:
         if not change.needed_by or not links.isdisjoint(map(_by_bucket_names, change.needed_by)):
@@ -150,13 +150,13 @@ def _by_bucket_names(text: str) -> str:
     return text.replace("/KV_", "/").replace("/OBJ_", "/")
 
 
-def _is_permission_of_a_staying_user(change: PlannedChange, new_or_gone: set[tuple[str, str]]) -> bool:
+def _is_permission_of_a_staying_user(change: PlanEntry, new_or_gone: set[tuple[str, str]]) -> bool:
     """A user that comes or goes has a line of its own, so its grants are only counted."""
     user, may, _permission = change.name.partition(" may ")
     return bool(may) and new_or_gone.isdisjoint(((change.address, user), (change.address, "")))
 
 
-def _goes_without_saying(change: PlannedChange, new_or_gone: set[tuple[str, str]]) -> bool:
+def _goes_without_saying(change: PlanEntry, new_or_gone: set[tuple[str, str]]) -> bool:
     """A new server's settings, the collection's own login in a new account, and what goes with its user or account."""
     account, user = (change.address, ""), (change.address, change.name.partition(" may ")[0])
     if change.kind == "setting":
@@ -166,7 +166,7 @@ def _goes_without_saying(change: PlannedChange, new_or_gone: set[tuple[str, str]
     return change.kind == "grant" and change.action == "delete" and not new_or_gone.isdisjoint((account, user))
 
 
-def _row(change: PlannedChange) -> _Row:
+def _row(change: PlanEntry) -> _Row:
     fields = dict(change.fields)
     if change.action == "create" and change.kind in ("account", "user"):
         fields = {}
@@ -206,7 +206,7 @@ def _plain(text: str) -> str:
     return text if text.isprintable() else json.dumps(text)
 
 
-def _detail(row: _Row, same: Sequence[PlannedChange]) -> str:
+def _detail(row: _Row, same: Sequence[PlanEntry]) -> str:
     parts = list(row.details)
     if row.ends:
         grants = f", {row.grants} grants{' each' if len(same) > 1 else ''}" if row.grants else ""

@@ -74,11 +74,11 @@ class Applications:
                     yield Wiring("caller", origin, target, "", "*", own, name, many_answers=many_answers)
 
     def _reach(self, origin: Address, readers: Iterable[str], path: str) -> Iterator[tuple[Address, str]]:
-        home = self._sites.by_name[origin.site]
+        origin_site = self._sites.by_name[origin.site]
         for reader in sorted(set(readers)):
             site, account = reader.split("/")
-            for place in self._sites.places(origin.site if site == home.fleet else site, account, path) or ():
-                if home.retired or self._sites.by_name[place.site].retired:
+            for place in self._sites.places(origin.site if site == origin_site.fleet else site, account, path) or ():
+                if origin_site.retired or self._sites.by_name[place.site].retired:
                     continue
                 # An account's own clients need no grant, so an empty route gives none.
                 if route := route_or_problem(self._routes, origin.place, place, path, self._problems):

@@ -145,9 +145,9 @@ def _streams(given: JSON, sites: DeclaredSites, problems: Problems) -> Iterable[
             site, account, name = key.split("/")
             for place in sites.places(site, account, f"{section}.{key}") or ():
                 path, own = declared.at(key, place.site)
-                home = sites.by_name[place.site]
-                jetstream = home.accounts[account].get("jetstream")
-                limits = None if home.servers else quotas.declared(jetstream)
+                own_site = sites.by_name[place.site]
+                jetstream = own_site.accounts[account].get("jetstream")
+                limits = None if own_site.servers else quotas.declared(jetstream)
                 if jetstream in (False, "disabled"):
                     problems.add(path, f"account {account} has JetStream turned off. Turn it on, or move this.")
                 if own.get("state") == "absent" and not own.get("managed", True):

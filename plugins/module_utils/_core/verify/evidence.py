@@ -150,7 +150,7 @@ class Evidence:
     @property
     def sees_origin(self) -> bool:
         """False without a login there."""
-        return self.ends.away is not None
+        return self.ends.origin_account is not None
 
 
 @dataclass(frozen=True)

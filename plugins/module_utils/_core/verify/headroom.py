@@ -13,7 +13,7 @@ _NEAR = 0.75
 def headroom_warnings(e: Evidence, behind: int | None) -> Iterator[str]:
     """Limits drop the oldest message first, so the backlog is all that is stored from the first unread one on."""
     count, since = _backlog(e) if behind != 0 else (0, 0)
-    if not (e.origin and e.ends.away and count):
+    if not (e.origin and e.ends.origin_account and count):
         return
     config, state = e.origin["config"], e.origin["state"]
     then = "publishers are refused" if config["discard"] == "new" else "unread messages are dropped"
@@ -24,7 +24,7 @@ def headroom_warnings(e: Evidence, behind: int | None) -> Iterator[str]:
     if size >= _NEAR * config["max_bytes"] > 0:
         kibibytes = max(config["max_bytes"] - size, 0) // 1024
         yield f"The backlog nears the max_bytes of {e.ends.link.origin}: after about {kibibytes:,} KiB more, {then}."
-    if since and (age := e.ends.away.now - since) >= _NEAR * config["max_age"] > 0:
+    if since and (age := e.ends.origin_account.now - since) >= _NEAR * config["max_age"] > 0:
         left = units.duration_text(max(config["max_age"] - age, 0) // units.SECOND * units.SECOND)
         yield f"The backlog nears the max_age of {e.ends.link.origin}: its oldest message is dropped in {left}."
 

@@ -175,7 +175,7 @@ def _may_drop_next_as_duplicate(e: Evidence) -> bool:
     config, state = (e.copy or {})["config"], (e.copy or {})["state"]
     if not e.peeked.next_has_id or not config.get("duplicate_window") or e.ends.is_mirror:
         return False
-    if e.ends.home and e.ends.home.version < versions.SOURCES_PASS_DUPLICATES:
+    if e.ends.copy_account and e.ends.copy_account.version < versions.SOURCES_PASS_DUPLICATES:
         return False
     has_most_messages = 0 < config.get("max_msgs", 0) <= state["messages"]
     room = config.get("max_bytes", 0) - state["bytes"]
@@ -262,7 +262,11 @@ def _copy_recreated(e: Evidence) -> bool:
 def _has_own_domain(e: Evidence) -> bool:
     """A server does not answer its own streams' requests under its domain's prefix."""
     is_dead = e.watched and not e.watched.ever_active
-    own = derived_names.domain_prefix(e.ends.home.domain) if e.ends.home and e.ends.home.domain else None
+    own = (
+        derived_names.domain_prefix(e.ends.copy_account.domain)
+        if e.ends.copy_account and e.ends.copy_account.domain
+        else None
+    )
     return bool(is_dead and sources.api_prefix(e.source or {}) == own)
 
 
@@ -335,10 +339,10 @@ CAUSES: tuple[Cause, ...] = (
     ),
     Cause(
         "reader_too_old",
-        lambda e: e.origin_sends_v2 and e.ends.home and e.ends.home.version < versions.READS_V2,
+        lambda e: e.origin_sends_v2 and e.ends.copy_account and e.ends.copy_account.version < versions.READS_V2,
         lambda e: (
-            f"The origin sends v2 subjects, which the copy's server ({e.ends.home and e.ends.home.version}) cannot "
-            "read: it loses messages."
+            "The origin sends v2 subjects, which the copy's server "
+            f"({e.ends.copy_account and e.ends.copy_account.version}) cannot read: it loses messages."
         ),
         f"Turn {versions.ACK_FC_FLAG} off on the origin now, or upgrade the copy's server to 2.14.",
     ),

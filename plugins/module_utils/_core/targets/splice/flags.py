@@ -15,20 +15,20 @@ from .additions import AUTO, AUTO_OFF
 from .missing import refusal
 
 
-def flags_to_write(wishes: Mapping[str, bool | str], config: Outline, current: Outline) -> dict[str, bool]:
+def flags_to_write(wanted_flags: Mapping[str, bool | str], config: Outline, current: Outline) -> dict[str, bool]:
     """`config` has our other additions and only the user's flags. `current` is the config as it is on disk."""
     written = {}
-    for name, wish in wishes.items():
+    for name, wanted_flag in wanted_flags.items():
         since = KNOWN_FLAGS.get(name, versions.FEATURE_FLAGS)
         own = next((flag for flag in config.flags if flag.name == name), None)
         if config.version < since:
-            if wish is True:
+            if wanted_flag is True:
                 raise Failure(f"The flag {name} needs {since.floor}, but this host runs {config.version}. Upgrade it.")
         elif own:
-            if wish != AUTO and own.on != (wish is True):
-                needed = "on" if wish is True else "off"
+            if wanted_flag != AUTO and own.on != (wanted_flag is True):
+                needed = "on" if wanted_flag is True else "off"
                 raise refusal(own.location, f"the topology needs {name} {needed}, and this line is yours. Change it.")
-        elif (value := _choose(name, wish, config, current.flag(name))) is not None:
+        elif (value := _choose(name, wanted_flag, config, current.flag(name))) is not None:
             written[name] = value
     if written.get(versions.ACK_FC_FLAG):
         for found in _v1_only(config):
@@ -37,12 +37,12 @@ def flags_to_write(wishes: Mapping[str, bool | str], config: Outline, current: O
     return written
 
 
-def _choose(name: str, wish: bool | str, config: Outline, ours: bool | None) -> bool | None:
+def _choose(name: str, wanted_flag: bool | str, config: Outline, ours: bool | None) -> bool | None:
     """`ours` is what an earlier splice wrote. None leaves the flag out."""
-    if isinstance(wish, bool):
-        return wish
+    if isinstance(wanted_flag, bool):
+        return wanted_flag
     is_on_by_default = name == versions.ACK_FC_FLAG and config.sends_v2
-    if wish == AUTO_OFF:
+    if wanted_flag == AUTO_OFF:
         return False if is_on_by_default or ours is not None else None
     return False if ours is None and is_on_by_default and _v1_only(config) else ours
 

@@ -21,7 +21,7 @@ class Splices(HostTarget):
         rendering = self._rendering
         record = tuple(recorded) if rendering.links_through[site.name] else ()
         if site.has_operator:
-            return HostConfig(additions=Additions(flags=self._wishes(site, flags), record=record))
+            return HostConfig(additions=Additions(flags=self._wanted_flags(site, flags), record=record))
         blocks = {account: rendering.blocks.account(Place(site.name, account)) for account in sorted(site.accounts)}
         allow = {
             (account, self._logins.leaf_name(leaf), direction): tuple(entries)
@@ -34,7 +34,7 @@ class Splices(HostTarget):
             exports={account: tuple(lists.get("exports", ())) for account, lists in blocks.items() if lists},
             imports={account: tuple(lists.get("imports", ())) for account, lists in blocks.items() if lists},
             allow=allow,
-            flags=self._wishes(site, flags),
+            flags=self._wanted_flags(site, flags),
             record=record,
             keep_unrestricted=host.keep_unrestricted,
             expected={account: settings for account, settings in declared.items() if settings},
@@ -49,7 +49,7 @@ class Splices(HostTarget):
             declared.setdefault("users", []).append({key: value for key, value in user.items() if key != "password"})
         return declared
 
-    def _wishes(self, site: Site, flags: Mapping[str, bool]) -> Mapping[str, bool | str]:
+    def _wanted_flags(self, site: Site, flags: Mapping[str, bool]) -> Mapping[str, bool | str]:
         """Even writing `false` costs a restart, so a flag that is safe stays as its owner left it."""
         if not flags or site.subject_format != "auto":
             return dict(flags)

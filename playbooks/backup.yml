@@ -6,4 +6,6 @@
     - name: Back up
       ansible.builtin.import_role:
         name: leafwright.nats.nats_estate
-        tasks_from: backup
+        tasks_from: start
+      vars:
+        nats_estate_run: backup

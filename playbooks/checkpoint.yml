@@ -6,4 +6,6 @@
     - name: Save a checkpoint
       ansible.builtin.import_role:
         name: leafwright.nats.nats_estate
-        tasks_from: checkpoint
+        tasks_from: start
+      vars:
+        nats_estate_run: checkpoint

@@ -6,4 +6,6 @@
     - name: Clean up
       ansible.builtin.import_role:
         name: leafwright.nats.nats_estate
-        tasks_from: cleanup
+        tasks_from: start
+      vars:
+        nats_estate_run: cleanup

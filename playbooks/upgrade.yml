@@ -4,25 +4,13 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
-    - name: Read the topology
-      leafwright.nats.estate:
-        work: begin
-        of: upgrade
-      run_once: true # noqa: run-once[task]
-      register: nats_estate_result
+    - name: Judge the configs as they will be, and prove that every link works now
+      ansible.builtin.import_role:
+        name: leafwright.nats.nats_estate
+        tasks_from: start_with_servers
+      vars:
+        nats_estate_run: upgrade
       tags: [always]
-
-    # In check mode, a release that is yet to be installed counts with the version that nats_install_version names.
-    - name: Judge the configs as they will be
-      ansible.builtin.import_role:
-        name: leafwright.nats.nats_estate
-        tasks_from: servers
-      check_mode: true
-
-    - name: Prove that every link works now
-      ansible.builtin.import_role:
-        name: leafwright.nats.nats_estate
-        tasks_from: verify
 
 - name: Roll the servers, and verify again
   ansible.builtin.import_playbook: deploy.yml

@@ -6,4 +6,7 @@
     - name: Prove that messages move
       ansible.builtin.import_role:
         name: leafwright.nats.nats_estate
-        tasks_from: verify
+        tasks_from: start
+      vars:
+        nats_estate_run: nats_verify
+      tags: [nats_verify]

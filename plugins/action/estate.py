@@ -1,67 +1,65 @@
 # Copyright (c) The leafwright.nats contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-"""The tasks that open and close a run."""
+"""The task that runs once, on the controller, for the whole topology."""
 
 from __future__ import annotations
+
+import contextlib
+import gc
+from typing import Any
+
+from ansible.playbook.block import Block
+from ansible.playbook.task import Task
+from ansible.utils.display import Display
 
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.connection import nats_py
 from ..module_utils._core.base.errors import Failure
-from ..module_utils._core.topology.model import Topology
-from ..plugin_utils import _run_state as run_state
-from ..plugin_utils._estate_task import FAILURE, EstateTask
-from ..plugin_utils._inputs import Inputs
-from ..plugin_utils._ledger import LEDGER, Ledger
-from ..plugin_utils._steps import report, verify_files
+from ..module_utils._core.deploy import order
+from ..plugin_utils._action import Action
+from ..plugin_utils._controller import Controller
+from ..plugin_utils._host_client import HostClient
+from ..plugin_utils._run import RUN, Run
+from ..plugin_utils._steps.begin import begin
+from ..plugin_utils._variable_reader import VariableReader
+
+# Ansible loads an action once and forks for each task, so importing the client here spares every task the import.
+with contextlib.suppress(Failure):
+    nats_py()
 
 
-def begin(task: EstateTask) -> Result:
-    topology, is_plan = None, task.of == "plan"
-    try:
-        inputs = task.read_inputs(afresh=True)
-        topology = inputs.topology
-        _leave_no_old_report(task, topology, f"The run ended before {'its plan' if is_plan else 'verification'}.")
-        nats_py()
-        approval = inputs.options.get("nats_approved_plan") if task.of == "deploy" else None
-        if approval is not None:
-            if approval != "":
-                report.read_approval(approval)
-            run_state.INPUTS.put(inputs)
-    except Failure as failure:
-        _leave_no_old_report(task, topology, str(failure))
-        raise
-    # A blank approval has its plan made first too, so that a refusal comes before any change.
-    LEDGER.put(Ledger(task.of, is_plan or approval is not None, shows_diffs=is_plan and task.shows_diff))
-    return _first_step(inputs) if approval is None else {"next": "approval"}
+class ActionModule(Action):
+    _VALID_ARGS = frozenset(("work", "of", "host"))
 
+    def work(self, task_vars: dict[str, Any]) -> Result:
+        # This is a fork, so the collector need not sweep what it has inherited, which is most of what there is.
+        gc.freeze()
+        work = self._task.args["work"]
+        if work == "end":
+            return {"next": ["done"]}
+        run = self._begin(task_vars) if work == "begin" else RUN.require()
+        if work == "fail":
+            raise run.failure or Failure("the run has failed.")
+        run.play_hosts = tuple(map(str.__str__, task_vars["ansible_play_batch"]))
+        with HostClient(self, str(self._task.args.get("host", "")), task_vars) as client:
+            controller = Controller(run, Display().display, client if client.host else None)
+            has_hosts_next = work == "begin" and order.SERVER in order.PARTS[run.name]
+            result = controller.prepare_hosts() if has_hosts_next else controller.go_on()
+        RUN.write(controller.run)
+        return result
 
-def approve(task: EstateTask) -> Result:
-    result = report.approve(task.reader().options()["nats_approved_plan"])
-    return {**result, **_first_step(run_state.INPUTS.require())}
+    def _begin(self, task_vars: dict[str, Any]) -> Run:
+        name = str(self._task.args["of"])
+        parts = order.PARTS[name]
+        if name not in order.TAGS:
+            parts = tuple(part for part in parts if part not in order.TAGS or self._is_chosen(part, task_vars))
+        reader = VariableReader(self._task, self._templar, task_vars)
+        return begin(name, frozenset(parts), reader, bool(self._task.check_mode), bool(self._task.diff))
 
-
-def fail(_task: EstateTask) -> Result:
-    raise Failure(FAILURE.require())
-
-
-def _leave_no_old_report(task: EstateTask, topology: Topology | None, reason: str) -> None:
-    if task.check_mode:
-        return
-    if task.of == "plan":
-        report.write_unfinished(task.reader().options(), reason)
-    else:
-        verify_files.write_unfinished(topology, task.reader().options(), reason)
-
-
-def _first_step(inputs: Inputs) -> Result:
-    installs = [
-        name
-        for name, host in inputs.hosts.items()
-        if not host.binary and host.owns_config and host.service != "container"
-    ]
-    return {"installs": installs, "next": "install" if installs else "servers"}
-
-
-class ActionModule(EstateTask):
-    WORKS = (begin, approve, EstateTask.sum_up, fail)
+    def _is_chosen(self, tag: str, task_vars: dict[str, Any]) -> bool:
+        """Ask Ansible whether --tags and --skip-tags would let a task of this play run that has this tag."""
+        task = Task(block=Block(play=self._task.get_play()))
+        task.set_loader(self._loader)
+        task.tags = [tag]
+        return bool(task.evaluate_tags(task_vars["ansible_run_tags"], task_vars["ansible_skip_tags"], task_vars))

@@ -1,57 +1,26 @@
 # Copyright (c) The leafwright.nats contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-"""The controller's tasks that check, render and roll out servers' configs."""
+"""The tasks of the playbooks validate and render, which talk to no server."""
 
 from __future__ import annotations
 
+import gc
+from typing import Any
+
 from ..module_utils._ansible.results import Result
-from ..plugin_utils import _run_state as run_state
-from ..plugin_utils._estate_task import EstateTask
-from ..plugin_utils._roster import with_found_accounts
-from ..plugin_utils._steps import accounts, server_plan, server_rollout, upgrade
-from ..plugin_utils._steps.render import render as render_files
-from ..plugin_utils._steps.validate import validate as validate_topology
+from ..plugin_utils._action import Action
+from ..plugin_utils._steps.render import render
+from ..plugin_utils._steps.validate import validate
+from ..plugin_utils._variable_reader import VariableReader
 
 
-def validate(task: EstateTask) -> Result:
-    return validate_topology(task.read_inputs(with_secrets=False))
+class ActionModule(Action):
+    _VALID_ARGS = frozenset(("work",))
 
-
-def render(task: EstateTask) -> Result:
-    return render_files(task.read_inputs(), task.check_mode)
-
-
-def prepare(task: EstateTask) -> Result:
-    """The works below go on with what this has read."""
-    inputs = task.read_inputs()
-    run_state.INPUTS.put(inputs)
-    with task.ledger() as ledger:
-        ledger.admit(inputs)
-        return server_plan.prepare(inputs, list(task.variables["ansible_play_batch"]))
-
-
-def plan(task: EstateTask) -> Result:
-    return task.change(server_plan.plan, run_state.INPUTS.require(), with_found_accounts)
-
-
-def preflight(task: EstateTask) -> Result:
-    with task.connected(run_state.INPUTS.require(), with_found_accounts) as (inputs, dispatcher):
-        return upgrade.preflight(inputs, dispatcher)
-
-
-def review(task: EstateTask) -> Result:
-    return task.change(server_rollout.review, run_state.INPUTS.require())
-
-
-def push(task: EstateTask) -> Result:
-    return task.change(accounts.push, run_state.INPUTS.require())
-
-
-def conclude(task: EstateTask) -> Result:
-    with task.ledger() as ledger:
-        return server_rollout.conclude(task.of, ledger, task.check_mode)
-
-
-class ActionModule(EstateTask):
-    WORKS = (validate, render, prepare, plan, preflight, review, push, conclude)
+    def work(self, task_vars: dict[str, Any]) -> Result:
+        # This is a fork, so the collector need not sweep what it has inherited, which is most of what there is.
+        gc.freeze()
+        is_render = self._task.args["work"] == "render"
+        inputs = VariableReader(self._task, self._templar, task_vars, with_secrets=is_render).inputs()
+        return render(inputs, bool(self._task.check_mode)) if is_render else validate(inputs)

@@ -11,9 +11,6 @@ options:
     description: What to do.
     type: str
     required: true
-  of:
-    description: The playbook that begins, or the step that is concluded.
-    type: str
 notes:
   - This is not for playbooks, and may change in any release. Use the roles.
   - It reads the variables itself, because passing a large topology as an argument is slow.

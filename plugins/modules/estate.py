@@ -6,11 +6,18 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: estate
-short_description: Open and close a run (internal)
+short_description: Take the steps of a run on the controller (internal)
 version_added: 1.0.0
 author: The leafwright.nats contributors (!UNKNOWN)
-description: Checks an approved plan, and sums up what a run has changed.
+description: Takes a run's steps in their order, until one of them needs the hosts.
 extends_documentation_fragment: [leafwright.nats.attributes, leafwright.nats.estate_task]
+options:
+  of:
+    description: The playbook or role that begins.
+    type: str
+  host:
+    description: The host that the task is delegated to, and whose NATS client it may use.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -20,7 +27,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 next:
-  description: The tasks that follow.
+  description: The task files that follow.
   returned: success
-  type: str
+  type: list
+  elements: str
 """

@@ -14,10 +14,6 @@ description:
   - It is not for playbooks, and may change in any release.
 extends_documentation_fragment: leafwright.nats.attributes
 options:
-  order:
-    description: The jobs and the site's own logins.
-    type: str
-    required: true
   client:
     description: A copy of the controller's nats-py, which is used for this task only.
     type: str
@@ -32,38 +28,52 @@ EXAMPLES = r"""
 
 RETURN = r"""
 answer:
-  description: The jobs' results.
+  description: The host's Python, and the socket on which the client takes jobs until the task ends.
   returned: success
   type: str
 """
 
 import base64
 import os
+import shutil
+import socket
 import sys
+import tempfile
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.service import fork_process
 
 from ..module_utils._ansible.relayed import REQUESTS
 from ..module_utils._ansible.results import Result, finish
-from ..module_utils._client.dispatch import Dispatcher
 from ..module_utils._core.base import codec
-from ..module_utils._host import files
+from ..module_utils._host import files, resident_client
 
 
-def relay(order: str, client: str, archive: str) -> Result:
+def start(client: str) -> Result:
+    """Leave the client behind in a process of its own, which removes its directory when it ends."""
+    directory = tempfile.mkdtemp(prefix="leafwright-")
+    archive = os.path.join(directory, "nats-py.zip")
     files.write(archive, base64.b64decode(client))
     sys.path.insert(0, archive)
-    jobs, endpoints, leases = codec.loads(order, REQUESTS)
-    with Dispatcher(endpoints) as dispatcher:
-        dispatcher.leases = list(leases)
-        return {"answer": codec.dumps(dispatcher.run(jobs))}
+    socket_path = os.path.join(directory, "socket")
+    working_directory = os.getcwd()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(socket_path)
+        listener.listen()
+        if fork_process() == 0:
+            try:
+                os.chdir(working_directory)
+                resident_client.serve(listener, REQUESTS)
+            finally:
+                shutil.rmtree(directory, ignore_errors=True)
+                os._exit(0)
+    return {"answer": codec.dumps((sys.executable, socket_path))}
 
 
 def main() -> None:
-    secret = {"type": "str", "required": True, "no_log": True}
-    module = AnsibleModule(argument_spec={"order": secret, "client": secret}, supports_check_mode=True)
-    archive = os.path.join(module.tmpdir, "nats-py.zip")
-    finish(module, lambda: relay(module.params["order"], module.params["client"], archive))
+    options = {"client": {"type": "str", "required": True, "no_log": True}}
+    module = AnsibleModule(argument_spec=options, supports_check_mode=True)
+    finish(module, lambda: start(module.params["client"]))
 
 
 if __name__ == "__main__":

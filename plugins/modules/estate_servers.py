@@ -6,22 +6,22 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: estate_servers
-short_description: Plan the servers' configs (internal)
+short_description: Validate or render a topology (internal)
 version_added: 1.1.0
 author: The leafwright.nats contributors (!UNKNOWN)
-description: Renders every config of C(nats_topology), and decides in which order the hosts take them.
+description: Checks C(nats_topology), or writes its grants to files. It talks to no server.
 extends_documentation_fragment: [leafwright.nats.attributes, leafwright.nats.estate_task]
 """
 
 EXAMPLES = r"""
-- name: Configure the servers, which runs this action
-  ansible.builtin.include_role:
-    name: leafwright.nats.nats_server
+- name: Check the topology, which runs this action
+  ansible.builtin.import_playbook: leafwright.nats.validate
 """
 
 RETURN = r"""
-next:
-  description: The tasks that follow.
+lines:
+  description: What to show.
   returned: success
-  type: str
+  type: list
+  elements: str
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import Any
 
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
@@ -13,7 +14,7 @@ from ..module_utils._client.dispatch import JobFailure
 
 
 class _Refused(AnsibleActionFail):  # type: ignore[misc]
-    """From 2.19, ansible-core prints a failure's message twice. This gives it a short headline for the first time."""
+    """A task's failure with a short headline. From 2.19, ansible-core would otherwise print the message twice."""
 
     def __init__(self, result: Result) -> None:
         super().__init__("See below.", result=dict(result))
@@ -69,9 +70,32 @@ class Action(ActionBase):  # type: ignore[misc]
             return JobFailure(" ".join([str(result.get("msg")), *detail]))
         return str(result["answer"])
 
+    def command_on_host(self, command: str, text: str) -> tuple[int, str, str]:
+        """Run a shell command with this text as its input, and return its exit code, its output and its errors."""
+        if self._is_pipelining_enabled("new"):
+            done = self._low_level_execute_command(command, in_data=text.encode())
+        else:
+            path = self.path_on_host("input")
+            self._transfer_data(path, text)
+            self._fixup_perms2([self._connection._shell.tmpdir, path], execute=False)
+            done = self._low_level_execute_command(f"{command} < {shlex.quote(path)}")
+        return done["rc"], done["stdout"], done["stderr"]
+
+    def path_on_host(self, name: str) -> str:
+        """Name a file in the task's private directory on the host, which is removed when the task ends."""
+        directory = self._connection._shell.tmpdir or self._make_tmp_path()
+        return str(self._connection._shell.join_path(directory, name))
+
+    def put_on_host(self, path: str, path_on_host: str) -> None:
+        self._transfer_file(path, path_on_host)
+        self._fixup_perms2([self._connection._shell.tmpdir, path_on_host], execute=False)
+
+    def fetch_from_host(self, path_on_host: str, path: str) -> None:
+        self._connection.fetch_file(path_on_host, path)
+
 
 def _said_once(result: Result) -> Result:
-    """Several problems are printed as a list, one to a line, and so are left out of the message."""
+    """Move several problems out of a failure's message into a list, which Ansible prints one to a line."""
     problems = result.pop("problems", ())
     if len(problems) > 1:
         lines = str(result["msg"]).splitlines()

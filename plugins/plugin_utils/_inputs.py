@@ -70,25 +70,33 @@ OPTIONS = Record(
 )
 
 
-def client_host(site: Site, limit: Collection[str]) -> str:
-    """The host on which the NATS client of a site with run_on: host runs. One within the limit comes first."""
-    return min(site.hosts + site.retired_hosts, key=lambda host: host not in limit)
+def client_hosts(site: Site, limit: Collection[str], doubtful: Collection[str]) -> list[str]:
+    """List the hosts on which the NATS client of a site with run_on: host may run, in the order in which to try them.
+
+    Hosts within the limit come first. Among those, and among the others, a host that has not answered comes last.
+    """
+    return sorted(site.hosts + site.retired_hosts, key=lambda host: (host not in limit, host in doubtful))
+
+
+def client_files(site: Site) -> tuple[str, ...]:
+    """List the TLS files with which the collection's own client connects to a site."""
+    return tuple(path for key, path in (site.tls or {}).items() if key in ("ca", "cert", "key"))
 
 
 @dataclass(frozen=True, repr=False)
 class Inputs:
-    """`matches` holds the hosts of each pattern, and `limit` those that `--limit` and nats_hosts leave.
+    """All that a run has read from Ansible's variables and inventory."""
 
-    `unknown_patterns` are sites whose pattern is neither a host nor a group of this inventory, each with a suggestion.
-    """
-
+    # nats_topology as it was given, the hosts that each of its patterns matches, and each host's nats_site_name.
     declared: Any
     matches: Mapping[tuple[str, ...], Sequence[str]]
     site_names: Mapping[str, str]
     topology: Topology
     hosts: Mapping[str, Host]
     retired_hosts: Mapping[str, Host]
+    # The hosts that `--limit` and nats_hosts leave.
     limit: frozenset[str]
+    # The sites whose pattern is neither a host nor a group of this inventory, each with the message that says so.
     unknown_patterns: Mapping[str, str]
     secret: Any
     previous_secret: Any
@@ -98,7 +106,7 @@ class Inputs:
     found_accounts: Mapping[Place, FoundAccount] = field(default_factory=dict)
 
     def remembering(self, members: Mapping[str, Iterable[str]]) -> Inputs:
-        """The same inputs, with fleet members that only the hubs' records know."""
+        """Return the same inputs, with the fleet members added that only the hubs' records know."""
         if all(set(names) <= set(self.topology.fleets.get(fleet, names)) for fleet, names in members.items()):
             return self
         topology = compile_topology(
@@ -108,7 +116,7 @@ class Inputs:
 
     @property
     def fleet_hubs(self) -> dict[str, str]:
-        """By fleet. It is read from the declaration, since a fleet may have no member here."""
+        """The hub of each fleet. It is read from the declaration, since the inventory may have no member of a fleet."""
         leaves = {fleet: self.declared["sites"][fleet].get("leaf_of") for fleet in self.topology.fleets}
         return {fleet: leaf_of["site"] for fleet, leaf_of in leaves.items() if leaf_of}
 
@@ -118,8 +126,14 @@ class Inputs:
 
     @cached_property
     def logins(self) -> Logins:
-        hand_written, found = self.hand_written_sites, self.found_accounts
-        return Logins(self.topology, self.secret, self.credentials, hand_written, self.previous_secret, found)
+        return Logins(
+            self.topology,
+            self.secret,
+            self.credentials,
+            self.hand_written_sites,
+            self.previous_secret,
+            self.found_accounts,
+        )
 
     @cached_property
     def listed_logins(self) -> Logins:
@@ -163,7 +177,7 @@ class Inputs:
         return bool(is_tolerated and self.options.get("nats_verify_allow_unreachable"))
 
     def endpoints_outside(self) -> dict[Place, Endpoint]:
-        """Those of retired members, and of the sites outside the run that the controller can ask by itself."""
+        """Find the endpoints of retired members, and of the sites outside the run that the controller can reach."""
         found: dict[Place, Endpoint] = {}
         for site in self.topology.sites.values():
             if site.retired or not (site.name in self.readable_sites or site.run_on_host):
@@ -175,7 +189,9 @@ class Inputs:
     def endpoints(self, sites: Iterable[str]) -> dict[Place, Endpoint]:
         found = {}
         for site in (self.topology.sites[name] for name in sites):
-            for account in (*site.accounts, site.system_account) if self._hosts_of(site) or site.servers else ():
+            if not (self._hosts_of(site) or site.servers):
+                continue
+            for account in (*site.accounts, site.system_account):
                 place = Place(site.name, account)
                 try:
                     login = self.logins.account(place)
@@ -185,7 +201,8 @@ class Inputs:
                         raise
                     continue
                 if login:
-                    endpoint, previous = self._endpoint(site, login), self.logins.previous_account(place)
+                    endpoint = self._endpoint(site, login)
+                    previous = self.logins.previous_account(place)
                     found[place] = replace(endpoint, previous_login=previous) if previous else endpoint
         return found
 
@@ -194,7 +211,8 @@ class Inputs:
         return [self.hosts[name] for name in site.hosts] + retired
 
     def _endpoint(self, site: Site, login: Login) -> Endpoint:
-        hosts, tls = self._hosts_of(site), site.tls or {}
+        hosts = self._hosts_of(site)
+        tls = site.tls or {}
         secured = [host for host in hosts if host.tls_cert_file]
         if not login.tls_cert and "cert" in tls:
             login = replace(login, tls_cert=tls["cert"], tls_key=tls.get("key", ""))

@@ -10,12 +10,9 @@ from ..module_utils._core.deploy import approval, bindings
 from ..module_utils._core.deploy.plan import DeployPlan, PlanEntry, net_changes
 from ..module_utils._core.reports.plan_lines import change_lines
 from ._inputs import Inputs
-from ._run_state import Slot
 
 # Stands in for a host, as the source of the changes to streams, consumers and links.
 JETSTREAM = ""
-# Stands in for a file of tasks, where the task at hand is to sum up the changes itself.
-SUM_UP = "sum up"
 
 
 @dataclass
@@ -36,10 +33,10 @@ class Ledger:
     changes: dict[str, list[PlanEntry]] = field(default_factory=dict)
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # They are shown once, with the report, however many passes have found them.
+    # Warnings about the configs. They are shown once, with the summary, however many passes have found them.
     config_warnings: list[str] = field(default_factory=list)
-    # Why a role is to fail once it has shown what it did.
-    failure: str = ""
+    # Why the run is to fail once it has shown what it did.
+    failures: list[str] = field(default_factory=list)
 
     @property
     def plan(self) -> DeployPlan:
@@ -52,10 +49,14 @@ class Ledger:
         )
         return replace(plan, servers=bindings.changed_servers(plan.changes, self.sites))
 
-    @property
-    def end_of_role(self) -> str:
-        """What follows a role's last step. A playbook reports once, for all its roles."""
-        return "done" if self.playbook else SUM_UP
+    def copy(self) -> Ledger:
+        return replace(
+            self,
+            changes=dict(self.changes),
+            refusals=list(self.refusals),
+            warnings=list(self.warnings),
+            failures=list(self.failures),
+        )
 
     def admit(self, inputs: Inputs) -> None:
         """Take the topology's name and servers, and refuse an approval that this run would not be held to."""
@@ -68,9 +69,11 @@ class Ledger:
         self.sites = bindings.servers_of(inputs.topology, inputs.hosts)
 
     def note(self, source: str, changes: Iterable[PlanEntry]) -> None:
+        """Add changes to those of a host or another source, and fold them into their net change."""
         self.changes[source] = net_changes([*self.changes.get(source, ()), *changes])
 
     def refuse(self, problems: Problems) -> None:
+        """Fail for these problems, or note them as refusals while a plan is made."""
         if self.is_planning:
             self.refusals += problems.errors
         else:
@@ -105,6 +108,3 @@ class Ledger:
 
     def note_failure(self, failure: Failure) -> None:
         self.refusals += failure.problems or [str(failure)]
-
-
-LEDGER: Slot[Ledger] = Slot("ledger")

@@ -13,18 +13,22 @@ from ..module_utils._core.planning.topology_planner import queries_to_read
 from ..module_utils._core.topology.objects import Place
 from ..module_utils._workflows.stored_jwts import now_at, read_resolver
 from ._inputs import Inputs
-from ._planned import PLANNED
+from ._run import Run
 
 
-def whole_estate(inputs: Inputs, dispatcher: Dispatcher) -> Inputs:
-    """With the accounts' keys, and the absent members that the hubs' streams or this run's server role know."""
-    inputs, planned = with_found_accounts(inputs, dispatcher), PLANNED.get()
-    return with_absent_members(inputs, dispatcher, planned.fleet_members if planned else {})
+def whole_estate(run: Run, dispatcher: Dispatcher) -> Inputs:
+    """Return the run's inputs, completed with existing accounts' keys and with the absent members of fleets."""
+    inputs = with_found_accounts(run.inputs, dispatcher)
+    return with_absent_members(inputs, dispatcher, run.server_pass.fleet_members if run.server_pass else {})
 
 
 def with_found_accounts(inputs: Inputs, dispatcher: Dispatcher) -> Inputs:
-    """A login that we issue under an existing operator names its account's key. The dispatcher gets those logins."""
-    found, problems = {}, Problems()
+    """Look up the key of each account under an existing operator, and give the dispatcher a login there.
+
+    A login that the collection issues has to name its account's key.
+    """
+    found = {}
+    problems = Problems()
     for name, keys in inputs.logins.operators.items():
         site = inputs.topology.sites[name]
         if keys.is_ours or site.system not in dispatcher.endpoints:
@@ -53,8 +57,9 @@ def with_found_accounts(inputs: Inputs, dispatcher: Dispatcher) -> Inputs:
 
 
 def with_absent_members(inputs: Inputs, dispatcher: Dispatcher, recorded: Mapping[str, set[str]]) -> Inputs:
-    """Every playbook that talks to servers starts from this. `recorded` are the members in the hubs' configs."""
-    topology, hubs = inputs.topology, inputs.fleet_hubs
+    """Add the fleet members that the hubs' streams remember, and the `recorded` ones from the hubs' configs."""
+    topology = inputs.topology
+    hubs = inputs.fleet_hubs
     if not hubs:
         return inputs
     queries = {

@@ -5,7 +5,9 @@ from __future__ import annotations
 from ansible.module_utils.basic import AnsibleModule
 
 from .._core.base import codec
+from .._core.conf.emit import Commented
 from .._core.deploy.messages import CLASSES, HostRequest
+from .._core.targets.splice.additions import Additions
 from .._host.lock import locked
 from .._host.rollout import Rollout
 from .._host.server import Server
@@ -16,7 +18,10 @@ def serve(kind: type[Server], **more: object) -> None:
     options = {"step": {"type": "str", "required": True}, "order": {"type": "str", "no_log": True}, **more}
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
     step, order = module.params["step"], module.params["order"]
-    finish(module, lambda: {"answer": codec.dumps(answer(step, kind, codec.loads(order, CLASSES)))})
+    finish(
+        module,
+        lambda: {"answer": codec.dumps(answer(step, kind, codec.loads(order, (*CLASSES, Additions, Commented))))},
+    )
 
 
 def answer(step: str, kind: type[Server], order: HostRequest) -> object:

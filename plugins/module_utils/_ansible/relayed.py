@@ -18,9 +18,11 @@ from .._core.topology.objects import Place
 from .._core.verify.comparison import Digested
 from .._core.verify.evidence import Peeked, Watched
 from .._core.verify.probes import Control, Questioned, RequestProbe
+from .._host.resident_client import Reply, Round
 
 REQUESTS = (
     *HANDLERS,
+    Round,
     Job,
     Place,
     Endpoint,
@@ -40,6 +42,7 @@ REQUESTS = (
     *warrants.KINDS,
 )
 ANSWERS = (
+    Reply,
     JobFailure,
     AccountSnapshot,
     Version,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from .._core.base.errors import listing
 from .._core.nats.schema import JSON
 from .connection import Connection
+from .progress import Progress
 from .system import streams_in
 
 
@@ -23,7 +24,10 @@ class Health:
 
 
 async def health(connection: Connection, work: Health) -> list[str]:
-    """What is still wrong when patience runs out. Under load, not all replicas are current at the same instant."""
+    """Wait for the cluster, and return what is still wrong when the patience runs out.
+
+    Under load, not all replicas are current at the same instant. So a stream counts as fit once it has been seen fit.
+    """
     deadline = time.monotonic() + work.patience
     fit: set[str] = set()
     while True:
@@ -37,6 +41,7 @@ async def health(connection: Connection, work: Health) -> list[str]:
         ]
         if not faults or time.monotonic() > deadline:
             return faults
+        connection.say(Progress(f"Waiting for the cluster: {listing(faults, 3)}"))
         await asyncio.sleep(0.5)
 
 
@@ -71,10 +76,14 @@ async def _parts(connection: Connection, work: Health) -> dict[str, str]:
 
 
 async def _gateways(connection: Connection, count: int) -> dict[str, str]:
-    """/healthz says nothing of them. A node dials one node of each other cluster, so it may have none inbound."""
+    """Say what is wrong with each node's gateways, of which /healthz says nothing.
+
+    A node dials one node of each other cluster, so only its outbound connections are required.
+    """
     answers = await connection.collect("$SYS.REQ.SERVER.PING.GATEWAYZ", {}, count, 3)
     nodes = {answer["server"]["name"]: answer["data"] for answer in answers if "data" in answer}
-    clusters, parts = {node.get("name", "") for node in nodes.values()}, {}
+    clusters = {node.get("name", "") for node in nodes.values()}
+    parts = {}
     for name, node in nodes.items():
         unreached = sorted(clusters - {node.get("name", ""), *(node.get("outbound_gateways") or ())})
         parts[f"node {name}'s gateway"] = f"it is not connected to {listing(unreached)}" if unreached else ""

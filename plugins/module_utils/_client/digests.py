@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import gzip
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from .._core.jetstream import sources
 from .._core.nats.schema import JSON
 from .._core.recovery.tails import MESSAGE_ID
 from .._core.verify.comparison import Digested
 from .connection import Connection
+from .file_checksum import sha256_of
 from .jetstream_api import JetStream
+from .progress import Progress
 from .scanning import scan
 
 # The most messages in one answer.
@@ -20,6 +24,8 @@ _WINDOW = 20_000
 
 @dataclass(frozen=True)
 class Digests:
+    """Read a stream from the sequence `first` on, up to `last` or until a window is full."""
+
     stream: str
     first: int
     last: int
@@ -38,6 +44,14 @@ class Window:
 
 
 @dataclass(frozen=True)
+class SaveDigests:
+    """Read every window from this one on, and write them to a file. The answer has the file's `sha256`."""
+
+    first_window: Digests
+    path: str
+
+
+@dataclass(frozen=True)
 class HeldIds:
     """Find which of these digests of message ids a stream holds. The answer has those `ids`, and the `state` after."""
 
@@ -46,7 +60,10 @@ class HeldIds:
 
 
 async def digests(connection: Connection, work: Digests) -> Window:
-    api, found, read, following = JetStream(connection), [], 0, 0
+    api = JetStream(connection)
+    found = []
+    read = 0
+    following = 0
     info = await api.call(f"STREAM.INFO.{work.stream}")
     batches = scan(api, info, work.first, work.last, work.filters)
     async for batch in batches:
@@ -62,6 +79,29 @@ async def digests(connection: Connection, work: Digests) -> Window:
             following = batch[-1].sequence + 1
             await batches.aclose()
     return Window(found, following, (await api.call(f"STREAM.INFO.{work.stream}"))["state"]["first_seq"])
+
+
+async def save_digests(connection: Connection, work: SaveDigests) -> JSON:
+    wanted = work.first_window
+    count = 0
+    with gzip.open(work.path, "wt", compresslevel=1) as file:
+        while True:
+            window = await digests(connection, wanted)
+            file.write(json.dumps([window.messages, window.next_sequence, window.first_held]) + "\n")
+            count += len(window.messages)
+            connection.say(Progress(f"{wanted.stream}: {count} messages read so far"))
+            if not window.next_sequence:
+                break
+            wanted = replace(wanted, first=window.next_sequence)
+    return {"sha256": sha256_of(work.path)}
+
+
+def saved_windows(path: str) -> Iterator[Window]:
+    """Read back what SaveDigests has written, one window at a time."""
+    with gzip.open(path, "rt") as file:
+        for line in file:
+            messages, next_sequence, first_held = json.loads(line)
+            yield Window([Digested(*message) for message in messages], next_sequence, first_held)
 
 
 async def held_ids(connection: Connection, work: HeldIds) -> JSON:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import resource
+import tempfile
 import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from .._core.base.errors import Failure
 from .._core.jetstream.snapshot import AccountQuery
 from .._core.jetstream.work import Lease
-from .._core.nats.endpoint import Endpoint
+from .._core.nats.endpoint import Endpoint, Login
 from .._core.nats.schema import JSON
 from .._core.topology.objects import Place
 from . import (
@@ -40,6 +41,7 @@ from . import (
     writing,
 )
 from .connection import Connection, Offline
+from .progress import Pace
 
 T = TypeVar("T")
 _RENEWAL_SECONDS = 3
@@ -55,6 +57,7 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     trails.Lookups: trails.lookups,
     trails.StartsAt: trails.starts_at,
     digests.Digests: digests.digests,
+    digests.SaveDigests: digests.save_digests,
     digests.HeldIds: digests.held_ids,
     snapshots.Snapshot: snapshots.snapshot,
     subject_counts.UnreplacedSubjects: subject_counts.unreplaced_subjects,
@@ -99,15 +102,16 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
 
 @dataclass(frozen=True)
 class Job:
-    """One piece of work for one account. Set `beside` to a host-run site to run it together with that site's jobs.
-
-    With a `cluster`, it has a connection of its own to a server of that cluster.
-    """
+    """One piece of work for one account."""
 
     place: Place
     work: Any
+    # A site with run_on: host. The job then runs at the same time as that site's jobs.
     beside: str = ""
+    # A cluster of a supercluster. The job then has a connection of its own, to a server of that cluster.
     cluster: str = ""
+    # A user of the account. The job then logs in as that user, and not as the collection.
+    user: str = ""
 
 
 @dataclass(frozen=True)
@@ -127,21 +131,25 @@ class JobFailure:
 
 
 class Dispatcher:
-    """Runs rounds of jobs. Callers are replayed, so they must get the time and random values from `once`.
+    """Runs rounds of jobs.
 
-    That lets a subclass stop at a round that needs a host, and later replay the earlier rounds from a journal.
+    A subclass may stop at a round that needs a host, and later replay the earlier rounds from a journal. So a workflow
+    has to take the time, random values and work on files from `once`.
     """
 
     def __init__(self, endpoints: Mapping[Place, Endpoint], say: Callable[[str], None] | None = None) -> None:
         self.endpoints = endpoints
         # Accounts of sites that are retired or outside the run. They are only read, for a position or a backlog.
         self.outside: Mapping[Place, Endpoint] = {}
+        # The logins of the users that jobs name.
+        self.user_logins: Mapping[tuple[Place, str], Login] = {}
         # The leases that this run holds. They are renewed before and during each round.
         self.leases: list[tuple[Place, Lease]] = []
         self._renewed_at: dict[Lease, float] = {}
         self._say = say
+        self._pace = Pace()
         self._loop = asyncio.new_event_loop()
-        self._connections: dict[tuple[Place, str], asyncio.Future[Connection]] = {}
+        self._connections: dict[tuple[Place, str, str], asyncio.Future[Connection]] = {}
         _allow_many_sockets()
 
     def __enter__(self: T) -> T:
@@ -157,18 +165,30 @@ class Dispatcher:
     def can_ask(self, place: Place) -> bool:
         return place in self.endpoints or place in self.outside
 
+    def login_of(self, place: Place, user: str) -> Login | None:
+        return self.user_logins.get((place, user))
+
     def runs_on_host(self, site: str) -> bool:
         return False
 
     def once(self, value: Callable[[], T]) -> T:
+        """Compute a value that a replay must find again. Rounds that `value` runs are not replayed."""
         return value()
 
+    def scratch_directory(self) -> str:
+        """Make a private directory that lasts through replays. The caller removes it."""
+        return self.once(tempfile.mkdtemp)
+
     def say(self, message: str) -> None:
-        if self._say:
+        """Show a line to the user. A line of `Progress` is shown only now and then."""
+        if self._say and self._pace.admits(message):
             self._say(message)
 
     def run(self, jobs: Sequence[Job], hold: threading.Event | None = None) -> list[Any]:
-        """Each job's result, or a JobFailure."""
+        """Run the jobs at the same time, and return each job's result or a JobFailure.
+
+        Jobs that exchange canaries go on for as long as `hold` is set, since their partners run on a host.
+        """
         return self._loop.run_until_complete(self._round(jobs, hold))
 
     def each(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
@@ -199,11 +219,14 @@ class Dispatcher:
         return list(await work)
 
     async def _renew_leases(self) -> JobFailure | None:
-        """Returns a failure if another run has taken one. A site that does not answer fails only its own jobs."""
+        """Renew the leases that are due, and return a failure if another run has taken a lease.
+
+        A site that does not answer fails only its own jobs.
+        """
 
         async def renew(place: Place, lease: Lease) -> JobFailure | None:
             try:
-                await leasing.renew(await self._connection(place, ""), lease)
+                await leasing.renew(await self._connection(place), lease)
             except Failure as failure:
                 if failure.fields.get("cause") == leasing.LEASE_LOST:
                     return JobFailure.of(failure)
@@ -221,7 +244,7 @@ class Dispatcher:
     async def _do(self, job: Job, tracker: canaries.CanaryTracker) -> Any:
         is_canary = isinstance(job.work, canaries.Canaries)
         try:
-            connection = await self._connection(job.place, job.cluster)
+            connection = await self._connection(job.place, job.cluster, job.user)
         except Failure as failure:
             if is_canary:
                 tracker.ready += 1
@@ -233,13 +256,22 @@ class Dispatcher:
         except Failure as failure:
             return JobFailure.of(failure)
 
-    async def _connection(self, place: Place, cluster: str) -> Connection:
-        if (place, cluster) not in self._connections:
-            self._connections[place, cluster] = asyncio.ensure_future(self._open(place, cluster))
-        return await asyncio.shield(self._connections[place, cluster])
+    async def _connection(self, place: Place, cluster: str = "", user: str = "") -> Connection:
+        key = (place, cluster, user)
+        if key not in self._connections:
+            self._connections[key] = asyncio.ensure_future(self._open(place, cluster, user))
+        return await asyncio.shield(self._connections[key])
 
-    async def _open(self, place: Place, cluster: str) -> Connection:
-        connection = Connection(self.endpoint_of(place), self._say)
+    async def _open(self, place: Place, cluster: str, user: str) -> Connection:
+        endpoint = self.endpoint_of(place)
+        if user:
+            login = self.login_of(place, user)
+            if not login:
+                raise Failure(f"this run has no login of user {user}.", cause="login")
+            # A listener that requires client certificates takes the site's, whoever logs in.
+            login = replace(login, tls_cert=endpoint.login.tls_cert, tls_key=endpoint.login.tls_key)
+            endpoint = replace(endpoint, login=login, previous_login=None)
+        connection = Connection(endpoint, self.say)
         await connection.open(cluster)
         return connection
 
@@ -253,7 +285,7 @@ class Dispatcher:
 
 
 def _allow_many_sockets() -> None:
-    """A fleet takes two connections for each edge, and the usual soft limit is 1,024 files."""
+    """Raise the limit on open files. A fleet takes two connections for each edge, and the usual limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
     if 0 <= soft < wanted:

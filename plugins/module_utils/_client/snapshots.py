@@ -18,7 +18,7 @@ from .file_checksum import FileChecksum
 from .holdings import Holdings, holdings
 from .jetstream_api import ApiError, JetStream
 from .mending import Content, mend, require_same_life
-from .transfers import chunk_size, progress_of
+from .transfers import chunk_size, show_progress
 
 _ATTEMPTS = 3
 # Before 2.15, a server takes one snapshot of a stream at a time.
@@ -105,7 +105,7 @@ async def _take(connection: Connection, work: Snapshot) -> JSON:
 async def _download(connection: Connection, work: Snapshot, checksum: FileChecksum) -> JSON:
     """Write what the server sends to the file, and return the server's `config` and `state` from the start."""
     ended: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
-    inbox, progress = connection.new_inbox(), progress_of(connection, work.stream)
+    inbox = connection.new_inbox()
     with open(os.open(work.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
 
         async def receive(message: Any) -> None:
@@ -121,7 +121,7 @@ async def _download(connection: Connection, work: Snapshot, checksum: FileChecks
                 file.write(message.data)
             except (Failure, OSError) as error:
                 ended.set_exception(error)
-            progress(file.tell())
+            show_progress(connection, work.stream, file.tell())
 
         stop = await connection.listen(inbox, receive)
         hashing = asyncio.create_task(checksum.follow(ended))

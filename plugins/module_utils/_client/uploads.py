@@ -16,10 +16,12 @@ from .._core.nats.schema import JSON
 from . import gate
 from .connection import Connection
 from .jetstream_api import ApiError, JetStream
-from .transfers import chunk_size, progress_of
+from .progress import during
+from .transfers import chunk_size, show_progress
 
 # The server gives up an abandoned restore after 5 s, and refuses another of that name until then.
-_RESTORE_RUNNING, _ABANDONED_SECONDS = "already in progress|already in use", 15
+_RESTORE_RUNNING = "already in progress|already in use"
+_ABANDONED_SECONDS = 15
 # Unpacking the last of a large stream takes the server far longer than any other request.
 _UNPACKING_SECONDS = 600
 
@@ -34,17 +36,19 @@ class Restore:
 
 
 async def restore(connection: Connection, work: Restore) -> JSON:
-    """The restored stream's info."""
-    api, name = JetStream(connection), work.config["name"]
-    subject, progress = await _begin(api, work), progress_of(connection, name)
+    """Upload the file, and return the restored stream's info."""
+    api = JetStream(connection)
+    name = work.config["name"]
+    subject = await _begin(api, work)
     size = await chunk_size(connection)
     try:
         with open(work.path, "rb") as file:
             while chunk := file.read(size):
                 if said := await connection.request(subject, chunk):
                     raise Failure(f"the server stopped reading the backup: {said.decode(errors='replace')}")
-                progress(file.tell())
-        info: JSON = json.loads(await connection.request(subject, b"", _UNPACKING_SECONDS))
+                show_progress(connection, name, file.tell())
+        with during(connection.say, f"waiting for the server to unpack {name}"):
+            info: JSON = json.loads(await connection.request(subject, b"", _UNPACKING_SECONDS))
         if "error" in info:
             raise ApiError(info["error"])
         if info["state"]["last_seq"] < work.state["last_seq"]:

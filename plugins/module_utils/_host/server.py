@@ -3,40 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import itertools
 import json
 import os
-import re
-import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from .._core.base import units
 from .._core.base.errors import Failure, listing
 from .._core.conf import startup
 from .._core.conf.aliases import is_enabled, lowered
-from .._core.conf.nodes import ConfigError, Document, decode
+from .._core.conf.nodes import ConfigError, Document
 from .._core.conf.redact import REDACTED, REDACTED_NEW, redact_text, secrets_in
-from .._core.deploy import restart_rules
+from .._core.deploy import inspections, restart_rules
 from .._core.deploy.config_changes import config_changes
-from .._core.deploy.deployed_logins import deployed_logins
 from .._core.deploy.messages import HostRequest, Inspection, Proposal
-from .._core.jwt import tokens
 from .._core.nats import versions
 from .._core.nats.endpoint import Login
 from .._core.nats.schema import JSON
 from .._core.nats.versions import Version
-from .._core.targets.stamps import HEADER, certificates_in, record_in
-from . import files, tls_files
+from .._core.targets.stamps import HEADER, certificates_in
+from . import files, glance, tls_files
 from .config_files import parse_file, read_file
 from .container import Container
 from .monitor import Monitor
 from .services import service_of
-from .store import Store, configured_store, named_directory, refuse_losing_streams
+from .store import configured_store, named_directory, refuse_losing_streams
 
 
 class _AnyVariable(dict[str, str]):
@@ -73,19 +67,13 @@ class Server:
 
     @cached_property
     def program(self) -> str:
-        return os.path.abspath(shutil.which(self.host.program) or self.host.program)
+        return glance.program_of(self.host)
 
     @cached_property
     def version(self) -> Version | None:
         if self.is_contained:
             return Version.parse(self.varz["version"]) if self.varz else self.host.install_version
-        if not os.path.exists(self.program):
-            return None
-        said = subprocess.run([self.program, "--version"], capture_output=True, text=True, timeout=30, check=False)
-        found = re.search(r"nats-server: (v\S+)", said.stdout)
-        if not found:
-            raise Failure(f"{self.program} does not answer --version as a nats-server does. Check nats_server_binary.")
-        return Version.parse(found[1])
+        return glance.version_of(self.program)
 
     @cached_property
     def previous(self) -> Document | None:
@@ -148,26 +136,16 @@ class Server:
         return {**os.environ, **self.host.environment}
 
     def inspect(self) -> Inspection:
-        text = files.read(self.path) or b""
-        options = lowered(self.current.data if self.current else {}, "server")
-        written = options.get("feature_flags") or {}
-        stores = [Store(path) for path in (os.path.normpath(self.host.data_dir), self._reported_store()) if path]
-        certificates = [files.read(path) or b"" for path in (self.host.tls_cert_file, self.host.tls_ca_file) if path]
-        return Inspection(
-            version=self.version,
-            running=Version.parse(self.varz["version"]) if self.varz else None,
-            flags=(self.varz.get("feature_flags") or {}) if self.varz else written,
-            text_digest=hashlib.sha256(text).hexdigest(),
-            record=tuple(record_in(decode(text))),
-            accounts_with_streams=tuple(sorted({account for store in stores for account in store.accounts()})),
-            certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
-            settled=not self.pending and (self.runs(self.current) or (self.host.service == "none" and not self.varz)),
-            domain=str(lowered(options.get("jetstream")).get("domain", "")),
-            logins=deployed_logins(self.current.data) if self.current and text.startswith(HEADER.encode()) else {},
-            files_digest=self.files_digest(),
-            operator=_operator_key(options.get("operator")),
-            creds={path: hashlib.sha256(files.read(path) or b"").hexdigest() for path in self._own_creds_files()},
+        found = glance.without_config(
+            self.host, self.service, self.varz, self.version, self._config_files(), self._own_creds_files()
         )
+        is_left_stopped = self.host.service == "none" and not self.varz
+        found = replace(found, settled=not self.pending and (self.runs(self.current) or is_left_stopped))
+        is_ours = (files.read(self.path) or b"").startswith(HEADER.encode())
+        return inspections.with_config(found, self.current.data if self.current else {}, is_ours)
+
+    def _config_files(self) -> list[str]:
+        return list(self.current.files) if self.current else [self.path]
 
     def _own_creds_files(self) -> list[str]:
         leafnodes = lowered(lowered(self.current.data if self.current else {}, "server").get("leafnodes"))
@@ -176,8 +154,7 @@ class Server:
 
     def files_digest(self) -> str:
         """A digest of the config's files as they are on disk now."""
-        paths = self.current.files if self.current else [self.path]
-        return hashlib.sha256(repr([files.read(path) for path in paths]).encode()).hexdigest()
+        return glance.digest_of_files(self._config_files())
 
     def runs(self, document: Document | None, varz: JSON | None = None) -> bool:
         """Whether the server has loaded this config, which is the one on disk."""
@@ -185,7 +162,7 @@ class Server:
         if not varz or not document:
             return False
         if not varz.get("config_digest"):
-            return _loaded_after(varz, document.files)
+            return glance.loaded_after(varz, document.files)
         # Some versions leave variables out of their digest, so in doubt the server's own reading counts.
         digest = varz["config_digest"]
         return digest == document.digest or (not self.is_contained and digest in self._test(self.path)[1])
@@ -216,7 +193,7 @@ class Server:
             proposal,
             new_accounts=tuple(sorted(restart_rules.accounts_of(new).keys() - restart_rules.accounts_of(old).keys())),
             server_id=self.varz["server_id"],
-            memory_bytes=_jetstream(self.varz, "stats").get("memory", 0),
+            memory_bytes=glance.jetstream_part(self.varz, "stats").get("memory", 0),
         )
         reasons = causes or self._reload_causes(self.varz, old, document)
         if self.host.service == "none" and reasons:
@@ -240,7 +217,7 @@ class Server:
         stale = {*restart_rules.stale_leaves(old, new), *map(tuple, self.pending.get("reconnect", ()))}
         # Someone else may have reloaded what an earlier run wrote. Only a start since then has closed the leaves.
         can_close = self.owns_config or self.order.system
-        if can_close and self.previous and self.pending and not _loaded_after(varz, [self.path], "start"):
+        if can_close and self.previous and self.pending and not glance.loaded_after(varz, [self.path], "start"):
             stale.update(restart_rules.stale_leaves(self.previous.data, new))
         return sorted(stale)
 
@@ -266,7 +243,7 @@ class Server:
             causes += [f"{setting} changed" for setting in settings]
         elif not self.runs(self.current) and (self.owns_config or "previous" in self.pending):
             causes.append("its files are newer than what it has loaded")
-        loaded = self.current if _loaded_after(varz, [self.path]) else self.previous
+        loaded = self.current if glance.loaded_after(varz, [self.path]) else self.previous
         if loaded and certificates_in(loaded.root.source.text) != certificates_in(document.root.source.text):
             causes.append("its certificates changed")
         return causes
@@ -358,11 +335,6 @@ class Server:
         ]
         return path, before, "\n".join(marked) + "\n" if len(marked) == len(new.splitlines()) else after
 
-    def _reported_store(self) -> str:
-        """The store directory of the running server, if it has one."""
-        inner = _jetstream(self.varz, "config").get("store_dir")
-        return os.path.dirname(os.path.normpath(os.path.join(self.service.working_directory(), inner))) if inner else ""
-
     def _refuse_losing_streams(self, old: JSON, new: JSON) -> None:
         """The running server knows its store best, since flags and later edits are in no config that we have."""
         working_directory = self.service.working_directory()
@@ -374,7 +346,7 @@ class Server:
         after = configured_store(
             new, os.path.dirname(self.path) if self.host.service == "process" else working_directory
         )
-        if directory := self._reported_store():
+        if directory := glance.reported_store(self.varz, self.service):
             is_clustered = bool(((self.varz or {}).get("cluster") or {}).get("cluster_port"))
             # A cluster that only flags make stays one, unless we start the process.
             if is_clustered and not before.clustered and old and self.host.service != "process":
@@ -387,22 +359,4 @@ class Server:
             before = replace(before, directory=after.directory)
         if self.service.keeps_its_store(bool(named_directory(new))):
             after = replace(after, directory=before.directory)
-        refuse_losing_streams(before, after, _jetstream(self.varz, "stats").get("storage", 0))
-
-
-def _operator_key(operator: object) -> str:
-    """An operator that a config only names by its file is none of ours, and any other text stands for its key."""
-    try:
-        return str(tokens.decode(str(operator), "operator")["sub"])
-    except ValueError:
-        return "unknown" if operator else ""
-
-
-def _jetstream(varz: JSON | None, part: str) -> JSON:
-    return dict(((varz or {}).get("jetstream") or {}).get(part) or {})
-
-
-def _loaded_after(varz: JSON, paths: Iterable[str], event: str = "config_load_time") -> bool:
-    """Whether the server's last load, or another event of its VARZ, came after the last write to these files."""
-    written = [os.stat(path).st_mtime_ns for path in paths if os.path.exists(path)]
-    return units.epoch_nanoseconds(varz[event]) >= max(written, default=0)
+        refuse_losing_streams(before, after, glance.jetstream_part(self.varz, "stats").get("storage", 0))

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from .._client.dispatch import Dispatcher, Job, JobFailure
+from .._client.progress import Progress
 from .._client.snapshots import Snapshot
 from .._core.base.errors import Failure
 from .._core.jetstream import work
@@ -57,8 +58,8 @@ def back_up(
             result.saved.append(_entry(address, directory, new.info["state"], changed=not is_current))
         else:
             due.append(new)
-    # One stream of each site at a time, since a snapshot that waits its turn for the disk is broken off.
-    while batch := list({new.address.site: new for new in reversed(due)}.values()):
+    total = len(directories)
+    while batch := _next_batch(dispatcher, due):
         jobs = {}
         for new in batch:
             due.remove(new)
@@ -72,9 +73,22 @@ def back_up(
             except Failure as failure:
                 result.failures[new.address] = str(failure)
                 continue
-            dispatcher.say(f"{new.address}: {answer['bytes'] / 10**6:.1f} MB saved")
             result.saved.append(_entry(new.address, new.directory, answer["state"], changed=True))
+            dispatcher.say(Progress(f"Backed up {len(result.saved)} of {total} streams so far"))
     return result
+
+
+def _next_batch(dispatcher: Dispatcher, due: list[_NewBackup]) -> list[_NewBackup]:
+    """Choose the streams of the next round.
+
+    A site takes one snapshot at a time, since the server breaks off a snapshot that waits for the disk. A site with
+    run_on: host gets all its streams in one round, and its host's task takes them in turn.
+    """
+    batch = []
+    for site in sorted({new.address.site for new in due}):
+        of_site = [new for new in due if new.address.site == site]
+        batch += of_site if dispatcher.runs_on_host(site) else of_site[:1]
+    return batch
 
 
 def save_copy(

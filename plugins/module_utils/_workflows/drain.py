@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
+from .._client.progress import Progress
 from .._client.trails import GLANCE, Lookups, Positions
 from .._core.base import units
 from .._core.base.errors import listing
@@ -61,7 +62,8 @@ def wait_for_backlogs(
         ]
         if not waiting:
             break
-        dispatcher.say(f"After {elapsed:.0f} s, waiting for the backlog of {listing(dict.fromkeys(waiting), 3)}")
+        names = listing(dict.fromkeys(waiting), 3)
+        dispatcher.say(Progress(f"After {elapsed:.0f} s, waiting for the backlog of {names}"))
         dispatcher.once(partial(time.sleep, max(_PAUSE_SECONDS, elapsed / 4)))
         backlogs = _backlogs(topology, [one.ends.link for one in backlogs], dispatcher, silent)
     return backlogs

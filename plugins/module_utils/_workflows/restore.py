@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from .._client.dispatch import Dispatcher, Job, JobFailure
+from .._client.progress import Progress
 from .._client.uploads import Restore
 from .._core.base import units
 from .._core.base.errors import Failure, Problems
@@ -85,6 +86,7 @@ def restore(
             result.changes.append(restore_costs.described(one.restoration))
             result.warnings += restore_costs.warnings(one.restoration, bool(save_in))
             result.warnings += _later_costs(topology, dispatcher, one.restoration)
+            dispatcher.say(Progress(f"Restored {len(result.changes)} of {len(due)} streams so far"))
     result.warnings += leases.warnings + way_back.warnings
     return result
 
@@ -120,7 +122,8 @@ def _due(
 ) -> list[Restoration]:
     """The streams that are not restored from these backups yet. Raise all problems together."""
     due = []
-    for address, backup in found.items():
+    for number, (address, backup) in enumerate(found.items()):
+        dispatcher.say(Progress(f"Checked {number} of {len(found)} backups so far"))
         # A topology with sites has links, and a plan follows that attaches them. A module's has neither.
         stream = replace(topology.streams[address], linked=bool(topology.sites))
         try:

@@ -26,9 +26,8 @@ from ...module_utils._core.topology.model import Site, Wiring
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.account_jwts import JwtPusher
 from ...module_utils._workflows.stored_jwts import now_at, read_resolver
-from .. import _run_state as run_state
 from .._inputs import Inputs
-from .._ledger import Ledger
+from .._run import Run
 from . import creds_files
 
 
@@ -44,10 +43,6 @@ class PendingSite:
     is_ready: bool
 
 
-PENDING: run_state.Slot[dict[str, PendingSite]] = run_state.Slot("pending JWTs")
-_AFTER_THE_PUSH: run_state.Slot[str] = run_state.Slot("step after the push")
-
-
 class OperatorSites:
     """Reads the resolvers of the sites whose JWTs we sign, and plans their pushes."""
 
@@ -59,7 +54,9 @@ class OperatorSites:
         offline: Collection[str],
         problems: Problems,
     ) -> None:
-        self._dispatcher, self._inspections, self._problems = dispatcher, inspections, problems
+        self._dispatcher = dispatcher
+        self._inspections = inspections
+        self._problems = problems
         self._marks = Marks(inputs.topology.name, inputs.topology.former_names)
         self._resolvers: dict[str, Resolver] = {}
         # The sites whose servers hold JWTs that cannot be read now.
@@ -78,7 +75,7 @@ class OperatorSites:
         }
 
     def leaves_to_spare(self, inputs: Inputs) -> set[str]:
-        """The leaves whose new creds their hub would not take, and will not be told of in this run."""
+        """Find the leaves that keep their config, since their hub is outside the run and would refuse new creds."""
         spared = set()
         for leaf in inputs.topology.sites.values():
             if leaf.hub in inputs.logins.operators and not self._inspections.keys().isdisjoint(leaf.hosts):
@@ -89,13 +86,20 @@ class OperatorSites:
         return spared
 
     def plan(self, inputs: Inputs, rendering: Rendering, links: Collection[Wiring], reached: Collection[str]) -> None:
-        """`links` are those whose grants may come or go, and `reached` the sites whose configs this run writes."""
-        target, describer = AccountJwts(rendering, inputs.logins, reached), None
+        """Work out the pushes and creds files of each site, and add those that change to `pending`.
+
+        `links` are the links whose grants may come or go, and `reached` the sites whose configs this run writes.
+        """
+        target = AccountJwts(rendering, inputs.logins, reached)
+        describer = None
         for name in sorted((self._resolvers.keys() | self._unread) & inputs.writable_sites):
-            site, keys = inputs.topology.sites[name], inputs.logins.operators[name]
+            site = inputs.topology.sites[name]
+            keys = inputs.logins.operators[name]
             if not all(map(keys.is_known, site.accounts)):
                 continue
-            resolver, wanted, now = self._resolvers.get(name, Resolver()), target.render(site), now_at(self._dispatcher)
+            resolver = self._resolvers.get(name, Resolver())
+            wanted = target.render(site)
+            now = now_at(self._dispatcher)
             if not keys.is_ours:
                 account_keys = {account: keys.account_key(account) for account in site.accounts}
                 refuse_lacking_settings(site, account_keys, resolver.accounts, now, self._problems)
@@ -113,16 +117,16 @@ class OperatorSites:
             is_ready = bool(resolver.nodes) and not resolver.signer_fault(keys.signer.public, now)
             self.pending[name] = PendingSite(resolver, wanted, pushes, tuple(changes), creds, is_ready)
             creds_files.warn_if_unwritten(inputs, site, changes, self._problems)
-        PENDING.put(self.pending)
 
     def with_streams(self, inputs: Inputs, places: Collection[Place]) -> set[Place]:
-        """Those of these accounts that hold streams, as the system account sees them."""
+        """Ask each site's system account which of these accounts hold streams."""
         holding: set[Place] = set()
         for name, site in self.pending.items():
             asked = {one.key: Place(name, account) for account, one in site.wanted.items()}
             keys = tuple(key for key, place in asked.items() if place in places and key in site.resolver.accounts)
             if keys:
-                system, work = inputs.topology.sites[name].system, WithStreams(len(site.resolver.nodes), keys)
+                system = inputs.topology.sites[name].system
+                work = WithStreams(len(site.resolver.nodes), keys)
                 holding.update(asked[key] for key in self._dispatcher.one(system, work))
         return holding
 
@@ -146,27 +150,20 @@ class OperatorSites:
                 self._problems.add("", str(failure))
 
 
-def first(following: str) -> str:
-    """The step that comes next: a push, if there is one to make before `following`."""
-    if not PENDING.get():
-        return following
-    _AFTER_THE_PUSH.put(following)
-    return "accounts"
-
-
-def push(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
-    """A site that is not ready is pushed by the next pass of the role."""
-    pending = {name: site for name, site in PENDING.require().items() if site.is_ready or check_mode}
+def push(run: Run, dispatcher: Dispatcher) -> Result:
+    """Push the JWTs and write the creds files. A site whose servers have to start first is left to the next pass."""
+    pending = {name: site for name, site in run.rendered.pending_jwts.items() if site.is_ready or run.check_mode}
     for site in pending.values():
         # A plan shows the grants as they end up. While a removed link works off its backlog, they are more.
-        ledger.hold_to_approval(change for change in site.changes if change.kind != "grant")
+        run.ledger.hold_to_approval(change for change in site.changes if change.kind != "grant")
     for name, site in pending.items():
-        if not check_mode:
+        if not run.check_mode:
             if site.pushes.waves:
-                _pusher(inputs, dispatcher, inputs.topology.sites[name], site.resolver).push(site.wanted, site.pushes)
+                pusher = _pusher(run.inputs, dispatcher, run.inputs.topology.sites[name], site.resolver)
+                pusher.push(site.wanted, site.pushes)
             creds_files.write(site.creds)
-        ledger.note(f"JWTs of {name}", site.changes)
-    return {"changed": bool(pending) and not ledger.is_planning, "next": _AFTER_THE_PUSH.require(), "warnings": []}
+        run.ledger.note(f"JWTs of {name}", site.changes)
+    return {"changed": bool(pending) and not run.ledger.is_planning}
 
 
 def _pusher(inputs: Inputs, dispatcher: Dispatcher, site: Site, resolver: Resolver) -> JwtPusher:

@@ -23,23 +23,28 @@ from ...module_utils._workflows import backup_files
 from ...module_utils._workflows import restore as restoring
 from ...module_utils._workflows.backup import back_up
 from ...module_utils._workflows.checkpoint import save_checkpoints
-from .. import _run_state as run_state
 from .._inputs import Inputs
-from .._ledger import Ledger
+from .._roster import whole_estate
+from .._run import Run
 
 # Stands in for a host, as the source of a restore's changes.
 _RESTORES = " restores"
 
 
-def backup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
-    topology, root = inputs.topology, _directory(inputs)
+def backup(run: Run, dispatcher: Dispatcher) -> Result:
+    """Back up the named streams, or all managed ones."""
+    inputs = whole_estate(run, dispatcher)
+    check_mode = run.check_mode
+    topology = inputs.topology
+    root = _directory(inputs)
     named = _named(inputs, "nats_backup_streams")
     managed = [one.address for one in topology.streams.values() if one.managed and not one.absent]
     wanted = [
         one for one in named or managed if one.site in inputs.writable_sites and not topology.sites[one.site].retired
     ]
     live, failed = _read(dispatcher, wanted)
-    warnings, directories = [], {}
+    warnings = []
+    directories = {}
     for address in (address for address in wanted if address.place in live):
         info = live[address.place].streams.get(address.name)
         if info and not named and (fault := backups.snapshot_fault(info, live[address.place].version)):
@@ -67,13 +72,17 @@ def backup(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
     }
 
 
-def restore(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
+def restore(run: Run, dispatcher: Dispatcher) -> Result:
+    """Restore the named streams. The step `jetstream` then attaches their links, also after a failure."""
+    inputs = whole_estate(run, dispatcher)
+    check_mode = run.check_mode
     named = _named(inputs, "nats_restore_streams")
     if not named:
         raise Failure(
             "nats_restore_streams is not set. Name what to restore, as in -e nats_restore_streams=hub/ORDERS/ALL."
         )
-    problems, topology = Problems(), inputs.topology
+    problems = Problems()
+    topology = inputs.topology
     for address in named:
         if not topology.streams[address].managed or address.site not in inputs.writable_sites:
             problems.add("nats_restore_streams", f"{address} has managed: false, or is outside this run.")
@@ -90,18 +99,20 @@ def restore(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: 
         inputs.save_in,
         inputs.verify_timeout,
     )
-    ledger.note(_RESTORES, done.changes)
-    ledger.failure = str(done.failure or "")
-    # Check mode cannot plan the links of a stream that it has not restored.
-    following = "done" if check_mode and done.changes else "jetstream"
-    if following == "done":
-        run_state.HAS_UNAPPLIED_CHANGES.put(True)
-    return {"changed": bool(done.changes or done.failure), "warnings": done.warnings, "next": following}
+    run.ledger.note(_RESTORES, done.changes)
+    if done.failure:
+        run.ledger.failures.append(str(done.failure))
+    if check_mode and done.changes:
+        # Check mode cannot plan the links of a stream that it has not restored.
+        run.has_built_streams = True
+        run.has_unapplied_changes = True
+    return {"changed": bool(done.changes or done.failure), "warnings": done.warnings}
 
 
 def _backups_to_restore(inputs: Inputs, streams: list[Address]) -> dict[Address, str]:
     """The directory of each stream's backup: the newest, the newest before a time, or the one that is named."""
-    before, named = inputs.options.get("nats_restore_before"), inputs.options.get("nats_restore_from")
+    before = inputs.options.get("nats_restore_before")
+    named = inputs.options.get("nats_restore_from")
     if named and before:
         raise Failure("nats_restore_from and nats_restore_before both choose a backup. Set one of them.")
     if named and len(streams) > 1:
@@ -115,11 +126,15 @@ def _backups_to_restore(inputs: Inputs, streams: list[Address]) -> dict[Address,
     return {address: backup_files.generation_before(directory, moment) for address, directory in newest.items()}
 
 
-def checkpoint(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
+def checkpoint(run: Run, dispatcher: Dispatcher) -> Result:
+    """Save the positions of each primary's consumers at its standby."""
+    inputs = whole_estate(run, dispatcher)
+    check_mode = run.check_mode
     links = [link for link in inputs.topology.present_links if link.standby and link.copy.site in inputs.writable_sites]
     live, failed = _read(dispatcher, [end for link in links for end in (link.origin, link.copy)])
     reached = [link for link in links if link.origin.place in live and link.copy.place in live]
-    rows, changed = [], False
+    rows = []
+    changed = False
     for link, consumers, is_changed in save_checkpoints(live, reached, dispatcher, check_mode):
         positions = ", ".join(f"{name} at {one.position}" for name, one in sorted(consumers.items()))
         rows.append((_state(is_changed, check_mode), link.name, positions or "no durable consumers"))
@@ -139,11 +154,11 @@ def _directory(inputs: Inputs) -> str:
 
 def _named(inputs: Inputs, variable: str) -> list[Address]:
     """The streams that a variable names. A fleet stands for its members, and a bucket has either of its names."""
-    problems, known = Problems(), _by_name(inputs.topology)
+    problems = Problems()
+    known = _by_name(inputs.topology)
     found: list[Address] = []
-    for text in (
-        part.strip() for entry in inputs.options.get(variable, ()) for part in entry.split(",") if part.strip()
-    ):
+    names = [part.strip() for entry in inputs.options.get(variable, ()) for part in entry.split(",")]
+    for text in filter(None, names):
         if text not in known:
             problems.add(variable, f"{text} is not among the topology's streams or buckets.{suggest(text, known)}")
         found += known.get(text, ())

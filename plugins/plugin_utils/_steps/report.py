@@ -16,9 +16,8 @@ from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.reports.plan_lines import change_lines, plan_lines
 from ...module_utils._core.reports.plan_markdown import plan_markdown, unfinished_markdown
 from ...module_utils._host import files
-from .. import _run_state as run_state
-from .._ledger import LEDGER, Ledger
-from .._planned import PLANNED
+from .._ledger import Ledger
+from .._run import Run
 
 _BLANK = (
     "nats_approved_plan is blank, so this run was not held to a plan. It would have refused anything that deletes or "
@@ -30,19 +29,23 @@ _UNBOUND = (
 )
 
 
-def report(options: JSON, check_mode: bool) -> Result:
-    """This ends a role that runs by itself, the changes of a deploy, or a plan."""
-    ledger = LEDGER.require()
-    LEDGER.drop()
-    plan, warnings = ledger.plan, ledger.config_warnings
-    if ledger.has_blank_approval:
-        warnings = [*warnings, _BLANK]
-    lines = plan_lines(plan, ledger.fleets, is_done=not (ledger.is_planning or check_mode))
+def sum_up(run: Run) -> Result:
+    """Show what a role or a deploy has changed, or show and write a plan."""
+    ledger = run.ledger
+    run.ledger = Ledger(ledger.playbook)
+    plan = ledger.plan
+    warnings = [*ledger.config_warnings, _BLANK] if ledger.has_blank_approval else ledger.config_warnings
+    lines = plan_lines(plan, ledger.fleets, is_done=not (ledger.is_planning or run.check_mode))
     if not ledger.is_planning:
-        changes = published("nats_changes", [change.as_json() for change in plan.changes])
-        return {"lines": lines, "warnings": warnings, "failure": ledger.failure, **changes}
-    if not check_mode:
-        _write(options, plan.as_json(), plan_markdown(plan, ledger.fleets))
+        return {
+            "lines": lines,
+            "has_news": bool(plan.changes),
+            "warnings": warnings,
+            "failure": "\n".join(dict.fromkeys(ledger.failures)),
+            **published("nats_changes", [change.as_json() for change in plan.changes]),
+        }
+    if not run.check_mode:
+        _write(run.inputs.options, plan.as_json(), plan_markdown(plan, ledger.fleets))
     return {
         "lines": lines if plan.refusals else [*lines, f"Digest: {plan.digest}"],
         "warnings": warnings,
@@ -52,7 +55,7 @@ def report(options: JSON, check_mode: bool) -> Result:
 
 
 def stopping_upgrade(result: Result, options: JSON, consent: str) -> Result:
-    """A check that fails stops the upgrade, unless this variable is set."""
+    """Have a failed check stop the upgrade, unless the variable named `consent` is set."""
     if not result.get("failure") or options.get(consent):
         return {**result, "failure": ""}
     return {**result, "failure": f"{result['failure']} Nothing has changed. Set {consent} to go on regardless."}
@@ -63,21 +66,27 @@ def write_unfinished(options: JSON, reason: str) -> None:
     _write(options, {"format": FORMAT, "error": reason, "changes": []}, unfinished_markdown(reason))
 
 
-def approve(given: Any) -> Result:
+def approve(run: Run) -> Result:
     """Compare the plan that this run has just made with the approved one, and start the run proper."""
-    ledger = LEDGER.require()
-    plan, is_blank = ledger.plan, given == ""
+    given = run.inputs.options["nats_approved_plan"]
+    is_blank = given == ""
+    plan = run.ledger.plan
     problems = Problems()
     for refusal in plan.refusals:
         problems.add("", refusal)
-    ledger.check_blank_approval(plan.changes, problems)
+    run.ledger.check_blank_approval(plan.changes, problems)
     problems.raise_any()
-    warnings = [] if is_blank else _compare(plan, *read_approval(given), ledger.fleets)
-    PLANNED.drop()
-    run_state.HAS_UNAPPLIED_CHANGES.drop()
-    LEDGER.put(
-        Ledger("deploy", approved=None if is_blank else plan, has_blank_approval=is_blank, topology=plan.topology)
+    warnings = [] if is_blank else _compare(plan, *read_approval(given), run.ledger.fleets)
+    run.ledger = Ledger(
+        "deploy",
+        approved=None if is_blank else plan,
+        has_blank_approval=is_blank,
+        topology=plan.topology,
+        sites=run.ledger.sites,
     )
+    run.server_pass = None
+    run.has_built_streams = False
+    run.has_unapplied_changes = False
     return {"warnings": warnings}
 
 
@@ -103,14 +112,15 @@ def _compare(plan: DeployPlan, digest: str, approved: DeployPlan, fleets: Mappin
 
 
 def read_approval(given: Any) -> tuple[str, DeployPlan]:
-    """The approved digest, and as much of the plan as is known: nothing, if only its digest was given."""
+    """Read nats_approved_plan, and return its digest and its plan. The plan is empty if only a digest was given."""
     if isinstance(given, Mapping):
         plan = approval.read_plan(given, "nats_approved_plan")
         return plan.digest, plan
     text = str(given).strip()
     if re.fullmatch("[0-9a-f]{64}", text.lower()):
         return text.lower(), DeployPlan()
-    name, content = f"nats_approved_plan: {text}", files.read(os.path.expanduser(text))
+    name = f"nats_approved_plan: {text}"
+    content = files.read(os.path.expanduser(text))
     if content is None:
         raise Failure(f"{name} is neither a file nor a digest of 64 hex digits. Give either, as the plan playbook did.")
     try:

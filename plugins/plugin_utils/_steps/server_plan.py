@@ -1,9 +1,8 @@
-"""The controller's part of the nats_server role, up to each host's new config."""
+"""Render every host's config from the topology, the hosts' inspections and the live streams."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ...module_utils._ansible.results import Result
@@ -11,237 +10,238 @@ from ...module_utils._client.connection import public_key
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base.errors import Failure, Problems, listing
 from ...module_utils._core.deploy.kept_logins import digests_in, kept_on_previous, refuse_half_changed_logins
-from ...module_utils._core.deploy.messages import HostRequest, Inspection, Proposal
+from ...module_utils._core.deploy.messages import Proposal
 from ...module_utils._core.deploy.operator_rules import routes_that_wait
 from ...module_utils._core.deploy.planned_configs import RenderedConfig, stored_twice
 from ...module_utils._core.deploy.planner import ServerPlanner, as_deployed
-from ...module_utils._core.deploy.unreachable_hosts import way_on
+from ...module_utils._core.grants.flags import ServerVersions
+from ...module_utils._core.grants.rendering import Rendering
 from ...module_utils._core.grants.retained import retained_links
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
-from ...module_utils._core.nats.endpoint import Login
 from ...module_utils._core.nats.versions import OLDEST_SUPPORTED
 from ...module_utils._core.planning.offline import check_replicas
 from ...module_utils._core.planning.topology_planner import TopologyPlanner
 from ...module_utils._core.targets import record
-from ...module_utils._core.targets.target import HostFacts
-from ...module_utils._core.topology.model import Site
+from ...module_utils._core.targets.target import HostConfig, HostFacts
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._host import tls_files
 from ...module_utils._workflows.converge import read_accounts
 from ...module_utils._workflows.retirement import Retired, retire_links
 from ...module_utils._workflows.standings import find_standings
-from .. import _run_state as run_state
-from .._inputs import Inputs, client_host
-from .._ledger import Ledger
-from .._planned import PLANNED, Planned
-from .._roster import with_absent_members
-from . import accounts
-
-PLANNED_CONFIGS: run_state.Slot[dict[str, RenderedConfig]] = run_state.Slot("planned configs")
+from .._host_record import read_host, update_host
+from .._inputs import client_files
+from .._roster import with_absent_members, with_found_accounts
+from .._run import Run, ServerPass
+from .accounts import OperatorSites
+from .inspection import host_answers
 
 # Stands in for a host, as the source of the changes at retired sites.
 _RETIREMENT = " retirement"
 
 
-def prepare(inputs: Inputs, play_hosts: list[str]) -> Result:
-    """Hand each host of the play the little that it needs to inspect itself."""
-    if inputs.unknown_patterns and not inputs.hosts:
-        raise Failure("\n".join(inputs.unknown_patterns.values()))
-    logins = inputs.logins
-    for site in inputs.topology.sites.values():
-        for name in site.hosts:
-            host = replace(inputs.hosts[name], settings={})
-            # A host can ask its server only with a password.
-            can_ask = (site.name in inputs.hand_written_sites or host.service == "container") and not site.has_operator
-            system = logins.account(site.system) if can_ask else None
-            if host.service == "container":
-                _require_password(site, name, system)
-                host = replace(host, install_version=site.version or host.install_version)
-            runs_client = site.run_on_host and name == client_host(site, inputs.limit)
-            client_files = _client_files(site) if runs_client else ()
-            run_state.HOST_REQUEST.of(name).put(HostRequest(host, system, client_files=client_files))
-            run_state.OUTCOME.of(name).drop()
-    run_state.HOSTS_AT_WORK.put(frozenset(name for name in play_hosts if name in inputs.hosts))
-    run_state.HALTED_AT.drop()
-    return {}
+def render(run: Run, dispatcher: Dispatcher) -> Result:
+    """Render the configs, and refuse whatever would fail later. A host whose config may change is due to stage it."""
+    return _Renderer(run, dispatcher).render()
 
 
-def _client_files(site: Site) -> tuple[str, ...]:
-    """The TLS files with which the collection's own client connects to a site."""
-    return tuple(path for key, path in (site.tls or {}).items() if key in ("ca", "cert", "key"))
-
-
-def _check_client_files(sites: Iterable[Site], problems: Problems) -> None:
-    """No connection shows that these are missing until the site's servers run."""
-    for site in (site for site in sites if not site.run_on_host):
-        try:
-            tls_files.require(_client_files(site), "the controller", "this key")
-        except Failure as failure:
-            problems.add(f"{site.path}.tls", str(failure))
-
-
-def _require_password(site: Site, name: str, system: Login | None) -> None:
-    if site.has_operator:
-        raise Failure(f"{name}: a container in operator mode is not supported. Give {site.path} servers instead.")
-    if not (system and system.password):
-        raise Failure(
-            f"{name}: a server in a container is reloaded through its system account. List a user and a password in "
-            f"nats_credentials.accounts.{site.system}."
-        )
-
-
-def plan(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
-    records, inspections, offline = _hosts_answers(inputs)
-    problems = Problems()
-    operator_sites = accounts.OperatorSites(inputs, dispatcher, inspections, offline, problems)
-    for name, lines in operator_sites.records().items():
-        records.setdefault(name, record.GrantRecord()).read(lines)
-    inputs = with_absent_members(inputs, dispatcher, record.trusted_members(inputs.fleet_hubs, records))
-    topology, prune = inputs.topology, inputs.options.get("nats_jetstream_prune", False)
-    recorded = record.trusted_links(topology, records)
-    down = {name for name, found in inspections.items() if not found.running}
-    stopped = {site.name for site in topology.sites.values() if site.hosts and down.issuperset(site.hosts)}
-    readable, writable = inputs.readable_sites - offline.keys(), inputs.writable_sites - offline.keys()
-    live, failures, without_login = read_accounts(topology, dispatcher, readable - stopped, prune)
-
-    for warning in inputs.logins.warnings:
-        problems.warn("", warning)
-    for edge, reason in offline.items():
-        problems.warn("", f"{edge} is offline, and stays as it is: {reason}")
-    for place, failure in failures.items():
-        # A whole config or a JWT is about to bring our own logins. Anywhere else, a refusal will not go away.
-        if not failure.offline and place.site in inputs.hand_written_sites and not inputs.logins.is_derived(place):
-            problems.add(str(place), failure.message)
-    planner = ServerPlanner(
-        topology, inputs.hosts, inspections, inputs.unknown_patterns, problems, inputs.logins.operators
-    )
-    answering = {**operator_sites.versions(), **{place.site: state.version for place, state in live.items()}}
-    versions = planner.versions(answering, check_mode)
-    planner.check_sites()
-    _check_client_files((topology.sites[name] for name in sorted(writable)), problems)
-    check_replicas(topology, inputs.hand_written_sites, problems)
-    refuse_half_changed_logins(topology, inspections, problems)
-    deployed = {name: digests_in(found) for name, found in inspections.items()}
-    on_previous = kept_on_previous(topology, inputs.logins, deployed, problems)
-    # Check mode has one pass, which shows where the last would end.
-    waiting_routes = () if check_mode else routes_that_wait(topology, inputs.logins, inspections)
-    inputs.logins.on_previous = on_previous | set(waiting_routes)
-    ledger.refuse(problems)
-
-    changeable = {place: state for place, state in live.items() if place.site in writable}
-    retained = retained_links(topology, recorded.values(), changeable, without_login, as_if_removed=check_mode)
-    rendering = planner.rendering(versions, retained, recorded, to_the_end=check_mode)
-    expected = {place: as_deployed(state, versions[place.site]) for place, state in live.items()}
-    standings = find_standings(topology, expected, dispatcher, changes_only=True)
-    ledger.refuse(
-        TopologyPlanner(topology, expected, writable, without_login, prune, standings=standings).plan.problems
-    )
-
-    certificates = {name: found.certificates for name, found in inspections.items()}
-    spared = {*offline, *operator_sites.leaves_to_spare(inputs)}
-    configs = planner.configs(rendering, HostFacts(inputs.hosts, inputs.logins, public_key, certificates), spared)
-    links = {*rendering.links, *recorded.values()}
-    reached = {site.name for site in topology.sites.values() if site.hosts and configs.keys() >= set(site.hosts)}
-    operator_sites.plan(inputs, rendering, links, reached - inputs.hand_written_sites)
-    ledger.refuse(problems)
-
-    retired = Retired()
-    if first_pass := PLANNED.get():
-        # A later pass of this run would find its own work in the records.
-        have_run = first_pass.have_run
-    else:
-        retired = retire_links(topology, dispatcher, writable, None if check_mode else inputs.verify_timeout)
-        ledger.note(_RETIREMENT, retired.changes)
-        have_run = {(link.origin, link.target) for link in recorded.values()}
-
-    planner.warn_of_cleartext()
-    changing: list[str] = []
-    forecast, planned_configs = {}, {}
-    for site in topology.sites.values():
-        for node in (node for node in versions[site.name] if node.name in configs):
-            config, flags = configs[node.name], rendering.flags.of(site.name, node)
-            planned_configs[node.name] = RenderedConfig.of(inputs.hosts[node.name].config_file, config, node, flags)
-            if planner.may_change(node.name, config):
-                request = run_state.HOST_REQUEST.of(node.name)
-                request.put(
-                    replace(request.require(), text=config.text, additions=config.additions, creds=config.creds)
-                )
-                changing.append(node.name)
-        if site.name in operator_sites.pending or any(name in changing for name in site.hosts):
-            empty = as_deployed(AccountSnapshot(OLDEST_SUPPORTED, domain=site.domain), versions[site.name])
-            forecast.update({Place(site.name, account): empty for account in site.accounts})
-    unasked = forecast.keys() - live.keys()
-    with_streams = planner.accounts_with_streams() | operator_sites.with_streams(inputs, unasked)
-    waiting = [name for name, site in operator_sites.pending.items() if not site.is_ready]
-    if waiting and not changing and not check_mode:
-        problems.warn("", f"The JWTs of {listing(waiting)} wait until all servers there run their new config.")
-    run_state.HOSTS_AT_WORK.put(frozenset(changing))
-    PLANNED_CONFIGS.put(planned_configs)
-    PLANNED.put(
-        Planned(
-            hosts=tuple(changing),
-            offline=offline,
-            forecast=forecast,
-            unread=with_streams - live.keys(),
-            configured=planner.configured_sites(),
-            links=links if changing else (),
-            needs_another_pass=rendering.flags.held_back or bool(waiting),
-            grants_to_withdraw=bool(retained),
-            fleet_members={fleet: set(names) for fleet, names in topology.fleets.items()},
-            have_run=have_run,
-        )
-    )
-    ledger.fleets = topology.fleets
-    note_stored_twice(ledger)
-    following = "preflight" if ledger.playbook == "upgrade" else "review" if changing else ""
-    following = following or accounts.first(ledger.end_of_role)
-    return {"next": following, "changed": bool(retired.changes), "warnings": [*problems.warnings, *retired.warnings]}
-
-
-def staged_configs() -> dict[str, RenderedConfig]:
-    """The planned configs, with what the hosts of spliced ones have answered."""
-    configs = PLANNED_CONFIGS.get() or {}
+def staged_configs(run: Run) -> dict[str, RenderedConfig]:
+    """Return the rendered configs, with the outline of each spliced config whose host has staged it."""
+    configs = dict(run.rendered.configs)
     for name, config in configs.items():
-        if not config.text and isinstance(proposal := run_state.OUTCOME.of(name).get(), Proposal):
+        if not config.text and isinstance(proposal := read_host(name).outcome, Proposal):
             configs[name] = replace(config, spliced=proposal.spliced)
     return configs
 
 
-def note_stored_twice(ledger: Ledger) -> None:
-    """Each look at the configs replaces the one before, which knew less of them."""
-    inputs = run_state.INPUTS.require()
-    ledger.config_warnings = stored_twice(inputs.topology, staged_configs(), inputs.logins)
+def note_stored_twice(run: Run) -> None:
+    """Warn of copies that would store messages twice. This replaces the warnings of an earlier look, which saw less."""
+    run.ledger.config_warnings = stored_twice(run.inputs.topology, staged_configs(run), run.inputs.logins)
 
 
-def _hosts_answers(inputs: Inputs) -> tuple[dict[str, record.GrantRecord], dict[str, Inspection], dict[str, str]]:
-    """Each site's record, each host's inspection, and the offline edges."""
-    problems, inspections, offline = Problems(), {}, {}
-    records: dict[str, record.GrantRecord] = defaultdict(record.GrantRecord)
-    at_work = run_state.HOSTS_AT_WORK.require()
-    for site in inputs.topology.sites.values():
-        outcomes = {
-            name: run_state.OUTCOME.of(name).get() or JobFailure("it was not inspected.", offline=True)
-            for name in site.hosts
-            if name in at_work
-        }
-        unreachable = [name for name, one in outcomes.items() if isinstance(one, JobFailure) and one.offline]
-        is_dead = len(unreachable) == len(outcomes)
-        is_tolerated = site.is_edge or (is_dead and inputs.topology.may_be_offline(site.name))
-        for name, outcome in outcomes.items():
-            if isinstance(outcome, Inspection):
-                inspections[name] = outcome
-                records[site.name].read(outcome.record)
-            elif isinstance(outcome, JobFailure) and outcome.offline:
-                reason = f"it cannot be reached ({outcome.message}). {way_on(site, unreachable)}"
-                if not is_tolerated:
-                    problems.add(name, reason)
-                else:
-                    offline[site.name] = outcome.message if is_dead else f"{name}: {reason}"
-            elif isinstance(outcome, JobFailure):
-                problems.add(name, outcome.message)
-    for name, message in inputs.unknown_patterns.items():
-        # A site that its neighbours remember is real, and only missing from this slice of the inventory.
-        if not any(name in remembered.sites or name in remembered.members for remembered in records.values()):
-            problems.add("", message)
-    problems.raise_any()
-    return dict(records), inspections, offline
+class _Renderer:
+    """One pass. It begins by reading all that the hosts, the resolvers and the accounts have to say."""
+
+    def __init__(self, run: Run, dispatcher: Dispatcher) -> None:
+        self._run = run
+        self._dispatcher = dispatcher
+        self._problems = Problems()
+        inputs = with_found_accounts(run.inputs, dispatcher)
+        answers = host_answers(run)
+        self._inspections = answers.inspections
+        self._offline = answers.offline
+        self._operator_sites = OperatorSites(inputs, dispatcher, self._inspections, self._offline, self._problems)
+        for name, lines in self._operator_sites.records().items():
+            answers.records.setdefault(name, record.GrantRecord()).read(lines)
+        inputs = with_absent_members(inputs, dispatcher, record.trusted_members(inputs.fleet_hubs, answers.records))
+        self._inputs = inputs
+        self._topology = inputs.topology
+        self._prune = inputs.options.get("nats_jetstream_prune", False)
+        # The links that the configs have granted so far.
+        self._recorded = record.trusted_links(self._topology, answers.records)
+        self._writable = inputs.writable_sites - self._offline.keys()
+        readable = inputs.readable_sites - self._offline.keys() - self._stopped_sites()
+        self._live, self._failures, self._without_login = read_accounts(
+            self._topology, dispatcher, readable, self._prune
+        )
+        self._planner = ServerPlanner(
+            self._topology,
+            inputs.hosts,
+            self._inspections,
+            inputs.unknown_patterns,
+            self._problems,
+            inputs.logins.operators,
+        )
+
+    def render(self) -> Result:
+        run = self._run
+        versions = self._check_servers()
+        run.ledger.refuse(self._problems)
+
+        changeable = {place: state for place, state in self._live.items() if place.site in self._writable}
+        retained = retained_links(
+            self._topology, self._recorded.values(), changeable, self._without_login, as_if_removed=run.check_mode
+        )
+        rendering = self._planner.rendering(versions, retained, self._recorded, to_the_end=run.check_mode)
+        run.ledger.refuse(self._problems_of_streams(versions))
+
+        configs = self._render_configs_and_jwts(rendering)
+        run.ledger.refuse(self._problems)
+
+        retired = self._retire_links()
+        self._planner.warn_of_cleartext()
+        run.server_pass = self._sum_up(versions, rendering, configs, bool(retained))
+        for name in run.server_pass.changing_hosts:
+            _hand_over(name, configs[name])
+        run.set_due("stage", run.server_pass.changing_hosts)
+        run.ledger.fleets = self._topology.fleets
+        note_stored_twice(run)
+        return {"changed": bool(retired.changes), "warnings": [*self._problems.warnings, *retired.warnings]}
+
+    def _stopped_sites(self) -> set[str]:
+        down = {name for name, found in self._inspections.items() if not found.running}
+        return {site.name for site in self._topology.sites.values() if site.hosts and down.issuperset(site.hosts)}
+
+    def _check_servers(self) -> ServerVersions:
+        """Check the hosts and their logins against the topology, and return the version of each server."""
+        inputs = self._inputs
+        problems = self._problems
+        for warning in inputs.logins.warnings:
+            problems.warn("", warning)
+        for edge, reason in self._offline.items():
+            problems.warn("", f"{edge} is offline, and stays as it is: {reason}")
+        for place, failure in self._failures.items():
+            if self._is_lasting(place, failure):
+                problems.add(str(place), failure.message)
+        answering = {place.site: state.version for place, state in self._live.items()}
+        versions = self._planner.versions({**self._operator_sites.versions(), **answering}, self._run.check_mode)
+        self._planner.check_sites()
+        self._check_client_files()
+        check_replicas(self._topology, inputs.hand_written_sites, problems)
+        self._choose_logins()
+        return versions
+
+    def _is_lasting(self, place: Place, failure: JobFailure) -> bool:
+        """Tell whether a refusal will outlast this run. A whole config or a JWT is about to bring our own logins."""
+        is_hand_written = place.site in self._inputs.hand_written_sites
+        return not failure.offline and is_hand_written and not self._inputs.logins.is_derived(place)
+
+    def _check_client_files(self) -> None:
+        """Require the controller's TLS files now. No connection would miss them until the site's servers run."""
+        for site in (self._topology.sites[name] for name in sorted(self._writable)):
+            try:
+                if not site.run_on_host:
+                    tls_files.require(client_files(site), "the controller", "this key")
+            except Failure as failure:
+                self._problems.add(f"{site.path}.tls", str(failure))
+
+    def _choose_logins(self) -> None:
+        """Keep those routes and leaves on their previous password whose other side does not change in this pass."""
+        logins = self._inputs.logins
+        refuse_half_changed_logins(self._topology, self._inspections, self._problems)
+        deployed = {name: digests_in(found) for name, found in self._inspections.items()}
+        on_previous = kept_on_previous(self._topology, logins, deployed, self._problems)
+        # Check mode has one pass, which shows where the last would end.
+        if not self._run.check_mode:
+            on_previous |= set(routes_that_wait(self._topology, logins, self._inspections))
+        logins.on_previous = on_previous
+
+    def _problems_of_streams(self, versions: ServerVersions) -> Problems:
+        """Try the JetStream plan for the servers as they will be, so that its refusals come before any config."""
+        expected = {place: as_deployed(state, versions[place.site]) for place, state in self._live.items()}
+        standings = find_standings(self._topology, expected, self._dispatcher, changes_only=True)
+        planner = TopologyPlanner(
+            self._topology, expected, self._writable, self._without_login, self._prune, standings=standings
+        )
+        return planner.plan.problems
+
+    def _render_configs_and_jwts(self, rendering: Rendering) -> dict[str, HostConfig]:
+        inputs = self._inputs
+        certificates = {name: found.certificates for name, found in self._inspections.items()}
+        spared = {*self._offline, *self._operator_sites.leaves_to_spare(inputs)}
+        facts = HostFacts(inputs.hosts, inputs.logins, public_key, certificates)
+        configs = self._planner.configs(rendering, facts, spared)
+        sites = self._topology.sites.values()
+        reached = {site.name for site in sites if site.hosts and configs.keys() >= set(site.hosts)}
+        links = {*rendering.links, *self._recorded.values()}
+        self._operator_sites.plan(inputs, rendering, links, reached - inputs.hand_written_sites)
+        return configs
+
+    def _retire_links(self) -> Retired:
+        """Drain the links of retired members in the first pass, while their grants are still in force."""
+        if self._run.server_pass:
+            return Retired()
+        timeout = None if self._run.check_mode else self._inputs.verify_timeout
+        retired = retire_links(self._topology, self._dispatcher, self._writable, timeout)
+        self._run.ledger.note(_RETIREMENT, retired.changes)
+        return retired
+
+    def _sum_up(
+        self, versions: ServerVersions, rendering: Rendering, configs: Mapping[str, HostConfig], has_retained: bool
+    ) -> ServerPass:
+        rendered = {}
+        for site, nodes in versions.items():
+            for node in (node for node in nodes if node.name in configs):
+                path = self._inputs.hosts[node.name].config_file
+                rendered[node.name] = RenderedConfig.of(path, configs[node.name], node, rendering.flags.of(site, node))
+        changing = tuple(name for name in rendered if self._planner.may_change(name, configs[name]))
+        pending = self._operator_sites.pending
+        waiting = [name for name, site in pending.items() if not site.is_ready]
+        if waiting and not changing and not self._run.check_mode:
+            self._problems.warn(
+                "", f"The JWTs of {listing(waiting)} wait until all servers there run their new config."
+            )
+        forecast = self._forecast(versions, changing)
+        unasked = forecast.keys() - self._live.keys()
+        with_streams = self._planner.accounts_with_streams() | self._operator_sites.with_streams(self._inputs, unasked)
+        # A later pass of this run would find its own work in the records.
+        first_pass = self._run.server_pass
+        recorded_ends = {(link.origin, link.target) for link in self._recorded.values()}
+        return ServerPass(
+            configs=rendered,
+            changing_hosts=changing,
+            pending_jwts=pending,
+            offline=self._offline,
+            forecast=forecast,
+            unread=with_streams - self._live.keys(),
+            configured=self._planner.configured_sites(),
+            links={*rendering.links, *self._recorded.values()} if changing else (),
+            waits_for_a_start=rendering.flags.held_back or bool(waiting),
+            has_grants_to_withdraw=has_retained,
+            fleet_members={fleet: set(names) for fleet, names in self._topology.fleets.items()},
+            have_run=first_pass.have_run if first_pass else recorded_ends,
+        )
+
+    def _forecast(self, versions: ServerVersions, changing: Collection[str]) -> dict[Place, AccountSnapshot]:
+        """Make an empty account, on servers as they will be, for each account of a site that changes."""
+        forecast = {}
+        for site in self._topology.sites.values():
+            if site.name in self._operator_sites.pending or any(name in changing for name in site.hosts):
+                empty = as_deployed(AccountSnapshot(OLDEST_SUPPORTED, domain=site.domain), versions[site.name])
+                forecast.update({Place(site.name, account): empty for account in site.accounts})
+        return forecast
+
+
+def _hand_over(name: str, config: HostConfig) -> None:
+    """Add a host's new config to its request."""
+    if request := read_host(name).request:
+        update_host(name, request=replace(request, text=config.text, additions=config.additions, creds=config.creds))

@@ -1,165 +1,156 @@
-"""The controller's part of a rollout: judge all hosts' proposals before any writes, then call the steps that apply."""
+"""Judge all hosts' proposals before any host writes, and note what the hosts have done in a rollout."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 
 from ...module_utils._ansible.results import Result
 from ...module_utils._client.cluster_health import Health
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
-from ...module_utils._core.base.errors import Failure, Problems, listing
-from ...module_utils._core.deploy import approval, consent
+from ...module_utils._core.base.errors import Problems, listing
+from ...module_utils._core.deploy import approval, consent, rollout_rules
 from ...module_utils._core.deploy.messages import Proposal
 from ...module_utils._core.deploy.plan import PlanEntry
 from ...module_utils._core.deploy.planned_configs import refuse_v2_over_v1_grants
 from ...module_utils._core.deploy.server_changes import ConfigDescriber, is_first_config, of_server
-from ...module_utils._core.nats.endpoint import Endpoint
 from ...module_utils._core.targets.whole_config import server_name
-from ...module_utils._core.topology.objects import Place
-from .. import _run_state as run_state
+from ...module_utils._core.topology.model import Topology
+from .._host_record import Clearance, read_host, update_host
 from .._inputs import Inputs
-from .._ledger import Ledger
-from .._planned import PLANNED
-from . import accounts
+from .._run import Run
 from .server_plan import note_stored_twice, staged_configs
 
 # A healthy cluster under load shows a lagging replica now and then, so it gets a little time to look fit.
 _SETTLING_SECONDS = 10
-# Each plan that is overtaken means that another run got through, so this many runs may meet at one host.
-_MOST_PLANS = 10
+_ROLLOUT_STEPS = ("reload", "reconnect", "restart", "roll")
 
 
-@dataclass(frozen=True)
-class Clearance:
-    """What one host has been cleared to do."""
+def review(run: Run, dispatcher: Dispatcher) -> Result:
+    """Clear each host for what it proposes, or refuse the whole rollout."""
+    ledger = run.ledger
+    problems = Problems()
+    topology = run.inputs.remembering(run.rendered.fleet_members).topology
+    clearances = _clear_hosts(run, topology, dispatcher, problems)
+    if not ledger.is_planning:
+        proposed = [change for name, clearance in clearances.items() for change in _changes(name, clearance)]
+        ledger.check_blank_approval(proposed, problems)
+    refuse_v2_over_v1_grants(staged_configs(run), problems)
+    note_stored_twice(run)
+    if not problems or ledger.is_planning:
+        _check_health(run.inputs, dispatcher, clearances, problems)
+    ledger.refuse(problems)
 
-    proposal: Proposal
-    # What changes in its config.
-    described: tuple[PlanEntry, ...]
-    # The system account, and whether its client runs on the host.
-    system: Place
-    endpoint: Endpoint | None
-    on_host: bool
-    # The servers to wait for, if it restarts in a roll.
-    cluster: tuple[str, ...]
-    # False if it may not fall back on a restart, when its server refuses a reload.
-    may_restart: bool
-    has_gateways: bool = False
-    is_done: bool = False
-
-    @property
-    def steps(self) -> tuple[str, ...]:
-        return consent.steps_of(self.proposal, bool(self.cluster))
-
-
-APPROVED_CHANGE: run_state.Slot[Clearance] = run_state.Slot("approved change")
+    for name, clearance in clearances.items():
+        update_host(name, clearance=clearance, rollout=tuple(clearances))
+        if run.check_mode:
+            ledger.note(name, _changes(name, clearance))
+    _set_due(run, clearances)
+    _forget_idle_sites(run, topology, clearances)
+    return {"warnings": list(problems.warnings)}
 
 
-def review(inputs: Inputs, dispatcher: Dispatcher, ledger: Ledger, check_mode: bool) -> Result:
-    planned, problems, approvals = PLANNED.require(), Problems(), {}
-    topology = inputs.remembering(planned.fleet_members).topology
-    describer = ConfigDescriber(topology, planned.links)
+def note_rollout(run: Run) -> None:
+    """Note what the hosts have done in a step. A host whose server refused its reload is due for a restart now."""
+    clearances = {}
+    for name in run.rendered.changing_hosts:
+        record = read_host(name)
+        if record.is_overtaken:
+            run.overtaken_host = name
+        if clearance := record.clearance:
+            clearances[name] = clearance
+            if clearance.is_done:
+                run.ledger.note(name, _changes(name, clearance))
+                update_host(name, clearance=replace(clearance, is_done=False))
+    _set_due(run, clearances)
+
+
+def conclude(run: Run) -> Result:
+    """End a pass over the servers, and decide whether another has to follow."""
+    run.overtaken_passes = rollout_rules.count_overtaken_passes(run.overtaken_host, run.overtaken_passes)
+    run.needs_another_pass = bool(run.overtaken_host or run.rendered.waits_for_a_start) and not run.check_mode
+    return {}
+
+
+def _clear_hosts(run: Run, topology: Topology, dispatcher: Dispatcher, problems: Problems) -> dict[str, Clearance]:
+    rendered = run.rendered
+    approved = run.ledger.approved
+    describer = ConfigDescriber(topology, rendered.links)
+    clearances = {}
     for site in topology.sites.values():
-        for name in (name for name in site.hosts if name in planned.hosts):
-            proposal, host = run_state.OUTCOME.of(name).get(), inputs.hosts[name]
+        for name in (name for name in site.hosts if name in rendered.changing_hosts):
+            proposal = read_host(name).outcome
             if not isinstance(proposal, Proposal):
                 problems.add(name, proposal.message if isinstance(proposal, JobFailure) else "it was not checked.")
                 continue
+            host = run.inputs.hosts[name]
             endpoint = dispatcher.endpoints.get(site.system)
-            cluster = consent.cluster_to_wait_for(site, name, inputs.hosts)
+            cluster = consent.cluster_to_wait_for(site, name, run.inputs.hosts)
             consent.check(site, host, proposal, bool(cluster), bool(endpoint), problems)
-            if ledger.approved and not approval.covers_server(ledger.approved, name, proposal.action):
+            if approved and not approval.covers_server(approved, name, proposal.action):
                 problems.add(name, f"the approved plan has no {proposal.action} of this server. Make a new plan.")
-            may_restart = (
-                not host.lacks_restart_command
-                and host.allow_restart
-                and not ledger.has_blank_approval
-                and (not ledger.approved or approval.covers_server(ledger.approved, name, "restart"))
+            described = describer.describe(site.name, name, proposal.changes, joins=site.name in rendered.configured)
+            clearances[name] = Clearance(
+                proposal=proposal,
+                described=tuple(described),
+                system=site.system,
+                endpoint=endpoint,
+                on_host=site.run_on_host,
+                cluster=cluster,
+                may_restart=rollout_rules.may_fall_back(host, approved, run.ledger.has_blank_approval),
+                has_gateways=bool(site.clusters),
             )
-            described = describer.describe(site.name, name, proposal.changes, joins=site.name in planned.configured)
-            approvals[name] = Clearance(
-                proposal,
-                tuple(described),
-                site.system,
-                endpoint,
-                site.run_on_host,
-                cluster,
-                may_restart,
-                bool(site.clusters),
-            )
-    if not ledger.is_planning:
-        proposed = [change for name, one in approvals.items() for change in _changes(name, one)]
-        ledger.check_blank_approval(proposed, problems)
-    refuse_v2_over_v1_grants(staged_configs(), problems)
-    note_stored_twice(ledger)
-    if not problems or ledger.is_planning:
-        _check_health(inputs, dispatcher, approvals, problems)
-    ledger.refuse(problems)
+    return clearances
 
-    for name, approved in approvals.items():
-        APPROVED_CHANGE.of(name).put(approved)
-        if check_mode:
-            _note(ledger, name, approved)
-    run_state.HOSTS_AT_WORK.put(frozenset(approvals))
-    busy = [one for one in approvals.values() if one.proposal.action != "none" or one.proposal.reconnect]
-    busy_sites = {one.system.site for one in busy} | {
-        site.name for site in topology.sites.values() if set(site.hosts) & set(planned.hosts) - approvals.keys()
+
+def _set_due(run: Run, clearances: Mapping[str, Clearance]) -> None:
+    hosts_by_step: dict[str, list[str]] = defaultdict(list)
+    for name, clearance in clearances.items():
+        for step in clearance.steps:
+            hosts_by_step[step].append(name)
+    for step in _ROLLOUT_STEPS:
+        run.set_due(step, hosts_by_step[step])
+
+
+def _forget_idle_sites(run: Run, topology: Topology, clearances: Mapping[str, Clearance]) -> None:
+    """Drop the forecast of each site whose hosts have turned out to have nothing to do."""
+    rendered = run.rendered
+    busy = [one for one in clearances.values() if one.proposal.action != "none" or one.proposal.reconnect]
+    refused = set(rendered.changing_hosts) - clearances.keys()
+    changing_sites = {
+        *(clearance.system.site for clearance in busy),
+        *(site.name for site in topology.sites.values() if refused.intersection(site.hosts)),
+        *rendered.pending_jwts,
     }
-    busy_sites.update(accounts.PENDING.require())
-    forecast = {place: live for place, live in planned.forecast.items() if place.site in busy_sites}
-    PLANNED.put(replace(planned, forecast=forecast, needs_another_pass=planned.needs_another_pass and bool(busy)))
-    following = _step_after("", list(approvals.values())) if not ledger.is_planning or ledger.shows_diffs else ""
-    return {"next": accounts.first(following or ledger.end_of_role), "warnings": list(problems.warnings)}
+    run.server_pass = replace(
+        rendered,
+        forecast={place: live for place, live in rendered.forecast.items() if place.site in changing_sites},
+        waits_for_a_start=rendered.waits_for_a_start and bool(busy),
+    )
 
 
-def conclude(step: str, ledger: Ledger, check_mode: bool) -> Result:
-    """Note what the hosts have done in this step, and say what follows it."""
-    approvals = {name: APPROVED_CHANGE.of(name).require() for name in sorted(run_state.HOSTS_AT_WORK.require())}
-    for name, approved in approvals.items():
-        if approved.is_done:
-            _note(ledger, name, approved)
-            APPROVED_CHANGE.of(name).put(replace(approved, is_done=False))
-    overtaken = run_state.OVERTAKEN_HOST.get()
-    following = _step_after(step, list(approvals.values()))
-    # Restarts wait for the next plan if a host still lacks its grants.
-    if following and not (overtaken and following != "reconnect"):
-        return {"next": following}
-    plans = (run_state.OVERTAKEN_PLANS.get() or 0) + 1 if overtaken else 0
-    run_state.OVERTAKEN_HOST.drop()
-    run_state.OVERTAKEN_PLANS.put(plans)
-    if plans >= _MOST_PLANS:
-        raise Failure(
-            f"{overtaken}: its config changed under {plans} plans in a row. Stop what writes it, and run again."
-        )
-    plans_again = (overtaken or PLANNED.require().needs_another_pass) and not check_mode
-    return {"next": "servers" if plans_again else ledger.end_of_role}
+def _changes(name: str, clearance: Clearance) -> list[PlanEntry]:
+    return [*clearance.described, *of_server(name, clearance.proposal)]
 
 
-def _step_after(step: str, approvals: list[Clearance]) -> str:
-    later = consent.STEPS[consent.STEPS.index(step) + 1 :] if step else consent.STEPS
-    return next((one for one in later if any(one in approved.steps for approved in approvals)), "")
+def _check_health(
+    inputs: Inputs, dispatcher: Dispatcher, clearances: Mapping[str, Clearance], problems: Problems
+) -> None:
+    """Refuse to roll a degraded cluster.
 
-
-def _note(ledger: Ledger, name: str, approved: Clearance) -> None:
-    ledger.note(name, _changes(name, approved))
-
-
-def _changes(name: str, approved: Clearance) -> list[PlanEntry]:
-    return [*approved.described, *of_server(name, approved.proposal)]
-
-
-def _check_health(inputs: Inputs, dispatcher: Dispatcher, approvals: dict[str, Clearance], problems: Problems) -> None:
-    """A node that gets its first config in this run is not missing. It starts before the roll, which waits for it."""
+    A node that gets its first config in this run is not missing. It starts before the roll, which waits for it.
+    """
     joining = {
-        server_name(inputs.hosts[name]) for name, one in approvals.items() if is_first_config(one.proposal.changes)
+        server_name(inputs.hosts[name])
+        for name, clearance in clearances.items()
+        if is_first_config(clearance.proposal.changes)
     }
-    rolled = {
-        one.system: Health(
-            tuple(name for name in one.cluster if name not in joining), _SETTLING_SECONDS, one.has_gateways
-        )
-        for one in approvals.values()
-        if "roll" in one.steps and one.endpoint
-    }
+    rolled = {}
+    for clearance in clearances.values():
+        if "roll" in clearance.steps and clearance.endpoint:
+            servers = tuple(name for name in clearance.cluster if name not in joining)
+            rolled[clearance.system] = Health(servers, _SETTLING_SECONDS, clearance.has_gateways)
     for place, faults in dispatcher.each(rolled).items():
         if faults:
             said = faults.message if isinstance(faults, JobFailure) else listing(faults)

@@ -17,23 +17,25 @@ from ...module_utils._core.jetstream.snapshot import AccountSnapshot
 from ...module_utils._core.nats.versions import LEAF_NEEDS_LOGIN, OLDEST_SUPPORTED, Version
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.converge import read_accounts
-from .. import _run_state as run_state
-from .._inputs import Inputs
-from .._planned import PLANNED
+from .._host_record import read_host
+from .._roster import with_found_accounts
+from .._run import Run
 from .report import stopping_upgrade
 from .server_plan import staged_configs
 
 
-def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
-    planned = PLANNED.require()
+def preflight(run: Run, dispatcher: Dispatcher) -> Result:
+    """Audit the staged configs together with the live streams. An error ends the run here."""
+    inputs = with_found_accounts(run.inputs, dispatcher)
     problems = Problems()
-    for name in planned.hosts:
-        if isinstance(outcome := run_state.OUTCOME.of(name).get(), JobFailure):
+    for name in run.rendered.changing_hosts:
+        if isinstance(outcome := read_host(name).outcome, JobFailure):
             problems.add(name, outcome.message)
     problems.raise_any()
-    topology, configs = inputs.topology, outlines(staged_configs(), without_fallback=True)
+    topology = inputs.topology
+    configs = outlines(staged_configs(run), without_fallback=True)
     live, _failures, _without_login = read_accounts(
-        topology, dispatcher, inputs.readable_sites - planned.offline.keys(), False
+        topology, dispatcher, inputs.readable_sites - run.rendered.offline.keys(), False
     )
     declared = {(link.copy.place, link.copy.name, sources.fingerprint(link.source)) for link in topology.links}
     by_site: dict[str, dict[str, AccountSnapshot]] = defaultdict(dict)
@@ -45,18 +47,24 @@ def preflight(inputs: Inputs, dispatcher: Dispatcher) -> Result:
     findings = in_order(_as_caused_by_the_upgrade(found, running) for found in findings)
     errors = sum(found.severity == "error" for found in findings)
     failure = f"The preflight's errors above ({errors}) stop the upgrade." if errors else ""
-    return stopping_upgrade({"lines": lines(findings), "failure": failure}, inputs.options, "nats_upgrade_allow_errors")
+    result: Result = {"lines": lines(findings), "has_news": True, "failure": failure}
+    result = stopping_upgrade(result, inputs.options, "nats_upgrade_allow_errors")
+    run.ledger.is_complete = not result["failure"]
+    return result
 
 
 def _as_caused_by_the_upgrade(found: Finding, running: Mapping[str, Version]) -> Finding:
-    """A hub that already refuses leaves without a login loses none by an upgrade."""
+    """Only warn of a leaf without a login if its hub already refuses it, since the upgrade is not the cause."""
     if found.code == "leaf_without_login" and running.get(found.config, OLDEST_SUPPORTED) >= LEAF_NEEDS_LOGIN:
         return replace(found, severity="warning")
     return found
 
 
 def _others_links(place: Place, live: AccountSnapshot, declared: Collection[tuple[Place, str, str]]) -> AccountSnapshot:
-    """The topology's own links get their grants in this run, or lose them together with their sources."""
+    """Take the topology's own links out of an account, so that only other people's sources are audited.
+
+    The topology's links get their grants in this run, or lose them together with their sources.
+    """
     streams = {}
     for name, info in live.streams.items():
         marked = {mark.fingerprint for mark in ownership.links(info).values()}

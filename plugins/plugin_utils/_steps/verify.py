@@ -1,11 +1,10 @@
-"""The nats_verify role's work."""
+"""Prove that messages move, and report on every link."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable
 
 from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
@@ -24,7 +23,7 @@ from ...module_utils._core.reports.model import (
     skipped_entry,
 )
 from ...module_utils._core.topology.keys import THRESHOLDS
-from ...module_utils._core.topology.model import Wiring
+from ...module_utils._core.topology.model import Link, Wiring
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._core.verify.evidence import ProbeResult, Thresholds
 from ...module_utils._core.verify.removed_entries import FIX, RemovedEntries
@@ -32,139 +31,162 @@ from ...module_utils._core.verify.verdicts import passes
 from ...module_utils._workflows.orphaned_chunks import with_chunk_warnings
 from ...module_utils._workflows.stored_jwts import now_at, read_resolver
 from ...module_utils._workflows.verify import Verification
-from .. import _run_state as run_state
 from .._inputs import Inputs
-from .._planned import PLANNED
+from .._roster import whole_estate
+from .._run import Run
 from . import verify_files
+from .report import stopping_upgrade
 
 
-def verify(inputs: Inputs, dispatcher: Dispatcher, check_mode: bool) -> Result:
-    if check_mode and run_state.HAS_UNAPPLIED_CHANGES.get():
+def verify(run: Run, dispatcher: Dispatcher) -> Result:
+    inputs = whole_estate(run, dispatcher)
+    if run.check_mode and run.has_unapplied_changes:
         return {"lines": ["Nothing is verified in check mode until the changes above are made."]}
-    topology, options = inputs.topology, inputs.options
-    started, queries = dispatcher.once(time.time), queries_to_read(topology)
-    verification = Verification(
-        topology, dispatcher, {p: query for p, query in queries.items() if p.site in inputs.readable_sites}
-    )
-    planned = PLANNED.get()
-    # The server role accepts a site that the inventory lacks only if its neighbours remember it. Else it may be a typo.
-    unknown_patterns = {} if planned else inputs.unknown_patterns
-    lost = {name for name in unknown_patterns if name in topology.sites and not topology.sites[name].hosts}
-    for name in lost:
-        accounts = topology.sites[name].accounts
-        verification.failures.update({Place(name, account): JobFailure(unknown_patterns[name]) for account in accounts})
-
-    def in_scope(wiring: Wiring) -> bool:
-        ends = {wiring.origin.site, wiring.target.site}
-        return ends <= inputs.readable_sites | lost and bool(ends & (inputs.writable_sites | lost))
-
-    overall = {name: options[f"nats_verify_{name}"] for name in THRESHOLDS.fields if f"nats_verify_{name}" in options}
-    links = [
-        (link, Thresholds(**{**overall, **link.thresholds, **({"test_subject": ""} if check_mode else {})}))
-        for link in topology.present_links
-        if in_scope(link.wiring)
-    ]
-    applications = list(filter(in_scope, topology.applications))
-    judgements, probe_results = verification.run(links, applications)
-    judgements = with_chunk_warnings(topology, dispatcher, [link for link, _limits in links], judgements)
-
-    failing = [
-        number
-        for number, (one, (_link, limits)) in enumerate(zip(judgements, links))
-        if not passes(one.verdict, limits)
-    ]
-    removed = (
-        _removed_entries(inputs, dispatcher)
-        if failing or verification.failures or any(one.missing for one in probe_results)
-        else None
-    )
-    if removed:
-        for number in failing:
-            judgements[number] = removed.explained(links[number][0].wiring, judgements[number])
-
-    def excused(place: Place | None) -> bool:
-        return bool(place and inputs.excuses(place, verification.failures[place]))
-
-    sites = {
-        name: {"site": name, "reason": reason, "ok": bool(options.get("nats_verify_allow_unreachable"))}
-        for name, reason in (planned.offline if planned else {}).items()
-    }
-    for name in unknown_patterns.keys() & topology.fleets.keys():
-        sites[name] = {"site": name, "reason": inputs.unknown_patterns[name], "ok": False}
-    for place, failure in verification.failures.items():
-        sites[place.site] = {"site": place.site, "reason": failure.message, "ok": excused(place)}
-    sections = _application_entries(verification, applications, probe_results, excused)
-    certificates = verification.certificates()
-    leaf_creds = verification.leaf_creds()
-    now = dispatcher.once(time.time)
-    report = VerifyReport(
-        time=units.time_text(now),
-        seconds=round(now - started, 1),
-        certificates=[
-            certificate_entry(site, server, expiry, now)
-            for site, expiries in sorted(certificates.items())
-            for server, expiry in sorted(expiries.items())
-        ],
-        creds=[
-            creds_entry(leaf, server, expiry, now)
-            for leaf, expiries in sorted(leaf_creds.items())
-            for server, expiry in sorted(expiries.items())
-        ],
-        topology=topology.name,
-        links=[
-            link_entry(
-                link, judgement, passes(judgement.verdict, limits) or excused(verification.unreachable(link.wiring))
-            )
-            for (link, limits), judgement in zip(links, judgements)
-        ],
-        readers=sections["readers"],
-        writers=sections["writers"],
-        services=sections["services"],
-        unreachable=[sites[name] for name in sorted(sites)],
-        unfinished=[
-            {"stream": topology.name_of(address), "reason": reason, "ok": False}
-            for address, reason in sorted(verification.unfinished_restores().items())
-            if address.site in inputs.writable_sites
-        ],
-        skipped=[
-            skipped_entry(link)
-            for link in topology.links
-            if not link.absent and (link.suspended or not in_scope(link.wiring))
-        ],
-    )
-    reasons = sorted(set(filter(None, map(removed.reason, applications)))) if removed else []
-    if not check_mode:
-        verify_files.write(report, topology, options)
-    return {
-        "lines": as_text.lines(report.for_people(topology.streams.values())) or ["There are no links to verify."],
-        "warnings": [*(f"{name}: {text}" for name, text in report.warnings), *(f"{text} {FIX}" for text in reasons)],
+    report, warnings = _Verifier(run, inputs, dispatcher).verify()
+    if not run.check_mode:
+        verify_files.write(report, inputs.topology, inputs.options)
+    shown = report.for_people(inputs.topology.streams.values())
+    result = {
+        "lines": as_text.lines(shown) or ["There are no links to verify."],
+        "warnings": [*(f"{name}: {text}" for name, text in report.warnings), *warnings],
         "failure": report.failure,
         **published("nats_verify", report.as_json()),
     }
+    if run.name == "upgrade":
+        return stopping_upgrade(result, inputs.options, "nats_upgrade_allow_dead_links")
+    return result
 
 
-def _removed_entries(inputs: Inputs, dispatcher: Dispatcher) -> RemovedEntries | None:
-    resolvers = {}
-    for name in sorted(inputs.logins.operators.keys() & inputs.readable_sites):
-        # A site that cannot be asked is in the report already.
-        with contextlib.suppress(Failure):
-            resolvers[name] = read_resolver(dispatcher, inputs.topology.sites[name].system)
-    return RemovedEntries(inputs.topology, inputs.logins, resolvers, now_at(dispatcher)) if resolvers else None
+class _Verifier:
+    """Chooses what this run verifies, and turns the outcome into a report."""
 
+    def __init__(self, run: Run, inputs: Inputs, dispatcher: Dispatcher) -> None:
+        self._run = run
+        self._inputs = inputs
+        self._topology = topology = inputs.topology
+        self._dispatcher = dispatcher
+        self._started = dispatcher.once(time.time)
+        readable = inputs.readable_sites
+        queries = {place: query for place, query in queries_to_read(topology).items() if place.site in readable}
+        self._verification = Verification(topology, dispatcher, queries)
+        # A pass over the servers accepts a site that the inventory lacks only if its neighbours remember it. Without
+        # such a pass, the site's pattern may be a typo.
+        self._unknown_patterns = {} if run.server_pass else inputs.unknown_patterns
+        self._sites_without_hosts = {
+            name for name in self._unknown_patterns if name in topology.sites and not topology.sites[name].hosts
+        }
+        for name in self._sites_without_hosts:
+            for account in topology.sites[name].accounts:
+                self._verification.failures[Place(name, account)] = JobFailure(self._unknown_patterns[name])
 
-def _application_entries(
-    verification: Verification,
-    wirings: list[Wiring],
-    probe_results: list[ProbeResult],
-    excused: Callable[[Place | None], bool],
-) -> dict[str, list[JSON]]:
-    """By the section of the report that they belong to."""
-    together: dict[tuple[str, str, Place, Place], dict[Wiring, ProbeResult]] = defaultdict(dict)
-    for wiring, probed in zip(wirings, probe_results):
-        together[section_of(wiring), wiring.owner, wiring.origin.place, wiring.target.place][wiring] = probed
-    sections: dict[str, list[JSON]] = defaultdict(list)
-    for group in together.values():
-        first = next(iter(group))
-        fault, is_excused = verification.application_fault(first), excused(verification.unreachable(first))
-        sections[section_of(first)].append(application_entry(list(group), list(group.values()), fault, is_excused))
-    return sections
+    def verify(self) -> tuple[VerifyReport, list[str]]:
+        """Return the report, and the warnings that are not in it."""
+        topology = self._topology
+        links = [link for link in topology.present_links if self._is_in_scope(link.wiring)]
+        limits = [self._thresholds(link) for link in links]
+        applications = list(filter(self._is_in_scope, topology.applications))
+        judgements, probe_results = self._verification.run(list(zip(links, limits)), applications)
+        judgements = with_chunk_warnings(topology, self._dispatcher, links, judgements)
+        passing = [passes(judgement.verdict, thresholds) for judgement, thresholds in zip(judgements, limits)]
+
+        is_troubled = not all(passing) or self._verification.failures or any(one.missing for one in probe_results)
+        removed = self._removed_entries() if is_troubled else None
+        entries = []
+        for link, thresholds, judgement, has_passed in zip(links, limits, judgements, passing):
+            if removed and not has_passed:
+                judgement = removed.explained(link.wiring, judgement)
+            is_excused = self._is_excused(self._verification.unreachable(link.wiring))
+            entries.append(link_entry(link, judgement, passes(judgement.verdict, thresholds) or is_excused))
+        report = self._report(entries, self._application_entries(applications, probe_results))
+        reasons = sorted(set(filter(None, map(removed.reason, applications)))) if removed else []
+        return report, [f"{reason} {FIX}" for reason in reasons]
+
+    def _is_in_scope(self, wiring: Wiring) -> bool:
+        """Tell whether this run can read both ends, and may change at least one of them."""
+        ends = {wiring.origin.site, wiring.target.site}
+        missing = self._sites_without_hosts
+        return ends <= self._inputs.readable_sites | missing and bool(ends & (self._inputs.writable_sites | missing))
+
+    def _thresholds(self, link: Link) -> Thresholds:
+        """Put a link's own thresholds over the play's. Check mode publishes no test traffic."""
+        options = self._inputs.options
+        given = {name: options[f"nats_verify_{name}"] for name in THRESHOLDS.fields if f"nats_verify_{name}" in options}
+        given.update(link.thresholds)
+        if self._run.check_mode:
+            given["test_subject"] = ""
+        return Thresholds(**given)
+
+    def _is_excused(self, silent: Place | None) -> bool:
+        return bool(silent and self._inputs.excuses(silent, self._verification.failures[silent]))
+
+    def _removed_entries(self) -> RemovedEntries | None:
+        """Read the resolvers, to find grants that someone has taken out of an account's JWT."""
+        inputs = self._inputs
+        resolvers = {}
+        for name in sorted(inputs.logins.operators.keys() & inputs.readable_sites):
+            # A site that cannot be asked is in the report already.
+            with contextlib.suppress(Failure):
+                resolvers[name] = read_resolver(self._dispatcher, self._topology.sites[name].system)
+        return RemovedEntries(self._topology, inputs.logins, resolvers, now_at(self._dispatcher)) if resolvers else None
+
+    def _application_entries(self, wirings: list[Wiring], probe_results: list[ProbeResult]) -> dict[str, list[JSON]]:
+        """Make the entries of readers, writers and services, by the section of the report that they belong to."""
+        together: dict[tuple[str, str, Place, Place], dict[Wiring, ProbeResult]] = defaultdict(dict)
+        for wiring, probed in zip(wirings, probe_results):
+            together[section_of(wiring), wiring.owner, wiring.origin.place, wiring.target.place][wiring] = probed
+        sections: dict[str, list[JSON]] = defaultdict(list)
+        for group in together.values():
+            first = next(iter(group))
+            fault = self._verification.application_fault(first)
+            is_excused = self._is_excused(self._verification.unreachable(first))
+            sections[section_of(first)].append(application_entry(list(group), list(group.values()), fault, is_excused))
+        return sections
+
+    def _unreachable_sites(self) -> list[JSON]:
+        """List the sites that SSH did not reach, the fleets that the inventory lacks, and the sites that are silent."""
+        sites: dict[str, JSON] = {}
+        if self._run.server_pass:
+            is_allowed = bool(self._inputs.options.get("nats_verify_allow_unreachable"))
+            for name, reason in self._run.server_pass.offline.items():
+                sites[name] = {"site": name, "reason": reason, "ok": is_allowed}
+        for name in self._unknown_patterns.keys() & self._topology.fleets.keys():
+            sites[name] = {"site": name, "reason": self._unknown_patterns[name], "ok": False}
+        for place, failure in self._verification.failures.items():
+            sites[place.site] = {"site": place.site, "reason": failure.message, "ok": self._is_excused(place)}
+        return [sites[name] for name in sorted(sites)]
+
+    def _report(self, links: list[JSON], sections: dict[str, list[JSON]]) -> VerifyReport:
+        topology = self._topology
+        certificates = self._verification.certificates()
+        leaf_creds = self._verification.leaf_creds()
+        now = self._dispatcher.once(time.time)
+        return VerifyReport(
+            time=units.time_text(now),
+            seconds=round(now - self._started, 1),
+            certificates=[
+                certificate_entry(site, server, expiry, now)
+                for site, expiries in sorted(certificates.items())
+                for server, expiry in sorted(expiries.items())
+            ],
+            creds=[
+                creds_entry(leaf, server, expiry, now)
+                for leaf, expiries in sorted(leaf_creds.items())
+                for server, expiry in sorted(expiries.items())
+            ],
+            topology=topology.name,
+            links=links,
+            readers=sections["readers"],
+            writers=sections["writers"],
+            services=sections["services"],
+            unreachable=self._unreachable_sites(),
+            unfinished=[
+                {"stream": topology.name_of(address), "reason": reason, "ok": False}
+                for address, reason in sorted(self._verification.unfinished_restores().items())
+                if address.site in self._inputs.writable_sites
+            ],
+            skipped=[
+                skipped_entry(link)
+                for link in topology.links
+                if not link.absent and (link.suspended or not self._is_in_scope(link.wiring))
+            ],
+        )

@@ -4,8 +4,5 @@
     name: leafwright.nats.nats_install
   vars:
     nats_install_skip_unreachable: true
-  when: inventory_hostname in nats_estate_result.installs
+  when: inventory_hostname in nats_estate_result.hosts
   tags: [nats_install]
-
-- name: Configure the servers
-  ansible.builtin.import_tasks: servers.yml

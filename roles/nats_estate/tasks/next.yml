@@ -1,5 +1,8 @@
 ---
-# A task with a false condition would still be printed, so the controller names the file that applies.
-# ansible-core 2.16 also renders the name while it loads that file's imports, where it knows no result; hence the default.
-- name: Choose the next step
-  ansible.builtin.include_tasks: "{{ nats_estate_result.next | default('done') }}.yml"
+# A task with a false condition would still be printed, so the controller names the files that apply.
+# Each turn has a loop variable of its own, since Ansible warns when a loop inside another has the same one.
+- name: Choose the next steps
+  ansible.builtin.include_tasks: "{{ lookup('ansible.builtin.vars', ansible_loop_var) }}.yml"
+  loop: "{{ nats_estate_result.next | default(['done']) }}"
+  loop_control:
+    loop_var: "nats_estate_file_{{ nats_estate_result.turn | default(0) }}"

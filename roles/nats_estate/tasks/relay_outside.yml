@@ -4,10 +4,7 @@
     step: relay
     host: "{{ nats_estate_host }}"
   delegate_to: "{{ nats_estate_host }}"
-  loop: "{{ nats_estate_result.waiting_for | difference(ansible_play_batch) }}"
+  loop: "{{ nats_estate_result.hosts | difference(ansible_play_batch) }}"
   loop_control:
     loop_var: nats_estate_host
   run_once: true # noqa: run-once[task]
-
-- name: Involve the hosts of this play
-  ansible.builtin.import_tasks: relay.yml

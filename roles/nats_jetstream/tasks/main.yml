@@ -2,4 +2,7 @@
 - name: Build streams and links
   ansible.builtin.import_role:
     name: leafwright.nats.nats_estate
-    tasks_from: jetstream
+    tasks_from: start
+  vars:
+    nats_estate_run: nats_jetstream
+  tags: [nats_jetstream]

@@ -1,4 +1,4 @@
-"""Whether a host may do what it proposes, and in which step of the rollout."""
+"""Decide whether a host may do what it proposes."""
 
 from __future__ import annotations
 
@@ -10,24 +10,12 @@ from ..topology.host_settings import Host
 from ..topology.model import Site
 from .messages import Proposal
 
-# Reloads and reconnects come first, so that every grant is in force before a restart brings in a flag that needs it.
-STEPS = ("reload", "reconnect", "restart", "roll")
-
 
 def cluster_to_wait_for(site: Site, name: str, hosts: Mapping[str, Host]) -> tuple[str, ...]:
     """The servers that a rolling restart of this host waits for. Those of a hand-written config are only counted."""
     if len(site.hosts) < 2 or not hosts[name].rolling:
         return ()
     return tuple(server_name(hosts[peer]) if hosts[peer].owns_config else "" for peer in site.hosts)
-
-
-def steps_of(proposal: Proposal, is_rolled: bool) -> tuple[str, ...]:
-    if proposal.action == "restart":
-        return ("roll",) if is_rolled else ("restart",)
-    if proposal.reconnect:
-        return ("reload", "reconnect")
-    # Even a host with nothing to do may have an unfinished change to forget.
-    return ("reload",)
 
 
 def check(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..conf.emit import Commented
 from ..nats.endpoint import Login
 from ..nats.versions import Version
-from ..targets.splice.additions import Additions
 from ..topology.host_settings import Host
+
+if TYPE_CHECKING:
+    from ..targets.splice.additions import Additions
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +52,16 @@ class Inspection:
     # The public key of the config's operator, and a digest of each creds file that we have written, by its path.
     operator: str = ""
     creds: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What a host sees of its running server without parsing the config. `found` lacks all that takes the parser."""
+
+    found: Inspection
+    # The server's own digest of the config that it has loaded, and whether it loaded one since the file was written.
+    config_digest: str
+    was_loaded_after_write: bool
 
 
 @dataclass(frozen=True)
@@ -104,16 +115,16 @@ class Applied:
     files_digest: str = ""
 
 
+# A request with additions also holds `Additions` and `Commented`. A glance is spared their code.
 CLASSES = (
     HostRequest,
     Inspection,
+    Glance,
     Proposal,
     ConfigDifference,
     Applied,
     Spliced,
     Host,
     Login,
-    Additions,
-    Commented,
     Version,
 )

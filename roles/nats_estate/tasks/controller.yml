@@ -1,9 +1,6 @@
 ---
-- name: Sum up the changes
+- name: Take the next steps on the controller
   leafwright.nats.estate:
-    work: sum_up
+    work: go_on
   run_once: true # noqa: run-once[task]
   register: nats_estate_result
-
-- name: Go on
-  ansible.builtin.import_tasks: next.yml

@@ -1,0 +1,141 @@
+"""The order of a run's steps. `next_step` reads it from one table, and nothing else decides what comes next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# A part is a stretch of the table that a playbook has or lacks. These four are also tags, which can leave a part out.
+INSTALL = "nats_install"
+SERVER = "nats_server"
+JETSTREAM = "nats_jetstream"
+VERIFY = "nats_verify"
+TAGS = (INSTALL, SERVER, JETSTREAM, VERIFY)
+SUMMARY = "summary"
+
+# The parts of each playbook, and of each role that runs by itself.
+PARTS = {
+    "deploy": (INSTALL, SERVER, JETSTREAM, SUMMARY, VERIFY),
+    "plan": (SERVER, JETSTREAM, SUMMARY),
+    # This is the playbook's first play. The second is a deploy.
+    "upgrade": (SERVER, "preflight", VERIFY),
+    "restore": ("restore", JETSTREAM, SUMMARY, VERIFY),
+    "backup": ("backup",),
+    "checkpoint": ("checkpoint",),
+    "cleanup": ("cleanup",),
+    SERVER: (SERVER, SUMMARY),
+    JETSTREAM: (JETSTREAM, SUMMARY),
+    VERIFY: (VERIFY,),
+}
+
+
+@dataclass(frozen=True)
+class RunState:
+    """All that the order depends on."""
+
+    parts: frozenset[str]
+    last_step: str = ""
+    # A run is planning while it makes a plan: in the playbook plan, and in a deploy until its approval is checked.
+    is_planning: bool = False
+    awaits_approval: bool = False
+    # A plan with --diff goes through the hosts' steps in check mode, since those print the diffs of configs.
+    shows_diffs: bool = False
+    # A refusal has ended the plan or the preflight, so nothing more can be worked out.
+    is_cut_short: bool = False
+    # The steps in which some host has something to do.
+    host_steps: frozenset[str] = frozenset()
+    has_jwts_to_push: bool = False
+    # Another run has changed a host's config since this pass inspected it.
+    is_overtaken: bool = False
+    has_built_streams: bool = False
+    # Set by `conclude` and `jetstream` when the configs have to be rendered once more.
+    needs_another_pass: bool = False
+
+
+def _always(_state: RunState) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Step:
+    """One row of the table. A step on the hosts also needs a host that has something to do in it."""
+
+    name: str
+    part: str
+    on_hosts: bool = False
+    applies: Callable[[RunState], bool] = _always
+
+
+def _is_upgrade(state: RunState) -> bool:
+    return "preflight" in state.parts
+
+
+def _has_staged(state: RunState) -> bool:
+    return "stage" in state.host_steps and not _is_upgrade(state)
+
+
+def _rolls_out(state: RunState) -> bool:
+    return _has_staged(state) and (not state.is_planning or state.shows_diffs)
+
+
+def _may_restart(state: RunState) -> bool:
+    """An overtaken host may still lack its grants, so restarts wait for the next pass."""
+    return _rolls_out(state) and not state.is_overtaken
+
+
+STEPS = (
+    Step("install", INSTALL, on_hosts=True, applies=lambda state: not state.is_planning),
+    Step("prepare", SERVER),
+    Step("glance", SERVER, on_hosts=True),
+    Step("recognise", SERVER, applies=lambda state: "glance" in state.host_steps),
+    Step("inspect", SERVER, on_hosts=True),
+    Step("render", SERVER),
+    Step("stage", SERVER, on_hosts=True),
+    Step("preflight", SERVER, applies=_is_upgrade),
+    Step("review", SERVER, applies=_has_staged),
+    Step("push", SERVER, applies=lambda state: state.has_jwts_to_push and not _is_upgrade(state)),
+    # Reloads and reconnects come first, so that every grant is in force before a restart brings a flag that needs it.
+    Step("reload", SERVER, on_hosts=True, applies=_rolls_out),
+    Step("reconnect", SERVER, on_hosts=True, applies=_rolls_out),
+    Step("restart", SERVER, on_hosts=True, applies=_may_restart),
+    Step("roll", SERVER, on_hosts=True, applies=_may_restart),
+    Step("conclude", SERVER, applies=_rolls_out),
+    Step("restore", "restore"),
+    Step("jetstream", JETSTREAM, applies=lambda state: not state.has_built_streams),
+    Step("approve", SUMMARY, applies=lambda state: state.awaits_approval),
+    Step("sum_up", SUMMARY),
+    Step("verify", VERIFY),
+    Step("backup", "backup"),
+    Step("checkpoint", "checkpoint"),
+    Step("cleanup", "cleanup"),
+)
+_NAMES = [step.name for step in STEPS]
+
+
+def next_step(state: RunState) -> Step | None:
+    """Return the first step from here on that applies, or None when the run is over."""
+    return next((step for step in STEPS[_first_row(state) :] if _is_due(step, state)), None)
+
+
+def is_only_worked_out(step: Step, state: RunState) -> bool:
+    """Tell whether a step runs in check mode, even if the play does not."""
+    return step.part in (SERVER, JETSTREAM) and (state.is_planning or _is_upgrade(state))
+
+
+def _first_row(state: RunState) -> int:
+    """A run goes down the table. It goes back only for another pass, and to do what its approved plan says."""
+    if state.last_step in ("", "approve"):
+        return 0
+    if state.needs_another_pass:
+        return _NAMES.index("prepare")
+    return _NAMES.index(state.last_step) + 1
+
+
+def _is_due(step: Step, state: RunState) -> bool:
+    if step.part not in state.parts:
+        return False
+    if state.is_cut_short and step.part != SUMMARY:
+        return False
+    if step.on_hosts and step.name not in state.host_steps:
+        return False
+    return step.applies(state)

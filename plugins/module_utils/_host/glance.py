@@ -1,0 +1,100 @@
+"""What can be seen of a host's server without parsing its config: files, digests, versions and its VARZ."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+
+from .._core.base import units
+from .._core.base.errors import Failure
+from .._core.deploy.messages import Glance, Inspection
+from .._core.nats.schema import JSON
+from .._core.nats.versions import Version
+from .._core.targets.stamps import HEADER, record_in
+from .._core.topology.host_settings import Host
+from . import files
+from .monitor import Monitor
+from .services import Service, service_of
+from .store import Store
+
+
+def glance(host: Host) -> Glance | None:
+    """Look at a running server whose config the collection wrote. Return None in any other state."""
+    path = host.config_file
+    service = service_of(host)
+    text = files.read(path) or b""
+    if not text.startswith(HEADER.encode()) or os.path.exists(f"{path}.pending") or not service.instance():
+        return None
+    listeners = {"listen": f"{host.bind}:{host.port}", "http": f"{host.monitor_bind}:{host.monitor_port}"}
+    varz = Monitor(listeners, host.monitor_port, ()).varz()
+    if not varz:
+        return None
+    creds_files = glob.glob(f"{glob.escape(path)}.leaf-*")
+    found = without_config(host, service, varz, version_of(program_of(host)), [path], creds_files)
+    return Glance(found, varz.get("config_digest") or "", loaded_after(varz, [path]))
+
+
+def without_config(
+    host: Host,
+    service: Service,
+    varz: JSON | None,
+    version: Version | None,
+    config_files: Iterable[str],
+    creds_files: Iterable[str],
+) -> Inspection:
+    """Fill in the parts of an inspection that take no parser. `varz` is None while the server does not run."""
+    text = files.read(host.config_file) or b""
+    directories = [os.path.normpath(host.data_dir), reported_store(varz, service)]
+    accounts = {account for directory in directories if directory for account in Store(directory).accounts()}
+    certificates = [files.read(path) or b"" for path in (host.tls_cert_file, host.tls_ca_file) if path]
+    return Inspection(
+        version=version,
+        running=Version.parse(varz["version"]) if varz else None,
+        flags=(varz or {}).get("feature_flags") or {},
+        text_digest=hashlib.sha256(text).hexdigest(),
+        record=tuple(record_in(text.decode(errors="surrogateescape"))),
+        accounts_with_streams=tuple(sorted(accounts)),
+        certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
+        files_digest=digest_of_files(config_files),
+        creds={path: hashlib.sha256(files.read(path) or b"").hexdigest() for path in creds_files},
+    )
+
+
+def program_of(host: Host) -> str:
+    return os.path.abspath(shutil.which(host.program) or host.program)
+
+
+def version_of(program: str) -> Version | None:
+    """Ask a binary for its version. Return None if it is not installed."""
+    if not os.path.exists(program):
+        return None
+    said = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=30, check=False)
+    found = re.search(r"nats-server: (v\S+)", said.stdout)
+    if not found:
+        raise Failure(f"{program} does not answer --version as a nats-server does. Check nats_server_binary.")
+    return Version.parse(found[1])
+
+
+def digest_of_files(paths: Iterable[str]) -> str:
+    return hashlib.sha256(repr([files.read(path) for path in paths]).encode()).hexdigest()
+
+
+def reported_store(varz: JSON | None, service: Service) -> str:
+    """Return the store directory of the running server, or an empty text if it has none."""
+    inner = jetstream_part(varz, "config").get("store_dir")
+    return os.path.dirname(os.path.normpath(os.path.join(service.working_directory(), inner))) if inner else ""
+
+
+def jetstream_part(varz: JSON | None, part: str) -> JSON:
+    return dict(((varz or {}).get("jetstream") or {}).get(part) or {})
+
+
+def loaded_after(varz: JSON, paths: Iterable[str], event: str = "config_load_time") -> bool:
+    """Tell whether the server's last load, or another event of its VARZ, came after the last write to these files."""
+    written = [os.stat(path).st_mtime_ns for path in paths if os.path.exists(path)]
+    return units.epoch_nanoseconds(varz[event]) >= max(written, default=0)

@@ -1,0 +1,6 @@
+---
+- name: End the run
+  leafwright.nats.estate:
+    work: end
+  run_once: true # noqa: run-once[task]
+  register: nats_estate_result

@@ -1,0 +1,4 @@
+---
+- name: Look at the server
+  leafwright.nats.estate_host:
+    step: glance

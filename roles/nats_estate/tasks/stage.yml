@@ -1,0 +1,4 @@
+---
+- name: Validate the config with the host's binary
+  leafwright.nats.estate_host:
+    step: stage

@@ -23,7 +23,7 @@ KNOWN_FLAGS = {
     versions.ACK_FC_FLAG: versions.FEATURE_FLAGS,
     "js_raft_delete_range": versions.FEATURE_FLAGS,
     versions.REPLY_FLAG: versions.REPLY_V2,
-    "js_snapshot_sources": Version(2, 15),
+    "js_snapshot_sources": versions.SNAPSHOT_SOURCES,
 }
 _DEFAULT_CLIENT_PORT, _DEFAULT_LEAF_PORT = 4222, 7422
 _URL = re.compile(

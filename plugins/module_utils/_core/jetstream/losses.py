@@ -8,12 +8,10 @@ from typing import NamedTuple
 from ..base import units
 from ..nats import subjects
 from ..nats.schema import JSON
-from ..nats.versions import Version
+from ..nats.versions import KEEPS_FIRST_SEQ, Version
 from ..topology.objects import filters_of
 from .snapshot import AccountSnapshot
 
-# The oldest release that is known to start a stream with a first_seq without purging it.
-_KEEPS_FIRST_SEQ = Version(2, 11, 11)
 # Turned on, these act on the headers of messages that were copied while they were off.
 HEADER_FEATURES = ("allow_msg_ttl", "allow_msg_schedules")
 _LIMITS = ("max_msgs", "max_bytes", "max_age", "max_msgs_per_subject")
@@ -71,7 +69,7 @@ def together(losses: Iterable[Loss], held: int) -> Loss:
 
 def purges_at_start(config: JSON, version: Version) -> bool:
     """Whether the server empties this stream at each start, if it has a first_seq and still holds that message."""
-    return version < _KEEPS_FIRST_SEQ and config.get("storage") != "memory"
+    return version < KEEPS_FIRST_SEQ and config.get("storage") != "memory"
 
 
 def is_aged(info: JSON, max_age: int, now: int) -> bool:

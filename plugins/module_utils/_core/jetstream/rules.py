@@ -8,10 +8,10 @@ from itertools import permutations
 
 from ..base import units
 from ..base.errors import Problems, listing
-from ..nats import subjects
+from ..nats import subjects, versions
 from ..nats.fields import CONSUMER_FIELDS, CONSUMER_VALUES_SINCE, COPY_FIELDS, STREAM_FIELDS
 from ..nats.schema import JSON
-from ..nats.versions import SOURCING_DURABLES, Version
+from ..nats.versions import Version
 from ..topology.objects import Consumer, Stream, filters_of
 from . import compare, sources
 from .snapshot import AccountSnapshot
@@ -38,9 +38,6 @@ _CONSUMER_FIXED = (
     "max_waiting",
     "mem_storage",
 )
-_CONSUMER_LIMIT_UPDATES = Version(2, 12, 5)
-# Before this, an update of consumer_limits takes a limit that is not set for a limit of 0.
-_PARTIAL_CONSUMER_LIMITS = Version(2, 14, 1)
 _GROUP_NAME = re.compile(r"[A-Za-z0-9/_=-]{1,16}")
 
 Rule = tuple[Callable[[JSON], object], str]
@@ -169,7 +166,7 @@ _CONSUMER_RULES: tuple[Rule, ...] = (
 # What only later servers refuse, each with the first of them.
 _LATER_STREAM_RULES: tuple[tuple[Version, Rule], ...] = (
     (
-        Version(2, 14, 1),
+        versions.STRICT_MESSAGE_SCHEDULES,
         (
             lambda c: c.get("allow_msg_schedules") and (c.get("discard") == "new" or c.get("allow_msg_counter")),
             "allow_msg_schedules needs discard: old and no allow_msg_counter",
@@ -178,7 +175,7 @@ _LATER_STREAM_RULES: tuple[tuple[Version, Rule], ...] = (
 )
 _LATER_CONSUMER_RULES: tuple[tuple[Version, Rule], ...] = (
     (
-        Version(2, 12),
+        versions.PRIORITIES_NEED_POLICY,
         (
             lambda c: (c.get("priority_groups") or c.get("priority_timeout")) and not _has_priorities(c),
             "priority_groups and priority_timeout need a priority_policy",
@@ -208,7 +205,7 @@ def check_versions(declared: Stream | Consumer, version: Version, server: str, p
         if not is_stream and isinstance(value, str):
             since = CONSUMER_VALUES_SINCE.get((key, value), since)
         elif key in ("mirror", "sources") and any(map(sources.durable_of, sources.of({key: value}))):
-            since = SOURCING_DURABLES
+            since = versions.SOURCING_DURABLES
         if since and version < since and compare.normal({key: value}):
             problems.add(
                 key_path(declared, key),
@@ -255,7 +252,7 @@ def consumer_limit_faults(config: JSON, consumers: Mapping[str, JSON], version: 
         above = listing(sorted(name for name, info in consumers.items() if info["config"].get(key, 0) > most))
         if above and most > 0:
             yield f"consumer {above} exceeds consumer_limits.{key}. Lower the consumer's own in an earlier run"
-        elif above and version < _PARTIAL_CONSUMER_LIMITS:
+        elif above and version < versions.PARTIAL_CONSUMER_LIMITS:
             yield f"consumer {above} has a {key}, so on {version} consumer_limits needs one too. Add it"
 
 
@@ -337,7 +334,7 @@ def fixed_in_stream(info: JSON, after: JSON, changed: list[str], version: Versio
         if key in _STREAM_FIXED
         or (key in _STREAM_ONE_WAY and not after.get(key))
         or (key == "retention" and "workqueue" in (before[key], after[key]))
-        or (key == "max_consumers" and version < _CONSUMER_LIMIT_UPDATES)
+        or (key == "max_consumers" and version < versions.MAX_CONSUMERS_UPDATES)
         or (key == "mirror" and after.get(key))
         or (key == "first_seq" and before.get("storage") == "file" and skips_ahead(info, after))
     ]

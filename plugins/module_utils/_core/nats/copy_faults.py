@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..base import units
+from . import versions
 from .schema import JSON
 from .versions import Version
 
-# From here on, a copy stores whatever its origin accepted.
-_TAKES_ANY_HEADER = Version(2, 14)
 # The most that a source's header adds to a message, with names and subjects of ordinary lengths.
 SOURCE_HEADER_BYTES = 256
-_KNOWS_SCHEDULES = Version(2, 12)
-# From here on, a source that is refused a message waits at that message.
-_WAITS_AT_A_REFUSED_MESSAGE = Version(2, 12, 8)
 # The inactive_threshold of the consumer that the server makes for a source or a mirror.
 _SOURCE_IDLE_TIME = 10 * units.SECOND
 # The settings with which an origin stores messages that carry a Nats-Rollup header.
@@ -43,10 +39,10 @@ def direct_get_fault(mirror: JSON, origin: JSON) -> str:
 
 def header_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
     """An older copy refuses a header that its own settings do not allow, and stays at that message for good."""
-    if version >= _TAKES_ANY_HEADER:
+    if version >= versions.COPIES_TAKE_ANY_HEADER:
         return ""
-    stalls = f"which stall a copy on {version}. Upgrade the copy's server to {_TAKES_ANY_HEADER.floor}"
-    if origin.get("allow_msg_schedules") and version >= _KNOWS_SCHEDULES:
+    stalls = f"which stall a copy on {version}. Upgrade the copy's server to {versions.COPIES_TAKE_ANY_HEADER.floor}"
+    if origin.get("allow_msg_schedules") and version >= versions.MESSAGE_SCHEDULES:
         return f"{name} accepts scheduled messages, {stalls}."
     if any(map(origin.get, _ROLLS_UP)) and not copy.get("allow_rollup_hdrs"):
         return (
@@ -70,14 +66,14 @@ def consumer_limit_fault(origin: JSON) -> str:
 def size_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
     """An older source may pass over a message that is too large for its stream, and then go back to just after it."""
     limit = copy.get("max_msg_size", -1)
-    if version >= _WAITS_AT_A_REFUSED_MESSAGE or copy.get("mirror") or limit <= 0:
+    if version >= versions.SOURCES_WAIT_AT_A_REFUSED_MESSAGE or copy.get("mirror") or limit <= 0:
         return ""
     if 0 < origin.get("max_msg_size", -1) <= limit - SOURCE_HEADER_BYTES:
         return ""
     return (
         f"a message of {name} can be over this stream's max_msg_size. On {version}, the source may then pass over it "
         f"and store the next ones twice. Keep this limit {SOURCE_HEADER_BYTES} bytes above the origin's, or upgrade to "
-        f"{_WAITS_AT_A_REFUSED_MESSAGE}."
+        f"{versions.SOURCES_WAIT_AT_A_REFUSED_MESSAGE}."
     )
 
 

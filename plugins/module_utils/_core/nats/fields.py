@@ -23,9 +23,8 @@ from .schema import (
     Record,
     Subject,
 )
-from .versions import Version
+from .versions import V2_11, V2_12, V2_14
 
-V2_11, V2_12, V2_14 = Version(2, 11), Version(2, 12), Version(2, 14)
 LIMIT, COUNT = Integer(), Integer(0)
 _OPTIONAL_SUBJECT = Subject(may_be_empty=True)
 

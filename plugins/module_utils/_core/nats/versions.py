@@ -31,6 +31,13 @@ class Version(NamedTuple):
 OLDEST_SUPPORTED = Version(2, 10)
 # What is assumed where no version is given.
 NEWEST_RELEASE = Version(2, 15, 1)
+# The releases that brought fields of streams and consumers. The field table says which.
+V2_11 = Version(2, 11)
+V2_12 = Version(2, 12)
+V2_14 = Version(2, 14)
+# The first release with each level of the JetStream API, from level 0.
+API_LEVELS = (OLDEST_SUPPORTED, V2_11, V2_12, Version(2, 12, 5), V2_14, Version(2, 15))
+
 # Before this, KICK finds no leaf connection, so only a restart makes a leaf log in again.
 KICKS_LEAVES = Version(2, 10, 17)
 # One account may import the same service subject from several accounts.
@@ -43,13 +50,24 @@ PROXY_REQUIRED = Version(2, 12)
 MESSAGE_LIFETIMES = Version(2, 11)
 # An earlier leaf may need a permission for replies that go through a gateway. 2.10.26 does.
 PLAIN_GATEWAY_REPLIES = Version(2, 11, 11)
+# The oldest release that is known to start a stream with a first_seq without purging it.
+KEEPS_FIRST_SEQ = Version(2, 11, 11)
 MIRROR_PROMOTION = Version(2, 12)
+MESSAGE_SCHEDULES = Version(2, 12)
+# From this on, the server refuses priority_groups and priority_timeout without a priority_policy.
+PRIORITIES_NEED_POLICY = Version(2, 12)
 # From this on, a new replica that is still empty cannot become its stream's leader.
 EMPTY_REPLICAS_WAIT = Version(2, 12)
 # Before this, a server whose clients have to log in still took a leaf that gave no login.
 LEAF_NEEDS_LOGIN = Version(2, 12)
+# From this on, an update can change a stream's max_consumers.
+MAX_CONSUMERS_UPDATES = Version(2, 12, 5)
 # Before this, a source keeps asking for a message that its stream takes for a duplicate, and stores no later one.
 SOURCES_PASS_DUPLICATES = Version(2, 12, 6)
+# From this on, a source that is refused a message waits at that message.
+SOURCES_WAIT_AT_A_REFUSED_MESSAGE = Version(2, 12, 8)
+# From this on, a copy stores whatever its origin accepted.
+COPIES_TAKE_ANY_HEADER = Version(2, 14)
 # Server-managed and user-provided durables, which acknowledge what the copy has stored.
 SOURCING_DURABLES = Version(2, 14)
 FEATURE_FLAGS = Version(2, 14)
@@ -58,6 +76,10 @@ READS_V2 = Version(2, 14)
 RELOADABLE_REMOTES = Version(2, 14)
 # A leaf whose JWT denies every subscription cannot publish either.
 JWT_DENIAL_SILENCES_LEAF = Version(2, 14)
+# Before this, an update of consumer_limits takes a limit that is not set for a limit of 0.
+PARTIAL_CONSUMER_LIMITS = Version(2, 14, 1)
+# From this on, the server refuses allow_msg_schedules together with discard: new or allow_msg_counter.
+STRICT_MESSAGE_SCHEDULES = Version(2, 14, 1)
 # Before this, a service import drops the reply to a consumer reset.
 DURABLE_ACROSS_ACCOUNTS = Version(2, 14, 4)
 # From this on, a hub with no_advertise on its leaf port looks like a wrong port to older leaves.
@@ -65,6 +87,10 @@ HUB_MUST_ADVERTISE = Version(2, 15)
 REPLY_V2 = Version(2, 15)
 # Snapshots are no longer a tar of the store. They can be of a memory stream, and be restored under another name.
 OWN_ARCHIVES = Version(2, 15)
+# The feature flag js_snapshot_sources.
+SNAPSHOT_SOURCES = Version(2, 15)
+# With this at both ends, a source notices that its origin was recreated, and starts over.
+SOURCES_START_OVER = Version(2, 15)
 V2_BY_DEFAULT = Version(2, 16)
 
 ACK_FC_FLAG = "js_ack_fc_v2"

@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..base import units
-from ..nats.schema import JSON
+from ..nats.fields import CONSUMER_FIELDS, COPY_FIELDS, STREAM_FIELDS, Trait, names_with, with_nested
+from ..nats.schema import JSON, TIME
 from . import sources
 
-_UNORDERED = ("subjects", "filter_subjects", "tags")
-_TIMES = ("opt_start_time", "pause_until")
-_MERGED = ("metadata", "consumer_limits")
-# Values that the server leaves out of its answers.
-_UNSPOKEN = (("persist_mode", "default"), ("priority_policy", "none"), ("compression", "none"), ("src", ">"))
+_FIELDS = tuple(with_nested(STREAM_FIELDS + COPY_FIELDS + CONSUMER_FIELDS))
+_UNORDERED = frozenset(names_with(Trait.UNORDERED, _FIELDS))
+_MERGED = frozenset(names_with(Trait.MERGED, _FIELDS))
+_REMOVED_IF_EMPTY = frozenset(names_with(Trait.REMOVED_IF_EMPTY, _FIELDS))
+_TIMES = frozenset(entry.name for entry in _FIELDS if entry.shape is TIME)
+_OMITTED = {entry.name: entry.omitted for entry in _FIELDS if entry.omitted}
 
 
 def overlay(live: Mapping[str, Any], declared: Mapping[str, Any]) -> JSON:
@@ -28,7 +30,7 @@ def overlay(live: Mapping[str, Any], declared: Mapping[str, Any]) -> JSON:
             # One filter has two spellings, and an update for another reason keeps the live one.
             is_same = live.get(other) and not differences({other: live[other]}, {given: declared[given]})
             result.pop(given if is_same else other, None)
-    for key in ("mirror", "republish", "subject_transform", "placement", "filter_subjects", "sources"):
+    for key in _REMOVED_IF_EMPTY:
         if key in result and not result[key]:
             del result[key]
     return result
@@ -38,7 +40,7 @@ def normal(config: Mapping[str, Any]) -> JSON:
     """The config without what means nothing: empty values, order, the spelling of times, the server's own metadata."""
     result = {}
     for key, value in config.items():
-        if not value or (key, value) in _UNSPOKEN:
+        if not value or value == _OMITTED.get(key):
             continue
         if key == "metadata":
             value = {name: text for name, text in value.items() if text and not _is_servers(name)}

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from ..base import units
 from ..nats import subjects
+from ..nats.fields import STREAM_FIELDS, Trait, names_with
 from ..nats.schema import JSON
 from ..nats.versions import KEEPS_FIRST_SEQ, Version
 from ..topology.objects import filters_of
 from .snapshot import AccountSnapshot
 
-# Turned on, these act on the headers of messages that were copied while they were off.
-HEADER_FEATURES = ("allow_msg_ttl", "allow_msg_schedules")
-_LIMITS = ("max_msgs", "max_bytes", "max_age", "max_msgs_per_subject")
+HEADER_FEATURES = names_with(Trait.ACTS_ON_STORED_HEADERS, STREAM_FIELDS)
+_LIMITS = names_with(Trait.DELETES_IF_LOWERED, STREAM_FIELDS)
 
 
 class Loss(NamedTuple):

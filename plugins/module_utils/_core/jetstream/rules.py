@@ -9,7 +9,7 @@ from itertools import permutations
 from ..base import units
 from ..base.errors import Problems, listing
 from ..nats import subjects, versions
-from ..nats.fields import CONSUMER_FIELDS, CONSUMER_VALUES_SINCE, COPY_FIELDS, STREAM_FIELDS
+from ..nats.fields import CONSUMER_FIELDS, CONSUMER_VALUES_SINCE, COPY_FIELDS, STREAM_FIELDS, Trait, names_with
 from ..nats.schema import JSON
 from ..nats.versions import Version
 from ..topology.objects import Consumer, Stream, filters_of
@@ -25,19 +25,9 @@ _SERVERS_METADATA = len("_nats.req.level0")
 # The server's own subjects, each with the part of it that a stream may store and acknowledge.
 _RESERVED = (("$JS.>", "$JS.EVENT.>"), ("$JSC.>", ""), ("$NRG.>", ""), ("$SYS.>", "$SYS.ACCOUNT.>"))
 
-_STREAM_FIXED = ("storage", "allow_msg_counter", "persist_mode")
-_STREAM_ONE_WAY = ("sealed", "deny_delete", "deny_purge", "allow_msg_ttl", "allow_msg_schedules")
-_CONSUMER_FIXED = (
-    "deliver_policy",
-    "opt_start_seq",
-    "opt_start_time",
-    "ack_policy",
-    "replay_policy",
-    "idle_heartbeat",
-    "flow_control",
-    "max_waiting",
-    "mem_storage",
-)
+_STREAM_FIXED = names_with(Trait.FIXED, STREAM_FIELDS)
+_STREAM_ONE_WAY = names_with(Trait.ONE_WAY, STREAM_FIELDS)
+_CONSUMER_FIXED = names_with(Trait.FIXED, CONSUMER_FIELDS)
 _GROUP_NAME = re.compile(r"[A-Za-z0-9/_=-]{1,16}")
 
 Rule = tuple[Callable[[JSON], object], str]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..nats.fields import CONSUMER_FIELDS, Trait, names_with
 from ..nats.schema import JSON
 from ..topology import derived_names
 from ..topology.objects import Stream
@@ -32,11 +33,9 @@ _BY_FEATURES = (
     Tie("subject_delete_marker_ttl", "allow_rollup_hdrs", True),
     Tie("allow_msg_schedules", "allow_rollup_hdrs", True),
 )
-_PUSH_ONLY = ("flow_control", "idle_heartbeat", "rate_limit_bps", "deliver_group")
-_PULL_ONLY = (
-    *("max_waiting", "max_batch", "max_expires", "max_bytes"),
-    *("priority_groups", "priority_policy", "priority_timeout"),
-)
+_PUSH_ONLY = names_with(Trait.PUSH_ONLY, CONSUMER_FIELDS)
+_PULL_ONLY = names_with(Trait.PULL_ONLY, CONSUMER_FIELDS)
+_RESET_WITH_ACK_POLICY = names_with(Trait.RESET_WITH_ACK_POLICY, CONSUMER_FIELDS)
 
 
 def of_stream(config: JSON, local_origin: JSON | None) -> Iterator[Tie]:
@@ -81,7 +80,7 @@ def settled_consumer(config: JSON, before: JSON, declared: JSON) -> JSON:
         if declared.get("deliver_policy", policy) != policy:
             stale.add(key)
     if config["ack_policy"] != before["ack_policy"]:
-        stale |= {"ack_wait", "max_ack_pending", "flow_control", "idle_heartbeat"}
+        stale.update(_RESET_WITH_ACK_POLICY)
     if bool(config.get("deliver_subject")) != bool(before.get("deliver_subject")):
         stale.update(_PULL_ONLY if config.get("deliver_subject") else _PUSH_ONLY)
     if declared.get("priority_policy", "pinned_client") != "pinned_client":

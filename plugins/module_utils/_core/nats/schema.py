@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from ..base import units
@@ -238,7 +239,11 @@ class MapOrNames(MapOf):
 
 @dataclass(frozen=True)
 class Field:
-    """`since` is the first server version that keeps the field. `zero` is what the server turns a 0 into."""
+    """One key of a map.
+
+    `since` is the first server version that keeps the field. `zero` is what the server turns a 0 into, and `omitted`
+    is a value that the server leaves out of its answers. `traits` are members of `fields.Trait`.
+    """
 
     name: str
     shape: Shape
@@ -246,6 +251,8 @@ class Field:
     required: bool = False
     since: Version | None = None
     zero: int | None = 0
+    omitted: str | None = None
+    traits: Collection[Enum] = ()
 
 
 class Record(Shape):

@@ -14,6 +14,7 @@ from ..jetstream import closing, ownership, replicas, sources, work
 from ..jetstream.ownership import Replacement, Restored
 from ..jetstream.snapshot import AccountSnapshot
 from ..jetstream.warrants import RECREATE, Consent, FromBackup, Warrant
+from ..nats.fields import STREAM_FIELDS, Trait, names_with
 from ..nats.schema import JSON
 from ..planning import terms
 from ..planning.plan import JetStreamPlan
@@ -22,9 +23,8 @@ from ..topology.objects import Address, Stream
 from . import backups, detaching, uploading
 from .backups import Backup
 
-# These depend on the site that a stream is restored at.
-_OF_THE_SITE = ("num_replicas", "placement")
-_LIMITS = ("max_msgs", "max_bytes", "max_age", "max_msgs_per_subject", "max_msg_size")
+_OF_THE_SITE = names_with(Trait.DEPENDS_ON_SITE, STREAM_FIELDS)
+_LIMITS = names_with(Trait.STORAGE_LIMIT, STREAM_FIELDS)
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,12 @@ class Trait(Enum):
     ACTS_ON_STORED_HEADERS = auto()
     # The right value depends on the site, so a restore takes the declared value and not the backup's.
     DEPENDS_ON_SITE = auto()
+    # Of a standby link's two streams, only the primary can have the field. It is declared on the link's origin.
+    PRIMARY_ONLY = auto()
+    # A failover cannot carry the field, so neither stream of a standby link may set it.
+    BARS_FAILOVER = auto()
+    # Without the field, a stream refuses a publish that has the field's header.
+    ADMITS_A_HEADER = auto()
     # Only a push consumer has the field.
     PUSH_ONLY = auto()
     # Only a pull consumer has the field.
@@ -154,12 +160,12 @@ _REPUBLISH = Field(
         clearable=True,
     ),
     "Publish each stored message again.",
-    traits={Trait.REMOVED_IF_EMPTY},
+    traits={Trait.REMOVED_IF_EMPTY, Trait.PRIMARY_ONLY},
 )
 
 STREAM_FIELDS = (
     _DESCRIPTION,
-    Field("subjects", ListOf(SUBJECT), "The subjects to store.", traits={Trait.UNORDERED}),
+    Field("subjects", ListOf(SUBJECT), "The subjects to store.", traits={Trait.UNORDERED, Trait.PRIMARY_ONLY}),
     Field("retention", Choice(("limits", "interest", "workqueue")), "When a message is removed."),
     Field("max_consumers", LIMIT, "The most consumers, or -1 for no limit.", zero=-1),
     Field(
@@ -194,16 +200,21 @@ STREAM_FIELDS = (
     Field("discard_new_per_subject", BOOLEAN, "Also refuse new messages at max_msgs_per_subject."),
     _STORAGE,
     _REPLICAS,
-    Field("no_ack", BOOLEAN, "Do not acknowledge publishers."),
+    Field("no_ack", BOOLEAN, "Do not acknowledge publishers.", traits={Trait.BARS_FAILOVER}),
     Field("duplicate_window", DURATION, "How long a Nats-Msg-Id is remembered.", zero=None),
     _PLACEMENT,
     _COMPRESSION,
     Field("first_seq", COUNT, "The sequence of a new stream's first message. Raising it needs a recreate."),
-    Field("subject_transform", TRANSFORM, "Rename subjects before they are stored.", traits={Trait.REMOVED_IF_EMPTY}),
+    Field(
+        "subject_transform",
+        TRANSFORM,
+        "Rename subjects before they are stored.",
+        traits={Trait.REMOVED_IF_EMPTY, Trait.BARS_FAILOVER},
+    ),
     _REPUBLISH,
     Field("allow_direct", BOOLEAN, "Let any replica answer requests for single messages."),
     Field("mirror_direct", BOOLEAN, "Let this mirror answer direct requests meant for its origin."),
-    Field("sealed", BOOLEAN, "Freeze the stream for good.", traits={Trait.ONE_WAY}),
+    Field("sealed", BOOLEAN, "Freeze the stream for good.", traits={Trait.ONE_WAY, Trait.BARS_FAILOVER}),
     Field(
         "deny_delete",
         BOOLEAN,
@@ -211,7 +222,12 @@ STREAM_FIELDS = (
         traits={Trait.ONE_WAY},
     ),
     Field("deny_purge", BOOLEAN, "Forbid purges. It cannot be turned off again.", traits={Trait.ONE_WAY}),
-    Field("allow_rollup_hdrs", BOOLEAN, "Let one message replace earlier ones with the Nats-Rollup header."),
+    Field(
+        "allow_rollup_hdrs",
+        BOOLEAN,
+        "Let one message replace earlier ones with the Nats-Rollup header.",
+        traits={Trait.ADMITS_A_HEADER},
+    ),
     Field(
         "consumer_limits",
         Record(
@@ -226,23 +242,29 @@ STREAM_FIELDS = (
         BOOLEAN,
         "Accept a lifetime on single messages. It cannot be turned off.",
         since=V2_11,
-        traits={Trait.ONE_WAY, Trait.ACTS_ON_STORED_HEADERS},
+        traits={Trait.ONE_WAY, Trait.ACTS_ON_STORED_HEADERS, Trait.ADMITS_A_HEADER},
     ),
-    Field("subject_delete_marker_ttl", DURATION, "How long to keep a marker for an expired subject.", since=V2_11),
+    Field(
+        "subject_delete_marker_ttl",
+        DURATION,
+        "How long to keep a marker for an expired subject.",
+        since=V2_11,
+        traits={Trait.PRIMARY_ONLY},
+    ),
     Field(
         "allow_msg_counter",
         BOOLEAN,
         "Make every subject a counter. A change needs a recreate.",
         since=V2_12,
-        traits={Trait.FIXED},
+        traits={Trait.FIXED, Trait.BARS_FAILOVER},
     ),
-    Field("allow_atomic", BOOLEAN, "Accept atomic batches.", since=V2_12),
+    Field("allow_atomic", BOOLEAN, "Accept atomic batches.", since=V2_12, traits={Trait.PRIMARY_ONLY}),
     Field(
         "allow_msg_schedules",
         BOOLEAN,
         "Accept scheduled messages. It cannot be turned off.",
         since=V2_12,
-        traits={Trait.ONE_WAY, Trait.ACTS_ON_STORED_HEADERS},
+        traits={Trait.ONE_WAY, Trait.ACTS_ON_STORED_HEADERS, Trait.BARS_FAILOVER},
     ),
     Field(
         "persist_mode",
@@ -252,7 +274,7 @@ STREAM_FIELDS = (
         omitted="default",
         traits={Trait.FIXED},
     ),
-    Field("allow_batched", BOOLEAN, "Accept fast batches.", since=V2_14),
+    Field("allow_batched", BOOLEAN, "Accept fast batches.", since=V2_14, traits={Trait.PRIMARY_ONLY}),
     _METADATA,
     _EXTRA,
 )

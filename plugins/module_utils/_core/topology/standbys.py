@@ -8,19 +8,18 @@ from dataclasses import replace
 
 from ..base import units
 from ..base.errors import Problems
+from ..nats.fields import STREAM_FIELDS, Trait, names_with
 from ..nats.schema import JSON
 from .model import Link
 from .objects import Address, Consumer, Stream
 
-# Settings that only the end which takes publishes can have. They are declared on the link's origin.
-OF_THE_PRIMARY = ("subjects", "republish", "allow_atomic", "allow_batched", "subject_delete_marker_ttl")
+OF_THE_PRIMARY = names_with(Trait.PRIMARY_ONLY, STREAM_FIELDS)
 _NOT_ON_A_LINK = (
     *("filter_subjects", "subject_transforms", "start_sequence", "start_time"),
     *("durable", "api_prefix", "deliver_prefix", "on_change"),
 )
-_NOT_ON_A_STREAM = ("subject_transform", "allow_msg_counter", "allow_msg_schedules", "sealed", "no_ack")
-# Without these, a stream refuses a publish that has their header.
-_FOR_PUBLISHERS = ("allow_msg_ttl", "allow_rollup_hdrs")
+_NOT_ON_A_STREAM = names_with(Trait.BARS_FAILOVER, STREAM_FIELDS)
+_FOR_PUBLISHERS = sorted(names_with(Trait.ADMITS_A_HEADER, STREAM_FIELDS))
 _WINDOW = "duplicate_window"
 # The server's own default for a stream that is no mirror.
 _DUPLICATE_WINDOW = 120 * units.SECOND

@@ -57,7 +57,7 @@ def _logins(inputs: Inputs, site: Site) -> Iterator[tuple[str, str, str]]:
     """Each one's account, name and role."""
     for account in (*site.accounts, *([site.system_account] if inputs.logins.operators[site.name].is_ours else ())):
         for user in inputs.logins.users(Place(site.name, account)):
-            name = user["user"]
+            name = user.name
             yield account, name, name
     for leaf in inputs.topology.sites.values():
         if leaf.hub == site.name and leaf.name in inputs.hand_written_sites and not leaf.retired:

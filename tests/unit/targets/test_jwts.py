@@ -19,6 +19,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.jwts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.jwts.target import AccountJwts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.users import User
 from tests.support.operator import ExistingOperator, claims_of, public, signed
 from tests.support.topologies import add_link
 
@@ -194,7 +195,7 @@ def test_settings_of_a_config_become_claims_and_what_has_no_claim_is_named():
     with pytest.raises(Failure, match=r"A.jetstream.max_fiel: unknown key. Did you mean 'max_file'"):
         compile_topology({"sites": {"hub": {"hosts": "hub", "accounts": {"A": {"jetstream": {"max_fiel": 1}}}}}})
     with pytest.raises(Failure, match="a name that can be a file's"):
-        settings.application_user({"user": "../x"}, None, "u")
+        settings.application_user(User("../x"), None, "u")
     assert settings.leaf_template([], ["b", "a"])["pub"] == {"allow": ["_LEAFWRIGHT.nothing"]}
 
 

@@ -60,7 +60,7 @@ def test_a_members_name_stands_wherever_a_subject_does():
     assert (topology.links[0].source["filter_subject"], topology.warnings) == ("out.s2", ())
     user = {"user": "till", "password": "a{site}", "permissions": {"publish": "sale.{site}"}}
     (expanded,) = Logins(topology, "secret", {"users": {"stores/L": [user]}}, ()).users(Place("s1", "L"))
-    assert expanded == {**user, "permissions": {"publish": "sale.s1"}}
+    assert expanded.as_config() == {**user, "permissions": {"publish": "sale.s1"}}
 
 
 def test_the_placeholder_outside_a_fleet_is_warned_of():

@@ -8,9 +8,9 @@ from ..accounts.declared import account_meaning
 from ..base.errors import Problems
 from ..jetstream.rules import check_versions
 from ..nats import versions
-from ..nats.schema import JSON
 from ..nats.versions import ACK_FC_FLAG, Version
 from ..topology.model import Link, Site, Topology
+from ..topology.users import User
 from . import import_checks
 from .blocks import Blocks
 from .flags import Flags, ServerVersion, ServerVersions, oldest
@@ -47,11 +47,11 @@ def check(topology: Topology, nodes: ServerVersions, problems: Problems, blocks:
             check_versions(consumer, node.version, node.name, problems)
 
 
-def check_users(users: Iterable[JSON], nodes: Sequence[ServerVersion], path: str) -> None:
+def check_users(users: Iterable[User], nodes: Sequence[ServerVersion], path: str) -> None:
     """Refuse a setting of an account's users that the site's servers do not know."""
     problems = Problems()
     for index, user in enumerate(users):
-        if "proxy_required" in user:
+        if user.proxy_required is not None:
             key = f"{path}[{index}].proxy_required"
             _need(problems, key, "this needs {}", versions.PROXY_REQUIRED, oldest(nodes), ", or remove it")
     problems.raise_any()

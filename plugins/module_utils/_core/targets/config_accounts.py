@@ -81,7 +81,5 @@ def _users(place: Place, settings: JSON, logins: Logins, public_key: Callable[[s
         )
     if "default_permissions" in settings:
         own["permissions"] = {"publish": {"allow": [">"]}, "subscribe": {"allow": [">"]}}
-    return [
-        {**user, "allowed_connection_types": user.get("allowed_connection_types", _NOT_A_LEAF)}
-        for user in (own, *logins.users(place))
-    ]
+    users = [own, *(user.as_config() for user in logins.users(place))]
+    return [{**user, "allowed_connection_types": user.get("allowed_connection_types", _NOT_A_LEAF)} for user in users]

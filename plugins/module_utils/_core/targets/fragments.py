@@ -50,8 +50,8 @@ class Fragments(RenderedTarget[str]):
             texts[f"{site.name}/accounts/{account}.conf"] = _text(f"inside account {account}", {**own, **blocks})
         for account in (*site.accounts, site.system_account):
             for user in self._logins.users(Place(site.name, account)):
-                name = quote(user.get("user") or user["nkey"], safe="@")
-                if settings := {key: value for key, value in user.items() if key not in _LOGIN_KEYS}:
+                name = quote(user.name, safe="@")
+                if settings := user.as_config(without=_LOGIN_KEYS):
                     where = f"inside the user {name} of account {account}"
                     texts[f"{site.name}/users/{account}.{name}.conf"] = _text(where, settings)
         return texts

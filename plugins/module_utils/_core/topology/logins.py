@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..accounts.permissions import FILLED, USER
@@ -16,6 +17,7 @@ from .model import Site, Topology
 from .objects import Place
 from .operator_keys import FoundAccount, OperatorKeys
 from .sites import for_member
+from .users import User
 
 NO_DIGEST = "-"
 _REMEMBERED_ROTATIONS = 20
@@ -240,14 +242,29 @@ class Logins:
             return self._derived(derivation.user, derivation.purpose, f"routes.{site.name}")
         return Login(**self._given.get("routes", {}).get(site.name, {}))
 
-    def users(self, place: Place) -> list[JSON]:
-        users = list(self._listed("users", place) or ())
+    def users(self, place: Place) -> list[User]:
+        """Return the applications' users of an account."""
+        users = [User.from_declared(declared) for declared in self._listed("users", place) or ()]
         if not self._sites[place.site].fleet:
             return users
-        return [
-            {key: for_member(value, place.site) if key == "permissions" else value for key, value in user.items()}
-            for user in users
-        ]
+        return [replace(user, permissions=for_member(user.permissions, place.site)) for user in users]
+
+    def user_login(self, place: Place, name: str) -> Login | None:
+        """Return the login of an application's user, or None if we do not hold its secret.
+
+        In operator mode the login is the user's creds, which exist only where we sign the account's JWT. A name that
+        the account does not list is a failure.
+        """
+        users = {user.name: user for user in self.users(place)}
+        if name not in users:
+            raise Failure(f"nats_credentials.users.{place}: there is no user '{name}'.{suggest(name, users)}")
+        site = self._sites[place.site]
+        if not site.has_operator:
+            return users[name].login()
+        keys = self.operators.get(site.name)
+        if not keys or users[name].nkey or (place == site.system and not keys.is_ours):
+            return None
+        return Login(creds=keys.creds(place.account, name))
 
     def _listed(self, section: str, place: Place) -> Any:
         entries = self._given.get(section, {})

@@ -10,6 +10,7 @@ from ...accounts.permissions import DENY_ALL, PERMISSIONS, USER
 from ...base.errors import Failure
 from ...nats.schema import JSON
 from ...topology import derived_names
+from ...topology.users import User
 
 # A limit that a JWT leaves out is zero.
 UNLIMITED_USER = dict.fromkeys(("subs", "data", "payload"), -1)
@@ -86,9 +87,9 @@ def leaf_template(publish: Iterable[str], subscribe: Iterable[str]) -> JSON:
     return {**UNLIMITED_USER, **permissions, "allowed_connection_types": ["LEAFNODE", "LEAFNODE_WS"]}
 
 
-def application_user(user: JSON, default_permissions: JSON | None, path: str) -> tuple[str, JSON]:
+def application_user(user: User, default_permissions: JSON | None, path: str) -> tuple[str, JSON]:
     """A user's name, and the template of its signing key."""
-    options = USER.meaning(user)
+    options = USER.meaning(user.as_config())
     name = options.get("user", "")
     if "nkey" in options:
         raise Failure(f"{path}.nkey: in operator mode a user gets a creds file with a key of its own. Give it a user.")

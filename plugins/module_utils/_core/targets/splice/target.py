@@ -46,7 +46,7 @@ class Splices(HostTarget):
         settings = site.accounts.get(account, {})
         declared = {key: value for key, value in settings.items() if key in ACCOUNT_SETTINGS}
         for user in self._logins.users(Place(site.name, account)):
-            declared.setdefault("users", []).append({key: value for key, value in user.items() if key != "password"})
+            declared.setdefault("users", []).append(user.as_config(without=("password",)))
         return declared
 
     def _wanted_flags(self, site: Site, flags: Mapping[str, bool]) -> Mapping[str, bool | str]:

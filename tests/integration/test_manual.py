@@ -51,8 +51,9 @@ def test_links_lead_to_pages_and_headings(page):
 
 
 def test_every_cause_and_every_host_variable_is_documented():
-    assert [
-        cause for cause, *_rest in CAUSES if f"`{cause}`" not in (ROOT / "docs/troubleshooting.md").read_text()
-    ] == []
+    for cause in CAUSES:
+        # A run that ended early says nothing about a link, so that cause is explained with the report.
+        page = "verifying.md" if cause.name == "not_verified" else "troubleshooting.md"
+        assert f"`{cause.name}`" in (ROOT / "docs" / page).read_text()
     specs = "".join(path.read_text() for path in ROOT.glob("roles/*/meta/argument_specs.yml"))
     assert [name for name in VARIABLES.fields if name not in specs] == []

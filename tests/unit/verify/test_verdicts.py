@@ -24,7 +24,12 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evide
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.headroom import headroom_warnings
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.probes import BLOCKED, CROSSES, DARK, SILENT
-from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES, judge, passes
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import (
+    CAUSES,
+    ProvedCause,
+    judge,
+    passes,
+)
 from tests.support.stored import Stored
 from tests.support.topologies import add_link, hub_and_leaves
 from tests.unit.verify.healthy_link import DECLARED, GRANTS, LINK, evidence
@@ -144,8 +149,9 @@ def test_a_fenced_old_primary_says_what_it_waits_for(primary, awaited):
     assert "api_prefix" not in judgement.fix
 
 
-def test_every_cause_has_a_row():
-    assert {cause.name for cause in CAUSES} <= {cause for _verdict, cause, _changes in ROWS}
+def test_every_proved_cause_has_a_row():
+    proved = {cause.name for cause in CAUSES if isinstance(cause, ProvedCause)}
+    assert proved <= {cause for _verdict, cause, _changes in ROWS}
 
 
 @pytest.mark.parametrize(

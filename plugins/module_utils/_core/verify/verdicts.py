@@ -47,13 +47,26 @@ def judge(e: Evidence, thresholds: Thresholds) -> Judgement:
 
 
 def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
+    """Judge a link by its present state. Its history and its neighbours are considered afterwards."""
     watched = e.watched
     dead = "stalled" if watched and watched.ever_active else "never_connected"
-    for cause in CAUSES:
-        if cause.applies(e):
-            return Judgement(dead, cause.reason(e), cause.name, cause.fix(e) if callable(cause.fix) else cause.fix)
+    if proved := _judge_by_proved_cause(e, dead):
+        return proved
     if not watched:
         return Judgement(dead, "The copy does not report on this source.", "source_absent", _REDEPLOY)
+    return _judge_dead_source(e, watched, dead) or _judge_progress(e, watched, thresholds)
+
+
+def _judge_by_proved_cause(e: Evidence, dead: str) -> Judgement | None:
+    """Name the first cause that the evidence proves, if there is one. `dead` is the verdict to give then."""
+    for cause in CAUSES:
+        if isinstance(cause, ProvedCause) and cause.applies(e):
+            return Judgement(dead, cause.reason(e), cause.name, cause.fix(e) if callable(cause.fix) else cause.fix)
+    return None
+
+
+def _judge_dead_source(e: Evidence, watched: Watched, dead: str) -> Judgement | None:
+    """Judge a source that is cut off, blocked, failing or silent. Return None for any other source."""
     if e.probed.black_hole and not (watched.fresh or watched.moved or e.leaf_is_busy):
         return Judgement(dead, describe_silence(e.probed), "black_hole", _CHECK_THE_WAY, final=False)
     if not watched.moved and _may_be_too_large(e):
@@ -63,6 +76,11 @@ def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
         return Judgement(dead, f"The source reports: {said}.", "source_error", _READ_LOGS, final=False)
     if not watched.fresh and not watched.moved:
         return _silence(e, dead)
+    return None
+
+
+def _judge_progress(e: Evidence, watched: Watched, thresholds: Thresholds) -> Judgement:
+    """Judge a source that gets heartbeats or messages, by how far its copy has come."""
     complete = _is_complete(e, watched)
     if complete is False and not (watched.moved and (_behind(e) or 0) <= thresholds.max_behind):
         if watched.moved:
@@ -72,6 +90,11 @@ def _decide(e: Evidence, thresholds: Thresholds) -> Judgement:
     # A durable asks for acknowledgements only when it is idle or its window is full, so steady traffic gets none.
     if complete and sources.durable_of(e.source or {}) and not (watched.moved or _is_acknowledged(e)):
         return Judgement("stalled", "The durable gets no acknowledgements.", "unacknowledged", _READ_LOGS, final=False)
+    return _judge_working_link(e, complete)
+
+
+def _judge_working_link(e: Evidence, complete: bool | None) -> Judgement:
+    """Say how much is proved of a link that shows no fault. `complete` is the result of `_is_complete`."""
     if complete is None or not e.sees_origin:
         why = "the copy no longer shows its position" if e.sees_origin else "there is no login for the origin"
         return Judgement("connected", f"Heartbeats arrive. Completeness is not shown, since {why}.")
@@ -289,55 +312,69 @@ def _needed(e: Evidence) -> list[MissingGrant]:
     return [one for one in e.probed.missing if one.needed]
 
 
-class Cause(NamedTuple):
+class ProvedCause(NamedTuple):
+    """A cause that waiting does not cure, with the test that proves it."""
+
     name: str
     applies: Callable[[Evidence], object]
     reason: Callable[[Evidence], str]
     fix: str | Callable[[Evidence], str]
 
 
-# Causes that waiting does not cure. The first that applies is named, since later ones may only follow from it.
-CAUSES: tuple[Cause, ...] = (
-    Cause(
+class OtherCause(NamedTuple):
+    """A cause that a rule in code names, since it depends on more than one test of the evidence."""
+
+    name: str
+    meaning: str
+
+
+# Every cause that verify can report.
+# Of the proved causes, the first that applies is named, since later ones may only follow from it.
+CAUSES: tuple[ProvedCause | OtherCause, ...] = (
+    ProvedCause(
         "leaf_disconnected",
         lambda e: e.probed.disconnected,
         lambda e: describe_disconnection(e.probed),
         _way_to_connect,
     ),
-    Cause(
+    ProvedCause(
         "domain_mismatch",
         lambda e: e.probed.wrong_domain,
         lambda e: e.probed.wrong_domain,
         "Set the site's domain to the server's, or deploy with consent to a restart.",
     ),
-    Cause(
+    ProvedCause(
         "own_domain",
         _has_own_domain,
         lambda e: f"The source's prefix {sources.api_prefix(e.source or {})} names its own server's domain.",
         "Take the source's `external` out, or give it the prefix of the origin's domain or import.",
     ),
-    Cause("primary_absent", standby_states.lacks_primary, standby_states.describe_loss, standby_states.way_back),
-    Cause(
+    ProvedCause("primary_absent", standby_states.lacks_primary, standby_states.describe_loss, standby_states.way_back),
+    ProvedCause(
         "origin_absent",
         lambda e: e.sees_origin and not e.origin,
         lambda e: f"The origin {e.ends.link.origin} does not exist.",
         "Run deploy, which starts it after what its copies hold. One that is created by hand starts behind them.",
     ),
-    Cause("switch_unfinished", standby_states.is_switching, standby_states.describe_switch, standby_states.way_on),
-    Cause(
+    ProvedCause(
+        "switch_unfinished", standby_states.is_switching, standby_states.describe_switch, standby_states.way_on
+    ),
+    ProvedCause(
         "missing_grant",
         _needed,
         lambda e: describe_all(_needed(e)),
         "Run deploy, or add the entry by hand and reload. A leaf takes new permissions only when it reconnects.",
     ),
-    Cause("copy_absent", lambda e: not e.copy, lambda e: f"The copy {e.ends.link.copy} does not exist.", _REDEPLOY),
-    Cause(
+    ProvedCause(
+        "copy_absent", lambda e: not e.copy, lambda e: f"The copy {e.ends.link.copy} does not exist.", _REDEPLOY
+    ),
+    ProvedCause(
         "source_absent",
         lambda e: not e.source,
         lambda e: f"{e.ends.link.copy} has no source for {e.ends.link.origin} under this link's API prefix.",
         "Run deploy, or set api_prefix to that of the hand-written source.",
     ),
-    Cause(
+    ProvedCause(
         "reader_too_old",
         lambda e: e.origin_sends_v2 and e.ends.copy_account and e.ends.copy_account.version < versions.READS_V2,
         lambda e: (
@@ -346,43 +383,43 @@ CAUSES: tuple[Cause, ...] = (
         ),
         f"Turn {versions.ACK_FC_FLAG} off on the origin now, or upgrade the copy's server to 2.14.",
     ),
-    Cause(
+    ProvedCause(
         "origin_recreated",
         lambda e: e.history.has_diverged,
         lambda e: f"The origin {e.ends.link.origin} was recreated or restored behind its copy.",
         lambda e: repair.advice(e.ends, e.history),
     ),
-    Cause(
+    ProvedCause(
         "durable_absent",
         lambda e: e.origin and sources.durable_of(e.source or {}) and not e.consumer,
         lambda e: f"The durable {sources.durable_of(e.source or {})} does not exist on {e.ends.link.origin}.",
         _REDEPLOY,
     ),
-    Cause(
+    ProvedCause(
         "durable_mismatch",
         _durable_mismatch,
         lambda e: f"The durable {sources.durable_of(e.source or {})} {_durable_mismatch(e)}.",
         "Make the durable and the source agree, or run deploy.",
     ),
-    Cause(
+    ProvedCause(
         "durable_filter",
         lambda e: e.ends.has_stray_filters,
         _describe_other_filters,
         "Run deploy, which gives the durable the declared filter.",
     ),
-    Cause(
+    ProvedCause(
         "copy_recreated",
         _copy_recreated,
         lambda e: "The copy was recreated on an old durable, which counts the origin's history as delivered.",
         lambda e: repair.advice(e.ends, e.history),
     ),
-    Cause(
+    ProvedCause(
         "stopped",
         lambda e: ownership.is_stopped(e.consumer),
         lambda e: "The link was stopped for a repair that has not finished.",
         _REDEPLOY,
     ),
-    Cause(
+    ProvedCause(
         "durable_paused",
         lambda e: e.consumer and e.consumer.get("paused"),
         lambda e: (
@@ -391,16 +428,37 @@ CAUSES: tuple[Cause, ...] = (
         ),
         "Resume it, or verify again after that time.",
     ),
-    Cause(
+    ProvedCause(
         "copy_full",
         lambda e: e.watched and e.watched.full and (e.peeked.next_sequence or e.watched.lag),
         lambda e: f"The copy {e.ends.link.copy} is full, and with discard: new it refuses what is left.",
         "Raise its limits.",
     ),
-    Cause(
+    ProvedCause(
         "filter_never_matches",
         _filter_never_matches,
         lambda e: f"The filter {', '.join(e.ends.filters)} matches none of the origin's subjects.",
         "Correct the filter.",
     ),
+    # From watching the source.
+    OtherCause("black_hole", "A leaf counts as connected, but nothing crosses it."),
+    OtherCause("message_too_large", "The copy stands before a message that exceeds its max_msg_size."),
+    OtherCause("source_error", "The source reports an error, and does not move."),
+    OtherCause("silent", "Neither heartbeats nor messages arrive."),
+    OtherCause("no_progress", "The origin has more messages, but the copy does not move."),
+    OtherCause("unacknowledged", "The link's durable gets no acknowledgements."),
+    OtherCause("leaf_backlog", "Another link's backlog on the same leaf may be holding this link up."),
+    # From the link's history.
+    OtherCause("passed_over", "The copy passed over messages that the origin still holds."),
+    OtherCause("overrun", "The origin is dropping messages before they are read."),
+    OtherCause("gap", "The origin has dropped messages that the copy never got."),
+    OtherCause("doubled", "The copy holds messages twice."),
+    # From comparing messages, and from reading accounts' JWTs.
+    OtherCause("differs", "A message is not the same at both ends."),
+    OtherCause("entries_removed", "The link's entries are missing from an account's JWT."),
+    # For a link that could not be examined.
+    OtherCause("offline", "A site on the link's route does not answer."),
+    OtherCause("refused", "A site on the link's route refused the login or a request."),
+    OtherCause("no_login", "There is no login for the copy's account."),
+    OtherCause("not_verified", "The run ended before it verified the link."),
 )

@@ -44,54 +44,25 @@ def load(
     size.require_within(written + size.added_by_expansion(given, sites.fleets), "nats_topology")
     routes = Routes(sites.by_name)
     applications = Applications(sites, routes, problems)
-    wirings: list[Wiring] = []
 
-    streams: dict[Address, Stream] = {}
-    writers: dict[Address, list[str]] = {}
-    for stream, settings in _streams(given, sites, problems):
-        if streams.setdefault(stream.address, stream) is not stream:
-            problems.add(stream.path, f"{streams[stream.address].path} is the same stream. Keep one.")
-        if "readers" in settings and not stream.absent:
-            wirings += applications.of_all_consumers(stream.address, settings["readers"], f"{stream.path}.readers")
-        if "writers" in settings and not stream.absent:
-            writers[stream.address] = settings["writers"]
-
+    streams, writers, wirings = _read_streams(given, sites, applications, problems)
     ends = Links(sites, routes, streams, problems)
     links = [link for name, link in sorted(given.get("links", {}).items()) for link in ends.expand(name, link)]
-    primaries: dict[Address, Address] = {}
-    for origin, copy, primary in ends.standbys:
-        if origin in streams and copy in streams:
-            streams[origin], streams[copy] = standbys.with_roles(streams[origin], streams[copy], primary)
-            primaries.update({origin: primary, copy: primary})
+    primaries = _assign_standby_roles(streams, ends.standbys)
     links = standbys.with_suspended(links, ends.standbys, problems) if ends.standbys else links
-    for origin, copy in _mirrored_buckets(links, ends.standbys, streams):
-        streams[copy] = replace(streams[copy], inherits_from=origin)
-    for stream in ends.unfed:
-        idle = {"subjects": [derived_names.idle_subject(stream.address.name)]}
-        streams[stream.address] = replace(stream, defaults={**idle, **stream.defaults})
+    _set_defaults_of_copies(streams, links, ends)
 
     consumers: list[Consumer] = []
-    declared_consumers = Overrides("consumers", given, sites, problems)
-    for key, settings in declared_consumers.entries:
-        path, (parent, _slash, name) = f"consumers.{key}", key.rpartition("/")
-        for stream in ends.streams_at(parent, path, may_be_gone=settings.get("state") == "absent"):
-            own_path, own = declared_consumers.at(key, stream.address.site)
-            consumer = declare_consumer(stream.address, name, own_path, own, problems)
-            primary = primaries.get(stream.address, stream.address)
-            consumers.append(
-                consumer if primary == stream.address else standbys.moved_consumer(consumer, streams[primary])
-            )
-            if not consumers[-1].absent:
-                wirings += applications.of_consumer(
-                    consumers[-1], own.get("readers", ()), own.get("readers_may_inspect", False)
-                )
+    for consumer, settings in _consumers(given, sites, ends, problems):
+        primary = primaries.get(consumer.stream, consumer.stream)
+        if primary != consumer.stream:
+            consumer = standbys.moved_consumer(consumer, streams[primary])
+        consumers.append(consumer)
+        if not consumer.absent:
+            may_inspect = settings.get("readers_may_inspect", False)
+            wirings += applications.of_consumer(consumer, settings.get("readers", ()), may_inspect)
 
-    for site in sites.by_name.values():
-        for account, settings in site.accounts.items():
-            path = f"{site.path}.accounts.{account}.api_readers"
-            wirings += applications.of_all_consumers(
-                Address(site.name, account, ""), settings.get("api_readers", ()), path
-            )
+    wirings += _api_reader_wirings(sites, applications)
     for address, accounts in writers.items():
         wirings += applications.of_bucket(streams[address], accounts, links)
     for name, service in sorted(given.get("services", {}).items()):
@@ -111,6 +82,66 @@ def load(
     checks.check(topology, routes, problems)
     hazards.warn(topology, routes, problems)
     return topology
+
+
+def _read_streams(
+    given: JSON, sites: DeclaredSites, applications: Applications, problems: Problems
+) -> tuple[dict[Address, Stream], dict[Address, list[str]], list[Wiring]]:
+    """Return the streams and buckets, the accounts that write to each bucket, and the wirings of their readers."""
+    streams: dict[Address, Stream] = {}
+    writers: dict[Address, list[str]] = {}
+    wirings: list[Wiring] = []
+    for stream, settings in _streams(given, sites, problems):
+        if streams.setdefault(stream.address, stream) is not stream:
+            problems.add(stream.path, f"{streams[stream.address].path} is the same stream. Keep one.")
+        if "readers" in settings and not stream.absent:
+            wirings += applications.of_all_consumers(stream.address, settings["readers"], f"{stream.path}.readers")
+        if "writers" in settings and not stream.absent:
+            writers[stream.address] = settings["writers"]
+    return streams, writers, wirings
+
+
+def _assign_standby_roles(
+    streams: dict[Address, Stream], of_standbys: Iterable[tuple[Address, Address, Address]]
+) -> dict[Address, Address]:
+    """Give both ends of each standby link their roles in `streams`, and return the primary for each end."""
+    primaries: dict[Address, Address] = {}
+    for origin, copy, primary in of_standbys:
+        if origin in streams and copy in streams:
+            streams[origin], streams[copy] = standbys.with_roles(streams[origin], streams[copy], primary)
+            primaries.update({origin: primary, copy: primary})
+    return primaries
+
+
+def _set_defaults_of_copies(streams: dict[Address, Stream], links: Iterable[Link], ends: Links) -> None:
+    """Let each mirror of a bucket inherit from its origin, and give each copy that nothing feeds an idle subject."""
+    for origin, copy in _mirrored_buckets(links, ends.standbys, streams):
+        streams[copy] = replace(streams[copy], inherits_from=origin)
+    for stream in ends.unfed:
+        idle = {"subjects": [derived_names.idle_subject(stream.address.name)]}
+        streams[stream.address] = replace(stream, defaults={**idle, **stream.defaults})
+
+
+def _consumers(given: JSON, sites: DeclaredSites, ends: Links, problems: Problems) -> Iterable[tuple[Consumer, JSON]]:
+    """Yield each consumer on the stream that it is declared on, with its settings."""
+    declared = Overrides("consumers", given, sites, problems)
+    for key, settings in declared.entries:
+        parent, _slash, name = key.rpartition("/")
+        for stream in ends.streams_at(parent, f"consumers.{key}", may_be_gone=settings.get("state") == "absent"):
+            path, own = declared.at(key, stream.address.site)
+            yield declare_consumer(stream.address, name, path, own, problems), own
+
+
+def _api_reader_wirings(sites: DeclaredSites, applications: Applications) -> list[Wiring]:
+    """Return the wirings for the `api_readers` of every account."""
+    wirings: list[Wiring] = []
+    for site in sites.by_name.values():
+        for account, settings in site.accounts.items():
+            path = f"{site.path}.accounts.{account}.api_readers"
+            wirings += applications.of_all_consumers(
+                Address(site.name, account, ""), settings.get("api_readers", ()), path
+            )
+    return wirings
 
 
 def _has_lost_a_name(declared: Mapping[str, Any], given: JSON) -> bool:

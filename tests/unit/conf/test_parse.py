@@ -1,17 +1,15 @@
-import csv
-import json
 import os
 import random
-from pathlib import Path
 
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf import parse
 from ansible_collections.leafwright.nats.plugins.module_utils._core.conf.parse import ConfigError, parse_text
 from ansible_collections.leafwright.nats.plugins.module_utils._host.config_files import parse_file
+from tests.support.parser_cases import CASES, REFUSED, WHOLE_CONFIGS, recorded_verdicts, write_case
+from tools.servers import NEWEST
 
-DATA = Path(__file__).resolve().parents[4] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the collected configs are not beside this checkout")
+VERDICTS = recorded_verdicts()
 
 
 def write(directory, files):
@@ -27,33 +25,26 @@ def refusal(text, **options):
     return caught.value
 
 
-@needs_data
-def test_every_collected_config_has_the_servers_digest():
-    with (DATA / "configs" / "SOURCES.tsv").open() as table:
-        rows = [row for row in csv.DictReader(table, delimiter="\t") if row["digest_2.15.1"].startswith("sha256:")]
-    assert rows
-    found = {row["file"]: parse_file(DATA / "configs" / row["file"]).digest for row in rows}
-    assert found == {row["file"]: row["digest_2.15.1"] for row in rows}
+def test_every_whole_config_has_the_servers_digest():
+    assert WHOLE_CONFIGS
+    found = {name: parse_file(path).digest for name, path in WHOLE_CONFIGS.items()}
+    assert found == VERDICTS["whole_configs"][NEWEST]
 
 
-@needs_data
-def test_small_cases_get_the_servers_verdict(tmp_path):
+@pytest.mark.parametrize("name", CASES)
+def test_small_cases_get_the_servers_verdict(tmp_path, name):
     """The server also refuses well-formed text for its options; such a case has a tree, which must be ours."""
-    disagreements = []
-    for number, case in enumerate(json.loads((DATA / "grammar-cases.json").read_text())):
-        verdict, text = case["servers"]["2.15.1"], "".join(case["files"].values())
-        try:
-            document = parse_file(write(tmp_path / str(number), case["files"]), case["env"])
-        except ConfigError:
-            # A BOM or a NUL leaves the server a tree with a key that it then refuses; we name the cause at once.
-            refused_early = "\ufeff" in text or "\0" in text
-            agrees = "1kbb" in text if verdict["ok"] else case["tree_json"] is None or refused_early
-        else:
-            tree = case["tree_json"] and json.loads(case["tree_json"])
-            agrees = document.digest == verdict["digest"] if verdict["ok"] else document.data == tree
-        if not agrees:
-            disagreements.append(case["name"])
-    assert disagreements == []
+    case, verdict = CASES[name], VERDICTS["cases"][name]
+    main = write_case(tmp_path, case)
+    if case.tree is not None:
+        assert verdict == REFUSED
+        assert parse_file(main, case.environment).data == case.tree
+    elif verdict == REFUSED or case.is_refused_on_purpose:
+        assert (verdict == REFUSED) != case.is_refused_on_purpose
+        with pytest.raises(ConfigError):
+            parse_file(main, case.environment)
+    else:
+        assert parse_file(main, case.environment).digest == verdict
 
 
 def test_nodes_keep_their_file_line_offsets_and_comments(tmp_path):

@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 from ..base.errors import listing
 
-WHOLE, SKIPPED, LOSING, GAP, DOUBLED, UNKNOWN = "whole", "skipped", "losing", "gap", "doubled", "unknown"
+# The kinds of history.
+WHOLE = "whole"  # The copy got every message once.
+SKIPPED = "skipped"  # The copy lacks messages that the origin still holds.
+LOSING = "losing"  # The origin is dropping messages right now, before they are copied.
+GAP = "gap"  # The origin has dropped messages that were never copied.
+DOUBLED = "doubled"  # The copy holds messages twice.
+UNKNOWN = "unknown"  # No fault was counted, but nothing proves that the copy is whole.
 
 
 class Gap(NamedTuple):
@@ -27,6 +33,12 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
+    """What went wrong in a link's past, and what a repair would take.
+
+    `skipped` counts the messages that the copy lacks and the origin still holds, `lost` those that neither end has, and
+    `doubled` those that the copy has twice.
+    """
+
     position: int | None = None
     skipped: int = 0
     lost: int = 0
@@ -35,22 +47,31 @@ class History:
     # How many messages of the link the copy holds, if that is known.
     count: int | None = None
     is_losing: bool = False
-    # Why there is no proof that nothing else is missing, and what a person should hear of even so.
+    # Why there is no proof that nothing else is missing. Empty if there is proof.
     doubt: str = "nothing was looked at"
+    # What a person should be told even though it is not proved.
     warning: str = ""
-    # The origin is behind the copy, or has other messages under the same numbers. A healing source starts over.
+    # Whether the origin is behind the copy, or has other messages under the same sequences.
     has_diverged: bool = False
+    # Whether the source is about to start over by itself on a recreated origin.
     is_healing: bool = False
     # The origin sequence from which the link would have to copy again, and how many messages that would double.
     restart_from: int = 0
     would_double: int = 0
-    # Of those, the ones that are proved to be in the copy.
+    # The origin sequences from `restart_from` on whose messages are proved to be in the copy already.
     copied_too: tuple[int, ...] = ()
 
     @property
     def kind(self) -> str:
-        found = ((SKIPPED, self.skipped), (LOSING, self.is_losing), (GAP, self.lost), (DOUBLED, self.doubled))
-        return next((kind for kind, applies in found if applies), UNKNOWN if self.doubt or self.has_diverged else WHOLE)
+        if self.skipped:
+            return SKIPPED
+        if self.is_losing:
+            return LOSING
+        if self.lost:
+            return GAP
+        if self.doubled:
+            return DOUBLED
+        return UNKNOWN if self.doubt or self.has_diverged else WHOLE
 
     @property
     def needs_repair(self) -> bool:
@@ -60,15 +81,16 @@ class History:
         """One sentence for each thing that went wrong; empty if nothing did."""
         sentences = []
         if self.skipped:
-            sentences.append(f"The copy passed over {self._some(self.skipped, held=True)} that the origin still holds.")
+            skipped = self._count_with_ranges(self.skipped, held=True)
+            sentences.append(f"The copy passed over {skipped} that the origin still holds.")
         if self.lost:
             verb = "is dropping messages before they are read:" if self.is_losing else "dropped, before they were read,"
-            sentences.append(f"The origin {verb} {self._some(self.lost, held=False)}.")
+            sentences.append(f"The origin {verb} {self._count_with_ranges(self.lost, held=False)}.")
         if self.doubled:
             sentences.append(f"The copy holds {messages(self.doubled)} twice.")
         return " ".join(sentences)
 
-    def _some(self, count: int, held: bool) -> str:
+    def _count_with_ranges(self, count: int, held: bool) -> str:
         ranges = listing((str(gap) for gap in self.gaps if gap.held == held), 3)
         return f"{messages(count)} ({ranges})" if ranges else messages(count)
 

@@ -1,4 +1,7 @@
-"""What can be done for a link that has passed over messages, or is going to. None of it deletes the only copy."""
+"""Decide and explain what can be done for a link that has passed over messages, or is going to.
+
+No repair deletes the only copy of a message.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,12 @@ from .tracking import Ends
 
 
 def is_repairable(ends: Ends, history: History) -> bool:
-    """A workqueue holds only what is uncopied, or a moment from being acknowledged. A mirror cannot be moved."""
+    """Whether a deploy may repair the link as it is declared.
+
+    A repair that doubles messages needs `allow: [recopy]`. A workqueue needs no such consent, since it holds only
+    messages that are not yet copied, or are a moment from being acknowledged. A mirror cannot be moved, so it is
+    repairable only if the link is now declared as a source.
+    """
     if ends.is_mirror:
         return not ends.link.mirror and "recopy" in ends.link.allow
     is_queue = (ends.origin or {})["config"]["retention"] == "workqueue"
@@ -15,6 +23,7 @@ def is_repairable(ends: Ends, history: History) -> bool:
 
 
 def describe(history: History) -> str:
+    """Tell the user why the link needs a repair."""
     if history.skipped:
         return history.describe()
     behind = f"The origin is behind the copy, which would pass over its next messages up to {history.position}."
@@ -22,6 +31,7 @@ def describe(history: History) -> str:
 
 
 def advice(ends: Ends, history: History) -> str:
+    """Tell the user how to get the link repaired."""
     if is_repairable(ends, history):
         return f"Run deploy. It keeps what the copy holds, and copies on from sequence {history.restart_from}."
     cost = f"copies again from sequence {history.restart_from}, which doubles {messages(history.would_double)}"

@@ -1,4 +1,4 @@
-"""Describe links so that their messages can be found in their copies."""
+"""Find both ends of each link among the live streams, and work out how to tell its messages apart in its copy."""
 
 from __future__ import annotations
 
@@ -24,16 +24,16 @@ _NO_BASELINE = Baseline()
 
 @dataclass(frozen=True)
 class Ends:
-    """One link as it is on the servers. Streams and the consumer are the servers' info answers."""
+    """One link as it is on the servers. `origin`, `copy` and `consumer` are the servers' info answers."""
 
     link: Link
     origin: JSON | None = None
     copy: JSON | None = None
     # The source in the copy's config, if it is attached.
     source: JSON | None = None
-    # Its durable on the origin, whether a user's or the server's own.
+    # The source's durable on the origin, whether a user or the server made it.
     consumer: JSON | None = None
-    # False if that source only reads the same origin, and is neither declared nor marked as this link's.
+    # Whether `source` is this link's. False if it merely reads the same origin, and is neither declared nor marked.
     is_attached: bool = False
     baseline: Baseline = _NO_BASELINE
     resume: Resume | None = None
@@ -49,14 +49,14 @@ class Ends:
 
     @property
     def own_source(self) -> JSON:
-        """The source that the link has, or has just had, or else is going to have."""
+        """The config of the link's source: the one that it has, or has just had, or else is going to have."""
         if self.handover:
             return self.handover.source
         return self.source if self.source and self.is_attached else respelling.resumed(self.link.source, self.resume)
 
     @property
     def reading(self) -> JSON:
-        """The config that holds the link's filters and its start."""
+        """The config that holds the link's filters and its start: that of its durable, or else of its source."""
         if self.source and not sources.durable_of(self.source):
             return self.source
         return dict(self.consumer["config"]) if self.consumer and self.source else self.link.reading
@@ -84,7 +84,10 @@ class Ends:
 
     @property
     def needs_filters_marked(self) -> bool:
-        """Whether a deploy marks the durable's filters. An unmarked one is left alone until its filters change."""
+        """Whether a deploy records the durable's filters in its mark.
+
+        A durable without that mark is left alone until its filters change.
+        """
         live = filters_of(self.consumer["config"]) if self.consumer else []
         return bool(self.deployed_filters) or sorted(live) != sorted(filters_of(self.link.reading))
 
@@ -100,37 +103,40 @@ class Ends:
 
     @property
     def holds_back(self) -> bool:
-        """Whether the origin drops what the link acknowledges."""
+        """Whether the origin keeps a message only until it is acknowledged, as workqueue and interest streams do."""
         return bool(self.origin and self.origin["config"]["retention"] != "limits")
 
     @property
     def acknowledged(self) -> int:
+        """The origin sequence up to which the link's durable has acknowledged messages, or 0 without a durable."""
         is_durable = self.consumer and self.consumer["config"].get("ack_policy") == "flow_control"
         return int(self.consumer["ack_floor"]["stream_seq"]) if self.consumer and is_durable else 0
 
 
 class Tracker:
-    """Reads links off the accounts that answered."""
+    """Looks links up in the snapshots of the accounts that answered."""
 
     def __init__(self, topology: Topology, live: Mapping[Place, AccountSnapshot]) -> None:
-        self._topology, self._live = topology, live
+        self._topology = topology
+        self._live = live
         self._copies: dict[Address, _Copy] = {}
         self._incoming: dict[Address, list[Link]] = defaultdict(list)
         for link in topology.links:
             self._incoming[link.copy].append(link)
 
     def ends(self, link: Link) -> Ends:
-        copy_account, origin_account = self._live.get(link.copy.place), self._live.get(link.origin.place)
-        skew = (
-            max(origin_account.now - copy_account.now, 0)
-            if copy_account and origin_account and link.origin.site != link.copy.site
-            else 0
-        )
+        """Return the link's streams, source, durable and marks, as the snapshots show them."""
+        copy_account = self._live.get(link.copy.place)
+        origin_account = self._live.get(link.origin.place)
+        skew = 0
+        if copy_account and origin_account and link.origin.site != link.copy.site:
+            skew = max(origin_account.now - copy_account.now, 0)
         ends = Ends(link, copy=self._info(link.copy), copy_account=copy_account, clock_margin=skew + _CLOCK_NOISE)
         if ends.copy:
             copy = self._copy(link.copy, ends.copy)
-            mark, source = copy.marks.get(link.origin), copy.source_of(link)
-            # A mark that was copied by hand into a new stream speaks of the old one.
+            mark = copy.marks.get(link.origin)
+            source = copy.source_of(link)
+            # A mark that was copied by hand into a new stream describes the old stream.
             is_current = mark and mark.baseline.after <= ends.copy["state"]["last_seq"]
             ends = replace(
                 ends,
@@ -143,8 +149,12 @@ class Tracker:
         return with_origin(ends, origin_account)
 
     def tracked(self, ends: Ends, source: JSON | None = None) -> Tracked:
-        """`source` stands in for one that is not attached."""
-        link, patterns = ends.link, self._patterns(ends)
+        """Describe how to find the link's messages in its copy.
+
+        Pass `source` to look for the messages of a source that is not attached.
+        """
+        link = ends.link
+        patterns = self._patterns(ends)
         copy = self._copy(link.copy, ends.copy or {})
         if copy.feeds is None:
             copy.feeds = self._feeds(link.copy, copy)
@@ -168,6 +178,7 @@ class Tracker:
         return self._copies[address]
 
     def _patterns(self, ends: Ends) -> list[str]:
+        """Return patterns that cover every subject under which the link's messages are stored in the copy."""
         declared = self._topology.streams.get(ends.link.origin)
         if ends.origin:
             stored = stored_subjects(ends.origin["config"])
@@ -178,21 +189,27 @@ class Tracker:
         return _arriving(stored, ends.filters, ends.source or ends.link.source)
 
     def _feeds(self, address: Address, copy: _Copy) -> SubjectIndex[Address | None]:
-        """Which origin brings each subject of a copy. None stands for anything that is no link of this topology."""
+        """Index the subjects of a copy by the origin that brings them.
+
+        The origin is None for subjects that come from anything other than a link of this topology.
+        """
         index: SubjectIndex[Address | None] = SubjectIndex()
-        strangers = {sources.identity(source): source for source in sources.of(copy.config)}
+        foreign_sources = {sources.identity(source): source for source in sources.of(copy.config)}
         for link in self._incoming[address]:
             ends = self.ends(link)
-            strangers.pop(sources.identity(ends.source) if ends.source else "", None)
+            foreign_sources.pop(sources.identity(ends.source) if ends.source else "", None)
             for pattern in self._patterns(ends):
                 index.add(pattern, link.origin)
         for origin, mark in copy.marks.items():
-            # A member that this inventory lacks has its fleet's declaration, which keeps members apart or does not.
+            # A fleet member that this inventory lacks is no foreign source. It shares its fleet's declaration, so the
+            # members that are known already show whether their subjects are kept apart.
             source = copy.by_fingerprint.get(mark.fingerprint)
             if source and mark.fleet in self._topology.fleets and origin.site not in self._topology.sites:
-                strangers.pop(sources.identity(source), None)
-        foreign = [pattern for one in strangers.values() for pattern in _arriving([">"], filters_of(one), one)]
-        for pattern in [*foreign, *own_subjects(copy.config)]:
+                foreign_sources.pop(sources.identity(source), None)
+        for foreign in foreign_sources.values():
+            for pattern in _arriving([">"], filters_of(foreign), foreign):
+                index.add(pattern, None)
+        for pattern in own_subjects(copy.config):
             index.add(pattern, None)
         return index
 
@@ -202,16 +219,14 @@ class _Copy:
 
     def __init__(self, info: JSON) -> None:
         self.config: JSON = info.get("config", {})
-        self.marks, self.resumes, self.handovers = (
-            ownership.links(info),
-            ownership.resumes(info),
-            ownership.handovers(info),
-        )
+        self.marks = ownership.links(info)
+        self.resumes = ownership.resumes(info)
+        self.handovers = ownership.handovers(info)
         self.by_fingerprint = {sources.fingerprint(source): source for source in sources.of(self.config)}
         self.feeds: SubjectIndex[Address | None] | None = None
 
     def source_of(self, link: Link) -> JSON | None:
-        """The link's source as declared, or else as marked."""
+        """Find the link's source in the copy: the one that matches the declaration, or else the one its mark names."""
         wanted = respelling.resumed(link.source, self.resumes.get(link.origin))
         if exact := self.by_fingerprint.get(sources.fingerprint(wanted)):
             return exact
@@ -220,7 +235,7 @@ class _Copy:
 
 
 def with_origin(ends: Ends, origin_account: AccountSnapshot | None) -> Ends:
-    """The same link, with the origin and its consumer as this answer of their account shows them."""
+    """Return `ends` with the origin and the link's consumer taken from this snapshot of the origin's account."""
     link = ends.link
     consumers = origin_account.consumers.get(link.origin.name, {}) if origin_account else {}
     if name := sources.durable_of(ends.source or link.source):
@@ -252,13 +267,13 @@ def stored_subjects(config: JSON) -> list[str]:
 
 
 def _arriving(stored: Iterable[str], filters: Iterable[str], source: JSON) -> list[str]:
-    """What an origin's subjects are stored as in the copy."""
+    """Return the patterns under which an origin's subjects are stored in the copy, after filters and transforms."""
     renames = [transform for transform in source.get("subject_transforms") or () if transform.get("dest")]
-    passing = [shared for one in stored for wide in filters if (shared := subjects.intersection(one, wide))]
+    passing = [shared for subject in stored for wanted in filters if (shared := subjects.intersection(subject, wanted))]
     patterns: set[str] = set()
     for pattern in passing:
-        matching = [one for one in renames if subjects.overlaps(one.get("src") or ">", pattern)]
-        patterns.update(subjects.transformed(one["dest"]) for one in matching)
-        if not any(subjects.covers(one.get("src") or ">", pattern) for one in matching):
+        matching = [rename for rename in renames if subjects.overlaps(rename.get("src") or ">", pattern)]
+        patterns.update(subjects.transformed(rename["dest"]) for rename in matching)
+        if not any(subjects.covers(rename.get("src") or ">", pattern) for rename in matching):
             patterns.add(pattern)
     return sorted(patterns) or [">"]

@@ -1,4 +1,8 @@
-"""What a copy and its origin show of one link's past."""
+"""The evidence of one link's past that is read from its copy and its origin.
+
+A source stamps each message that it copies with the message's sequence in the origin. A link's trail is what those
+sequences show in the copy: where they jump ahead, and where they go back.
+"""
 
 from __future__ import annotations
 
@@ -16,24 +20,28 @@ class Message(NamedTuple):
     time: int
     subject: str
     digest: str
+    # Whether it has a Nats-Msg-Id, by which a stream may drop it as a duplicate.
     has_id: bool = False
-    # The rest tells how a copied message arrived: through which source, and under which number of the origin.
+    # These two tell how a copied message arrived: through which source, and under which sequence of the origin.
     identity: str = ""
     origin_sequence: int = 0
-    # From 2.15, a hash of the time at which the origin was created.
+    # From 2.15, a hash of the time at which the origin was created. It tells a recreated origin from the old one.
     life: str = ""
     # The bytes of its headers and its payload, which max_msg_size limits together.
     size: int = 0
 
 
 class Jump(NamedTuple):
-    """Origin sequences that the copy went past, and the message that it stored next, or else last."""
+    """A range of origin sequences that the copy went past.
+
+    `time` and `has_id` are those of the message that the copy stored next, or else of the last one that it stored.
+    """
 
     first: int
     last: int
     time: int = 0
     has_id: bool = False
-    # The origin has started over since, so these numbers now mean other messages.
+    # Whether the origin has started over since, so that these sequences now mean other messages.
     is_former: bool = False
 
 
@@ -52,21 +60,26 @@ class Tracked:
     filtered: bool = False
     # Origin sequences whose copies are wanted among the samples.
     wanted: tuple[int, ...] = ()
-    # The first origin sequence that was neither copied nor dropped when watching began. Jumps there come first.
+    # The first origin sequence that was neither copied nor dropped when watching began. The search looks for jumps
+    # beyond that sequence first.
     recent: int = 0
 
 
 @dataclass(frozen=True)
 class Trail:
-    """One link's messages in its copy. `position` is None where the copy no longer shows it."""
+    """What a search found out about one link's messages in its copy.
+
+    `position` is the last origin sequence that the copy has stored, or None if the copy no longer shows it.
+    """
 
     position: int | None
-    # In the copy's order, from the link's oldest message to its newest.
+    # The messages that were sampled, in the copy's order, from the link's oldest message to its newest.
     samples: tuple[Message, ...] = ()
     jumps: tuple[Jump, ...] = ()
-    # Messages that are missing by count, although the search did not find where.
+    # How many messages are missing by count, although the search did not find where.
     unplaced: int = 0
-    # Each time that the origin's numbers went back: the first message after it, and how many were then stored again.
+    # An entry for each time that the origin's sequences went back: the first message after that, and how many messages
+    # were then stored a second time.
     repeats: tuple[tuple[Message, int], ...] = ()
     # Whether every message between the first and the last sample is accounted for.
     is_counted: bool = True
@@ -74,13 +87,18 @@ class Trail:
     count: int | None = None
     # Whether the copy still has the first message that the link brought.
     reaches_start: bool = False
-    # In a copy with no other feed, how many messages it has stored and dropped again before the first sample.
+    # How many messages the copy has stored and dropped again before the first sample. Only known if this link is all
+    # that writes to the copy.
     removed: int | None = None
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """Ask an origin for the next message at or after each sequence: any, or one that passes `filters`."""
+    """The questions for one origin stream.
+
+    For each of `sequences`, it asks for the first message at or after that sequence. For each of `filtered_sequences`,
+    it asks for the first such message that passes `filters`.
+    """
 
     stream: str
     sequences: tuple[int, ...] = ()
@@ -91,7 +109,10 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Found:
-    """The answers to a Lookup, in its order. `count` is that of the messages which pass its filters."""
+    """The answers to a Lookup, in the order of its questions.
+
+    `count` is the number of messages that pass its filters.
+    """
 
     messages: tuple[Message | None, ...] = ()
     filtered_messages: tuple[Message | None, ...] = ()
@@ -99,7 +120,7 @@ class Found:
 
 
 def stretches(samples: Sequence[Message]) -> list[list[Message]]:
-    """The samples, cut wherever the origin's numbers go back."""
+    """Split the samples into runs of rising origin sequences. A new run begins wherever the sequences go back."""
     found: list[list[Message]] = []
     for message in samples:
         if not found or message.origin_sequence <= found[-1][-1].origin_sequence:
@@ -109,11 +130,14 @@ def stretches(samples: Sequence[Message]) -> list[list[Message]]:
 
 
 def in_force(samples: Sequence[Message]) -> list[Message]:
-    """The samples whose origin sequence no later stretch has taken again."""
+    """Return the samples whose origin sequences still mean the same messages.
+
+    A sample is left out if a later stretch began at or below its origin sequence, or came from a recreated origin.
+    """
     kept: list[Message] = []
     for stretch in stretches(samples):
         start = stretch[0]
         is_new_life = bool(kept and kept[-1].life and start.life and kept[-1].life != start.life)
-        earlier = [] if is_new_life else [one for one in kept if one.origin_sequence < start.origin_sequence]
+        earlier = [] if is_new_life else [sample for sample in kept if sample.origin_sequence < start.origin_sequence]
         kept = earlier + stretch
     return kept

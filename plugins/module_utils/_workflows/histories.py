@@ -21,13 +21,16 @@ T = TypeVar("T")
 # Runs one job in each account, and returns the results of those that answered.
 Ask = Callable[[Mapping[Place, Any]], Mapping[Place, Any]]
 
-# Each round narrows an edge to a sixteenth.
+# Each round narrows the range in which two ends begin to differ to a sixteenth.
 _MOST_ROUNDS = 8
 
 
 @dataclass(eq=False)
 class Query:
-    """One link to look into. Afterwards, `ends` shows its origin as it was last seen."""
+    """A request for one link's history.
+
+    `find_histories` fills in `history`, and updates `ends` to show the origin as it was last seen.
+    """
 
     ends: Ends
     tracked: Tracked
@@ -39,7 +42,10 @@ class Query:
 def in_batches(
     ask: Ask, items: Sequence[T], place_of: Callable[[T], Place], work_for: Callable[[list[T]], Any]
 ) -> list[tuple[T, Any]]:
-    """One job for each account, whose result is a list with an entry for each of its items."""
+    """Run one job in each account for all of that account's items, and pair each item with its result.
+
+    `work_for` builds a job from the items of one account. The job's result is a list with an entry for each item.
+    """
     groups: dict[Place, list[T]] = defaultdict(list)
     for item in items:
         groups[place_of(item)].append(item)
@@ -48,16 +54,22 @@ def in_batches(
 
 
 def find_histories(ask: Ask, queries: Sequence[Query], for_repair: bool = False, settle: bool = False) -> None:
-    """A query whose accounts do not answer gets no history."""
-    traced = in_batches(
-        ask, queries, lambda query: query.ends.link.copy.place, lambda some: Trails(tuple(map(_wanting, some)), settle)
-    )
-    origins = ask(
-        queries_by_name((one.ends.link.origin for one in queries if one.ends.origin_account), with_consumers=True)
-    )
+    """Read each link's trail from its copy, compare it with the origin, and store the history in the query.
+
+    A query whose accounts do not answer gets no history. `for_repair` also compares the messages that a diverged
+    workqueue may not have had acknowledged yet. `settle` first waits for messages that are on their way.
+    """
+
+    def trails_job(batch: list[Query]) -> Trails:
+        return Trails(tuple(map(_tracked_with_origin_bounds, batch)), settle)
+
+    traced = in_batches(ask, queries, lambda query: query.ends.link.copy.place, trails_job)
+    reachable_origins = [query.ends.link.origin for query in queries if query.ends.origin_account]
+    origins = ask(queries_by_name(reachable_origins, with_consumers=True))
     inquiries = {}
     for query, trail in traced:
-        before, place = query.ends, query.ends.link.origin.place
+        before = query.ends
+        place = query.ends.link.origin.place
         if before.origin_account and place not in origins:
             continue
         query.ends = with_origin(before, origins.get(place))
@@ -65,38 +77,48 @@ def find_histories(ask: Ask, queries: Sequence[Query], for_repair: bool = False,
         inquiries[query] = Inquiry(
             before, query.ends, query.tracked, trail, accept_before, query.moving, query.tracked.recent
         )
-    seen = [inquiry for inquiry in inquiries.values() if inquiry.ends.origin]
-    _look_up(ask, [(inquiry, inquiry.first_lookup()) for inquiry in seen])
+    with_origins = [inquiry for inquiry in inquiries.values() if inquiry.ends.origin]
+    _look_up(ask, [(inquiry, inquiry.first_lookup()) for inquiry in with_origins])
     for _round in range(_MOST_ROUNDS):
-        seen_more = _compare(ask, [(inquiry, inquiry.unclear()) for inquiry in seen])
+        seen_more = _compare(ask, [(inquiry, inquiry.unclear()) for inquiry in with_origins])
         if not seen_more:
             break
     if for_repair:
-        queues = [one for one in seen if one.origin["config"]["retention"] == "workqueue" and one.has_diverged()]
+        queues = [
+            inquiry
+            for inquiry in with_origins
+            if inquiry.origin["config"]["retention"] == "workqueue" and inquiry.has_diverged()
+        ]
         _compare(ask, [(inquiry, inquiry.maybe_unacknowledged()) for inquiry in queues])
     for query, inquiry in inquiries.items():
         query.history = judge_history(inquiry)
 
 
-def _wanting(query: Query) -> Tracked:
-    """The ends of what the origin holds are the first places to compare."""
+def _tracked_with_origin_bounds(query: Query) -> Tracked:
+    """Have the search also sample the origin's first and last message, which are the first places to compare."""
     state = query.ends.origin["state"] if query.ends.origin else {}
-    return replace(query.tracked, wanted=tuple(filter(None, map(state.get, ("first_seq", "last_seq")))))
+    bounds = (state.get("first_seq"), state.get("last_seq"))
+    return replace(query.tracked, wanted=tuple(sequence for sequence in bounds if sequence))
 
 
 def _look_up(ask: Ask, lookups: list[tuple[Inquiry, Lookup]]) -> None:
-    asked = [(inquiry, one) for inquiry, one in lookups if one.sequences or one.filtered_sequences]
-    for (inquiry, lookup), found in in_batches(
-        ask, asked, lambda pair: pair[0].ends.link.origin.place, lambda some: Lookups(tuple(one for _, one in some))
-    ):
+    """Send each lookup to its origin, and give the answers to its inquiry."""
+
+    def lookups_job(batch: list[tuple[Inquiry, Lookup]]) -> Lookups:
+        return Lookups(tuple(lookup for _inquiry, lookup in batch))
+
+    asked = [(inquiry, lookup) for inquiry, lookup in lookups if lookup.sequences or lookup.filtered_sequences]
+    for (inquiry, lookup), found in in_batches(ask, asked, lambda pair: pair[0].ends.link.origin.place, lookups_job):
         inquiry.learn(lookup, found)
 
 
 def _compare(ask: Ask, wanted: list[tuple[Inquiry, tuple[int, ...]]]) -> bool:
-    """Fetch these origin sequences from both ends. False if that brought nothing new."""
+    """Fetch the messages with these origin sequences from both ends. Return whether that brought anything new."""
 
-    def recalls(some: list[tuple[Inquiry, tuple[int, ...]]]) -> Recalls:
-        return Recalls(tuple((one.tracked, tuple(sorted(one.copied.values())), sequences) for one, sequences in some))
+    def recalls(batch: list[tuple[Inquiry, tuple[int, ...]]]) -> Recalls:
+        return Recalls(
+            tuple((inquiry.tracked, tuple(sorted(inquiry.copied.values())), sequences) for inquiry, sequences in batch)
+        )
 
     asked = [(inquiry, sequences) for inquiry, sequences in wanted if sequences]
     lookups = []

@@ -1,4 +1,4 @@
-"""Ask both ends of every link where they stand."""
+"""Ask both ends of every link where they stand: how far the copy has come, and whether it has missed anything."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from .histories import Ask, Query, find_histories, in_batches
 
 @dataclass(eq=False)
 class _Link:
+    """A link whose copy is being asked for its position and its newest message."""
+
     standing: Standing
     tracked: Tracked
     is_changing: bool
@@ -34,18 +36,25 @@ class _Link:
 def find_standings(
     topology: Topology, live: Mapping[Place, AccountSnapshot], dispatcher: Dispatcher, changes_only: bool = False
 ) -> Standings:
-    """`changes_only` asks just what decides whether a plan is refused."""
+    """Find the position of every link, and the history of each link that looks wrong or is about to change.
+
+    `changes_only` asks just what decides whether a plan is refused: the positions of the links that change.
+    """
     ask = partial(_all_answers, dispatcher)
-    tracker = Tracker(topology, live if changes_only else {**live, **_copies_outside(topology, live, dispatcher)})
+    accounts = live if changes_only else {**live, **_copies_outside(topology, live, dispatcher)}
+    tracker = Tracker(topology, accounts)
     standings = as_surveyed(topology, tracker)
-    every = [standing.ends for standing in standings.values()]
+    all_ends = [standing.ends for standing in standings.values()]
     links = []
-    for ends in (ends for ends in every if ends.copy and ends.copy["state"]["last_seq"]):
+    for ends in all_ends:
+        if not (ends.copy and ends.copy["state"]["last_seq"]):
+            continue
         is_changing = bool(ends.handover or changes_identity(ends) or changes_filters(ends))
         if is_changing or not changes_only:
             links.append(_Link(standings[ends.key], tracker.tracked(ends, ends.own_source), is_changing))
-    for link, (position, newest) in in_batches(ask, links, lambda one: one.ends.link.copy.place, _positions):
-        link.standing, link.newest = replace(link.standing, position=position), newest
+    for link, (position, newest) in in_batches(ask, links, lambda link: link.ends.link.copy.place, _positions_job):
+        link.standing = replace(link.standing, position=position)
+        link.newest = newest
     standings.update((link.ends.key, link.standing) for link in links)
     if changes_only:
         return standings
@@ -53,46 +62,56 @@ def find_standings(
     def is_suspect(ends: Ends) -> bool:
         if not ends.is_attached and not standings[ends.key].position:
             return False
-        unmoved = ownership.is_stopped(ends.consumer) or "recopy" in ends.link.allow
-        return unmoved or looks_wrong(ends, standings[ends.key].position)
+        may_await_repair = ownership.is_stopped(ends.consumer) or "recopy" in ends.link.allow
+        return may_await_repair or looks_wrong(ends, standings[ends.key].position)
 
     differing = _differing(ask, [link for link in links if link.ends.origin and link.newest])
     suspects = differing | {link.ends.key for link in links if link.is_changing}
     queries = [
         Query(ends, tracker.tracked(ends, ends.own_source), ends.link.thresholds.get("history_since", ""))
-        for ends in every
+        for ends in all_ends
         if ends.origin and ends.copy and not ends.handover and (ends.key in suspects or is_suspect(ends))
     ]
     settle = any(ownership.is_stopped(query.ends.consumer) for query in queries)
     find_histories(ask, queries, for_repair=True, settle=settle)
     for query in queries:
         standings[query.ends.key] = replace(standings[query.ends.key], history=query.history)
-    timed = [one for one in standings.values() if one.ends.consumer and "opt_start_time" in one.ends.consumer["config"]]
-    timed = [one for one in timed if one.history or not one.ends.is_attached or "recreate" in _consent(topology, one)]
-    for standing, first in in_batches(ask, timed, lambda one: one.ends.link.origin.place, _starts):
-        after_all = (standing.ends.origin or {})["state"]["last_seq"] + 1
-        standings[standing.ends.key] = replace(standing, first_owed=first or after_all)
+    # A durable that starts at a time can be set no lower than the origin's first message from that time on.
+    timed = []
+    for standing in standings.values():
+        consumer = standing.ends.consumer
+        if not (consumer and "opt_start_time" in consumer["config"]):
+            continue
+        if standing.history or not standing.ends.is_attached or "recreate" in _copy_allows(topology, standing):
+            timed.append(standing)
+    for standing, first in in_batches(ask, timed, lambda standing: standing.ends.link.origin.place, _starts_job):
+        next_sequence = (standing.ends.origin or {})["state"]["last_seq"] + 1
+        standings[standing.ends.key] = replace(standing, first_owed=first or next_sequence)
     return standings
 
 
 def _copies_outside(
     topology: Topology, live: Mapping[Place, AccountSnapshot], dispatcher: Dispatcher
 ) -> dict[Place, AccountSnapshot]:
-    """The copies of a missing origin are read even outside the run, since nothing else knows their positions."""
+    """Read the copies of each missing origin that lie in accounts outside this run.
+
+    Nothing but those copies knows their positions.
+    """
     copies = []
     for link in topology.present_links:
-        origin, place = live.get(link.origin.place), link.copy.place
+        origin = live.get(link.origin.place)
+        place = link.copy.place
         if origin and link.origin.name not in origin.streams and place in dispatcher.outside:
             copies.append(link.copy)
     answers = dispatcher.each(queries_by_name(copies))
     return {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
 
 
-def _consent(topology: Topology, standing: Standing) -> frozenset[str]:
+def _copy_allows(topology: Topology, standing: Standing) -> frozenset[str]:
     return topology.streams[standing.ends.link.copy].allow
 
 
-def _positions(links: list[_Link]) -> Positions:
+def _positions_job(links: list[_Link]) -> Positions:
     def effort(link: _Link) -> int:
         is_origin_missing = link.ends.is_attached and link.ends.origin_account and not link.ends.origin
         return THOROUGH if link.is_changing or is_origin_missing else GLANCE
@@ -101,31 +120,38 @@ def _positions(links: list[_Link]) -> Positions:
 
 
 def _differing(ask: Ask, links: list[_Link]) -> set[tuple[Address, Address]]:
-    """The links whose newest message is another in the origin."""
+    """Return the links whose newest copied message differs from the origin's message under the same sequence."""
 
-    def lookups(some: list[_Link]) -> Lookups:
-        wanted = ((link.ends.link.origin.name, link.newest.origin_sequence) for link in some if link.newest)
+    def lookups(batch: list[_Link]) -> Lookups:
+        wanted = ((link.ends.link.origin.name, link.newest.origin_sequence) for link in batch if link.newest)
         return Lookups(tuple(Lookup(stream, (sequence,)) for stream, sequence in wanted))
 
     differing = set()
     held = [link for link in links if (link.ends.origin or {})["state"]["messages"]]
-    for link, found in in_batches(ask, held, lambda one: one.ends.link.origin.place, lookups):
-        original, copy = found.messages[0], link.newest
+    for link, found in in_batches(ask, held, lambda link: link.ends.link.origin.place, lookups):
+        original = found.messages[0]
+        copy = link.newest
         if original and copy and original.sequence == copy.origin_sequence and original.digest != copy.digest:
             differing.add(link.ends.key)
     return differing
 
 
-def _starts(standings: list[Standing]) -> StartsAt:
+def _starts_job(standings: list[Standing]) -> StartsAt:
     return StartsAt(
-        tuple((one.ends.link.origin.name, (one.ends.consumer or {})["config"]["opt_start_time"]) for one in standings)
+        tuple(
+            (standing.ends.link.origin.name, (standing.ends.consumer or {})["config"]["opt_start_time"])
+            for standing in standings
+        )
     )
 
 
 def standings_of(
     topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, traced: bool, copies_only: bool = False
 ) -> list[Standing]:
-    """Where these links stand now, exactly. `traced` also finds their histories. Every end has to answer."""
+    """Read afresh, and exactly, where these links stand. Every end that is asked has to answer.
+
+    `traced` also finds their histories. `copies_only` does not ask the origins.
+    """
     streams = [end for link in links for end in ((link.copy,) if copies_only else (link.origin, link.copy))]
     ask = partial(_all_answers, dispatcher)
     tracker = Tracker(topology, ask(queries_by_name(streams, with_consumers=True)))
@@ -134,7 +160,7 @@ def standings_of(
         for ends in map(tracker.ends, links)
     ]
     copied = [link for link in found if link.ends.copy]
-    for link, (position, _newest) in in_batches(ask, copied, lambda one: one.ends.link.copy.place, _positions):
+    for link, (position, _newest) in in_batches(ask, copied, lambda link: link.ends.link.copy.place, _positions_job):
         link.standing = replace(link.standing, position=position)
     histories = {link: Query(link.ends, link.tracked) for link in copied if traced and link.ends.is_attached}
     find_histories(ask, list(histories.values()))
@@ -142,7 +168,10 @@ def standings_of(
 
 
 def _all_answers(dispatcher: Dispatcher, work: Mapping[Place, Any]) -> dict[Place, Any]:
-    """A plan on half of the answers could put an origin behind its copy."""
+    """Run one job in each account, and raise if any of them fails.
+
+    A plan that is made from half of the answers could put an origin behind its copy.
+    """
     answers = dispatcher.each(work)
     for place, answer in answers.items():
         if isinstance(answer, JobFailure):

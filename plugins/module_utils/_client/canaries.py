@@ -1,4 +1,8 @@
-"""Send and listen for probes."""
+"""Send probes, and listen for them.
+
+A canary is a harmless message that is published in one account and listened for in the next. If it arrives, its subject
+crosses that boundary. A request probe does the same for a boundary whose other side has no login.
+"""
 
 from __future__ import annotations
 
@@ -22,16 +26,22 @@ from .system import LeafState, leaf_state
 
 _HEADER = "Leafwright-Probe"
 # A subscription takes a moment to cross a leaf, so canaries are sent again until nothing new comes for this long.
-_QUIET_SECONDS, _LEAST_ROUNDS, _PAUSE = 2.0, 8, 0.1
+_QUIET_SECONDS = 2.0
+_LEAST_ROUNDS = 8
+_PAUSE = 0.1
+# How long to wait if some canary's sender or listener is not among the accounts of this process.
 _ALONE_SECONDS = 3.0
 _ANSWER_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
 class Canaries:
-    """One account's part. Each entry is a canary's id, its subject, and whether it is echoed.
+    """A job that sends and listens for the canaries of one account.
 
-    Controls show that the canaries have had their chance. They get `patience` seconds, on a leaf that may be slow.
+    Each entry of `send` and `listen` is a canary's name, its subject, and whether the listener replies to it.
+
+    A control is a second message, which shows that a canary has had its chance to arrive. Controls get `patience`
+    seconds, since the leaf may be slow.
     """
 
     send: tuple[tuple[str, str, bool], ...]
@@ -44,6 +54,8 @@ class Canaries:
 
 @dataclass(frozen=True)
 class Heard:
+    """The names of the canaries that one account heard, that got two replies, and that it could not test."""
+
     heard: tuple[str, ...]
     echoed: tuple[str, ...]
     denied: tuple[str, ...]
@@ -58,8 +70,9 @@ class RequestProbes:
 
 @dataclass
 class CanaryTracker:
-    """What the accounts of one process tell each other, so that all can stop as soon as every canary is in.
+    """The state that the accounts of one process share, so that all can stop as soon as every canary is in.
 
+    `players` is the number of accounts that take part, and `ready` the number that have subscribed or have failed.
     While `hold` is set, the other side runs on a host and may not have started yet.
     """
 
@@ -73,11 +86,13 @@ class CanaryTracker:
     patience: float = 0
 
     def note(self, *done: str) -> None:
+        """Mark these canaries or controls as done. A new name, or a call without names, starts the quiet time again."""
         if not self.done.issuperset(done) or not done:
             self.done.update(done)
             self.changed = time.monotonic()
 
     def is_over(self, rounds: int) -> bool:
+        """Whether the accounts can stop sending, because everything has arrived or nothing new has come for a while."""
         if self.ready < self.players or (self.hold and self.hold.is_set()):
             return False
         quiet = time.monotonic() - self.changed
@@ -89,6 +104,7 @@ class CanaryTracker:
 
 
 async def exchange(connection: Connection, work: Canaries, board: CanaryTracker) -> Heard:
+    """Listen for this account's canaries, and send its own in rounds until the shared `board` says to stop."""
     heard: set[str] = set()
     echoes: Counter[str] = Counter()
     expected = {name: echo for name, _subject, echo in work.listen}
@@ -99,15 +115,20 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
             heard.add(name)
             if not expected[name]:
                 board.note(name)
-            for _reply in range(2 * (expected[name] and bool(message.reply))):
-                await connection.publish(message.reply, name.encode())
+            elif message.reply:
+                # Two replies show whether the import lets more than one through.
+                for _reply in range(2):
+                    await connection.publish(message.reply, name.encode())
 
     def count_echo(message: Any) -> None:
-        echoes[message.subject] += message.data.decode(errors="replace") == message.subject.split(".")[-2]
+        name = message.subject.split(".")[-2]
+        if message.data.decode(errors="replace") == name:
+            echoes[message.subject] += 1
         if echoes[message.subject] >= 2:
-            board.note(message.subject.split(".")[-2])
+            board.note(name)
 
-    inbox, stops = connection.new_inbox(), []
+    inbox = connection.new_inbox()
+    stops = []
     controls = Controls(connection, work.controls_sent, work.controls_awaited, board.note)
     questions = Questions(connection, work.questioned, board.note)
     try:
@@ -122,7 +143,8 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
             board.sent.update(control.leaf for control in work.controls_sent)
             board.awaited.update(control.leaf for control in work.controls_awaited)
         else:
-            board.sent.update((name for name, _subject, _echo in work.send), (one.name for one in work.questioned))
+            board.sent.update(name for name, _subject, _echo in work.send)
+            board.sent.update(question.name for question in work.questioned)
             board.awaited.update(expected)
     finally:
         board.ready += 1
@@ -151,6 +173,7 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
 
 
 async def ask(connection: Connection, work: RequestProbes) -> list[str]:
+    """Send each request probe, and return the outcomes in the same order."""
     # A trace must not cross a leaf: the far side logs a violation for its answer, or on 2.10 would not honour it.
     traces = connection.version >= versions.MESSAGE_TRACING and any(question.control for question in work.questions)
     traces = traces and await leaf_state(connection, LeafState(0)) is False
@@ -165,7 +188,7 @@ async def _ask(connection: Connection, question: RequestProbe, index: int, may_t
     reply = f"{question.reply}{index}"
     # The first try can be lost while the subscription to its reply is still on its way.
     for seconds in (0.5, _ANSWER_SECONDS):
-        answer = await _first(
+        answer = await _first_answer(
             connection, reply, seconds, lambda: connection.publish(question.subject, payload(question.subject), reply)
         )
         if answer is not None:
@@ -174,9 +197,10 @@ async def _ask(connection: Connection, question: RequestProbe, index: int, may_t
 
 
 async def _trace(connection: Connection, subject: str) -> str:
+    """Trace a message without delivering it, and tell whether it enters a service import."""
     inbox = connection.new_inbox()
     headers = trace_headers(inbox)
-    answer = await _first(
+    answer = await _first_answer(
         connection, inbox, _ANSWER_SECONDS, lambda: connection.publish(subject, payload(subject), "", headers)
     )
     events = json.loads(answer.data).get("events") or () if answer is not None and answer.data else ()
@@ -185,7 +209,8 @@ async def _trace(connection: Connection, subject: str) -> str:
     return CROSSES if any(event["type"] == "si" for event in events) else BLOCKED
 
 
-async def _first(connection: Connection, inbox: str, seconds: float, send: Callable[[], Any]) -> Any:
+async def _first_answer(connection: Connection, inbox: str, seconds: float, send: Callable[[], Any]) -> Any:
+    """Listen on an inbox, call `send`, and return the first message that arrives in time, or None."""
     arrived: asyncio.Queue[Any] = asyncio.Queue()
     stop = await connection.listen(inbox, arrived.put_nowait)
     try:

@@ -1,9 +1,14 @@
 """Show that probes which did not come through a leaf are not merely queued behind its data.
 
-A leaf connection keeps its order in each direction, for subscriptions as for messages. The receiver of a control
-hears a canary, sends its own probes once more, and only then subscribes to the control. The sender puts the control
-after each round of its probes. So a control that was unheard-of at first, and then arrives twice, has been behind the
-probes of both directions, each sent after the subscription to it had crossed.
+A control is a second message, on a grant that is known to work. If it arrives and the probes do not, their grants are
+missing. That rests on the order of a leaf connection, which is kept in each direction, for subscriptions as for
+messages:
+
+- The receiver of a control hears a canary, sends its own probes once more, and only then subscribes to the control.
+- The sender publishes the control after each round of its probes.
+
+So take a control that had no subscriber at first, and then arrives twice. It has travelled behind the probes of both
+directions, and each of those probes was sent after the subscription to it had crossed.
 """
 
 from __future__ import annotations
@@ -20,30 +25,40 @@ _HEADER = "Leafwright-Control"
 
 
 class Controls:
-    """One account's part. `arrived` holds the leaves that are proved, each of which is also told to `note`."""
+    """Sends and awaits the controls of one account.
+
+    `arrived` holds the leaves through which a control has come twice. Each of those leaves is also passed to `note`.
+    """
 
     def __init__(
         self, connection: Connection, sent: Sequence[Control], awaited: Sequence[Control], note: Callable[[str], None]
     ) -> None:
-        self._connection, self._sent, self._waiting, self._note = connection, sent, list(awaited), note
+        self._connection = connection
+        self._sent = sent
+        self._waiting = list(awaited)
+        self._note = note
         self._inbox = connection.new_inbox()
         self._stops: list[Callable[[], Awaitable[None]]] = []
-        # Controls that the server has answered with "no responders". A standing interest in one would prove nothing.
-        self._unheard_of: set[str] = set()
+        # The controls that the server has answered with "no responders". A control that had a subscriber from the start
+        # would prove nothing.
+        self._had_no_responders: set[str] = set()
         self._counts: Counter[Control] = Counter()
         self.arrived: set[str] = set()
 
     async def open(self) -> None:
         if self._sent:
-            self._stops.append(await self._connection.listen(f"{self._inbox}.*", self._refused))
+            self._stops.append(await self._connection.listen(f"{self._inbox}.*", self._note_no_responders))
 
     async def follow(self, heard: Collection[str]) -> None:
-        """Call this after each round of probes, with the canaries that had been heard before it."""
+        """Subscribe to each awaited control whose canary has been heard, and publish this account's own controls.
+
+        Call this after each round of probes, with the canaries that had been heard before that round.
+        """
         for control in [control for control in self._waiting if control.after in heard]:
             self._waiting.remove(control)
             self._stops.append(await self._connection.listen(control.subject, partial(self._receive, control)))
         for control in self._sent:
-            if control.after in self._unheard_of:
+            if control.after in self._had_no_responders:
                 await self._connection.publish(control.subject, b"{", "", {_HEADER: control.after})
             else:
                 await self._connection.publish(control.subject, b"{", f"{self._inbox}.{control.after}")
@@ -52,9 +67,9 @@ class Controls:
         for stop in self._stops:
             await stop()
 
-    def _refused(self, message: Any) -> None:
+    def _note_no_responders(self, message: Any) -> None:
         if (message.headers or {}).get("Status") == "503":
-            self._unheard_of.add(message.subject.rpartition(".")[2])
+            self._had_no_responders.add(message.subject.rpartition(".")[2])
 
     def _receive(self, control: Control, message: Any) -> None:
         if (message.headers or {}).get(_HEADER) == control.after:

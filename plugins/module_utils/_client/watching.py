@@ -1,4 +1,4 @@
-"""Watch copies over one shared window, and look into their origins."""
+"""The jobs that watch copies for a few seconds, look into their origins, and publish test messages."""
 
 from __future__ import annotations
 
@@ -23,16 +23,22 @@ from .messages import Messages
 from .trails import GLANCE, positions_in
 
 # Heartbeats come every second. A retry resets `active` too, so only a longer stretch of fresh samples proves any.
-STALE, WINDOW_SECONDS = 3 * units.SECOND, 3.6
+STALE = 3 * units.SECOND
+WINDOW_SECONDS = 3.6
 # Retries are at least 2 s apart. Of two signs of life that are this far apart, one is a heartbeat or a message.
 _ONE_BEAT = range(units.SECOND // 2, units.SECOND * 3 // 2)
 _GLANCE_SECONDS = 1.3
-_TEST_MESSAGES, _TEST_SIZE = 192, 16 * 1024
+_TEST_MESSAGES = 192
+_TEST_SIZE = 16 * 1024
 
 
 @dataclass(frozen=True)
 class Watch:
-    """With `heard_at`, each source's last sign of life, it ends once all have had a heartbeat, or should have."""
+    """A job that watches the sources of these links for `seconds`.
+
+    With `heard_at`, which holds each source's last sign of life, it takes only a glance. It then ends as soon as every
+    source has had a heartbeat, or should have had one.
+    """
 
     links: tuple[Tracked, ...]
     seconds: float = WINDOW_SECONDS
@@ -41,6 +47,8 @@ class Watch:
 
 @dataclass(frozen=True)
 class Peek:
+    """A request for an origin's first message beyond the sequence `after` that passes the filters."""
+
     stream: str
     filters: tuple[str, ...]
     after: int
@@ -59,14 +67,18 @@ class TestTraffic:
 
 
 async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
-    api, names = JetStream(connection), {tracked.copy for tracked in work.links}
+    """Report how each link's source behaved while it was watched. The entry is None if the source is not there."""
+    api = JetStream(connection)
+    names = {tracked.copy for tracked in work.links}
     first = await api.streams(names)
     started = await _positions(api, first, work)
-    last, samples, fresh = await (_glance if work.heard_at else _window)(api, work, first)
+    sample = _glance if work.heard_at else _window
+    last, samples, fresh = await sample(api, work, first)
     ended = await _positions(api, last, work)
     results: list[Watched | None] = []
     for index, tracked in enumerate(work.links):
-        state, name = samples[-1][index], tracked.copy
+        state = samples[-1][index]
+        name = tracked.copy
         if not state or name not in first:
             results.append(None)
             continue
@@ -102,23 +114,28 @@ class _Seen(NamedTuple):
 
 
 async def _window(api: JetStream, work: Watch, first: dict[str, JSON]) -> _Seen:
-    times, samples = [time.monotonic()], [_states(first, work)]
+    """Sample the sources' states for a whole window. A source counts as fresh if every sample in it is fresh."""
+    times = [time.monotonic()]
+    samples = [_states(first, work)]
     while True:
         await asyncio.sleep(0.6)
         last = await api.streams({tracked.copy for tracked in work.links})
         times.append(time.monotonic())
         samples.append(_states(last, work))
-        # A link that has only just connected gets until the end of a second window to show a whole fresh one.
-        opening = max((n for n, at in enumerate(times) if times[-1] - at >= WINDOW_SECONDS), default=None)
-        fresh = [all(map(is_fresh, column)) for column in zip(*samples[opening or 0 :])]
-        settled = all(ok or not is_fresh(state) for ok, state in zip(fresh, samples[-1]))
+        # A link that has only just connected gets until the end of a second window to be fresh for a whole window.
+        opening = max((index for index, at in enumerate(times) if times[-1] - at >= WINDOW_SECONDS), default=None)
+        fresh = [all(map(is_fresh, source_states)) for source_states in zip(*samples[opening or 0 :])]
+        settled = all(stayed_fresh or not is_fresh(state) for stayed_fresh, state in zip(fresh, samples[-1]))
         elapsed = times[-1] - times[0]
         if opening is not None and elapsed >= work.seconds and (settled or elapsed >= work.seconds + WINDOW_SECONDS):
             return _Seen(last, samples, fresh)
 
 
 async def _glance(api: JetStream, work: Watch, first: dict[str, JSON]) -> _Seen:
-    deadline, last, samples = time.monotonic() + _GLANCE_SECONDS, first, []
+    """Sample the sources' states only until each source has had a heartbeat, or should have had one."""
+    deadline = time.monotonic() + _GLANCE_SECONDS
+    last = first
+    samples = []
     signs = [[earlier] for earlier in work.heard_at]
     while True:
         samples.append(_states(last, work))
@@ -143,33 +160,35 @@ def last_sign_of_life(copy: JSON | None, state: JSON | None) -> int:
 
 async def peek(connection: Connection, work: Peeks) -> list[Peeked]:
     api = JetStream(connection)
-    return await together(_peek(api, one) for one in work.peeks)
+    return await together(_peek(api, request) for request in work.peeks)
 
 
 async def publish_test(connection: Connection, work: TestTraffic) -> int:
-    """Store more than one flow control window, and return the last sequence."""
+    """Publish more test data than fits into one flow control window, and return the last sequence."""
     body = b"leafwright.nats verify ".ljust(min(_TEST_SIZE, await connection.max_payload()), b".")
     count = _TEST_MESSAGES * _TEST_SIZE // len(body)
-    answers = [
-        json.loads(answer) for answer in await together(connection.request(work.subject, body) for _n in range(count))
-    ]
+    replies = await together(connection.request(work.subject, body) for _number in range(count))
+    answers = [json.loads(reply) for reply in replies]
     if refusal := next((answer["error"] for answer in answers if "error" in answer), None):
         raise Failure(f"the origin refused a test message: {refusal.get('description')}.")
     return int(max(answer["seq"] for answer in answers))
 
 
 def _states(infos: dict[str, JSON], work: Watch) -> list[JSON]:
+    """Pick each link's source state out of the copies' infos. The state is empty for a source that is not there."""
     by_origin: dict[tuple[str, str, str], list[JSON]] = defaultdict(list)
     for name, info in infos.items():
         for state in sources.of(info):
             by_origin[name, state["name"], sources.api_prefix(state)].append(state)
-    return [
-        sources.state_of({"sources": by_origin[name, source["name"], sources.api_prefix(source)]}, source) or {}
-        for name, source in ((tracked.copy, tracked.source) for tracked in work.links)
-    ]
+    states = []
+    for tracked in work.links:
+        candidates = by_origin[tracked.copy, tracked.source["name"], sources.api_prefix(tracked.source)]
+        states.append(sources.state_of({"sources": candidates}, tracked.source) or {})
+    return states
 
 
 def is_fresh(state: JSON) -> bool:
+    """Whether a source has heard from its origin within the last few seconds."""
     return bool(0 <= state.get("active", -1) <= STALE)
 
 
@@ -179,7 +198,9 @@ def _has_one_feed(info: JSON) -> bool:
 
 
 def _is_full(info: JSON) -> bool:
-    config, state = info["config"], info["state"]
+    """Whether a stream that discards new messages has no room for another message of its average size."""
+    config = info["config"]
+    state = info["state"]
     if config["discard"] != "new" or not state["messages"]:
         return False
     one_more = state["bytes"] + state["bytes"] // state["messages"]
@@ -191,8 +212,11 @@ async def _positions(api: JetStream, infos: dict[str, JSON], work: Watch) -> lis
 
 
 async def _peek(api: JetStream, work: Peek) -> Peeked:
-    messages, found = Messages(api, work.stream), []
-    for subject in work.filters if work.after < work.last_seq else ():
+    if work.after >= work.last_seq:
+        return Peeked()
+    messages = Messages(api, work.stream)
+    found = []
+    for subject in work.filters:
         message = await messages.next(work.after + 1, [subject])
         if message and work.not_before and message.time < units.epoch_nanoseconds(work.not_before):
             # The first message after a time cannot be asked for, but the last one tells whether there is any.

@@ -17,12 +17,15 @@ from .._core.verify import many_answers
 def passing_many_answers(
     topology: Topology, dispatcher: Dispatcher, grants: Iterable[Grant]
 ) -> dict[Grant, bool | None]:
-    """Judge each of these grants that needs several answers through an import. None means that it cannot be seen.
+    """Tell for each grant that needs several answers to one call whether its import lets them through.
 
-    Only the system account sees exports. A leaf connection does not count answers.
+    The result is None where that cannot be seen, since only the system account sees exports. Grants across a leaf
+    connection are left out, because a leaf connection does not count answers.
     """
-    counted = [one for one in grants if one.wiring.many_answers and one.need.many_replies and not one.boundary.leaf]
-    sides = {side for grant in counted for side in grant.boundary.sides}
+    needing_many = [
+        grant for grant in grants if grant.wiring.many_answers and grant.need.many_replies and not grant.boundary.leaf
+    ]
+    sides = {side for grant in needing_many for side in grant.boundary.sides}
     visible = [side for side in sorted(sides) if topology.sites[side.site].system in dispatcher.endpoints]
     names = _names_on_servers(topology, dispatcher, visible)
     accounts: dict[str, list[str]] = defaultdict(list)
@@ -40,11 +43,14 @@ def passing_many_answers(
             return None
         return many_answers.pass_the_import(grant.subject, names[exporter], names[importer], nodes)
 
-    return {grant: passes(grant) for grant in counted}
+    return {grant: passes(grant) for grant in needing_many}
 
 
 def _names_on_servers(topology: Topology, dispatcher: Dispatcher, places: list[Place]) -> dict[Place, str]:
-    """A server in operator mode knows an account by its key, which a login to that account can ask for."""
+    """Return the name by which the servers know each account.
+
+    A server in operator mode knows an account by its key, which a login to that account can ask for.
+    """
     names = {place: place.account for place in places if not topology.sites[place.site].has_operator}
     keys = dispatcher.each({place: WhoAmI() for place in places if place not in names and dispatcher.can_ask(place)})
     names.update({place: key for place, key in keys.items() if isinstance(key, str) and key})

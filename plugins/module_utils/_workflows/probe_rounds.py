@@ -27,7 +27,7 @@ _CONTROL_SECONDS = 8
 
 
 class _Client(NamedTuple):
-    """One connection that takes part."""
+    """One connection that takes part in a round of probes."""
 
     place: Place
     beside: str
@@ -39,6 +39,8 @@ class _Client(NamedTuple):
 
 @dataclass
 class _Part:
+    """What one connection sends and listens for in a round."""
+
     send: list[tuple[str, str, bool]] = field(default_factory=list)
     listen: list[tuple[str, str, bool]] = field(default_factory=list)
     controls_sent: list[Control] = field(default_factory=list)
@@ -46,13 +48,20 @@ class _Part:
     questioned: list[Questioned] = field(default_factory=list)
 
     def work(self, patience: float) -> Canaries:
-        controls = tuple(self.controls_sent), tuple(self.controls_awaited)
-        return Canaries(tuple(self.send), tuple(self.listen), *controls, patience, tuple(self.questioned))
+        return Canaries(
+            send=tuple(self.send),
+            listen=tuple(self.listen),
+            controls_sent=tuple(self.controls_sent),
+            controls_awaited=tuple(self.controls_awaited),
+            patience=patience,
+            questioned=tuple(self.questioned),
+        )
 
 
 class ProbeRounds:
     def __init__(self, dispatcher: Dispatcher, word: str) -> None:
-        self._dispatcher, self._word = dispatcher, word
+        self._dispatcher = dispatcher
+        self._word = word
         # A canary keeps its name, so that one which was held up still counts when it arrives in a later round.
         self._names: dict[Canary, str] = {}
 
@@ -62,7 +71,10 @@ class ProbeRounds:
     def run_with_controls(
         self, probes: Iterable[Probe], controls: Mapping[Canary, tuple[str, str]]
     ) -> tuple[dict[Probe, str], set[str]]:
-        """`controls` gives some canaries a leaf and a control's subject. Also returns the leaves whose control came."""
+        """Run one round of probes. Return each probe's outcome, and the leaves through which a control came.
+
+        `controls` holds the canaries that a control follows, each with its leaf and the control's subject.
+        """
         parts: dict[_Client, _Part] = defaultdict(_Part)
         questions: dict[_Client, list[RequestProbe]] = defaultdict(list)
         canaries: dict[Canary, tuple[_Client, _Client]] = {}

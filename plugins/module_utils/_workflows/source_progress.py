@@ -1,4 +1,4 @@
-"""Verify the sources and mirrors of one account, as they are found."""
+"""Verify the sources and mirrors that are found in one account, without a declared topology."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ from .verify import Verification
 def progress(
     here: Dispatcher, names: Sequence[str] | None, origins: Mapping[str, Endpoint], thresholds: Thresholds
 ) -> list[JSON]:
-    """`origins` holds a login for the account behind some API prefixes."""
+    """Verify each source and mirror of the named streams, or of all streams, and return a report entry for each.
+
+    `origins` holds a login for the account behind some API prefixes.
+    """
     own = here.one(HERE, AccountQuery(None if names is None else tuple(names)))
     streams = own.streams
     for name in names or ():
@@ -40,7 +43,8 @@ def progress(
     known = {place.account: account for place, account in accounts.items() if isinstance(account, str)}
     prefixes = {sources.api_prefix(source) for info in streams.values() for source in sources.of(info["config"])}
     if prefixes - {""} and here.one(HERE, LeafState(0)) is False and not own.clustered:
-        # With no leaf, a prefix that something answers is an import's. A dead one may be a leaf's that is down.
+        # Without a leaf connection, a prefix that gets answers must belong to an import. A prefix that gets none may
+        # still belong to a leaf that is down.
         heard = {
             sources.api_prefix(state) for info in streams.values() for state in sources.of(info) if is_fresh(state)
         }
@@ -49,25 +53,23 @@ def progress(
     topology = discovered(copy, streams, places)
     endpoints = {places[prefix]: endpoint for prefix, endpoint in origins.items() if prefix in places}
     endpoints[copy] = here.endpoints[HERE]
-    looks = {}
+    queries = {}
     for place in endpoints:
-        read = tuple(sorted({link.origin.name for link in topology.links if link.origin.place == place}))
-        looks[place] = (
-            AccountQuery(consumers=read)
-            if names is None or place != copy
-            else AccountQuery((*names, *read), consumers=read)
-        )
+        origin_names = tuple(sorted({link.origin.name for link in topology.links if link.origin.place == place}))
+        if names is None or place != copy:
+            queries[place] = AccountQuery(consumers=origin_names)
+        else:
+            queries[place] = AccountQuery((*names, *origin_names), consumers=origin_names)
     with Dispatcher(endpoints) as dispatcher:
-        verification = Verification(topology, dispatcher, looks, guessed_routes=True)
+        verification = Verification(topology, dispatcher, queries, guessed_routes=True)
         judgements, _readers = verification.run([(link, thresholds) for link in topology.links])
     entries = []
     for link, judgement in zip(topology.links, judgements):
         # Whether a link needs DELETE depends on its origin's retention, which one side alone does not show.
         if link.origin.place not in endpoints:
             warnings = tuple(text for text in judgement.warnings if ".CONSUMER.DELETE." not in text)
-            judgement = replace(
-                judgement, missing=tuple(one for one in judgement.missing if one.needed), warnings=warnings
-            )
+            needed = tuple(grant for grant in judgement.missing if grant.needed)
+            judgement = replace(judgement, missing=needed, warnings=warnings)
         entry = link_entry(link, judgement, passes(judgement.verdict, thresholds))
         del entry["consumer"]
         entries.append({**entry, "from": link.origin.name, "to": link.copy.name, "api_prefix": link.wiring.api_prefix})

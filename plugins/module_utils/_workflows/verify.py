@@ -1,4 +1,7 @@
-"""Gather the evidence on many links in shared windows, until each has a verdict or its time is up."""
+"""Gather evidence on many links, until each has a verdict or its time is up.
+
+The links are watched together, in windows of a few seconds, and are judged after each window.
+"""
 
 from __future__ import annotations
 
@@ -35,6 +38,8 @@ from .probe import RouteProber
 
 @dataclass(eq=False)
 class _Case:
+    """One link under verification, with the evidence so far and its latest judgement."""
+
     link: Link
     thresholds: Thresholds
     evidence: Evidence
@@ -56,7 +61,8 @@ class Verification:
         queries: Mapping[Place, AccountQuery],
         guessed_routes: bool = False,
     ) -> None:
-        self._topology, self._dispatcher = topology, dispatcher
+        self._topology = topology
+        self._dispatcher = dispatcher
         self._live: dict[Place, AccountSnapshot] = {}
         self.failures: dict[Place, JobFailure] = {}
         self._live.update(
@@ -69,19 +75,23 @@ class Verification:
         self._patience = Patience()
 
     def unreachable(self, wiring: Wiring) -> Place | None:
+        """Return an account on the wiring's route that did not answer, or None if there is none."""
         route = self._topology.routes.of(wiring)
         stops = [wiring.origin.place, *(boundary.copy_side for boundary in route)]
         failed = [place for place in stops if place in self.failures]
-        # What cannot be excused is named first.
-        return min(
-            failed, key=lambda p: self.failures[p].offline and self._topology.may_be_offline(p.site), default=None
-        )
+
+        def is_excused(place: Place) -> bool:
+            return self.failures[place].offline and self._topology.may_be_offline(place.site)
+
+        # A failure that cannot be excused is named first.
+        return min(failed, key=is_excused, default=None)
 
     def application_fault(self, wiring: Wiring) -> str:
-        """What keeps an application out, apart from its grants."""
+        """Say what keeps an application from its stream, apart from its grants. The text is empty if nothing does."""
         if place := self.unreachable(wiring):
             return f"{place}: {self.failures[place].message}"
-        live, stream = self._live.get(wiring.origin.place), wiring.origin.name
+        live = self._live.get(wiring.origin.place)
+        stream = wiring.origin.name
         exists = not live or not stream or stream in live.streams
         if not exists or (live and wiring.consumer != "*" and wiring.consumer not in live.consumers.get(stream, {})):
             return f"{wiring.owner} does not exist."
@@ -91,13 +101,13 @@ class Verification:
         return holds.unfinished_restores(self._topology, self._live)
 
     def certificates(self) -> dict[str, dict[str, int]]:
-        """By site and server, when each certificate ends."""
+        """Return when each server's TLS certificate expires, by site and server."""
         secured = {place.site: place for place, state in self._live.items() if state.is_secured}
         answers = self._dispatcher.each(dict.fromkeys(secured.values(), Certificates()))
         return {place.site: answer for place, answer in answers.items() if not isinstance(answer, JobFailure)}
 
     def leaf_creds(self) -> dict[Place, dict[str, int]]:
-        """By account of a leaf and by server, when the creds end with which it is connected to its hub."""
+        """Return when the creds expire with which each leaf is connected to its hub, by leaf account and server."""
         sites = self._topology.sites
         hubs = {}
         for leaf in self._live:
@@ -117,13 +127,18 @@ class Verification:
     def run(
         self, links: Sequence[tuple[Link, Thresholds]], readers: Sequence[Wiring] = ()
     ) -> tuple[list[Judgement], list[ProbeResult]]:
+        """Verify the links and probe the readers.
+
+        Return a judgement for each link, and a probe result for each reader.
+        """
         started = self._dispatcher.once(time.monotonic)
         cases = [_Case(link, thresholds, self._first_evidence(link)) for link, thresholds in links]
         open_cases = self._still_reachable(cases)
         self._publish_tests(open_cases)
-        read = self._probe(open_cases, readers)
-        open_cases = self._not_proved_at_a_glance(open_cases)
-        elapsed, watching_since = 0.0, self._dispatcher.once(time.monotonic)
+        reader_results = self._probe(open_cases, readers)
+        open_cases = self._settle_at_a_glance(open_cases)
+        elapsed = 0.0
+        watching_since = self._dispatcher.once(time.monotonic)
         while open_cases:
             if elapsed:
                 self._probe([case for case in open_cases if case.evidence.probed.silent])
@@ -133,27 +148,31 @@ class Verification:
             waiting = self._judge(self._still_reachable(open_cases), watched_for, int(elapsed * units.SECOND))
             open_cases = list(waiting)
             if waiting:
-                notes = listing(
-                    (f"{case.link.name} ({one.verdict}, {one.behind} behind)" for case, one in waiting.items()), 3
+                states = (
+                    f"{case.link.name} ({judgement.verdict}, {judgement.behind} behind)"
+                    for case, judgement in waiting.items()
                 )
+                notes = listing(states, 3)
                 self._dispatcher.say(
                     f"After {elapsed:.0f} s, waiting for {len(waiting)} of {len(cases)} links: {notes}"
                 )
         self._compare(cases)
-        held_up = [index for index, probed in enumerate(read) if probed.silent]
+        held_up = [index for index, probed in enumerate(reader_results) if probed.silent]
         for index, probed in zip(held_up, self._probe([], [readers[index] for index in held_up])):
             is_busy = self._busy_leaves & self._leaves_of(readers[index])
-            read[index] = replace(probed, black_hole="") if is_busy else probed
-        return [_with_headroom(case.judgement, case.evidence) for case in cases if case.judgement], read
+            reader_results[index] = replace(probed, black_hole="") if is_busy else probed
+        return [_with_headroom(case.judgement, case.evidence) for case in cases if case.judgement], reader_results
 
     def _judge(self, cases: list[_Case], watched_for: int, now: int) -> dict[_Case, Judgement]:
         """Give each link a verdict, and return the links that get another window."""
-        judgements, undecided = {}, {}
+        judgements = {}
+        undecided = {}
         for case in cases:
             case.evidence = replace(case.evidence, watched_for=watched_for)
             judgement = judge(case.evidence, case.thresholds)
             case.judgement = judgement
-            leaves, has_backlog = self._leaves_of(case.link.wiring), case.evidence.has_backlog
+            leaves = self._leaves_of(case.link.wiring)
+            has_backlog = case.evidence.has_backlog
             if has_backlog:
                 self._patience.note_backlog(leaves, now)
             if not judgement.final:
@@ -162,8 +181,12 @@ class Verification:
         watched_on = self._patience.keeps_watching(list(undecided.values()), now)
         return {case: judgements[case] for case, is_kept in zip(undecided, watched_on) if is_kept}
 
-    def _not_proved_at_a_glance(self, cases: list[_Case]) -> list[_Case]:
-        """A link that is up to date and has had a heartbeat need not wait out a window. Any other is judged by one."""
+    def _settle_at_a_glance(self, cases: list[_Case]) -> list[_Case]:
+        """Give a verdict to the links that a short look proves healthy, and return the other links.
+
+        A link that is up to date and has had a heartbeat need not wait out a window. Any other link is judged by a
+        window.
+        """
         hopeful = {
             case: replace(case)
             for case in cases
@@ -178,11 +201,15 @@ class Verification:
             )
             is_whole = judgement.history.kind in (WHOLE, UNKNOWN) and not judgement.history.is_healing
             if is_alive and is_whole and judgement.verdict == "caught_up" and not judgement.behind:
-                case.evidence, case.judgement = trial.evidence, judgement
+                case.evidence = trial.evidence
+                case.judgement = judgement
         return self._still_reachable([case for case in cases if not case.judgement])
 
     def _compare(self, cases: list[_Case]) -> None:
-        """A link that has failed already keeps its cause."""
+        """Compare the messages of origin and copy for the links that ask for it, and update their judgements.
+
+        A link that has already failed is not compared, and keeps its cause.
+        """
         wanted = [
             case
             for case in cases
@@ -201,14 +228,15 @@ class Verification:
         sampled = [case for case in links if case.thresholds.compare == "sample"]
         full = [case for case in links if case.thresholds.compare == "full"]
         comparisons = compare_samples(self._dispatcher, self._ask, [links[case] for case in sampled]) if sampled else []
-        comparisons += compare_fully(self._dispatcher, [links[case] for case in full]) if full else []
+        if full:
+            comparisons += compare_fully(self._dispatcher, [links[case] for case in full])
         for case, comparison in zip([*sampled, *full], comparisons):
             if case.judgement:
                 case.judgement = comparison.applied_to(case.judgement)
         self._still_reachable(sampled)
 
     def _probe(self, cases: list[_Case], readers: Sequence[Wiring] = ()) -> list[ProbeResult]:
-        """The links' outcomes go into their evidence, and the readers' are returned."""
+        """Probe links and readers. The links' results go into their evidence, and the readers' results are returned."""
         if not cases and not readers:
             return []
         wirings = [(self._live_wiring(case), case.evidence.source or case.link.source) for case in cases]
@@ -225,11 +253,13 @@ class Verification:
         return {boundary.leaf.site for boundary in route if boundary.leaf}
 
     def _ask(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
-        answers = self._dispatcher.each({place: one for place, one in work.items() if place not in self.failures})
+        """Run one job in each account that has not failed yet. Note new failures, and return the other answers."""
+        answers = self._dispatcher.each({place: job for place, job in work.items() if place not in self.failures})
         self.failures.update((place, answer) for place, answer in answers.items() if isinstance(answer, JobFailure))
         return {place: answer for place, answer in answers.items() if place not in self.failures}
 
     def _still_reachable(self, cases: list[_Case]) -> list[_Case]:
+        """Return the links whose accounts can still be asked, and give the others the verdict `unreachable`."""
         reachable = []
         for case in cases:
             copy = case.link.copy.place
@@ -250,28 +280,35 @@ class Verification:
         return Evidence(ends, goal=ends.origin["state"]["last_seq"] if ends.origin else 0)
 
     def _live_wiring(self, case: _Case) -> Wiring:
-        """The subjects that the live source uses, which may not be the declared ones."""
-        e, declared = case.evidence, case.link.wiring
-        if not e.source or not e.copy:
+        """Return the link's wiring with the subjects that its live source uses, which may not be the declared ones."""
+        evidence = case.evidence
+        declared = case.link.wiring
+        if not evidence.source or not evidence.copy:
             return declared
-        if durable := e.source.get("consumer"):
+        if durable := evidence.source.get("consumer"):
             return declared._replace(kind="durable", consumer=durable["name"], deliver=durable["deliver_subject"])
-        prefix = (e.source.get("external") or {}).get("deliver") or "$JS"
+        prefix = (evidence.source.get("external") or {}).get("deliver") or "$JS"
         if declared.deliver != f"{prefix}.>":
-            declared = declared._replace(deliver=f"{prefix}.{'M' if e.copy['config'].get('mirror') else 'S'}.>")
-        holds_back = e.origin["config"]["retention"] != "limits" if e.origin else declared.kind == "managed"
+            kind_token = "M" if evidence.copy["config"].get("mirror") else "S"
+            declared = declared._replace(deliver=f"{prefix}.{kind_token}.>")
+        holds_back = (
+            evidence.origin["config"]["retention"] != "limits" if evidence.origin else declared.kind == "managed"
+        )
         return declared._replace(
             kind="managed" if holds_back and declared.kind != "ephemeral" else "ephemeral", consumer="*"
         )
 
     def _publish_tests(self, cases: list[_Case]) -> None:
+        """Publish test messages for the links that have a `test_subject`, and make the last one each link's goal."""
         tested = [
             case for case in cases if case.thresholds.test_subject and case.evidence.origin and case.evidence.source
         ]
         for case in tested:
-            subject, e = case.thresholds.test_subject, case.evidence
-            stored = (e.origin or {})["config"].get("subjects") or ()
-            if not subjects.any_overlap([subject], stored) or not subjects.any_overlap([subject], e.ends.filters):
+            subject = case.thresholds.test_subject
+            evidence = case.evidence
+            stored = (evidence.origin or {})["config"].get("subjects") or ()
+            is_stored = subjects.any_overlap([subject], stored)
+            if not is_stored or not subjects.any_overlap([subject], evidence.ends.filters):
                 raise Failure(
                     f"{case.link.path}.verify.test_subject: {subject} is not among the subjects that "
                     f"{case.link.origin} stores and this link copies. Choose one that is."
@@ -284,38 +321,43 @@ class Verification:
             case.evidence = replace(case.evidence, goal=goals[key])
 
     def _observe(self, cases: list[_Case], seconds: float | None) -> None:
-        """Without `seconds`, it only waits for a heartbeat."""
+        """Watch the links for one window, find their histories, look into their origins, and update their evidence.
 
-        def watch(some: list[_Case]) -> Watch:
-            links = tuple(tracked[one] for one in some)
-            return Watch(links, seconds) if seconds else Watch(links, heard_at=tuple(map(_heard_at, some)))
+        Without `seconds`, the window lasts only until each source has had a heartbeat.
+        """
+
+        def watch(batch: list[_Case]) -> Watch:
+            links = tuple(tracked[case] for case in batch)
+            return Watch(links, seconds) if seconds else Watch(links, heard_at=tuple(map(_heard_at, batch)))
+
+        def peek(batch: list[_Case]) -> Peeks:
+            return Peeks(tuple(map(_peek, batch)))
 
         linked = [case for case in cases if case.evidence.source]
         tracked = {case: self._tracker.tracked(case.evidence.ends) for case in linked}
-        for case, watched in self._batch(linked, lambda c: c.link.copy.place, watch):
+        for case, watched in self._batch(linked, lambda case: case.link.copy.place, watch):
             ends = case.evidence.ends if watched else replace(case.evidence.ends, source=None)
             case.evidence = replace(case.evidence, watched=watched, ends=ends)
         self._note_neighbours(linked)
         queries = {case: self._query(case, tracked[case]) for case in linked if case.evidence.watched}
         find_histories(self._ask, list(queries.values()))
         for case, query in queries.items():
-            e, history = case.evidence, query.history or History()
-            watched = e.watched
+            evidence = case.evidence
+            history = query.history or History()
+            watched = evidence.watched
             if watched and history.position is not None:
                 watched = _ending_at(watched, history)
-            elif watched and query.ends.acknowledged > e.ends.acknowledged:
+            elif watched and query.ends.acknowledged > evidence.ends.acknowledged:
                 watched = replace(watched, stored_more=True)
             case.evidence = replace(
-                e,
+                evidence,
                 ends=query.ends,
                 history=history,
                 watched=watched,
-                was_bound=bool(e.consumer and e.consumer.get("push_bound")),
+                was_bound=bool(evidence.consumer and evidence.consumer.get("push_bound")),
             )
         present = [case for case in queries if case.evidence.origin]
-        for case, peeked in self._batch(
-            present, lambda c: c.link.origin.place, lambda some: Peeks(tuple(map(_peek, some)))
-        ):
+        for case, peeked in self._batch(present, lambda case: case.link.origin.place, peek):
             case.evidence = replace(case.evidence, peeked=peeked)
         self._find_ephemerals(
             [case for case in present if case.evidence.peeked.next_sequence and not case.evidence.consumer]
@@ -335,18 +377,21 @@ class Verification:
             case.evidence = replace(case.evidence, leaf_is_busy=is_busy, leaf_has_backlog=has_backlog)
 
     def _query(self, case: _Case, tracked: Tracked) -> Query:
-        e = case.evidence
-        if not case.watched_from and e.origin and e.watched:
-            case.watched_from = max(e.origin["state"]["first_seq"], (e.watched.started_at or 0) + 1)
-        moving = bool(e.watched and e.watched.moved) or e.leaf_has_backlog
-        return Query(e.ends, replace(tracked, recent=case.watched_from), case.thresholds.history_since, moving)
+        evidence = case.evidence
+        if not case.watched_from and evidence.origin and evidence.watched:
+            case.watched_from = max(evidence.origin["state"]["first_seq"], (evidence.watched.started_at or 0) + 1)
+        moving = bool(evidence.watched and evidence.watched.moved) or evidence.leaf_has_backlog
+        return Query(evidence.ends, replace(tracked, recent=case.watched_from), case.thresholds.history_since, moving)
 
     def _find_ephemerals(self, cases: list[_Case]) -> None:
-        """Where the copy's position falls short, the consumer's may explain it. Only the system account sees one."""
+        """Look up the ephemeral consumers of the links whose position seems to fall short of the origin.
+
+        The consumer's position may explain what the copy's does not. Only the system account sees such a consumer.
+        """
         unclear = [
-            c
-            for c in cases
-            if c.evidence.watched and (c.evidence.watched.position is None or c.evidence.peeked.next_has_id)
+            case
+            for case in cases
+            if case.evidence.watched and (case.evidence.watched.position is None or case.evidence.peeked.next_has_id)
         ]
         for place in sorted({case.link.origin.place for case in unclear}):
             site = self._topology.sites[place.site]
@@ -356,7 +401,9 @@ class Verification:
             account = self._dispatcher.each({place: WhoAmI()})[place] if site.has_operator else place.account
             asked = HiddenConsumers(account if isinstance(account, str) else "", max(len(site.hosts), 1))
             found = self._dispatcher.each({site.system: asked})[site.system]
-            for case in unclear if not isinstance(found, JobFailure) else ():
+            if isinstance(found, JobFailure):
+                continue
+            for case in unclear:
                 deliver = self._live_wiring(case).deliver
                 mine = [
                     info
@@ -375,7 +422,8 @@ class Verification:
 
 
 def _heard_at(case: _Case) -> int:
-    copy, source = case.evidence.copy, case.evidence.source
+    copy = case.evidence.copy
+    source = case.evidence.source
     return last_sign_of_life(copy, copy and source and sources.state_of(copy, source))
 
 
@@ -384,17 +432,22 @@ def _with_headroom(judgement: Judgement, evidence: Evidence) -> Judgement:
 
 
 def _ending_at(watched: Watched, history: History) -> Watched:
-    """A source that is about to start over has not come anywhere in the origin's present life."""
+    """Return what was watched, with the position that the history has found.
+
+    A source that is about to start over has copied nothing of the recreated origin, so it counts as starting at 0.
+    """
     return replace(watched, position=history.position, started_at=0 if history.is_healing else watched.started_at)
 
 
 def _peek(case: _Case) -> Peek:
-    e, reading = case.evidence, case.evidence.ends.reading
-    position = e.watched.position or 0 if e.watched else 0
+    """Build the request for the origin's next message that the link has yet to copy."""
+    evidence = case.evidence
+    reading = evidence.ends.reading
+    position = (evidence.watched.position or 0) if evidence.watched else 0
     return Peek(
         stream=case.link.origin.name,
-        filters=tuple(e.ends.filters),
+        filters=tuple(evidence.ends.filters),
         after=max(position, reading.get("opt_start_seq", 1) - 1),
         not_before=reading.get("opt_start_time", ""),
-        last_seq=e.origin["state"]["last_seq"] if e.origin else 0,
+        last_seq=evidence.origin["state"]["last_seq"] if evidence.origin else 0,
     )

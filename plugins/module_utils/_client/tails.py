@@ -1,4 +1,7 @@
-"""The jobs that read a tail off an old primary, and publish it to the new one."""
+"""The jobs that read a tail from an old primary, and publish it to the new primary.
+
+A tail is the messages that the old primary took, and that its standby never got.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,8 @@ from .jetstream_api import MESSAGE_NOT_FOUND, JetStream
 from .messages import read_headers
 from .scanning import as_stored, scan
 
-_MOST_BYTES, _MOST_ENVELOPES = 8 * 1024**2, 50_000
+_MOST_BYTES = 8 * 1024**2
+_MOST_ENVELOPES = 50_000
 # How many messages are published between two marks of the progress.
 _BATCH = 200
 _WRONG_LAST_SEQUENCE = (10071, 10164)
@@ -27,7 +31,10 @@ _WRONG_LAST_SEQUENCE = (10071, 10164)
 
 @dataclass(frozen=True)
 class Envelopes:
-    """Some thousands of a stream's envelopes between two sequences. The answer is empty at the end."""
+    """A job that reads what identifies each message between two sequences, without the payloads.
+
+    It returns some thousands of envelopes at a time, and an empty list once there are no more.
+    """
 
     stream: str
     first: int
@@ -36,7 +43,10 @@ class Envelopes:
 
 @dataclass(frozen=True)
 class ReadOut:
-    """Some megabytes of a stream's messages between two sequences. The answer is empty at the end."""
+    """A job that reads the whole messages between two sequences.
+
+    It returns some megabytes at a time, and an empty list once there are no more.
+    """
 
     stream: str
     first: int
@@ -61,25 +71,27 @@ class Republished(NamedTuple):
 
 
 async def envelopes(connection: Connection, work: Envelopes) -> list[Envelope]:
-    api, found = JetStream(connection), []
+    api = JetStream(connection)
+    found = []
     batches = scan(api, await api.call(f"STREAM.INFO.{work.stream}"), work.first, work.last, headers_only=True)
     async for batch in batches:
-        for one in batch:
-            identity = one.headers.get(tails.MESSAGE_ID, ""), one.headers.get(tails.TAIL_HEADER, "")
-            found.append(Envelope(one.sequence, one.time, one.subject, *identity))
+        for message in batch:
+            identity = message.headers.get(tails.MESSAGE_ID, ""), message.headers.get(tails.TAIL_HEADER, "")
+            found.append(Envelope(message.sequence, message.time, message.subject, *identity))
         if len(found) >= _MOST_ENVELOPES:
             await batches.aclose()
     return found
 
 
 async def read_out(connection: Connection, work: ReadOut) -> list[Whole]:
-    found, size = [], 0
+    found = []
+    size = 0
     async for batch in as_stored(JetStream(connection), work.stream, work.first, work.last):
-        for one in batch:
-            headers = base64.b64decode(one.get("hdrs", "")).decode("latin-1")
-            time = units.epoch_nanoseconds(one["time"])
-            found.append(Whole(one["seq"], time, one["subject"], headers, one.get("data", "")))
-            size += len(found[-1].data) + len(headers) + len(one["subject"])
+        for stored in batch:
+            headers = base64.b64decode(stored.get("hdrs", "")).decode("latin-1")
+            time = units.epoch_nanoseconds(stored["time"])
+            found.append(Whole(stored["seq"], time, stored["subject"], headers, stored.get("data", "")))
+            size += len(found[-1].data) + len(headers) + len(stored["subject"])
         if size >= _MOST_BYTES:
             break
     return [message for message in found if message.sequence <= work.last]
@@ -101,11 +113,16 @@ class _Publisher:
     """Publishes a tail, and keeps the mark from which another run can go on."""
 
     def __init__(self, api: JetStream, work: Republish, largest: int) -> None:
-        self._api, self._work, self._largest = api, work, largest
+        self._api = api
+        self._work = work
+        self._largest = largest
         self.progress = work.progress
 
     def batches(self) -> list[list[Whole]]:
-        """Only the mark tells that a message without the tail header has arrived, so such a one ends its batch."""
+        """Split the messages into the batches that are sent between two marks.
+
+        A message with no room for the tail header ends its batch, since only the mark can tell that it has arrived.
+        """
         batches: list[list[Whole]] = [[]]
         for message in self._work.messages:
             batches[-1].append(message)
@@ -114,12 +131,14 @@ class _Publisher:
         return [batch for batch in batches if batch]
 
     async def mark(self, sending: int) -> None:
+        """Record the progress in the stream's metadata. `sending` is the last sequence of the next batch, or 0."""
         info = await self._api.call(f"STREAM.INFO.{self._work.stream}")
         self.progress = self.progress._replace(sending=sending, after=info["state"]["last_seq"])
         marked = ownership.with_marks(info["config"], {ownership.TAIL: str(self.progress)})
         await gate.send(self._api, f"STREAM.UPDATE.{self._work.stream}", marked)
 
     async def send_all(self, batch: list[Whole]) -> str:
+        """Send a batch in order. Return the server's words if it refuses a message, or else an empty text."""
         for message in batch:
             answer = await self._send(message)
             if "error" in answer:
@@ -130,7 +149,11 @@ class _Publisher:
         return ""
 
     async def _send(self, message: Whole) -> JSON:
-        """The server's acknowledgement. It is empty for a value that a newer one has replaced meanwhile."""
+        """Send one message, and return the server's acknowledgement.
+
+        A bucket's value or a rollup must not replace a newer message on its subject. If there is a newer message, a
+        value is left out and the result is empty, while a rollup is sent as a plain message.
+        """
         rules = self._work.rules
         is_value = rules.is_value(message.subject)
         if not is_value and not (rules.allows_rollup and tails.rolls_up_its_subject(message)):
@@ -149,13 +172,16 @@ class _Publisher:
         return await self._stored({"last_by_subj": subject})
 
     async def _stored(self, query: JSON) -> Envelope:
-        """The sequence is 0 if the stream has no such message."""
+        """Fetch the envelope of one message. Its sequence is 0 if the stream has no such message."""
         answer = await self._api.call(f"STREAM.MSG.GET.{self._work.stream}", query, absent=[MESSAGE_NOT_FOUND])
         stored = answer.get("message", {"seq": 0, "subject": ""})
         return Envelope(stored["seq"], 0, stored["subject"], tail=read_headers(stored).get(tails.TAIL_HEADER, ""))
 
     async def _publish(self, message: Whole, keeps_rollup: bool, expected_last: int | None = None) -> JSON:
-        """The old primary may have stored two messages with one id. The second can only arrive without that id."""
+        """Publish a message, and publish it again without its id if another old message has taken that id.
+
+        The old primary may have stored two messages with one id. The second can only arrive without that id.
+        """
         lines = tails.kept_headers(message, keeps_rollup)
         answer = await self._publish_with(message, lines, expected_last)
         if not answer.get("duplicate"):
@@ -174,7 +200,8 @@ class _Publisher:
         if expected_last is not None and self._fits(message, [*lines, condition]):
             lines.append(condition)
         subject = f"{derived_names.tail_prefix(self._work.stream)}.{message.subject}"
-        block, data = tails.header_block(lines), base64.b64decode(message.data)
+        block = tails.header_block(lines)
+        data = base64.b64decode(message.data)
         return dict(json.loads(await self._api.connection.request_verbatim(subject, block, data)))
 
     def _has_room_for_tail_header(self, message: Whole) -> bool:

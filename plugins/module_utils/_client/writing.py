@@ -26,24 +26,32 @@ class Pad:
 
 @dataclass(frozen=True)
 class RememberIds:
-    """Have a stream that is shut take the ids of its newest messages for duplicates, however old they are."""
+    """Have a stream that is shut treat the ids of its newest messages as duplicates, however old they are."""
 
     stream: str
     subject: str
 
 
 async def remember_ids(connection: Connection, work: RememberIds) -> bool:
-    """An id that it does not know is stored on an empty message, and outlasts its purge. False if that is not safe."""
+    """Publish an empty message with each of the newest ids, and purge those messages again.
+
+    The stream stores the empty message if it does not know the id, and remembers the id after the purge. Returns False,
+    and does nothing, if that is not safe because the stream has consumers or denies purges.
+    """
     api = JetStream(connection)
     info = await api.call(f"STREAM.INFO.{work.stream}")
-    config, last_seq, ids = info["config"], info["state"]["last_seq"], []
+    config = info["config"]
+    last_seq = info["state"]["last_seq"]
+    ids = []
     async for batch in scan(api, info, max(last_seq - fillers.BATCH + 1, 1), last_seq, headers_only=True):
         ids += [message.headers[MESSAGE_ID] for message in batch if MESSAGE_ID in message.headers]
-    if not ids or config.get("deny_purge") or info["state"]["consumer_count"]:
-        return not ids
+    if not ids:
+        return True
+    if config.get("deny_purge") or info["state"]["consumer_count"]:
+        return False
     await gate.send(api, f"STREAM.UPDATE.{work.stream}", fillers.with_room_for_ids(config, ids))
     try:
-        await together(_store_filler(connection, work.subject, {MESSAGE_ID: one}) for one in ids)
+        await together(_store_filler(connection, work.subject, {MESSAGE_ID: message_id}) for message_id in ids)
     finally:
         await gate.send(api, f"STREAM.PURGE.{work.stream}", {"filter": work.subject})
         await gate.send(api, f"STREAM.UPDATE.{work.stream}", config)
@@ -51,6 +59,7 @@ async def remember_ids(connection: Connection, work: RememberIds) -> bool:
 
 
 async def pad(connection: Connection, work: Pad) -> None:
+    """Store and purge batches of empty messages until the stream's last sequence reaches the wanted one."""
     api = JetStream(connection)
     while True:
         await gate.send(api, f"STREAM.PURGE.{work.stream}", {"filter": work.subject})

@@ -16,7 +16,10 @@ from .run_plan import do
 def save_checkpoints(
     live: Mapping[Place, AccountSnapshot], links: Collection[Link], dispatcher: Dispatcher, check_mode: bool
 ) -> Iterator[tuple[Link, dict[str, carrying.Carried], bool]]:
-    """Yields each link with its primary's consumers, and whether any of them had changed."""
+    """Write each primary's consumers into the metadata of its standby, unless they are up to date there.
+
+    Yields each link with its primary's consumers, and whether any of those had changed.
+    """
     for link in links:
         standby = live[link.copy.place].streams.get(link.copy.name)
         if (

@@ -25,14 +25,17 @@ from .tail import publish_tail
 
 
 def demote(run: SwitchRun, pair: Pair, at_promotion: Stakes | None) -> None:
-    """Make the fenced old primary a mirror, or say what that waits for.
+    """Replace the fenced old primary by a mirror of the new primary, or report what has to happen first.
 
-    What this run has proved `at_promotion` stands. The new primary's limits may have dropped some of it since, as the
-    old primary's would have.
+    `at_promotion` is how the two ends compared when this run promoted the new primary. What it proves still counts,
+    even if the new primary's limits have dropped some of those messages since. The old primary's limits would have
+    dropped them too.
     """
-    link, topology = pair.link, run.topology
+    link = pair.link
+    topology = run.topology
     if at_promotion and not at_promotion.tail.unsent:
-        stakes, refusal = at_promotion, ""
+        stakes = at_promotion
+        refusal = ""
     else:
         stakes, refusal = _hand_over_the_rest(run, pair)
     if stakes.tail.has_dealt_with_some:
@@ -58,21 +61,26 @@ def demote(run: SwitchRun, pair: Pair, at_promotion: Stakes | None) -> None:
 
 
 def create_missing_mirror(run: SwitchRun, pair: Pair) -> None:
-    """Finish the work of a run that ended between its delete and its create."""
+    """Create the mirror for a run that ended after it had deleted the old primary."""
     noted = codec.unpacked(pair.missing_mirror["config"])
     _create_mirror(run, pair, switching.with_declared_limits(run.topology, pair.link, noted))
     _save_first_checkpoint(run, pair)
 
 
 def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
-    """Give the new primary the consumers and messages that it lacks. The text is the server's, if it refuses one."""
-    link, dispatcher = pair.link, run.dispatcher
+    """Give the new primary the consumers and messages that it lacks.
+
+    Returns how the two ends compare afterwards, and the server's words if it has refused a message.
+    """
+    link = pair.link
+    dispatcher = run.dispatcher
     if not (pair.former or {})["config"].get("deny_purge"):
         # The empty messages of an earlier restore can come back when a server crashes, and are no part of a tail.
         purge_fillers(dispatcher, link.copy, link.copy.name)
     stakes = measure(dispatcher, link)
     if not Promotion.of(pair.primary):
-        # It was promoted by hand, which only its old link's mark shows, and the next plan removes that.
+        # The new primary was promoted by hand. Only its old link's mark shows that, and the next plan removes that
+        # mark.
         marks = {ownership.PROMOTED: str(Promotion(stakes.parted_at, "alone"))}
         do(dispatcher, link.origin.place, detaching.update(str(link.origin), (pair.primary or {})["config"], marks))
     # These are the consumers that no checkpoint and no declaration knew of.
@@ -82,14 +90,16 @@ def _hand_over_the_rest(run: SwitchRun, pair: Pair) -> tuple[Stakes, str]:
     if not switch_changes.may_publish_tail(run.topology, link, stakes):
         return stakes, ""
     if cost := switch_changes.cost_of_tail(link, stakes):
-        _say(run, f"{link.copy} rejoins. {cost}")
+        _warn_of_loss(run, f"{link.copy} rejoins. {cost}")
     if stakes.tail.unsure:
         run.result.warnings.append(
             f"A run was killed while it published the tail of {link.copy}, and {link.origin} no longer shows how far "
             f"it came. Up to {messages(stakes.tail.unsure)} may be stored a second time."
         )
     refusal = publish_tail(dispatcher, link, stakes)
-    return (measure(dispatcher, link) if stakes.tail.unsent else stakes), refusal
+    if stakes.tail.unsent:
+        stakes = measure(dispatcher, link)
+    return stakes, refusal
 
 
 def _leave_fenced(run: SwitchRun, pair: Pair, reason: str) -> None:
@@ -98,22 +108,28 @@ def _leave_fenced(run: SwitchRun, pair: Pair, reason: str) -> None:
 
 
 def _announce(run: SwitchRun, pair: Pair, stakes: Stakes) -> None:
-    """The plan's count was a forecast. The final one is reviewed, and said, before anything is deleted."""
+    """Have the final count of lost messages reviewed, and tell the user, before anything is deleted.
+
+    The count in the plan was only a forecast.
+    """
     link = pair.link
     run.result.changes[:] = switch_changes.with_final_demotion(run.topology, pair, stakes, run.result.changes)
     run.review(run.result.changes)
     if stakes.loss.messages:
-        _say(run, f"Deleting {link.copy} loses {stakes.loss} that {link.origin} does not hold.")
+        _warn_of_loss(run, f"Deleting {link.copy} loses {stakes.loss} that {link.origin} does not hold.")
 
 
-def _say(run: SwitchRun, loss: str) -> None:
+def _warn_of_loss(run: SwitchRun, loss: str) -> None:
     """Name a loss before it happens, and again among the run's warnings."""
     run.dispatcher.say(loss)
     run.result.warnings.append(loss)
 
 
 def _replace_with_mirror(run: SwitchRun, pair: Pair, stakes: Stakes, warrant: Warrant) -> None:
-    link, dispatcher, former = pair.link, run.dispatcher, pair.former or {}
+    """Save the old primary, detach its copies, delete it, and create the mirror in its place."""
+    link = pair.link
+    dispatcher = run.dispatcher
+    former = pair.former or {}
     saved = run.way_back.save(link.copy, former["config"])
     promotion = Promotion.of(pair.primary)
     is_aligned = promotion and promotion.state == "aligned"
@@ -143,7 +159,10 @@ def _create_mirror(run: SwitchRun, pair: Pair, config: JSON) -> None:
 
 
 def _save_first_checkpoint(run: SwitchRun, pair: Pair) -> None:
-    """The new standby would otherwise know no consumer. The switch is complete, so a failure is only a warning."""
+    """Save the new primary's consumers at the new standby, which would otherwise know none of them.
+
+    The switch is complete by now, so a failure is only a warning.
+    """
     link = pair.link
     try:
         queries = queries_by_name([link.origin, link.copy], with_consumers=True)
@@ -154,7 +173,11 @@ def _save_first_checkpoint(run: SwitchRun, pair: Pair) -> None:
 
 
 def _positions_of_sources(run: SwitchRun, former: Address) -> dict[str, str]:
-    """A tail's messages lose the header that tells a source's position, so marks keep that until the failback."""
+    """Return marks that record how far each source of the old primary had come.
+
+    The messages of a tail lose the header that tells a source's position. So the marks keep those positions until the
+    failback.
+    """
     links = [link for link in run.topology.links if link.copy == former and link.suspended]
     marks = {}
     for standing in standings_of(run.topology, links, run.dispatcher, traced=False, copies_only=True):

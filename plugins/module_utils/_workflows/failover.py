@@ -27,10 +27,10 @@ from .switch_run import SwitchRun
 def fail_over(run: SwitchRun, check_mode: bool) -> None:
     """Switch the links that need it, and note in `run.result` what was done."""
     problems = Problems()
-    pairs = _look(run, [link for link in run.topology.present_links if link.standby], problems)
+    pairs = _pairs_needing_work(run, [link for link in run.topology.present_links if link.standby], problems)
     if pairs and not check_mode:
         run.leases.take([end for pair in pairs for end in _ends_to_change(run, pair)], "a failover")
-        pairs = _look(run, [pair.link for pair in pairs], problems)
+        pairs = _pairs_needing_work(run, [pair.link for pair in pairs], problems)
     for pair in pairs:
         _plan(run, pair, problems, check_mode)
     if run.result.changes:
@@ -42,15 +42,18 @@ def fail_over(run: SwitchRun, check_mode: bool) -> None:
 
 
 def _switch(run: SwitchRun, pairs: list[Pair], problems: Problems) -> None:
-    """The most urgent comes first for all links: two open primaries, then none, then no standby.
+    """Fence, promote and demote. Each step is done for all links before the next step begins.
 
-    A link that fails stops no other link.
+    That ends the most urgent state first: two open primaries, then no primary, then no standby. A link that fails stops
+    no other link.
     """
     failures: dict[str, Failure] = {}
     at_promotion: dict[str, Stakes | None] = {}
 
     def for_each(work: Callable[[SwitchRun, Pair], None]) -> None:
-        for pair in (pair for pair in pairs if pair.link.path not in failures):
+        for pair in pairs:
+            if pair.link.path in failures:
+                continue
             try:
                 work(run, run.again(pair))
             except Failure as failure:
@@ -66,7 +69,10 @@ def _switch(run: SwitchRun, pairs: list[Pair], problems: Problems) -> None:
 
 
 def _fence_if_replaced(run: SwitchRun, pair: Pair) -> None:
-    """A primary whose standby still mirrors it is fenced later, once that standby has caught up."""
+    """Fence an old primary whose standby has already stopped mirroring it.
+
+    A primary whose standby still mirrors it is fenced later, once that standby has caught up.
+    """
     if pair.former and not switching.is_fenced(pair.former) and not (pair.primary or {})["config"].get("mirror"):
         do(run.dispatcher, pair.link.copy.place, switching.fence(pair.link, pair.former))
 
@@ -84,7 +90,9 @@ def _demote_if_due(at_promotion: dict[str, Stakes | None], run: SwitchRun, pair:
 
 
 def _plan(run: SwitchRun, pair: Pair, problems: Problems, check_mode: bool) -> None:
-    topology, link = run.topology, pair.link
+    """Add the changes that switching this pair takes to the result, and any reason against the switch to `problems`."""
+    topology = run.topology
+    link = pair.link
     try:
         stakes = measure(run.dispatcher, link) if pair.former else None
     except Failure as failure:
@@ -106,11 +114,17 @@ def _ends_to_change(run: SwitchRun, pair: Pair) -> list[Address]:
     return [link.origin, link.copy] if pair.old and link.copy.site in run.writable else [link.origin]
 
 
-def _look(run: SwitchRun, links: Iterable[Link], problems: Problems) -> list[Pair]:
-    """The ends of the links that need work. A primary that cannot be asked is reported by the plan that follows."""
+def _pairs_needing_work(run: SwitchRun, links: Iterable[Link], problems: Problems) -> list[Pair]:
+    """Read both ends of each link, and return the pairs that need work and may be switched.
+
+    A refusal is added to `problems`. A primary that cannot be asked is left to the plan that follows, which reports it.
+    """
     pairs = []
-    for link in (link for link in links if link.origin.site in run.writable):
-        new, old = (_ask(run, end) for end in (link.origin, link.copy))
+    for link in links:
+        if link.origin.site not in run.writable:
+            continue
+        new = _ask(run, link.origin)
+        old = _ask(run, link.copy)
         if not isinstance(new, AccountSnapshot):
             continue
         pair = Pair(link, new, old if isinstance(old, AccountSnapshot) else None)

@@ -1,4 +1,4 @@
-"""Read from both ends of a standby link what a failover puts at stake."""
+"""Read both ends of a standby link, to find out which messages a failover puts at stake."""
 
 from __future__ import annotations
 
@@ -23,13 +23,15 @@ from .._core.topology.objects import Address
 from .steps import message_times
 
 # Each server expires messages on its own timer, so one end can hold a message for a moment longer than the other.
-_EXPIRY_PAUSE_SECONDS, _EXPIRY_LOOKS = 0.25, 8
+_EXPIRY_PAUSE_SECONDS = 0.25
+_EXPIRY_LOOKS = 8
 
 
 def measure(dispatcher: Dispatcher, link: Link) -> Stakes:
-    """Compare the old primary with the new one.
+    """Compare the old primary with the new primary.
 
-    The new one is read first. A message that both drop in between then never looks like one that only it lacks.
+    The new primary is read first. A message that both drop between the two reads then never looks like a message that
+    only the new primary lacks.
     """
     new = _held(dispatcher, link.origin)
     old = _held(dispatcher, link.copy)
@@ -44,7 +46,10 @@ def measure(dispatcher: Dispatcher, link: Link) -> Stakes:
 
 
 def holds_more(dispatcher: Dispatcher, stream: Address, after: int, up_to: int | None = None) -> bool:
-    """Whether the stream has a message after this sequence. Its last sequences may be of deleted messages."""
+    """Whether the stream holds a message after this sequence, and no later than `up_to`.
+
+    Its last sequence does not show that, since the last messages may have been deleted.
+    """
     (found,) = dispatcher.one(stream.place, Lookups((Lookup(stream.name, (after + 1,)),)))
     following = found.messages[0]
     return bool(following and (up_to is None or following.sequence <= up_to))
@@ -56,12 +61,16 @@ def _held(dispatcher: Dispatcher, stream: Address) -> Held:
 
 
 def _are_alike(dispatcher: Dispatcher, link: Link, sequences: list[int]) -> dict[int, bool]:
-    old, new = (message_times(dispatcher, end, sequences) for end in (link.copy, link.origin))
+    """For each of these sequences that both ends hold, tell whether the two messages have the same time."""
+    old = message_times(dispatcher, link.copy, sequences)
+    new = message_times(dispatcher, link.origin, sequences)
     return {sequence: old[sequence] == new[sequence] for sequence in sequences if sequence in old and sequence in new}
 
 
 def _tail(dispatcher: Dispatcher, link: Link, old: Held, new: Held, parted_at: int) -> Tail:
-    old_last, new_last = old.info["state"]["last_seq"], new.info["state"]["last_seq"]
+    """Find the old primary's messages after `parted_at`, and which of them the new primary has been given."""
+    old_last = old.info["state"]["last_seq"]
+    new_last = new.info["state"]["last_seq"]
     progress = TailProgress.of(new.info, sources.life_of(old.info))
     beyond = old.sequences.within(parted_at + 1, old_last)
     if not beyond:

@@ -26,8 +26,13 @@ _PAUSE_SECONDS = 0.2
 
 
 def promote(run: SwitchRun, pair: Pair) -> Stakes | None:
-    """Make the standby the primary. Returns how it compared with the fenced old one just before it opened."""
-    link, dispatcher, place = pair.link, run.dispatcher, pair.link.origin.place
+    """Make the standby the primary.
+
+    Returns how it compared with the fenced old primary just before it opened, or None without an old primary.
+    """
+    link = pair.link
+    dispatcher = run.dispatcher
+    place = link.origin.place
     if (pair.primary or {})["config"].get("mirror"):
         if pair.former:
             pair = _fence_and_catch_up(run, pair)
@@ -36,7 +41,7 @@ def promote(run: SwitchRun, pair: Pair) -> Stakes | None:
     promotion = Promotion.of(pair.primary) or Promotion(pair.last_seq, holds.OPENING)
     marks = {ownership.PROMOTED: str(promotion)}
     do(dispatcher, place, detaching.update(str(link.origin), (pair.primary or {})["config"], marks))
-    stakes = _with_tail(run, link) if pair.former else None
+    stakes = _publish_tail_and_measure(run, link) if pair.former else None
     pair = run.again(pair)
     last_carried = stakes.last_same_number if stakes else promotion.last_seq
     carried = pair.consumers_to_carry(run.topology, last_carried)
@@ -61,8 +66,13 @@ def promote(run: SwitchRun, pair: Pair) -> Stakes | None:
 
 
 def _fence_and_catch_up(run: SwitchRun, pair: Pair) -> Pair:
-    """Publishers are turned away only for the last messages. If the switch cannot go on, they are let in again."""
-    link, dispatcher = pair.link, run.dispatcher
+    """Let the standby catch up, fence the old primary, and wait for its last messages.
+
+    That way, publishers are turned away only while the last messages are copied. If the switch cannot go on, the old
+    primary is opened to them again.
+    """
+    link = pair.link
+    dispatcher = run.dispatcher
     if not switching.is_fenced(pair.former or {}):
         pair = _catch_up(run, pair)
     open_config = closing.reopened((pair.former or {})["config"])
@@ -76,7 +86,8 @@ def _fence_and_catch_up(run: SwitchRun, pair: Pair) -> Pair:
 
 def _catch_up(run: SwitchRun, pair: Pair) -> Pair:
     """Wait until the mirror has what the old primary holds now. Fail if a switch would then lose messages."""
-    dispatcher, link = run.dispatcher, pair.link
+    dispatcher = run.dispatcher
+    link = pair.link
     goal = (pair.former or {})["state"]["last_seq"]
     deadline = dispatcher.once(time.monotonic) + link.thresholds.get("timeout", run.timeout) / units.SECOND
     while not pair.is_cut_off and holds_more(dispatcher, link.copy, pair.last_seq, up_to=goal):
@@ -92,15 +103,21 @@ def _catch_up(run: SwitchRun, pair: Pair) -> Pair:
     return run.again(pair)
 
 
-def _with_tail(run: SwitchRun, link: Link) -> Stakes:
-    """A mirror that was cut off gets its tail before it opens, so that the messages keep their order."""
+def _publish_tail_and_measure(run: SwitchRun, link: Link) -> Stakes:
+    """Publish the old primary's tail to the new primary, and return how the two compare afterwards.
+
+    A mirror that was cut off gets the tail before it opens, so that the messages keep their order.
+    """
     stakes = measure(run.dispatcher, link)
     publish_tail(run.dispatcher, link, stakes)
     return measure(run.dispatcher, link) if stakes.tail.unsent else stakes
 
 
 def _remember_ids(run: SwitchRun, link: Link) -> None:
-    """A publisher whose last message went unacknowledged sends it again, to the new primary."""
+    """Have the new primary treat the ids of its newest messages as duplicates, or warn if it cannot.
+
+    A publisher whose last message went unacknowledged sends that message again, to the new primary.
+    """
     address = link.origin
     work = RememberIds(address.name, derived_names.idle_subject(address.name))
     has_copies = any(other.origin == address and not other.standby for other in run.topology.present_links)

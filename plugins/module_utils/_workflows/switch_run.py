@@ -1,4 +1,4 @@
-"""What the two halves of a failover share: the run's means, and what it has to tell."""
+"""The state that the two halves of a failover, promotion and demotion, share."""
 
 from __future__ import annotations
 
@@ -19,10 +19,12 @@ Review = Callable[[list[PlanEntry]], None]
 
 @dataclass
 class Switched:
+    """What a failover has changed, and what it has to tell the user."""
+
     changes: list[PlanEntry] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
-    # The streams whose links and consumers those changes stand for, by the names that users know.
+    # The streams that were switched, by the names that users know. `changes` covers their links and consumers too.
     streams: set[str] = field(default_factory=set)
     # Whether a new primary has refused a message of a tail. The plan that follows may raise its limits.
     has_refused_tail: bool = False
@@ -30,7 +32,7 @@ class Switched:
 
 @dataclass(frozen=True)
 class SwitchRun:
-    """`timeout` is how long to wait for a mirror, in nanoseconds."""
+    """Everything that one failover works with. `timeout` is how long to wait for a mirror, in nanoseconds."""
 
     topology: Topology
     dispatcher: Dispatcher
@@ -42,6 +44,6 @@ class SwitchRun:
     result: Switched = field(default_factory=Switched)
 
     def again(self, pair: Pair) -> Pair:
-        """Both ends as they are now."""
+        """Read both ends of the pair again. An old primary that did not answer before is not asked."""
         link = pair.link
         return Pair(link, read(self.dispatcher, link.origin), read(self.dispatcher, link.copy) if pair.old else None)

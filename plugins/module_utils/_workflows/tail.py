@@ -30,9 +30,11 @@ def publish_tail(dispatcher: Dispatcher, link: Link, stakes: Stakes) -> str:
 
 
 def _publish(dispatcher: Dispatcher, link: Link, stakes: Stakes) -> str:
-    unsent, progress = Sequences.of(stakes.tail.unsent), stakes.tail.progress
+    unsent = Sequences.of(stakes.tail.unsent)
+    progress = stakes.tail.progress
     rules = TailRules.of(stakes.new.info, stakes.old.info, promoted_at(stakes.new.info) or stakes.parted_at)
-    first, last = stakes.tail.unsent[0], stakes.tail.unsent[-1]
+    first = stakes.tail.unsent[0]
+    last = stakes.tail.unsent[-1]
     while first <= last and (batch := dispatcher.one(link.copy.place, ReadOut(link.copy.name, first, last))):
         due = tuple(message for message in batch if message.sequence in unsent)
         progress, refusal = dispatcher.one(link.origin.place, Republish(link.origin.name, due, rules, progress))

@@ -11,7 +11,7 @@ _PAUSE_SECONDS = 0.02
 
 
 class FileChecksum:
-    """Reads the file behind its writer, so that hashing neither holds a transfer up nor has to wait for its end."""
+    """Hashes a file while it is written, so that hashing neither holds a transfer up nor has to wait for its end."""
 
     def __init__(self, path: str) -> None:
         self._path = path

@@ -33,7 +33,7 @@ from .subject_counts import subject_counts
 _ROUNDS = 3
 # An object is sound only together with all its chunks, so an object store is tried for longer.
 _OBJECT_STORE_SECONDS = 60
-# Fetching is slow, so beyond this, new messages are left to the next backup where the old ones do not depend on them.
+# Fetching is slow. Beyond these limits, new messages are left to the next backup, unless old ones depend on them.
 _MOST_NEW_MESSAGES = 10_000
 _MOST_NEW_BYTES = 64 * 1024**2
 
@@ -82,7 +82,7 @@ class _Gathering:
     async def gather(self, held: Held) -> Content:
         """Try to get every message that the stream held at one moment. Each round has less to fetch."""
         config = held.info["config"]
-        if self._leaves_new_messages(held):
+        if self._may_skip_new_messages(held):
             return await self._without_new_messages(held)
         deadline = time.monotonic() + _OBJECT_STORE_SECONDS
         rounds = 0
@@ -98,7 +98,8 @@ class _Gathering:
                 return await self._without_gone_messages(held, gone)
             held = await self._holdings(held)
 
-    def _leaves_new_messages(self, held: Held) -> bool:
+    def _may_skip_new_messages(self, held: Held) -> bool:
+        """Whether the messages that came after the snapshot began are too many to fetch, and can be left out."""
         state = held.info["state"]
         new = held.sequences.within(self._state_at_start["last_seq"] + 1, state["last_seq"]).count
         if generations.replaces_by_subject(held.info["config"]) or 2 * new >= state["messages"]:
@@ -113,7 +114,8 @@ class _Gathering:
 
     async def _without_gone_messages(self, held: Held, gone: Sequences) -> Content:
         """Do without messages that the stream removed before they could be fetched, such as acknowledged ones."""
-        config, state = held.info["config"], held.info["state"]
+        config = held.info["config"]
+        state = held.info["state"]
         kept = held.sequences.without(gone)
         now = await self._holdings(held)
         # A limit removes the oldest messages. Keeping what lies before those would leave a hole.
@@ -128,14 +130,13 @@ class _Gathering:
 
     async def _replacements(self, held: Held, kept: Sequences) -> Sequences:
         """Fetch the newest message of each subject that the backup lacks, and the messages up to those."""
-        saved = await asyncio.to_thread(lambda: {one.subject for one in self._envelopes(kept)})
+        saved = await asyncio.to_thread(lambda: {envelope.subject for envelope in self._envelopes(kept)})
         subjects = await subject_counts(JetStream(self._connection), held.info["config"]["name"])
         newest = await self._spool.fetch_newest(subject for subject in subjects if subject.encode() not in saved)
         if not newest:
             return newest
-        between = (await self._holdings(held)).sequences.within(
-            held.info["state"]["last_seq"] + 1, newest.ranges[-1][1]
-        )
+        now = await self._holdings(held)
+        between = now.sequences.within(held.info["state"]["last_seq"] + 1, newest.ranges[-1][1])
         return newest.together_with(between.without(await self._fetch(between)))
 
     def _envelopes(self, wanted: Sequences) -> Iterator[Envelope]:
@@ -153,8 +154,12 @@ class _Gathering:
         return held
 
     def _state_of(self, kept: Sequences, live: JSON) -> JSON:
-        """Describe a stream of these messages. `live` is the state of a stream that had all but the newest."""
-        last_seq, last_ts = live["last_seq"], live["last_ts"]
+        """Return the state of a stream that holds just these messages.
+
+        `live` is the state of a stream that had all of them but the newest.
+        """
+        last_seq = live["last_seq"]
+        last_ts = live["last_ts"]
         newest = kept.without(Sequences.between(1, last_seq))
         if newest:
             last_seq = newest.ranges[-1][1]

@@ -1,4 +1,7 @@
-"""A backup's directory and its generations: read one with every check that needs no server, and add a whole one."""
+"""Read and write a backup's directory and its older generations.
+
+A backup is read with every check that needs no server. A new backup is only put in place once it is whole.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +23,11 @@ from .._core.nats.schema import JSON
 from .._core.recovery.backups import ARCHIVE_MAGIC, DATA, DESCRIPTION, FORMAT, MANIFEST, Backup
 from .._core.recovery.generations import time_text
 
-# A stream's name has no dot, so none of these is another stream's directory.
-_PARTIAL, _REPLACED, _ROTATED, _KEPT = ".partial", ".replaced", ".at-", ".before-"
+# Endings of the folders beside a backup. A stream's name has no dot, so none of them is another stream's directory.
+_PARTIAL = ".partial"  # A backup that is still being written.
+_REPLACED = ".replaced"  # The old backup, for the moment in which the new one takes its place.
+_ROTATED = ".at-"  # An older generation, which is deleted when there are too many.
+_KEPT = ".before-"  # An older generation that is kept for good.
 _STAMP = r"\d{8}T\d{6}Z(-\d+)?"
 # A partial directory that has not been written to for this long is from a run that was killed.
 _ABANDONED_SECONDS = 24 * 3600
@@ -33,9 +39,13 @@ def stream_name(directory: str) -> str:
 
 
 def read(directory: str) -> Backup:
+    """Read the backup in a directory. Fail if it is missing, cut or corrupt."""
     directory = _in_place(directory)
-    data, described, manifest = os.path.join(directory, DATA), _description(directory), _document(directory, MANIFEST)
-    config, state = described["config"], described["state"]
+    data = os.path.join(directory, DATA)
+    described = _description(directory)
+    manifest = _document(directory, MANIFEST)
+    config = described["config"]
+    state = described["state"]
     if manifest and manifest.get("format") != FORMAT:
         raise Failure(f"{os.path.join(directory, MANIFEST)} has a format that this release does not know.")
     checksum = sha256_of(data)
@@ -87,7 +97,7 @@ def begin(directory: str) -> str:
     parent, name = os.path.split(directory)
     _make_private(parent)
     for folder in _beside(directory, re.escape(_PARTIAL) + r"(-\w+)?"):
-        # Its own run may finish it at any moment.
+        # The run that writes this folder may finish, and rename it, at any moment.
         with contextlib.suppress(FileNotFoundError):
             if time.time() - made_at(folder) / units.SECOND > _ABANDONED_SECONDS:
                 abandon(folder)
@@ -120,7 +130,8 @@ def put_in_place(partial: str, directory: str, old_identity: str, keeps_old: boo
         if identity(directory) != old_identity:
             return None
         if os.path.exists(directory) and os.path.exists(replaced):
-            # A run was killed before it had named this one, so nothing says whether it may go.
+            # A run was killed before it had given the replaced backup its final name. Nothing says whether that backup
+            # may be deleted, so it is kept.
             os.rename(replaced, _free_name(directory, _KEPT, made_at(directory)))
         if old_identity and os.path.exists(directory):
             os.rename(directory, replaced)
@@ -140,7 +151,7 @@ def put_in_place(partial: str, directory: str, old_identity: str, keeps_old: boo
 
 
 def holds_other_files(directory: str) -> bool:
-    """Replacing such a directory would delete what is no backup."""
+    """Whether a directory holds files that are no part of a backup. Replacing it would delete them."""
     return os.path.exists(directory) and not set(os.listdir(directory)) <= {DATA, DESCRIPTION, MANIFEST}
 
 
@@ -161,7 +172,7 @@ def _beside(directory: str, ending: str) -> list[str]:
     """List the folders whose names are the directory's with an ending that matches this pattern."""
     parent, name = os.path.split(directory)
     names = os.listdir(parent) if os.path.isdir(parent) else []
-    return [os.path.join(parent, one) for one in names if re.fullmatch(re.escape(name) + ending, one)]
+    return [os.path.join(parent, entry) for entry in names if re.fullmatch(re.escape(name) + ending, entry)]
 
 
 def _free_name(directory: str, kind: str, epoch_ns: int) -> str:
@@ -175,23 +186,28 @@ def _free_name(directory: str, kind: str, epoch_ns: int) -> str:
 
 
 def _in_place(directory: str) -> str:
-    """A backup that was killed between its two renames has left the good one under another name."""
-    return (
-        directory + _REPLACED if not os.path.exists(directory) and os.path.isdir(directory + _REPLACED) else directory
-    )
+    """Return the folder that holds the newest backup, which is usually the directory itself.
+
+    A run that was killed between its two renames has left the good backup under another name.
+    """
+    if not os.path.exists(directory) and os.path.isdir(directory + _REPLACED):
+        return directory + _REPLACED
+    return directory
 
 
 def _description(directory: str) -> JSON:
     if not os.path.isfile(os.path.join(directory, DATA)):
         raise Failure(f"there is no backup in {directory}: it lacks {DATA}.")
     described = _document(directory, DESCRIPTION)
-    config, state = described.get("config"), described.get("state")
+    config = described.get("config")
+    state = described.get("state")
     if not (isinstance(config, dict) and isinstance(state, dict) and "name" in config and state.keys() >= _STATE):
         raise Failure(f"{os.path.join(directory, DESCRIPTION)} does not describe a stream. Use another backup.")
     return described
 
 
 def _document(directory: str, name: str) -> JSON:
+    """Read a JSON file of a backup. A missing file reads as an empty map."""
     path = os.path.join(directory, name)
     try:
         with open(path, "rb") as file:
@@ -207,7 +223,10 @@ def _digest(document: JSON) -> str:
 
 
 def _make_private(directory: str) -> None:
-    """os.makedirs gives its mode to the last directory only."""
+    """Create a directory and its missing parents, for their owner only.
+
+    `os.makedirs` would give that mode to the last directory alone.
+    """
     if not os.path.isdir(directory):
         _make_private(os.path.dirname(directory))
         os.makedirs(directory, 0o700, exist_ok=True)

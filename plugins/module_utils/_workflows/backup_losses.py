@@ -1,4 +1,4 @@
-"""Find out whether the backup that a new one follows has to be kept for good."""
+"""Find out whether the previous backup has to be kept for good when a new backup takes its place."""
 
 from __future__ import annotations
 

@@ -35,7 +35,11 @@ def carry_out_with_way_back(plan: JetStreamPlan, dispatcher: Dispatcher, way_bac
 
 
 def _carry_out_with_replacements(plan: JetStreamPlan, dispatcher: Dispatcher, way_back: WayBack) -> None:
-    """The streams are saved after the server has accepted their new configs in a trial, and before any is deleted."""
+    """Carry out the plan, and close and save each stream that it replaces.
+
+    The streams are saved after the server has accepted their new configs in a trial, and before any is deleted. If the
+    plan fails, each old stream is opened again, or put back if it is gone.
+    """
     if not plan.replaced or not way_back.is_on:
         carry_out(plan, dispatcher)
         return
@@ -61,7 +65,10 @@ def _carry_out_with_replacements(plan: JetStreamPlan, dispatcher: Dispatcher, wa
 
 
 def _reopen_if_still_there(dispatcher: Dispatcher, address: Address, old: JSON) -> bool:
-    """A stream that cannot be reached stays closed until the next deploy."""
+    """Open the old stream to publishers again, and return whether that worked.
+
+    A stream that cannot be reached stays closed until the next deploy.
+    """
     try:
         info = read(dispatcher, address).streams.get(address.name)
         if not info or info["created"] != old["created"]:

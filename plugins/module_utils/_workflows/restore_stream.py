@@ -39,21 +39,26 @@ _MIRROR_SECONDS = 10
 
 
 def look(topology: Topology, dispatcher: Dispatcher, stream: Stream, backup: Backup) -> Restoration:
+    """Read the stream, and the standings of the links into and out of it, as its restore needs them."""
     address = stream.address
     links = [link for link in topology.present_links if address in (link.origin, link.copy)]
     standings = standings_of(topology, links, dispatcher, traced=False)
     live = dispatcher.one(address.place, replace(query_for([stream], (), everything=True), with_limits=True))
-    incoming = [one for one in standings if one.ends.link.copy == address]
-    return Restoration(stream, backup, live, incoming, [one for one in standings if one.ends.link.origin == address])
+    incoming = [standing for standing in standings if standing.ends.link.copy == address]
+    outgoing = [standing for standing in standings if standing.ends.link.origin == address]
+    return Restoration(stream, backup, live, incoming, outgoing)
 
 
 class StreamRestore:
-    """One stream's restore. The run holds that stream's lease."""
+    """Restores one stream. The run has to hold that stream's lease."""
 
     def __init__(
         self, topology: Topology, dispatcher: Dispatcher, leases: Leases, way_back: WayBack, restoration: Restoration
     ) -> None:
-        self._topology, self._dispatcher, self._leases, self._way_back = topology, dispatcher, leases, way_back
+        self._topology = topology
+        self._dispatcher = dispatcher
+        self._leases = leases
+        self._way_back = way_back
         self._address = restoration.stream.address
         # The stream and its links as they stood when the old stream had been closed.
         self.restoration = restoration
@@ -62,7 +67,7 @@ class StreamRestore:
         self._has_detached = False
 
     def run(self) -> None:
-        """Raise a failure that says what has become of the old stream."""
+        """Replace the stream by the backup. If that fails, raise a failure that says what became of the old stream."""
         try:
             self._close_and_save()
             self._delete()
@@ -82,7 +87,7 @@ class StreamRestore:
             self._update(config, {ownership.RESTORING: "shut"})
             ended = replace(start, live=read(self._dispatcher, self._address)).old_state
             self._update(config, {ownership.RESTORING: json.dumps(ended)})
-            # A copy from an earlier run lacks what the stream has taken while it was open again.
+            # What an earlier run has saved lacks the messages that the stream took while it was open again.
             self._saved = None
         self._wait_for_mirrors()
         if start.is_old_stream_there and not self._saved:
@@ -90,6 +95,7 @@ class StreamRestore:
         self._note()
 
     def _note(self) -> None:
+        """Write into the work record what another run needs to go on, should this run be cut short."""
         self._leases.note(self._address, self.restoration.note(self._saved.directory if self._saved else ""))
 
     def _wait_for_mirrors(self) -> None:
@@ -101,14 +107,17 @@ class StreamRestore:
             self._dispatcher.once(partial(time.sleep, 0.5))
 
     def _delete(self) -> None:
-        address, saved_to = self._address, self.restoration.backup.state["last_seq"]
+        """Detach the stream's copies, delete the stream, and set a mirror's durable back to the end of the backup."""
+        address = self._address
+        saved_to = self.restoration.backup.state["last_seq"]
         self._detach_copies(self.restoration.replacement(saved_to))
         if self._at_start.info:
             remove_stream(self._dispatcher, address, self._at_start.warrant)
-        for one in self.restoration.incoming:
+        for standing in self.restoration.incoming:
             # A mirror is attached from its first moment, so its durable has to be set back before it exists.
-            link, origin = one.ends.link, one.ends.origin
-            if link.mirror and link.durable and origin and one.ends.consumer:
+            link = standing.ends.link
+            origin = standing.ends.origin
+            if link.mirror and link.durable and origin and standing.ends.consumer:
                 subject = f"CONSUMER.RESET.{link.origin.name}.{link.durable.name}"
                 warrant = CopiedUpTo(str(address), origin["created"], saved_to)
                 do(
@@ -118,10 +127,13 @@ class StreamRestore:
                 )
 
     def _fill(self) -> None:
-        address, backup = self._address, self.restoration.backup
+        """Upload the backup, pad the stream up to the sequence that it has to reach, and give it its final config."""
+        address = self._address
+        backup = self.restoration.backup
         announced = self.restoration.replacement(backup.state["last_seq"])
         uploaded = upload(self._dispatcher, address, backup, self.restoration.upload_config())
-        self.restoration = restoration = replace(self.restoration, uploaded=uploaded)
+        restoration = replace(self.restoration, uploaded=uploaded)
+        self.restoration = restoration
         last_seq = uploaded.streams[address.name]["state"]["last_seq"]
         if restoration.padded_to > last_seq:
             padding = Pad(address.name, derived_names.idle_subject(address.name), restoration.padded_to)
@@ -130,16 +142,19 @@ class StreamRestore:
         if restoration.replacement(last_seq) != announced:
             # Messages arrived, or were delivered, while the snapshot was taken.
             self._detach_copies(restoration.replacement(last_seq))
-        after_restores = [one.ends.link for one in restoration.incoming if ownership.restored(one.ends.origin)]
+        after_restores = [
+            standing.ends.link for standing in restoration.incoming if ownership.restored(standing.ends.origin)
+        ]
         handovers = restoration.handovers(standings_of(self._topology, after_restores, self._dispatcher, traced=True))
         opening = detaching.update(str(address), restoration.final_config(), handovers, FromBackup(backup.sha256))
         do(self._dispatcher, address.place, opening)
 
     def _take_fillers_out(self) -> None:
-        for one in self.restoration.outgoing:
-            copy = one.ends.link.copy
-            may_have_some = one.ends.is_mirror and (one.position or 0) < self.restoration.padded_to
-            if may_have_some and not (one.ends.copy or {})["config"].get("deny_purge"):
+        """Purge the empty messages of the padding from the mirrors that may have copied them."""
+        for standing in self.restoration.outgoing:
+            copy = standing.ends.link.copy
+            may_have_some = standing.ends.is_mirror and (standing.position or 0) < self.restoration.padded_to
+            if may_have_some and not (standing.ends.copy or {})["config"].get("deny_purge"):
                 purge_fillers(self._dispatcher, copy, self._address.name)
 
     def _undo(self, failure: Failure) -> Failure:
@@ -153,7 +168,12 @@ class StreamRestore:
         return Failure("\n".join(lines), **{**failure.fields, "changed": True})
 
     def _bring_old_stream_back(self, address: Address) -> str:
-        start, info = self._at_start, read(self._dispatcher, address).streams.get(address.name)
+        """Reopen the old stream if it is still there, or else put it back from its saved copy.
+
+        Returns a sentence that tells the user what became of it.
+        """
+        start = self._at_start
+        info = read(self._dispatcher, address).streams.get(address.name)
         if info and start.is_old_stream_there and info["created"] == (start.info or {})["created"]:
             if self._has_detached or start.noted:
                 self._detach_copies(Replacement.same_numbers())

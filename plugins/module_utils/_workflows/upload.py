@@ -18,11 +18,15 @@ from .run_plan import do
 from .steps import read
 
 # A cluster answers an upload before it has assigned the consumers that came with it.
-_ASSIGNMENT_SECONDS, _PAUSE_SECONDS = 5, 0.25
+_ASSIGNMENT_SECONDS = 5
+_PAUSE_SECONDS = 0.25
 
 
 def upload(dispatcher: Dispatcher, address: Address, backup: Backup, config: JSON) -> AccountSnapshot:
-    """Return the new stream with its consumers. An upload that fails leaves no stream."""
+    """Upload a backup as a new stream, and create the backup's consumers that did not come with it.
+
+    Returns a snapshot of the new stream and its consumers. An upload that fails leaves no stream.
+    """
     work = Restore(config, backup.state, os.path.join(backup.directory, backups.DATA))
     (answer,) = dispatcher.run([Job(address.place, work)])
     if isinstance(answer, JobFailure):

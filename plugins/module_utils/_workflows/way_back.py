@@ -36,10 +36,15 @@ _SWITCHED = ".switched"
 
 
 class WayBack:
-    """The copies that one run saves under `root`. Without a root, nothing is saved."""
+    """Saves streams in directories under `root` during one run, and puts them back.
+
+    Without a root, it saves nothing.
+    """
 
     def __init__(self, topology: Topology, dispatcher: Dispatcher, root: str | None) -> None:
-        self._topology, self._dispatcher, self._root = topology, dispatcher, root
+        self._topology = topology
+        self._dispatcher = dispatcher
+        self._root = root
         self.warnings: list[str] = []
 
     @property
@@ -73,7 +78,10 @@ class WayBack:
             ) from None
 
     def keep(self, address: Address, saved: Backup | None, is_held_elsewhere: bool = False) -> None:
-        """Tidy up after a replacement has succeeded. Only a copy of what may exist nowhere else is kept for good."""
+        """Decide what becomes of a saved stream after its replacement has succeeded.
+
+        It is kept for good only if its messages may exist nowhere else.
+        """
         if not saved:
             return
         if not saved.state["messages"]:
@@ -87,12 +95,12 @@ class WayBack:
             )
 
     def discard(self, saved: Backup | None) -> None:
-        """Remove the copy of a stream that still has its messages."""
+        """Delete the saved copy of a stream, because no message depends on it."""
         if saved:
             self._dispatcher.once(partial(shutil.rmtree, saved.directory, ignore_errors=True))
 
     def after_failure(self, failure: Failure, saved: Mapping[Address, Backup | None]) -> Failure:
-        """Put back those of the saved streams that do not exist now. Returns the failure, with what became of each."""
+        """Put back each saved stream that does not exist now. Return the failure, with what became of each stream."""
         lines = [str(failure)]
         for address, copy in saved.items():
             try:
@@ -132,7 +140,10 @@ def _unique_stamp() -> str:
 
 
 def _keep_as_latest_switch(directory: str) -> None:
-    """Each planned switch would otherwise leave another copy of messages that the new primary holds."""
+    """Keep this saved stream in place of the one from the previous switch.
+
+    Each planned switch would otherwise leave another copy of messages that the new primary holds.
+    """
     latest = directory.rpartition(_DELETED)[0] + _SWITCHED
     shutil.rmtree(latest, ignore_errors=True)
     Path(directory).rename(latest)

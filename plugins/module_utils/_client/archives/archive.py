@@ -25,7 +25,10 @@ class Archive(Protocol):
         """Tell whether the server came to the end. It may report success although it gave up."""
 
     def sequences(self, held: Sequences) -> Sequences:
-        """List the file's messages, or at least those in `held`, which the stream held after the snapshot."""
+        """List the sequences of the file's messages, or at least of those that are in `held`.
+
+        `held` are the sequences that the stream held after the snapshot.
+        """
 
     def envelopes(self, wanted: Sequences) -> Iterator[Envelope]:
         """Read these messages, as far as the file has them, in order and without their payloads."""

@@ -1,4 +1,7 @@
-"""A snapshot from 2.15 on: the stream's state, its consumers, one entry for each message, and an empty entry."""
+"""Read and rewrite a snapshot from 2.15 on.
+
+It holds the stream's state, its consumers, one entry for each message, and an empty entry at the end.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ _END_FRAME = plain_frame(_END_ENTRY)
 
 
 class _Entry(NamedTuple):
-    """An entry, and where it lies. One that is no message has the sequence 0."""
+    """An entry, and where it lies in the file. An entry that is not a message has the sequence 0."""
 
     envelope: Envelope
     start: Position
@@ -32,10 +35,11 @@ class _Entry(NamedTuple):
 
 class MessageList:
     def __init__(self, file: BinaryIO, state: JSON) -> None:
-        """`state` is the stream's when the snapshot began."""
+        """Open the file. `state` is the stream's state when the snapshot began."""
         self._last_seq: int = state["last_seq"]
         self._last_time = max(units.epoch_nanoseconds(state["last_ts"]), 0)
-        self._end_frame_at = file.seek(max(file.seek(0, os.SEEK_END) - len(_END_FRAME), 0))
+        file_size = file.seek(0, os.SEEK_END)
+        self._end_frame_at = file.seek(max(file_size - len(_END_FRAME), 0))
         self._has_end_frame = file.read() == _END_FRAME
         self._reader = Reader(file)
         self._reader.skip(len(_OPENING))
@@ -64,10 +68,14 @@ class MessageList:
         return name_size > 0 and content.endswith(varints(name_size), 0, found_at)
 
     def sequences(self, held: Sequences) -> Sequences:
-        """The server goes through the messages in order, so it has come by each that was there before and after."""
+        """List the file's messages among `held`. A finished file does not have to be read for that.
+
+        The server goes through the messages in order. So a finished file has every message that the stream held both
+        before and after the snapshot.
+        """
         if self.is_finished():
             return held.within(1, self._last_seq)
-        return Sequences.of(one.sequence for one in self.envelopes(held.within(1, self._last_seq)))
+        return Sequences.of(envelope.sequence for envelope in self.envelopes(held.within(1, self._last_seq)))
 
     def envelopes(self, wanted: Sequences) -> Iterator[Envelope]:
         highest = wanted.ranges[-1][1] if wanted else 0

@@ -189,7 +189,11 @@ class _Frame:
 
     def _decompress_to(self, end: int) -> None:
         """Follow the frame's instructions. Each gives literal bytes, or repeats content from some distance back."""
-        stored, content, at, distance = self.stored, self._content, self._next, self._distance
+        # Locals are faster than attributes in this loop.
+        stored = self.stored
+        content = self._content
+        at = self._next
+        distance = self._distance
         while len(content) < end:
             tag = stored[at]
             kind = tag & 3
@@ -207,7 +211,8 @@ class _Frame:
                 near = (tag & 0xE0) << 3 | stored[at]
                 length &= 7
                 at += 1
-                # No distance means the last one again, and then the three highest lengths announce a longer one.
+                # A distance of 0 means the previous distance again. The three highest lengths then say that a longer
+                # length follows.
                 if near:
                     distance = near
                 elif length > 4:

@@ -1,4 +1,7 @@
-"""A snapshot from before 2.15: a tar of the stream's directory, with its messages in numbered blocks."""
+"""Read and rewrite a snapshot from before 2.15.
+
+It is a tar of the stream's directory, with the messages in numbered blocks.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +57,7 @@ class StoreTar:
             return False
         if not end.endswith(_END):
             return False
-        # A message may hold that name too, so the list of files has the last word.
+        # A message may contain that file's name too, so the list of files has the last word.
         return _ERROR_FILE.encode() not in end or _ERROR_FILE not in self._files
 
     def sequences(self, held: Sequences) -> Sequences:
@@ -71,7 +74,9 @@ class StoreTar:
         for number, member in self._blocks.items():
             span = self._span(number)
             if not span or wanted.also_in(span):
-                yield from (blocks.envelope_of(one) for sequence, one in self._records(member) if sequence in wanted)
+                for sequence, record in self._records(member):
+                    if sequence in wanted:
+                        yield blocks.envelope_of(record)
 
     def rewrite(self, writer: Writer, kept: Sequences, added: Iterable[Message], state: JSON) -> None:
         """Write the tar anew. It gets no index, so the server learns what the stream holds from the blocks alone."""
@@ -107,11 +112,16 @@ class StoreTar:
 
     @cached_property
     def _blocks(self) -> dict[int, _Member]:
-        found = {int(match[1]): one for name, one in self._files.items() if (match := _BLOCK_NAME.fullmatch(name))}
+        found = {
+            int(match[1]): member for name, member in self._files.items() if (match := _BLOCK_NAME.fullmatch(name))
+        }
         return dict(sorted(found.items()))
 
     def _span(self, number: int) -> Sequences:
-        """Find the sequences that belong in a block, without reading it. That takes the block that follows it."""
+        """Find the sequences that belong in a block, without reading the block.
+
+        They end where the next block begins, so the result is empty if there is no next block.
+        """
         first = self._blocks[number].first_seq
         following = self._blocks.get(number + 1)
         return Sequences.between(first, following.first_seq - 1) if first and following else Sequences()
@@ -153,9 +163,9 @@ class StoreTar:
         for folder in folders:
             for name in _CONSUMER_FILES:
                 content = self._content(self._files[folder + name])
-                _write_file(
-                    writer, folder + name, _held_back(content, last_seq) if name == _CONSUMER_STATE else content
-                )
+                if name == _CONSUMER_STATE:
+                    content = _held_back(content, last_seq)
+                _write_file(writer, folder + name, content)
 
 
 class _NewBlocks:

@@ -1,4 +1,4 @@
-"""Bring a site's account JWTs to what is wanted, and prove that on every node."""
+"""Push the account JWTs that a site should have, and check that every node has loaded them."""
 
 from __future__ import annotations
 
@@ -20,14 +20,20 @@ _LOADING_SECONDS = 5
 
 class JwtPusher:
     def __init__(self, dispatcher: Dispatcher, system: Place, issuer: Issuer, resolver: Resolver) -> None:
-        self._dispatcher, self._system, self._issuer, self._resolver = dispatcher, system, issuer, resolver
+        self._dispatcher = dispatcher
+        self._system = system
+        self._issuer = issuer
+        self._resolver = resolver
 
     def plan(self, wanted: Mapping[str, WantedAccount], problems: Problems) -> Pushes:
-        """A JWT that is right is pushed again only if some node does not run it whole, or has stripped its leafnodes.
+        """Work out which JWTs have to be pushed.
 
-        The push itself does not mend those leafnodes. It puts the repair into the plan, and `push` reconnects them.
+        A JWT that is already right is pushed again only if some node does not run all of it, or has stripped the
+        account's leafnodes of their subscriptions. The push itself does not mend those leafnodes. It puts the repair
+        into the plan, and `push` reconnects them.
         """
-        resolver, now = self._resolver, now_at(self._dispatcher)
+        resolver = self._resolver
+        now = now_at(self._dispatcher)
         pushes = self._issuer.pushes(resolver, wanted, (), now, problems)
         keys = (account.key for account in wanted.values())
         unchanged = {key: resolver.jwts[key] for key in keys if key not in pushes.newest}
@@ -39,14 +45,19 @@ class JwtPusher:
         return pushes
 
     def push(self, wanted: Mapping[str, WantedAccount], pushes: Pushes) -> None:
-        """An importer that a node has loaded too early stays incomplete, so that is signed and pushed once more."""
+        """Push the JWTs, reconnect stripped leafnodes, and fail if some node does not run a JWT afterwards.
+
+        An importing account that a node has loaded too early stays incomplete. Its JWT is then signed and pushed once
+        more.
+        """
         touched = pushes.accounts_touched()
-        faults = self._pushed(wanted, pushes)
+        faults = self._push_and_check(wanted, pushes)
         if faults:
-            self._resolver, problems = read_resolver(self._dispatcher, self._system), Problems()
+            self._resolver = read_resolver(self._dispatcher, self._system)
+            problems = Problems()
             pushes = self._issuer.pushes(self._resolver, wanted, faults, now_at(self._dispatcher), problems)
             problems.raise_any()
-            faults = self._pushed(wanted, pushes)
+            faults = self._push_and_check(wanted, pushes)
         keys = tuple(sorted(touched | pushes.accounts_touched()))
         self._dispatcher.one(self._system, ReconnectStrippedLeaves(len(self._resolver.nodes), keys))
         if faults:
@@ -59,7 +70,8 @@ class JwtPusher:
             return set()
         return set(self._dispatcher.one(self._system, StrippedLeaves(len(self._resolver.nodes), keys)))
 
-    def _pushed(self, wanted: Mapping[str, WantedAccount], pushes: Pushes) -> dict[str, str]:
+    def _push_and_check(self, wanted: Mapping[str, WantedAccount], pushes: Pushes) -> dict[str, str]:
+        """Push the JWTs wave by wave, and return the faults that the nodes show afterwards."""
         expected = {key: tuple(jwts) for key, jwts in self._resolver.held.items()}
         for wave in pushes.waves:
             jwts = tuple((key, expected.get(key, ()), token) for key, token in wave.items())
@@ -70,14 +82,16 @@ class JwtPusher:
         return self._faults(wanted_jwts, pushes.accounts, _LOADING_SECONDS)
 
     def _faults(self, jwts: dict[str, str], accounts: Mapping[str, AccountClaims], patience: float) -> dict[str, str]:
-        """By account, what some node has not loaded."""
-        count, faults = len(self._resolver.nodes), {}
-        loaded = self._dispatcher.one(self._system, LoadedAccounts(count, jwts, patience)) if jwts else {}
+        """Ask the nodes what they have loaded. Return a fault, by key, for each account that some node does not run."""
+        node_count = len(self._resolver.nodes)
+        loaded = self._dispatcher.one(self._system, LoadedAccounts(node_count, jwts, patience)) if jwts else {}
+        faults = {}
         for key, nodes in loaded.items():
             for name in sorted(node["name"] for node in self._resolver.nodes):
-                fault = (
-                    self._issuer.fault_of_node(accounts[key], jwts[key], nodes[name]) if name in nodes else "is silent"
-                )
+                if name in nodes:
+                    fault = self._issuer.fault_of_node(accounts[key], jwts[key], nodes[name])
+                else:
+                    fault = "is silent"
                 if fault:
                     faults[key] = f"{name} {fault}"
         return faults

@@ -1,4 +1,4 @@
-"""Survey a whole topology, plan it, probe its new links, and carry the plan out."""
+"""Bring a whole topology to its declared state: read every account, plan, probe new links, and carry the plan out."""
 
 from __future__ import annotations
 
@@ -42,15 +42,17 @@ _MOST_ROUNDS = 12
 
 @dataclass
 class Converged:
-    # Each round's changes to streams and consumers, and what they come to in the user's words.
+    """What a run has changed, and what it has to tell the user."""
+
+    # The changes of all rounds to streams and consumers, and their net effect in the user's words.
     changes: list[JetStreamEdit] = field(default_factory=list)
     described: list[PlanEntry] = field(default_factory=list)
     has_switched: bool = False
     warnings: list[str] = field(default_factory=list)
     offline: dict[str, str] = field(default_factory=dict)
-    # What the run had to leave broken, each with the way on.
+    # What the run had to leave broken, each with advice on how to go on.
     unfinished: list[str] = field(default_factory=list)
-    # Those of them that are unfinished restores, which fail a deploy even if it verifies nothing.
+    # The restores that are unfinished. They fail a deploy even if it verifies nothing.
     unfinished_restores: list[str] = field(default_factory=list)
 
 
@@ -58,8 +60,8 @@ class Converged:
 class Earlier:
     """What the server role of the same run has found or done.
 
-    `forecast` stands in, in check mode, for accounts that it would have changed. `have_run` are the ends of the links
-    that the configs recorded.
+    In check mode, `forecast` stands in for the accounts that the server role would have changed. `have_run` holds the
+    origin and the copy of each link that the servers' configs had recorded.
     """
 
     forecast: Mapping[Place, AccountSnapshot] = field(default_factory=dict)
@@ -72,13 +74,18 @@ class Earlier:
 def read_accounts(
     topology: Topology, dispatcher: Dispatcher, sites: Collection[str], prune: bool
 ) -> tuple[dict[Place, AccountSnapshot], dict[Place, JobFailure], set[Place]]:
-    """The accounts of these sites that answered, those that did not, and those for which there is no login."""
+    """Read the accounts of these sites for a plan.
+
+    Returns the snapshots of the accounts that answered, the failures of those that did not, and the accounts for which
+    there is no login.
+    """
     queries = queries_to_plan(topology, prune)
     without_login = {place for place in queries if place.site in sites and place not in dispatcher.endpoints}
     asked = {place: query for place, query in queries.items() if place.site in sites and place in dispatcher.endpoints}
     answers = dispatcher.each(asked)
     live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
-    return live, {place: answer for place, answer in answers.items() if place not in live}, without_login
+    failures = {place: answer for place, answer in answers.items() if place not in live}
+    return live, failures, without_login
 
 
 def converge(
@@ -93,12 +100,14 @@ def converge(
     review: Callable[[list[PlanEntry]], None] | None = None,
     save_in: str | None = None,
 ) -> Converged:
-    """`review` sees what the run comes to with each round, before that round is refused or carried out.
+    """Fail over, retire links, and then plan and apply changes in rounds until the topology is as declared.
 
-    A stream that is deleted to be replaced is first saved under `save_in`.
+    `review` is called in each round with the run's net changes, that round's included, before the round is refused or
+    carried out. A stream that is deleted to be replaced is first saved under `save_in`.
     """
     scope = _Scope(topology, writable, readable, prune, check_mode, earlier or Earlier(), drain_timeout)
-    return _Run(scope, dispatcher, review or (lambda _changes: None), WayBack(topology, dispatcher, save_in)).converge()
+    way_back = WayBack(topology, dispatcher, save_in)
+    return _Run(scope, dispatcher, review or (lambda _changes: None), way_back).converge()
 
 
 @dataclass(frozen=True)
@@ -120,12 +129,17 @@ class _Run:
     def __init__(
         self, scope: _Scope, dispatcher: Dispatcher, review: Callable[[list[PlanEntry]], None], way_back: WayBack
     ) -> None:
-        self._scope, self._dispatcher, self._review, self._way_back = scope, dispatcher, review, way_back
-        self._result, self._switched = Converged(), Switched()
+        self._scope = scope
+        self._dispatcher = dispatcher
+        self._review = review
+        self._way_back = way_back
+        self._result = Converged()
+        self._switched = Switched()
         self._has_drained = False
 
     def converge(self) -> Converged:
-        scope, result = self._scope, self._result
+        scope = self._scope
+        result = self._result
         self._fail_over()
         if not scope.earlier.has_drained_retired:
             retired = retire_links(scope.topology, self._dispatcher, scope.writable, scope.drain_timeout)
@@ -133,15 +147,17 @@ class _Run:
             result.warnings += retired.warnings
         self._plan_in_rounds()
         if self._switched.has_refused_tail and result.changes and not scope.check_mode:
-            # The plan may have lifted the limit under which the new primary refused the old one's last messages.
+            # The plan may have lifted the limit under which the new primary refused the old primary's last messages.
             self._fail_over()
             self._plan_in_rounds()
         result.warnings = list(dict.fromkeys([*result.warnings, *self._way_back.warnings]))
         return result
 
     def _fail_over(self) -> None:
-        scope, result = self._scope, self._result
-        sites, before = {*scope.writable, *scope.earlier.unseen}, result.described
+        scope = self._scope
+        result = self._result
+        sites = {*scope.writable, *scope.earlier.unseen}
+        before = result.described
 
         def review(changes: list[PlanEntry]) -> None:
             self._review(net_changes([*before, *changes]) if before else changes)
@@ -155,33 +171,47 @@ class _Run:
         result.has_switched |= bool(run.result.changes)
 
     def _plan_in_rounds(self) -> None:
+        """Run rounds until one leaves nothing to do or to wait for, or until the time to wait is up."""
         with Leases(self._dispatcher, self._scope.timeout) as leases:
-            rounds, deadline = 0, self._dispatcher.once(time.monotonic) + self._scope.timeout / SECOND
-            while not (plan := self._round(leases)) or (plan.waits_for and not self._scope.check_mode):
-                if not plan and (rounds := rounds + 1) >= _MOST_ROUNDS:
-                    advice = "Run this again, while no other run changes them."
-                    raise Failure(f"the links did not come to rest. {advice}", changed=True)
-                if plan and self._dispatcher.once(time.monotonic) >= deadline:
+            rounds = 0
+            deadline = self._dispatcher.once(time.monotonic) + self._scope.timeout / SECOND
+            while True:
+                plan = self._round(leases)
+                if not plan:
+                    rounds += 1
+                    if rounds >= _MOST_ROUNDS:
+                        advice = "Run this again, while no other run changes them."
+                        raise Failure(f"the links did not come to rest. {advice}", changed=True)
+                    continue
+                if not plan.waits_for or self._scope.check_mode:
+                    break
+                if self._dispatcher.once(time.monotonic) >= deadline:
                     self._result.unfinished += [f"{waiting} Run this again then." for waiting in plan.waits_for]
                     break
-                if plan:
-                    self._dispatcher.once(partial(time.sleep, 0.5))
+                self._dispatcher.once(partial(time.sleep, 0.5))
         self._result.warnings += leases.warnings
 
     def _round(self, leases: Leases) -> JetStreamPlan | None:
-        """Read, plan, and carry that plan out. Returns it, or None if another round has to follow at once."""
-        scope, result, dispatcher = self._scope, self._result, self._dispatcher
+        """Read the accounts, make a plan, and carry it out.
+
+        Returns the plan, or None if another round has to follow at once.
+        """
+        scope = self._scope
+        result = self._result
+        dispatcher = self._dispatcher
         topology = scope.topology
-        live, plan_with = self._survey()
-        planner = plan_with()
+        live, make_planner = self._survey()
+        planner = make_planner()
         described = _described(topology, live, planner, result, self._switched.streams)
         if not scope.check_mode and self._take_leases(leases, planner.plan, live):
             return None
         self._review(described)
         planner.plan.problems.raise_any()
-        if held := _probe(topology, planner, live, dispatcher, result) if not scope.earlier.forecast else set():
-            planner = plan_with(held=held)
-            described = _described(topology, live, planner, result, self._switched.streams)
+        if not scope.earlier.forecast:
+            held = _probe(topology, planner, live, dispatcher, result)
+            if held:
+                planner = make_planner(held=held)
+                described = _described(topology, live, planner, result, self._switched.streams)
         if not self._has_drained:
             self._has_drained = True
             leaving = [link for link in planner.leaving if not has_retired_end(topology, link)]
@@ -194,20 +224,22 @@ class _Run:
         result.unfinished = [*self._switched.unfinished, *planner.continuity.unfinished.values()]
         restores = holds.unfinished_restores(topology, live)
         result.unfinished_restores = [text for address, text in restores.items() if address.site in scope.writable]
-        is_done = scope.check_mode or (self._carried_out(plan) and not plan.needs_another_round)
+        is_done = scope.check_mode or (self._try_to_carry_out(plan) and not plan.needs_another_round)
         result.changes += plan.changes
         result.described = described
         return plan if is_done else None
 
     def _survey(self) -> tuple[dict[Place, AccountSnapshot], Callable[..., TopologyPlanner]]:
-        """The accounts as they are now, and what makes a planner from them."""
-        scope, topology, writable = self._scope, self._scope.topology, self._scope.writable
+        """Read the accounts as they are now. Return their snapshots, and a function that makes a planner from them."""
+        scope = self._scope
+        topology = scope.topology
+        writable = scope.writable
         live, failures, without_login = read_accounts(topology, self._dispatcher, scope.readable, scope.prune)
         answering = dict(live)
         for place, expected in scope.earlier.forecast.items():
             live[place] = replace(live.get(place, expected), version=expected.version, clustered=expected.clustered)
         silent = {place: failure for place, failure in failures.items() if place not in live}
-        self._result.offline = _tolerated(topology, silent, writable)
+        self._result.offline = _excuse_offline_edges(topology, silent, writable)
         _check_sites(topology, live, without_login)
         unknown = live.keys() - answering.keys()
         standings = find_standings(topology, live, self._dispatcher)
@@ -225,7 +257,10 @@ class _Run:
         )
 
     def _take_leases(self, leases: Leases, plan: JetStreamPlan, live: Mapping[Place, AccountSnapshot]) -> bool:
-        """True if the streams have to be read again, now that no other run can be working on them."""
+        """Take the leases that the plan needs, and fail if another run has switched a primary meanwhile.
+
+        Returns True if the streams have to be read again, now that no other run can be working on them.
+        """
         topology = self._scope.topology
         needed = leasing.streams_to_lease(topology, plan, live, self._scope.writable)
         if not plan.problems.errors and leases.take(needed, "a deploy", leasing.new_streams(plan, live)):
@@ -241,8 +276,8 @@ class _Run:
                 )
         return False
 
-    def _carried_out(self, plan: JetStreamPlan) -> bool:
-        """False if another run has changed a copy's sources since the plan was made."""
+    def _try_to_carry_out(self, plan: JetStreamPlan) -> bool:
+        """Carry out the plan. Return False if another run has changed a copy's sources since the plan was made."""
         if plan.waits_first:
             seconds = plan.waits_first / SECOND
             self._dispatcher.say(f"Waiting {seconds:.0f} s, until each source has noticed that its origin is gone.")
@@ -263,7 +298,10 @@ def _described(
     so_far: Converged,
     switched: Collection[str],
 ) -> list[PlanEntry]:
-    """A failover's own changes stand for what finishes it at the `switched` streams."""
+    """Describe the run's net changes for the user, with those of this round included.
+
+    Changes that only finish a failover at the `switched` streams are left out. The failover's own entries cover them.
+    """
     changes = [
         change
         for change in describe_round(topology, live, planner.plan, planner.relinking.recopied)
@@ -273,9 +311,15 @@ def _described(
     return net_changes([*so_far.described, *changes])
 
 
-def _tolerated(topology: Topology, failures: Mapping[Place, JobFailure], writable: Collection[str]) -> dict[str, str]:
-    """Offline edges, with the reason. Any other failure stops the run before it writes."""
-    offline, problems = {}, Problems()
+def _excuse_offline_edges(
+    topology: Topology, failures: Mapping[Place, JobFailure], writable: Collection[str]
+) -> dict[str, str]:
+    """Return the sites that are offline and are allowed to be, each with the reason.
+
+    Any other failure at a hub or at a writable site stops the run before it writes.
+    """
+    offline = {}
+    problems = Problems()
     for place, failure in failures.items():
         site = topology.sites[place.site]
         if failure.offline and topology.may_be_offline(site.name):
@@ -287,14 +331,19 @@ def _tolerated(topology: Topology, failures: Mapping[Place, JobFailure], writabl
 
 
 def _check_sites(topology: Topology, live: Mapping[Place, AccountSnapshot], without_login: Collection[Place]) -> None:
-    """Versions are checked here too, since this also runs without the server role, and against other people's sites."""
-    problems, running = Problems(), {place.site: state.version for place, state in live.items()}
+    """Fail if a server is too old for the topology, or if a managed stream or a consumer has no login.
+
+    The server role checks versions too. But this code also runs without that role, and against other people's sites.
+    """
+    problems = Problems()
+    running = {place.site: state.version for place, state in live.items()}
     nodes = {
         name: (ServerVersion(f"site {name}", running.get(name, site.version)),) for name, site in topology.sites.items()
     }
     version_checks.check(topology, nodes, problems)
-    written = [(s.address.place, s.path) for s in topology.streams.values() if s.managed]
-    for place, path in written + [(consumer.stream.place, consumer.path) for consumer in topology.consumers]:
+    written = [(stream.address.place, stream.path) for stream in topology.streams.values() if stream.managed]
+    written += [(consumer.stream.place, consumer.path) for consumer in topology.consumers]
+    for place, path in written:
         if place in without_login:
             problems.add(
                 path, f"there is no login for {place}. Add one to nats_credentials.accounts, or use managed: false."
@@ -309,11 +358,15 @@ def _probe(
     dispatcher: Dispatcher,
     result: Converged,
 ) -> set[tuple[Address, Address]]:
-    """Fail on a gap now: a source that starts into one backs off for minutes. Return the links that have to wait."""
+    """Probe the links that are about to start, and return those that have to wait for a disconnected leaf.
+
+    A missing grant fails the run now, because a source that starts without its grant backs off for minutes.
+    """
     links = planner.relinking.attached + planner.relinking.paused
     if not links:
         return set()
-    problems, held = Problems(), set()
+    problems = Problems()
+    held = set()
     prober = RouteProber(topology, live, dispatcher)
     for link, probed in zip(links, prober.probe([(link.wiring, link.source) for link in links])):
         reader = live[link.copy.place].version
@@ -329,7 +382,7 @@ def _probe(
         elif probed.wrong_domain:
             advice = "Set the site's domain, or run deploy. If its host was renamed, set nats_site_name."
             problems.add(link.path, f"{probed.wrong_domain} {advice}")
-        elif needed := [describe(one) for one in probed.missing if one.needed]:
+        elif needed := [describe(grant) for grant in probed.missing if grant.needed]:
             problems.add(
                 link.path, f"{listing(needed)}. Run deploy, or add what the render playbook writes and reload."
             )

@@ -30,27 +30,28 @@ def plan_objects(
     prune: bool = False,
     reset_to: int | None = None,
 ) -> JetStreamPlan:
-    """Plan objects of the login's own account. Pruning adds the owner's objects that are not listed."""
+    """Plan streams and consumers in the login's own account.
+
+    With `prune`, the plan also deletes the owner's streams and consumers that are not listed.
+    """
     live = dispatcher.one(HERE, replace(query_for(streams, consumers, everything=prune), all_consumers=prune))
-    for name in sorted({stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}):
+    stream_names = {stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}
+    for name in sorted(stream_names):
         if work.is_being_restored(live, name):
             raise Failure(work.describe_restore(f"stream {name}", live, name))
     if prune:
-        kept = {stream.address.name for stream in streams} | {consumer.stream.name for consumer in consumers}
         listed = {(consumer.stream.name, consumer.name) for consumer in consumers}
-        streams = [
-            *streams,
-            *(Stream(Address(*HERE, name), name, {}, absent=True) for name in _owned(live.streams, owner) - kept),
+        pruned_streams = [
+            Stream(Address(*HERE, name), name, {}, absent=True) for name in _owned(live.streams, owner) - stream_names
         ]
-        consumers = [
-            *consumers,
-            *(
-                Consumer(Address(*HERE, stream), name, f"{stream}/{name}", {}, absent=True)
-                for stream, infos in live.consumers.items()
-                for name in _owned(infos, owner)
-                if (stream, name) not in listed
-            ),
+        pruned_consumers = [
+            Consumer(Address(*HERE, stream), name, f"{stream}/{name}", {}, absent=True)
+            for stream, infos in live.consumers.items()
+            for name in _owned(infos, owner)
+            if (stream, name) not in listed
         ]
+        streams = [*streams, *pruned_streams]
+        consumers = [*consumers, *pruned_consumers]
     plan = JetStreamPlan(owner)
     stream_planner = StreamPlanner({HERE: live}, plan)
     stream_planner.add(streams)
@@ -63,7 +64,10 @@ def plan_objects(
 
 
 def warn_of_gaps(plan: JetStreamPlan, dispatcher: Dispatcher) -> None:
-    """The server accepts a source that can never reach its origin. It may only be early, so this warns."""
+    """Add a warning to the plan for each new source whose API prefix nothing answers.
+
+    The server accepts a source that can never reach its origin. The source may only be early, so this is no error.
+    """
     word = dispatcher.once(lambda: f"probe{secrets.token_hex(4)}")
     asked: dict[RequestProbe, str] = {}
     for change in plan.changes:
@@ -72,7 +76,9 @@ def warn_of_gaps(plan: JetStreamPlan, dispatcher: Dispatcher) -> None:
             if sources.api_prefix(source) and sources.identity(source) not in known:
                 subject = subjects.example(sources.request_subject(source), word)
                 asked[RequestProbe(HERE, subject, f"$JSC.R.{word}")] = change.name
-    for question, outcome in zip(asked, dispatcher.one(HERE, RequestProbes(tuple(asked))) if asked else ()):
+    if not asked:
+        return
+    for question, outcome in zip(asked, dispatcher.one(HERE, RequestProbes(tuple(asked)))):
         if outcome == BLOCKED:
             plan.warnings.append(
                 f"stream {asked[question]}: nothing answers {question.subject.replace(word, '*')}, so this source "
@@ -81,12 +87,14 @@ def warn_of_gaps(plan: JetStreamPlan, dispatcher: Dispatcher) -> None:
 
 
 def find_suspects(dispatcher: Dispatcher, copies: Sequence[tuple[str | None, Endpoint]]) -> list[Suspect]:
-    """The login's unbound sourcing durables, judged by what these logins, each with its site if known, can see."""
+    """Find the sourcing durables in the login's account that no source is bound to, and judge each.
+
+    `copies` are logins to the accounts that may hold the durables' copies, each with its site if that is known.
+    """
     origin = dispatcher.one(HERE, AccountQuery(all_consumers=True))
     with Dispatcher({Place("", str(index)): endpoint for index, (_site, endpoint) in enumerate(copies)}) as others:
-        states, accounts = (
-            others.each(dict.fromkeys(others.endpoints, work)).values() for work in (AccountQuery(), WhoAmI())
-        )
+        states = others.each(dict.fromkeys(others.endpoints, AccountQuery())).values()
+        accounts = others.each(dict.fromkeys(others.endpoints, WhoAmI())).values()
     seen = [
         (site, account, live)
         for (site, _), account, live in zip(copies, accounts, states)

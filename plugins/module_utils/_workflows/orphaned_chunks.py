@@ -28,14 +28,15 @@ class ChunkSearch:
     topology: Topology
     dispatcher: Dispatcher
     found: list[Orphans] = field(default_factory=list)
-    # By the ends of each link that was left out: why.
+    # Why a link was left out, keyed by its origin and its copy.
     unchecked: dict[_Key, str] = field(default_factory=dict)
-    # By the ends of each link: which chunks stay, although its origin no longer has them.
+    # Which chunks stay in a link's copy although its origin no longer has them, under the same key.
     unproved: dict[_Key, str] = field(default_factory=dict)
-    # By copy, the chunk subjects that a purge would remove. The copies of that copy need them no more than it does.
+    # By copy, the chunk subjects that a purge would remove. The copies of that copy do not need those chunks either.
     _doomed: dict[Address, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     def run(self, wanted: Collection[_Key], purges: bool = False) -> None:
+        """Search the wanted links, and add their orphaned chunks to `found`. With `purges`, also remove them."""
         links = [link for link in orphaned_chunks.links_to_check(self.topology) if (link.origin, link.copy) in wanted]
         for level in orphaned_chunks.in_levels(links):
             found = self._search(self._comparable(level))
@@ -48,9 +49,12 @@ class ChunkSearch:
                 self._doomed[orphans.link.copy].update(upload.subject for upload in orphans.uploads)
 
     def _comparable(self, links: Sequence[Link]) -> dict[_Key, Ends]:
+        """Read both ends of each link, and return the links that can be compared now. The rest go into `unchecked`."""
         queries = queries_by_name(end for link in links for end in (link.origin, link.copy))
         asked = {place: replace(query, with_work=True) for place, query in queries.items()}
-        answers = self.dispatcher.each({place: one for place, one in asked.items() if self.dispatcher.can_ask(place)})
+        answers = self.dispatcher.each(
+            {place: query for place, query in asked.items() if self.dispatcher.can_ask(place)}
+        )
         live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
         comparable = {}
         for ends in map(Tracker(self.topology, live).ends, links):
@@ -63,7 +67,11 @@ class ChunkSearch:
         return comparable
 
     def _search(self, links: Mapping[_Key, Ends]) -> list[Orphans]:
-        """The order matters: a chunk was in the copy before the origin lacked it, and the copy is read after that."""
+        """List each copy's chunk subjects, ask its origin which of those it lacks, and then read the copy.
+
+        The order matters. It shows that a chunk was in the copy before the origin lacked it, and the copy's
+        descriptions are read only after that.
+        """
         held = self._ask({(origin, copy): Job(copy.place, ChunkSubjects(copy.name)) for origin, copy in links})
         origins = self._ask(
             {
@@ -89,6 +97,7 @@ class ChunkSearch:
         return [orphans for orphans in found if orphans.uploads]
 
     def _ask(self, jobs: Mapping[_Key, Job]) -> dict[_Key, Any]:
+        """Run one job for each link, and return the results. A link whose job fails goes into `unchecked`."""
         results = self.dispatcher.run(list(jobs.values())) if jobs else []
         answers = {}
         for (key, job), result in zip(jobs.items(), results):

@@ -20,8 +20,10 @@ _PATIENCE_SECONDS = 90
 
 
 async def load_links(topology: Topology, endpoints: Mapping[Place, Endpoint], skipped: Collection[str]) -> list[Load]:
+    """Publish test messages through every link that is not skipped, and fail unless they all arrive."""
     links = topology.present_links
-    for name in set(skipped) - (known := {link.name for link in links}):
+    known = {link.name for link in links}
+    for name in set(skipped) - known:
         raise Failure(f"skip_links: there is no link '{name}'.{suggest(name, known)}")
     streams = sorted({end for link in links for end in (link.origin, link.copy)})
     connections = {place: Connection(endpoints[place]) for place in {stream.place for stream in streams}}
@@ -38,8 +40,10 @@ async def load_links(topology: Topology, endpoints: Mapping[Place, Endpoint], sk
 
 
 async def _send(connections: Mapping[Place, Connection], load: Load, uncounted: Collection[Address]) -> None:
+    """Publish one load in bursts, and wait after each burst until every stream has stored its share."""
     paths = listing(dict.fromkeys(link.path for link in load.links))
-    start, body = await _positions(connections, load), b"." * load.size
+    start = await _positions(connections, load)
+    body = b"." * load.size
     for done in range(0, load.count, load.burst):
         sent = min(done + load.burst, load.count)
         requests = (connections[load.stream.place].request(load.subject, body) for _number in range(done, sent))
@@ -57,9 +61,11 @@ async def _send(connections: Mapping[Place, Connection], load: Load, uncounted: 
 def _faults(
     load: Load, start: Mapping[Address, int], now: Mapping[Address, int], sent: int, uncounted: Collection[Address]
 ) -> list[str]:
+    """Describe each stream that has not stored what it should have, now that `sent` messages are published."""
     faults = []
     for stream, times in load.arrivals.items():
-        stored, due = now[stream] - start[stream], sent * times
+        stored = now[stream] - start[stream]
+        due = sent * times
         # A mirror keeps its origin's sequences, gaps included, so its position is no count.
         if stream in load.mirrors and stream not in uncounted:
             if now[stream] != now[load.mirrors[stream]]:

@@ -35,7 +35,10 @@ def has_retired_end(topology: Topology, link: Link) -> bool:
 
 
 def retire_links(topology: Topology, dispatcher: Dispatcher, writable: Collection[str], timeout: int | None) -> Retired:
-    """This has to come before the sites' logins are revoked. With no timeout, nothing is changed."""
+    """Close the origins at retired sites, wait until their links have drained, and delete the drained durables.
+
+    This has to come before the sites' logins are revoked. With no timeout, nothing is changed.
+    """
     links = [
         link
         for link in topology.links
@@ -63,7 +66,7 @@ def _is_retired(topology: Topology, end: Address) -> bool:
 
 
 def _origins_at_retired_sites(topology: Topology, links: list[Link], dispatcher: Dispatcher) -> dict[Address, JSON]:
-    """The managed ones that still answer."""
+    """Read the stream info of each managed origin at a retired site that still answers."""
     wanted = [
         link.origin
         for link in links
@@ -80,17 +83,29 @@ def _origins_at_retired_sites(topology: Topology, links: list[Link], dispatcher:
 
 
 def _delete_drained_durable(dispatcher: Dispatcher, backlog: Backlog) -> None:
-    """A durable with a backlog stays, since it may be all that keeps those messages."""
-    ends, link = backlog.ends, backlog.ends.link
+    """Delete the link's durable if its copy has stored and acknowledged everything.
+
+    A durable with a backlog stays, since it may be all that keeps those messages.
+    """
+    ends = backlog.ends
+    link = ends.link
     is_drained = backlog.count == 0 and ends.consumer
-    if is_drained and link.durable and ends.origin and _gets_acknowledged(dispatcher, link.origin, link.durable.name):
+    if (
+        is_drained
+        and link.durable
+        and ends.origin
+        and _wait_for_acknowledgements(dispatcher, link.origin, link.durable.name)
+    ):
         subject = f"CONSUMER.DELETE.{link.origin.name}.{link.durable.name}"
         consent = Consent("state: absent", ends.origin["created"])
         do(dispatcher, link.origin.place, Step(link.path, subject, warrant=consent))
 
 
-def _gets_acknowledged(dispatcher: Dispatcher, origin: Address, durable: str) -> bool:
-    """A copy acknowledges its last messages at the next heartbeat. Until then, a workqueue still holds them."""
+def _wait_for_acknowledgements(dispatcher: Dispatcher, origin: Address, durable: str) -> bool:
+    """Wait until the durable has no unacknowledged messages. Return False if that takes too long.
+
+    A copy acknowledges its last messages at the next heartbeat. Until then, a workqueue still holds them.
+    """
     deadline = dispatcher.once(time.monotonic) + _ACKNOWLEDGEMENT_SECONDS
     while True:
         consumer = read(dispatcher, origin).consumers.get(origin.name, {}).get(durable)

@@ -10,16 +10,19 @@ from .._core.topology.objects import Place
 
 
 def carry_out(plan: JetStreamPlan, dispatcher: Dispatcher) -> None:
-    """Stop after the first wave with a failure. Whatever was done by then, the next plan starts from."""
+    """Send the plan's waves in order, and stop after the first wave in which a step fails.
+
+    Nothing is rolled back. The next plan starts from whatever was done by then.
+    """
     for number, wave in enumerate(sorted(plan.waves)):
         answers = dispatcher.each({place: Steps(tuple(steps)) for place, steps in plan.waves[wave].items()})
-        outcomes = [
-            outcome
-            for place, answer in answers.items()
-            for outcome in (
-                [{"msg": str(answer.failure(place)), **answer.fields}] if isinstance(answer, JobFailure) else answer
-            )
-        ]
+        # An outcome is None for a step that succeeded.
+        outcomes = []
+        for place, answer in answers.items():
+            if isinstance(answer, JobFailure):
+                outcomes.append({"msg": str(answer.failure(place)), **answer.fields})
+            else:
+                outcomes.extend(answer)
         if failures := [outcome for outcome in outcomes if outcome]:
             more = f"\nand {len(failures) - 20} more" if len(failures) > 20 else ""
             changed = number > 0 or len(failures) < len(outcomes)

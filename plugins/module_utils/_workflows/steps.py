@@ -1,4 +1,4 @@
-"""Single requests of a workflow that decides each from the answer before."""
+"""Single requests, for workflows that decide each request from the answer to the one before."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .standings import standings_of
 
 
 def read(dispatcher: Dispatcher, address: Address) -> AccountSnapshot:
-    """One stream with its consumers and its work record."""
+    """Read one stream with its consumers and its work record."""
     query = AccountQuery((address.name,), consumers=(address.name,), with_work=True)
     found: AccountSnapshot = dispatcher.one(address.place, query)
     return found
@@ -35,7 +35,10 @@ def remove_stream(dispatcher: Dispatcher, address: Address, warrant: Warrant) ->
 
 
 def purge_fillers(dispatcher: Dispatcher, address: Address, padded: str) -> None:
-    """Take the empty messages with which the stream named `padded` was padded out of it, or out of its mirror."""
+    """Purge the empty messages with which a stream was padded.
+
+    `padded` is the name of that stream. `address` is either the same stream or its mirror.
+    """
     fillers = {"filter": derived_names.idle_subject(padded)}
     do(dispatcher, address.place, Step(f"stream {address}", f"STREAM.PURGE.{address.name}", fillers))
 

@@ -1,4 +1,4 @@
-"""Read what a site in operator mode holds."""
+"""Read the account JWTs of a site in operator mode."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def now_at(dispatcher: Dispatcher) -> int:
 
 
 def read_resolver(dispatcher: Dispatcher, system: Place, keys: Iterable[str] = ()) -> Resolver:
-    """With `keys`, only those accounts are read."""
+    """Read a site's nodes and the account JWTs that they store. With `keys`, read only those accounts."""
     nodes = dispatcher.one(system, Nodes())
     if not any(node["operators"] for node in nodes):
         return Resolver(nodes)

@@ -1,4 +1,4 @@
-"""Ask for what infos do not say: which JetStream answers, and how many messages a change would cost."""
+"""Ask for what stream infos do not say: which JetStream answers, and how many messages a change would cost."""
 
 from __future__ import annotations
 
@@ -18,12 +18,15 @@ from .jetstream_api import JetStream
 # The first release with each API level.
 _LEVELS = (OLDEST_SUPPORTED, Version(2, 11), Version(2, 12), Version(2, 12, 5), Version(2, 14), Version(2, 15))
 _CLUSTER_REQUIRED = 10010
-# So many subjects fit into an answer that crosses a leaf, and slow no run down.
+# The most subjects that are counted. That many fit into an answer that crosses a leaf, and do not slow a run down.
 _FEW_SUBJECTS = 2000
 
 
 async def addressed(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
-    """The version, clustering and domain of the JetStream that answers. The greeting is only the nearest server's."""
+    """Return the snapshot with the version, clustering and domain of the JetStream that answers the requests.
+
+    The connection's greeting describes only the nearest server, which may not run that JetStream.
+    """
     if api.is_remote:
         account = await api.hint("INFO")
         live = replace(live, version=_version(account, live) or live.version, domain=account.get("domain", live.domain))
@@ -31,7 +34,8 @@ async def addressed(api: JetStream, live: AccountSnapshot, query: AccountQuery) 
     if api.is_remote or (greeting.get("cluster") and not live.clustered):
         clustered = any(info["config"]["num_replicas"] > 1 for info in live.streams.values())
         if not clustered and any(wanted.get("num_replicas", 1) > 1 for wanted in query.wanted.values()):
-            # Only a cluster looks for the stream. If nothing answers, the server gets the last word.
+            # Only a cluster looks for this stream; a single server says that the request needs a cluster. If nothing
+            # answers, a cluster is assumed, and the server gets the last word when the change is sent.
             answer = await api.hint("STREAM.LEADER.STEPDOWN._LEAFWRIGHT_NO_SUCH_STREAM")
             clustered = answer.get("error", {}).get("err_code") != _CLUSTER_REQUIRED
         live = replace(live, clustered=clustered)
@@ -39,7 +43,10 @@ async def addressed(api: JetStream, live: AccountSnapshot, query: AccountQuery) 
 
 
 def _version(account: JSON, live: AccountSnapshot) -> Version | None:
-    """From 2.11, a server signs each config that it shows. Otherwise its API level gives a lower bound."""
+    """Work out the version of a remote JetStream, or return None if nothing shows it.
+
+    From 2.11, a server puts its version into each config that it shows. Otherwise its API level gives a lower bound.
+    """
     stamps = {(info["config"].get("metadata") or {}).get("_nats.ver") for info in live.streams.values()}
     level = account["api"].get("level", 0) if "api" in account else None
     if level != 0 and stamps - {None}:
@@ -50,15 +57,22 @@ def _version(account: JSON, live: AccountSnapshot) -> Version | None:
 
 
 async def with_origins(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
-    """The origins in the same account, as far as the login may see them. The server judges a copy by them."""
+    """Add the origins that the wanted streams have in the same account, as far as the login may see them.
+
+    The server judges a copy's config by those origins.
+    """
     configs = [*query.wanted.values(), *(live.streams[name]["config"] for name in query.wanted if name in live.streams)]
-    local = {one["name"] for config in configs for one in sources.of(config) if not sources.api_prefix(one)}
+    local = {source["name"] for config in configs for source in sources.of(config) if not sources.api_prefix(source)}
     answers = await together(api.hint(f"STREAM.INFO.{name}") for name in local.difference(live.streams, query.wanted))
-    return replace(live, streams={**{one["config"]["name"]: one for one in answers if "config" in one}, **live.streams})
+    origins = {info["config"]["name"]: info for info in answers if "config" in info}
+    return replace(live, streams={**origins, **live.streams})
 
 
 async def with_quotas(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
-    """The account's limits, if a stream is to take more of them. They apply to all of its streams together."""
+    """Add the account's limits, if a stream is going to claim a different share of them.
+
+    The limits apply to all of the account's streams together, so the other streams are then read too.
+    """
     if not any(_changes(live, name, wanted, quotas.CLAIMS) for name, wanted in query.wanted.items()):
         return live
     account = await api.hint("INFO")
@@ -70,31 +84,39 @@ async def with_quotas(api: JetStream, live: AccountSnapshot, query: AccountQuery
 
 
 def with_new_consumer_limits(live: AccountSnapshot, query: AccountQuery) -> list[str]:
-    """The streams whose consumers have to fit new limits."""
+    """List the streams whose consumers have to fit new limits."""
     limited = (name for name, wanted in query.wanted.items() if wanted.get("consumer_limits") and name in live.streams)
     return [name for name in limited if _changes(live, name, query.wanted[name], ("consumer_limits",))]
 
 
 def _changes(live: AccountSnapshot, name: str, wanted: JSON, keys: tuple[str, ...]) -> bool:
+    """Whether a stream is new, or is going to get another value for one of these keys."""
     info = live.streams.get(name)
     return not info or any(key in wanted and wanted[key] != info["config"].get(key) for key in keys)
 
 
 async def with_counts(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:
-    lowered, aged = [], []
+    """Add the counts that show how many messages a change would cost.
+
+    Those are the messages beyond a lower `max_msgs_per_subject`, the messages older than a new `max_age`, and the
+    messages on each subject of a stream whose consumers' filters decide what it keeps.
+    """
+    lowered = []
+    aged = []
     for name, wanted in query.wanted.items():
         if info := live.streams.get(name):
             is_countable = not api.is_remote or info["state"].get("num_subjects", 0) <= _FEW_SUBJECTS
             if is_countable and losses.lowers_history(info, query.per_subject.get(name, 0)):
                 lowered.append(name)
-            # A message that is fetched from afar can exceed max_payload.
+            # The age is found by fetching messages, and one that is fetched through a leaf or an import can exceed
+            # max_payload.
             is_new_age = not api.is_remote and _changes(live, name, wanted, ("max_age",))
             if is_new_age and losses.is_aged(info, wanted["max_age"], live.now):
                 aged.append(name)
     held = [name for name, consumers in live.consumers.items() if _filters_matter(live.streams[name], consumers)]
     surplus = await together(_surplus(api, name, query.per_subject[name]) for name in lowered)
     expiring = await together(
-        _older(api, live.streams[name], live.now - query.wanted[name]["max_age"]) for name in aged
+        _count_older(api, live.streams[name], live.now - query.wanted[name]["max_age"]) for name in aged
     )
     counts = await together(api.hint(f"STREAM.INFO.{name}", {"subjects_filter": ">"}) for name in held)
     return replace(
@@ -109,10 +131,11 @@ async def with_counts(api: JetStream, live: AccountSnapshot, query: AccountQuery
 
 def _filters_matter(info: JSON, consumers: Mapping[str, JSON]) -> bool:
     """Whether a new filter could cost messages, and their subjects are few enough to be counted on each run."""
-    retention, state = info["config"]["retention"], info["state"]
+    retention = info["config"]["retention"]
+    state = info["state"]
     if retention == "limits" or not state["messages"] or state.get("num_subjects", 0) > _FEW_SUBJECTS:
         return False
-    return retention == "interest" or any(filters_of(one["config"]) != [">"] for one in consumers.values())
+    return retention == "interest" or any(filters_of(consumer["config"]) != [">"] for consumer in consumers.values())
 
 
 async def _surplus(api: JetStream, stream: str, most: int) -> int:
@@ -131,8 +154,8 @@ async def _subject_counts(api: JetStream, stream: str) -> AsyncIterator[int]:
             return
 
 
-async def _older(api: JetStream, info: JSON, moment: int) -> int:
-    """How many of a stream's sequences lie before this time, by bisection. It is 0 if messages cannot be read."""
+async def _count_older(api: JetStream, info: JSON, moment: int) -> int:
+    """Count a stream's sequences from before this time, by bisection. The count is 0 if messages cannot be read."""
     first = low = info["state"]["first_seq"]
     high = info["state"]["last_seq"] + 1
     while low < high:

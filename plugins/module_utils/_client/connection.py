@@ -1,4 +1,4 @@
-"""One login's connection. All use of nats-py is here, so that it can be replaced."""
+"""A connection to NATS with one login. All use of nats-py is here, so that the library can be replaced."""
 
 from __future__ import annotations
 
@@ -55,7 +55,10 @@ class Cleared(str):
 
 
 def nats_py(with_nkeys: bool = False) -> Any:
-    """The client module. It is imported late, so that a host can be handed a copy first."""
+    """Import and return the client module of nats-py. Fail with advice if it is missing or too old.
+
+    It is imported this late so that a host can be handed a copy first.
+    """
     fix = f"Run: {sys.executable} -m pip install --upgrade 'nats-py[nkeys]'"
     wanted = ".".join(map(str, OLDEST_NATS_PY))
     try:
@@ -72,7 +75,7 @@ def nats_py(with_nkeys: bool = False) -> Any:
 
 
 def seed_of(nkey: str) -> str:
-    """The seed itself, or the one in the file that it names."""
+    """Return an nkey's seed. `nkey` is either the seed itself or the path of a file that holds it."""
     if re.fullmatch(r"S[A-Z2-7]{57}", nkey.strip()):
         return nkey.strip()
     try:
@@ -92,7 +95,7 @@ def public_key(nkey: str) -> str:
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Like gather, but nothing is left running when one fails."""
+    """Await all of these at once, like `asyncio.gather`. If one fails, the others end before its error is raised."""
     results = await asyncio.gather(*work, return_exceptions=True)
     for result in results:
         if isinstance(result, BaseException):
@@ -103,20 +106,21 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
 class Connection:
     def __init__(self, endpoint: Endpoint, say: Callable[[str], None] | None = None) -> None:
         login = endpoint.login
+        self.endpoint = endpoint
         # Tells the user how a long job is getting on, where there is a user to tell.
-        self.endpoint, self.say = endpoint, say or (lambda _message: None)
+        self.say = say or (lambda _message: None)
         self._module = nats_py(with_nkeys=bool(login.nkey or login.creds))
         self._client = self._module.Client()
         self._slots = asyncio.Semaphore(IN_FLIGHT)
         self._waiting: dict[asyncio.Future[Any], str] = {}
         self._errors: list[Exception] = []
         self._infos: list[JSON] = []
-        # Lower-cased, as nats-py reports them.
+        # The subjects for which the server has reported a permissions violation, in lower case as nats-py reports them.
         self.denied: set[str] = set()
 
     @property
     def address(self) -> str:
-        """The servers, without any login that their URLs hold."""
+        """The servers' addresses, without any login that their URLs hold."""
         return ", ".join(url.rpartition("@")[2].rpartition("//")[2] for url in self.endpoint.servers)
 
     @property
@@ -125,6 +129,7 @@ class Connection:
 
     @property
     def greeting(self) -> JSON:
+        """The INFO that the server sent when the connection was opened."""
         return dict(self._client._server_info)
 
     @property
@@ -152,8 +157,13 @@ class Connection:
         return int(min(info["max_payload"] for info in self._infos if info.get("max_payload", 0) > 0))
 
     async def open(self, cluster: str = "") -> None:
-        """Try each server once. The library's own retries would hide the cause for two minutes."""
-        logins = [*_readings(self.endpoint.login), *filter(None, [self.endpoint.previous_login])]
+        """Connect to the first server that accepts the login. With `cluster`, that server has to be in this cluster.
+
+        Each server is tried once. The library's own retries would hide the cause of a failure for two minutes.
+        """
+        logins = _ways_to_log_in(self.endpoint.login)
+        if self.endpoint.previous_login:
+            logins.append(self.endpoint.previous_login)
         attempts = [self._options(login) for login in logins]
         failures: list[Failure] = []
         for url, options in itertools.product(self.endpoint.servers, attempts):
@@ -168,9 +178,13 @@ class Connection:
         raise next((failure for failure in failures if not isinstance(failure, Offline)), failures[0])
 
     async def _connect(self, url: str, options: JSON) -> None:
-        """A server drops a client that takes two seconds to log in, as on a busy machine. That gets a second try."""
+        """Connect to one server, and try a second time if the server resets the connection.
+
+        A server drops a client that takes two seconds to log in, which can happen on a busy machine.
+        """
         for is_last_try in (False, True):
-            self._client, self._errors = self._new_client(), []
+            self._client = self._new_client()
+            self._errors = []
             try:
                 await self._client.connect([_with_port(url)], **options)
                 return
@@ -187,9 +201,13 @@ class Connection:
     async def request(
         self, subject: str, payload: bytes = b"", timeout: float | None = None, headers: Mapping[str, str] | None = None
     ) -> bytes:
-        """A denied subject fails at once; left to the library, it would only time out."""
+        """Send a request once, and return the payload of its answer.
+
+        A subject that the login may not use fails at once. Left to the library, it would only time out.
+        """
         self._require_clearance(subject, payload)
-        seconds, errors = timeout or self.endpoint.timeout, self._module.errors
+        seconds = timeout or self.endpoint.timeout
+        errors = self._module.errors
         async with self._slots:
             pending = asyncio.ensure_future(self._client.request(subject, payload, timeout=seconds, headers=headers))
             self._waiting[pending] = subject.lower()
@@ -211,10 +229,12 @@ class Connection:
                 del self._waiting[pending]
 
     async def ask(self, subject: str, payload: bytes = b"", timeout: float | None = None) -> bytes:
-        """A request that may be sent twice. The first try is given up early, and the second gets all of the timeout.
+        """Send a request that is safe to repeat, and send it again if no answer comes.
 
-        An election can swallow a request. So can a single server, when two accounts make its first requests at once:
-        it subscribes to the answers of an exported service only after it has handed out their prefix.
+        The first try is given up early, and the second gets all of the timeout.
+
+        An election can swallow a request. So can a single server, when two accounts make its first requests at once: it
+        subscribes to the answers of an exported service only after it has handed out their prefix.
         """
         seconds = timeout or self.endpoint.timeout
         try:
@@ -223,14 +243,15 @@ class Connection:
             return await self.request(subject, payload, seconds)
 
     async def collect(self, subject: str, body: JSON, expected: int, seconds: float) -> list[JSON]:
-        """The answers of several servers to one request in JSON."""
+        """Send one request in JSON, and return the decoded answers of several servers."""
         answers = await self.gather(subject, json.dumps(body).encode(), expected, seconds)
         return [json.loads(answer or b"{}") for answer in answers]
 
     async def gather(self, subject: str, payload: bytes, expected: int, seconds: float | None = None) -> list[bytes]:
-        """The answers to one request, once there are that many or the time is up."""
+        """Send one request, and return its answers once `expected` many have come or the time is up."""
         answers: list[bytes] = []
-        inbox, is_complete = self.new_inbox(), asyncio.Event()
+        inbox = self.new_inbox()
+        is_complete = asyncio.Event()
 
         def receive(message: Any) -> None:
             answers.append(bytes(message.data))
@@ -249,7 +270,7 @@ class Connection:
         return str(self._client.new_inbox())
 
     async def listen(self, subject: str, receive: Callable[[Any], Any]) -> Callable[[], Awaitable[None]]:
-        """Subscribe, and return the way to stop."""
+        """Subscribe to a subject, and return a function that unsubscribes."""
 
         async def deliver(message: Any) -> None:
             if asyncio.iscoroutine(result := receive(message)):
@@ -259,17 +280,20 @@ class Connection:
             with contextlib.suppress(self._module.errors.Error):
                 await subscription.unsubscribe()
 
-        subscription = await self._guarded(self._client.subscribe(subject, cb=deliver))
+        subscription = await self._explaining_errors(self._client.subscribe(subject, cb=deliver))
         return stop
 
     async def publish(
         self, subject: str, payload: bytes, reply: str = "", headers: Mapping[str, str] | None = None
     ) -> None:
         self._require_clearance(subject, payload)
-        await self._guarded(self._client.publish(subject, payload, reply=reply, headers=headers))
+        await self._explaining_errors(self._client.publish(subject, payload, reply=reply, headers=headers))
 
     async def request_verbatim(self, subject: str, headers: bytes, payload: bytes) -> bytes:
-        """A request with a header block exactly as it is. The library's map of headers cannot hold one name twice."""
+        """Send a request with a header block exactly as it is given.
+
+        The library's map of headers cannot hold one name twice.
+        """
         self._require_clearance(subject, payload)
         answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         inbox = self.new_inbox()
@@ -277,8 +301,8 @@ class Connection:
         sizes = f"{len(headers)} {len(headers) + len(payload)}" if headers else str(len(payload))
         line = f"{'HPUB' if headers else 'PUB'} {subject} {inbox} {sizes}\r\n"
         try:
-            await self._guarded(self._client._send_command(line.encode() + headers + payload + b"\r\n"))
-            await self._guarded(self._client._flush_pending())
+            await self._explaining_errors(self._client._send_command(line.encode() + headers + payload + b"\r\n"))
+            await self._explaining_errors(self._client._flush_pending())
             said = await asyncio.wait_for(answer, self.endpoint.timeout)
         except asyncio.TimeoutError:
             if self._is_denied(subject.lower()):
@@ -291,7 +315,7 @@ class Connection:
         return said
 
     async def flush(self) -> None:
-        await self._guarded(self._client.flush(self.endpoint.timeout))
+        await self._explaining_errors(self._client.flush(self.endpoint.timeout))
 
     def _denial(self, subject: str) -> Failure:
         inbox = f"subscribe to {self.endpoint.inbox_prefix}.>"
@@ -299,13 +323,16 @@ class Connection:
         return Failure(f"{self._who()} may not {right}. Add that to its permissions.", cause="permission")
 
     def _require_clearance(self, subject: str, payload: bytes) -> None:
-        """A probe may use such a subject, since its body is one that the server turns down."""
+        """Refuse to send a destructive request that has not passed the gate.
+
+        A probe may use such a subject, since its body is one that the server turns down.
+        """
         is_guarded = warrants.is_guarded_subject(subject, self.endpoint.api_prefix)
         if is_guarded and not isinstance(subject, Cleared) and payload != MALFORMED:
             raise Failure(f"a request to {subject} was not sent, since it did not pass the gate. Please report this.")
 
     def _new_client(self) -> Any:
-        """A client that keeps each INFO of the server. The library takes its limits from the first alone."""
+        """Make a client that keeps each INFO of the server. The library takes its limits from the first INFO alone."""
         client = self._module.Client()
         process_info = client._process_info
         self._infos = []
@@ -317,7 +344,7 @@ class Connection:
         client._process_info = keep_info
         return client
 
-    async def _guarded(self, work: Awaitable[T]) -> T:
+    async def _explaining_errors(self, work: Awaitable[T]) -> T:
         try:
             return await work
         except (self._module.errors.Error, OSError, asyncio.TimeoutError) as error:
@@ -356,6 +383,7 @@ class Connection:
                     pending.cancel()
 
     def _is_denied(self, subject: str) -> bool:
+        """Whether a request on this subject cannot work, because the subject or the inbox for answers is denied."""
         inbox = self.endpoint.inbox_prefix.lower() + "."
         return subject in self.denied or any(name.startswith(inbox) and name.endswith(".*") for name in self.denied)
 
@@ -364,7 +392,9 @@ class Connection:
         return f"user {login.user}" if login.user and login.user != login.token else "the login"
 
     def _explain(self, error: BaseException) -> Failure:
-        text, at = str(error).lower(), self.address
+        """Turn an error of the library or the network into a Failure that tells the user what to check."""
+        text = str(error).lower()
+        at = self.address
         if isinstance(error, ssl.SSLCertVerificationError):
             advice = "Check the CA and the host name."
             if error.verify_code in _STRICT_ONLY:
@@ -390,7 +420,7 @@ class Connection:
         return Failure(f"cannot connect to {at}: {type(error).__name__}. Check the URL and the login.", cause="login")
 
 
-def _readings(login: Login) -> list[Login]:
+def _ways_to_log_in(login: Login) -> list[Login]:
     """The ways to present a login. One word that may be a token or a user's name is tried as the token first."""
     if login.token and login.token == login.user:
         return [replace(login, user=""), replace(login, token="")]
@@ -398,7 +428,10 @@ def _readings(login: Login) -> list[Login]:
 
 
 def _with_port(url: str) -> str:
-    """The library fills in defaults for a single URL, but not for a list."""
+    """Add the default scheme and port to a URL that lacks them.
+
+    The library fills in those defaults for a single URL, but not for a list.
+    """
     full = url if "://" in url else f"nats://{url}"
     parts = urlsplit(full)
     return f"{full.rstrip('/')}:4222" if parts.port is None and not parts.scheme.startswith("ws") else full
@@ -417,7 +450,8 @@ def _creds_text(creds: str) -> str:
 
 
 def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
-    login, reading = endpoint.login, endpoint.tls_ca
+    login = endpoint.login
+    reading = endpoint.tls_ca
     try:
         context = ssl.create_default_context(cafile=os.path.expanduser(endpoint.tls_ca) or None)
         if login.tls_cert:

@@ -44,7 +44,7 @@ async def send(api: JetStream, subject: str, body: JSON | None = None, warrant: 
 
 
 async def _with_counts(api: JetStream, info: JSON, request: Request) -> AccountSnapshot:
-    """The stream, and for an update also how many messages its new limits would cost."""
+    """Return a snapshot of the stream. For an update, add how many messages the new limits would cost."""
     now = units.epoch_nanoseconds(info["ts"]) if "ts" in info else time.time_ns()
     live = AccountSnapshot(api.connection.version, now=now, streams={request.stream: info})
     if request.verb != warrants.UPDATE:

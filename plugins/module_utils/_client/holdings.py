@@ -20,6 +20,7 @@ class Holdings:
 
 
 async def holdings(connection: Connection, work: Holdings) -> Held:
+    """Return a stream's info, and the sequences of all messages that it holds."""
     api = JetStream(connection)
     info = await api.call(f"STREAM.INFO.{work.stream}")
     if 0 < _span(info).count - info["state"]["messages"] <= _MOST_DELETED and not api.is_remote:

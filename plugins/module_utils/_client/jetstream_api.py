@@ -14,14 +14,19 @@ from .._core.nats.subject_table import API
 from .._core.topology import derived_names
 from .connection import FIRST_WAIT, Connection, NoAnswer, NoResponders, together
 
-STREAM_NOT_FOUND, CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND = 10059, 10014, 10037
+STREAM_NOT_FOUND = 10059
+CONSUMER_NOT_FOUND = 10014
+MESSAGE_NOT_FOUND = 10037
 NOT_ENABLED = 10039
 # What a cluster says while it elects a leader, or before its nodes have found each other.
-_NO_PEERS, _NO_LEADER = 10005, 10008
+_NO_PEERS = 10005
+_NO_LEADER = 10008
 _PASSING = (_NO_PEERS, _NO_LEADER, 10009, 10118, 10119)
 # Reasons that the nodes gave for not taking a stream. Waiting helps only until all of them have been heard.
 _MISPLACED = "tags not matched|tags excluded|exclude tag set|tag not unique|insufficient storage"
-_ELECTION_SECONDS, _SETTLING_SECONDS, _LOADING_SECONDS = 30, 3, 1
+_ELECTION_SECONDS = 30
+_SETTLING_SECONDS = 3
+_LOADING_SECONDS = 1
 _BY_NAME_UP_TO = 8
 _READS = re.compile(r"INFO|(STREAM|CONSUMER)\.(INFO|LIST|NAMES|MSG\.GET)")
 _ADVICE = {
@@ -59,7 +64,11 @@ class JetStream:
         return self.connection.endpoint.api_prefix not in (API, own_domain)
 
     async def call(self, api: str, body: JSON | None = None, absent: Iterable[int] = ()) -> JSON:
-        """The answer, or an empty map for an error in `absent`. Elections are waited out, within a bound."""
+        """Send a request to the JetStream API, and return its answer.
+
+        An error whose code is in `absent` gives an empty map. An error that may pass, as during an election, is retried
+        for a limited time.
+        """
         prefix = self.connection.endpoint.api_prefix
         payload = b"" if body is None else json.dumps(body).encode()
         send = self.connection.ask if self.connection.clustered or _READS.match(api) else self.connection.request
@@ -90,8 +99,12 @@ class JetStream:
             await asyncio.sleep(0.25)
 
     async def hint(self, api: str, body: JSON | None = None) -> JSON:
-        """One try at an answer that only sharpens a forecast. It may hold an error, and is empty if none came."""
-        endpoint, payload = self.connection.endpoint, json.dumps(body).encode() if body else b""
+        """Send a request once, for an answer that is helpful but not needed, such as one that sharpens a forecast.
+
+        The answer may hold an error, and is empty if none came.
+        """
+        endpoint = self.connection.endpoint
+        payload = json.dumps(body).encode() if body else b""
         try:
             wait = min(endpoint.timeout, FIRST_WAIT)
             return dict(json.loads(await self.connection.request(f"{endpoint.api_prefix}.{api}", payload, wait)))
@@ -99,7 +112,7 @@ class JetStream:
             return {}
 
     def _patience(self, failure: Failure) -> float:
-        """For how many seconds this failure may be a passing one."""
+        """Return for how many seconds a request is retried after this failure."""
         if isinstance(failure, ApiError):
             if failure.code == _NO_PEERS and re.search(_MISPLACED, str(failure)) and "peer offline" not in str(failure):
                 return _SETTLING_SECONDS
@@ -133,7 +146,11 @@ class JetStream:
         return {info["name"]: info for info in await self._listed(f"CONSUMER.{{}}.{stream}", "consumers")}
 
     async def _listed(self, pattern: str, key: str, query: JSON | None = None) -> list[JSON]:
-        """A page of infos can exceed max_payload, for which a leaf connection is closed. So from afar, go by names."""
+        """Return the infos of all streams or consumers. `pattern` is the API subject, with `{}` in place of the verb.
+
+        A page of infos can exceed max_payload, and a leaf connection is closed for that. So a remote JetStream is asked
+        for the names first, and then for each info.
+        """
 
         def api(verb: str) -> str:
             return pattern.replace("{}", verb, 1)
@@ -160,11 +177,12 @@ class JetStream:
 
 
 def _leaderless(api: str, answer: JSON) -> list[str]:
-    """A list leaves out what has no leader, and an info may come from a stale follower. Neither can be planned on."""
-    if (
-        ".INFO." in api
-        and len((cluster := answer.get("cluster") or {}).get("replicas", ()))
-        and not cluster.get("leader")
-    ):
-        return [api.rpartition(".")[2]]
+    """Name the streams or consumers that an answer shows to have no leader.
+
+    A list leaves those out, and an info may come from a stale follower. No plan can be made from either.
+    """
+    if ".INFO." in api:
+        cluster = answer.get("cluster") or {}
+        if len(cluster.get("replicas", ())) and not cluster.get("leader"):
+            return [api.rpartition(".")[2]]
     return list(answer.get("missing") or ())

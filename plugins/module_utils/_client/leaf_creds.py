@@ -36,7 +36,7 @@ async def leaf_creds(connection: Connection, work: LeafCreds) -> dict[str, int]:
     query["domain"] = connection.greeting.get("domain", "")
     expiries = {}
     for answer in await connection.collect("$SYS.REQ.ACCOUNT.PING.CONNZ", query, work.nodes, _SECONDS):
-        for one in (answer.get("data") or {}).get("connections") or ():
-            if one.get("kind") == "Leafnode" and (expiry := expiry_of(one)):
-                expiries[one.get("name", "")] = expiry
+        for peer in (answer.get("data") or {}).get("connections") or ():
+            if peer.get("kind") == "Leafnode" and (expiry := expiry_of(peer)):
+                expiries[peer.get("name", "")] = expiry
     return expiries

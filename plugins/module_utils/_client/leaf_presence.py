@@ -14,15 +14,15 @@ _ANY_NUMBER = 10_000
 
 @dataclass(frozen=True)
 class ConnectedLeaves:
-    """The server names of the leafnodes that any running node of the hub has in the login's account."""
+    """A job that lists the server names of the leafnodes in the login's account, on any running node of the hub."""
 
 
 async def connected_leaves(connection: Connection, _work: ConnectedLeaves) -> list[str] | None:
-    """Return None if the login may not ask, or if a node has too many connections to list."""
+    """Return the leafnodes' names, or None if the login may not ask or a node has too many connections to list."""
     query = {"limit": _MOST_CONNECTIONS}
     answers = await connection.collect("$SYS.REQ.ACCOUNT.PING.CONNZ", query, _ANY_NUMBER, _SECONDS)
     pages = [answer.get("data") or {} for answer in answers]
     if not pages or any(not page or page["total"] > _MOST_CONNECTIONS for page in pages):
         return None
-    connections = [one for page in pages for one in page.get("connections") or ()]
-    return sorted({one.get("name", "") for one in connections if one.get("kind") == "Leafnode"})
+    connections = [peer for page in pages for peer in page.get("connections") or ()]
+    return sorted({peer.get("name", "") for peer in connections if peer.get("kind") == "Leafnode"})

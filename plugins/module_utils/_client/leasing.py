@@ -1,7 +1,8 @@
 """The jobs that take, renew and give back a lease, and that write to its work record.
 
-The server deletes the lease's consumer once it has been inactive for the lease's time, and an update of that time
-starts the count again. No update can change a consumer's start sequence, so that holds the run's token.
+A lease is a consumer on the work record, which is an empty stream. The server deletes that consumer once it has been
+inactive for the lease's time, and an update of that time starts the count again. No update can change a consumer's
+start sequence, so the start sequence holds the run's token.
 """
 
 from __future__ import annotations
@@ -24,9 +25,11 @@ from . import gate
 from .connection import Connection, NoAnswer, NoResponders
 from .jetstream_api import CONSUMER_NOT_FOUND, STREAM_NOT_FOUND, ApiError, JetStream
 
-LEASED, LEASE_LOST = "leased", "lease_lost"
+LEASED = "leased"
+LEASE_LOST = "lease_lost"
 _CONSUMER = "lease"
-_NAME_IN_USE, _STREAM_OFFLINE = 10058, 10118
+_NAME_IN_USE = 10058
+_STREAM_OFFLINE = 10118
 # What a server says of a consumer that exists, or that another run is making or deleting at this moment.
 _CONTESTED = (10012, 10013, 10105, 10148, STREAM_NOT_FOUND, CONSUMER_NOT_FOUND)
 _PAUSE_SECONDS = 0.5
@@ -58,8 +61,12 @@ class ReleaseLease:
 
 
 async def take(connection: Connection, work: TakeLease) -> str:
-    """Returns an empty text once the lease is held, or the reason why this account or login can hold no lease."""
-    api, lease = JetStream(connection), work.lease
+    """Take the lease, and wait for it while another run holds it. Fail if that takes too long.
+
+    Returns an empty text once the lease is held, or else the reason why this account or login can hold no lease.
+    """
+    api = JetStream(connection)
+    lease = work.lease
     deadline = time.monotonic() + work.patience
     told = ""
     while True:
@@ -72,7 +79,7 @@ async def take(connection: Connection, work: TakeLease) -> str:
             await _remove_if_unused(api, lease)
             return str(failure)
         if not holder:
-            await _write(api, lease, {ownership.WORK_HOLDER: str(lease.token)})
+            await _mark_record(api, lease, {ownership.WORK_HOLDER: str(lease.token)})
             return ""
         if time.monotonic() > deadline:
             raise Failure(
@@ -86,7 +93,7 @@ async def take(connection: Connection, work: TakeLease) -> str:
 
 
 async def renew(connection: Connection, lease: Lease) -> None:
-    """A lease that has run out is taken again, unless another run has held it meanwhile."""
+    """Renew the lease. A lease that has run out is taken again, unless another run has held it meanwhile."""
     api = JetStream(connection)
     record = await api.call(f"STREAM.INFO.{lease.record}", absent=[STREAM_NOT_FOUND])
     is_ours = ownership.metadata(record).get(ownership.WORK_HOLDER) == str(lease.token)
@@ -99,11 +106,12 @@ async def renew(connection: Connection, lease: Lease) -> None:
 
 async def note(connection: Connection, work: NoteWork) -> None:
     text = json.dumps(work.unfinished, sort_keys=True) if work.unfinished else ""
-    await _write(JetStream(connection), work.lease, {ownership.WORK_UNFINISHED: text})
+    await _mark_record(JetStream(connection), work.lease, {ownership.WORK_UNFINISHED: text})
 
 
 async def release(connection: Connection, work: ReleaseLease) -> None:
-    api, lease = JetStream(connection), work.lease
+    api = JetStream(connection)
+    lease = work.lease
     await renew(connection, lease)
     record = await api.call(f"STREAM.INFO.{lease.record}")
     if work.is_finished or ownership.WORK_UNFINISHED not in ownership.metadata(record):
@@ -113,6 +121,7 @@ async def release(connection: Connection, work: ReleaseLease) -> None:
 
 
 async def _make_record(api: JetStream, lease: Lease, new_streams: int) -> None:
+    """Create the work record unless it exists, with the first kind of storage that the account accepts."""
     if await _record_answers(api, lease):
         return
     if new_streams and not quotas.has_room_for_streams(await api.hint("INFO"), new_streams + 1):
@@ -140,7 +149,10 @@ async def _make_record(api: JetStream, lease: Lease, new_streams: int) -> None:
 
 
 async def _record_answers(api: JetStream, lease: Lease) -> bool:
-    """A record on a node that has died is deleted. Its holder has had no way to renew the lease for long enough."""
+    """Whether the work record exists and answers.
+
+    A record on a node that has died is deleted. Its holder has been unable to renew the lease for long enough.
+    """
     try:
         return bool(await api.call(f"STREAM.INFO.{lease.record}", absent=[STREAM_NOT_FOUND]))
     except ApiError as error:
@@ -154,7 +166,8 @@ async def _record_answers(api: JetStream, lease: Lease) -> bool:
 
 async def _claim(api: JetStream, lease: Lease) -> str:
     """Try once to take the lease. Returns an empty text on success, or else who holds it."""
-    subject, gone = f"CONSUMER.INFO.{lease.record}.{_CONSUMER}", (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND)
+    subject = f"CONSUMER.INFO.{lease.record}.{_CONSUMER}"
+    gone = (STREAM_NOT_FOUND, CONSUMER_NOT_FOUND)
     found = await api.call(subject, absent=gone)
     if not found:
         # A cluster can accept two creates at once, so only what it then shows counts.
@@ -166,7 +179,7 @@ async def _claim(api: JetStream, lease: Lease) -> str:
 
 
 async def _write_consumer(api: JetStream, lease: Lease, action: str = "") -> bool:
-    """False if another run has the lease."""
+    """Create or update the consumer that stands for the lease. Return False if another run has the lease."""
     config = {
         "durable_name": _CONSUMER,
         "description": lease.holder,
@@ -179,7 +192,7 @@ async def _write_consumer(api: JetStream, lease: Lease, action: str = "") -> boo
     return bool(await api.call(f"CONSUMER.CREATE.{lease.record}.{_CONSUMER}", body, absent=_CONTESTED))
 
 
-async def _write(api: JetStream, lease: Lease, marks: dict[str, str]) -> None:
+async def _mark_record(api: JetStream, lease: Lease, marks: dict[str, str]) -> None:
     record = await api.call(f"STREAM.INFO.{lease.record}")
     await gate.send(api, f"STREAM.UPDATE.{lease.record}", ownership.with_marks(record["config"], marks))
 
@@ -188,9 +201,8 @@ def _is_obstacle(api: JetStream, failure: Failure) -> bool:
     """Whether the account's limits, the login's permissions or an import keep a lease from being made at all."""
     if isinstance(failure, ApiError):
         return not failure.is_passing
-    return failure.fields.get("cause") == "permission" or (
-        api.is_remote and isinstance(failure, (NoResponders, NoAnswer))
-    )
+    is_denied = failure.fields.get("cause") == "permission"
+    return is_denied or (api.is_remote and isinstance(failure, (NoResponders, NoAnswer)))
 
 
 async def _remove_if_unused(api: JetStream, lease: Lease) -> None:

@@ -15,39 +15,46 @@ from .._core.nats.schema import JSON
 from .connection import together
 from .jetstream_api import MESSAGE_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 
-# Counting by subject lists every subject, so it is left alone beyond this many.
+# Counting by subject lists every subject, so nothing is counted beyond this many subjects.
 _MOST_SUBJECTS = 10_000
 
 
 class Messages:
     def __init__(self, api: JetStream, stream: str, is_mirror: bool = False) -> None:
-        self._api, self._stream, self._is_mirror = api, stream, is_mirror
+        self._api = api
+        self._stream = stream
+        self._is_mirror = is_mirror
         self._asked: dict[tuple[int, str], asyncio.Future[Message | None]] = {}
 
     def fresh(self) -> Messages:
-        """A reader that remembers nothing, for a stream that may have moved."""
+        """Return a reader that remembers nothing, for a stream that may have changed."""
         return Messages(self._api, self._stream, self._is_mirror)
 
     def has_read(self, sequence: int, patterns: Sequence[str]) -> bool:
         return all((sequence, pattern) in self._asked for pattern in patterns)
 
     async def next(self, sequence: int, patterns: Sequence[str] = (">",)) -> Message | None:
-        """The first message at or after a sequence that has one of these subjects."""
+        """Return the first message at or after a sequence that has one of these subjects."""
         for pattern in patterns:
             if (sequence, pattern) not in self._asked:
                 query = {"seq": max(sequence, 1), "next_by_subj": pattern}
                 self._asked[sequence, pattern] = asyncio.ensure_future(self._get(query))
-        return min(filter(None, await together(self._asked[sequence, pattern] for pattern in patterns)), default=None)
+        found = await together(self._asked[sequence, pattern] for pattern in patterns)
+        return min(filter(None, found), default=None)
 
     async def last(self, patterns: Sequence[str]) -> Message | None:
-        return max(filter(None, await together(self._get({"last_by_subj": one}) for one in patterns)), default=None)
+        found = await together(self._get({"last_by_subj": pattern}) for pattern in patterns)
+        return max(filter(None, found), default=None)
 
     async def first_since(self, time: str) -> Message | None:
-        """It needs 2.11."""
+        """Return the first message that was stored at or after this time. The server has to run 2.11 or later."""
         return await self._get({"start_time": time})
 
     async def count(self, patterns: Sequence[str], subjects_in_all: int | None = None) -> int | None:
-        """How many messages have one of these subjects. None if that takes too long an answer."""
+        """Count the messages that have one of these subjects. Return None if there are too many subjects to list.
+
+        `subjects_in_all` is the stream's number of subjects, if it is known. A low number spares a request.
+        """
         counts: dict[str, int] = {}
         for pattern in patterns:
             if subjects_in_all is None or subjects_in_all > _MOST_SUBJECTS:
@@ -77,19 +84,20 @@ class Messages:
 
 
 def _size(stored: JSON) -> int:
-    """Four characters of base64 stand for three bytes."""
+    """Return the bytes of a message's headers and payload. Four characters of base64 stand for three bytes."""
     return sum(len(stored.get(part, "").rstrip("=")) * 3 // 4 for part in ("hdrs", "data"))
 
 
 def read_headers(stored: JSON) -> dict[str, str]:
-    """The headers of a message as STREAM.MSG.GET gives it."""
+    """Decode the headers of a message as STREAM.MSG.GET gives it."""
     lines = base64.b64decode(stored.get("hdrs", "")).decode(errors="replace").split("\r\n")[1:]
     return {name: value.strip(" ") for name, _colon, value in (line.partition(":") for line in lines if line)}
 
 
 async def look_up(api: JetStream, lookup: Lookup) -> Found:
     messages = Messages(api, lookup.stream)
-    # Counted first: if nothing follows the copy's position afterwards, the count has nothing that is yet to be copied.
+    # The count comes first. If no message follows the copy's position afterwards, then the count includes no message
+    # that is yet to be copied.
     count = await messages.count(lookup.filters) if lookup.wants_count else None
     return Found(
         tuple(await together(messages.next(sequence) for sequence in lookup.sequences)),

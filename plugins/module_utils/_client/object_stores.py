@@ -52,7 +52,7 @@ async def read_origin(connection: Connection, work: ReadOrigin) -> OriginContent
     listed = await subject_counts(api, work.stream, object_stores.chunks_of(work.stream))
     unlisted = [subject for subject in work.subjects if subject not in listed]
     lacking = []
-    # A list of several pages can leave a subject out while others are purged, so each is asked for by itself.
+    # A list of several pages can leave a subject out while others are purged. So each unlisted subject is checked.
     for start in range(0, len(unlisted), IN_FLIGHT):
         batch = unlisted[start : start + IN_FLIGHT]
         found = await together(messages.last([subject]) for subject in batch)
@@ -81,6 +81,7 @@ async def read_copy(connection: Connection, work: ReadCopy) -> CopyContents:
 
 
 async def _measure(api: JetStream, info: JSON, subjects: set[str]) -> tuple[Upload, ...]:
+    """Add up the chunks and their bytes on each of these subjects. Each subject holds one upload of an object."""
     if not subjects:
         return ()
     filters = sorted(subjects) if len(subjects) <= _MOST_FILTERS else [object_stores.chunks_of(info["config"]["name"])]

@@ -29,6 +29,7 @@ class Steps:
 
 
 async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
+    """Fetch what the query asks for from one account."""
     api = JetStream(connection)
     try:
         streams = await api.streams(query.streams)
@@ -36,7 +37,9 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         if error.code == NOT_ENABLED and query.may_lack_jetstream:
             return await read(connection, AccountQuery(()))
         raise
-    if query.subjects and not all(name in streams and _holds(streams[name], query) for name in query.streams or ()):
+    if query.subjects and not all(
+        name in streams and _has_all_subjects(streams[name], query) for name in query.streams or ()
+    ):
         for rivals in await together(_overlapping(api, subject) for subject in query.subjects):
             streams = {**rivals, **streams}
     streams, records = work_records.split_records({**streams, **await _work_records(api, query, streams)})
@@ -52,13 +55,16 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         is_secured=bool(connection.certificate_expiry),
         work=records,
     )
-    asked = (
-        streams if query.all_consumers else {*query.consumers, *account_details.with_new_consumer_limits(live, query)}
-    )
-    parents = [name for name in sorted(asked) if name in streams]
-    # A server's own sourcing durables are not counted, and only a stream that holds messages back has any.
+    if query.all_consumers:
+        asked = set(streams)
+    else:
+        asked = {*query.consumers, *account_details.with_new_consumer_limits(live, query)}
+    # `consumer_count` leaves out the server's own sourcing durables. Only a workqueue or interest stream has those.
     parents = [
-        n for n in parents if streams[n]["state"]["consumer_count"] or streams[n]["config"]["retention"] != "limits"
+        name
+        for name in sorted(asked)
+        if name in streams
+        if streams[name]["state"]["consumer_count"] or streams[name]["config"]["retention"] != "limits"
     ]
     live = replace(live, consumers=dict(zip(parents, await together(map(api.consumers, parents)))))
     if query.planning:
@@ -72,25 +78,33 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
 
 
 async def carry_out(connection: Connection, work: Steps) -> list[JSON | None]:
-    """The message and fields of each step that failed. One failure does not stop the others of its wave."""
+    """Send the steps of one wave together. One failure does not stop the other steps.
+
+    Returns None for each step that succeeded, and the message and fields of each step that failed.
+    """
     api = JetStream(connection)
-    # Trials stand side by side, as their replacements will. Any that an interrupted run left behind go first.
+    # The trial streams exist at the same time, as the real replacements will. Any trials that an interrupted run has
+    # left behind are removed first.
     undoing = [Step(step.label, step.undo) for step in work.steps if step.undo]
-    await together(_step(api, step) for step in undoing)
-    outcomes = await together(_trial(api, step) if step.undo else _step(api, step) for step in work.steps)
-    left_over = await together(_step(api, step) for step in undoing)
+    await together(_run_step(api, step) for step in undoing)
+    outcomes = await together(_run_trial(api, step) if step.undo else _run_step(api, step) for step in work.steps)
+    left_over = await together(_run_step(api, step) for step in undoing)
     return outcomes + [failure for failure in left_over if failure and failure.get("cause") != "permission"]
 
 
-async def _trial(api: JetStream, step: Step) -> JSON | None:
-    """A trial that cannot be made shows nothing, and the plan's own forecast stands."""
-    failure = await _step(api, step)
+async def _run_trial(api: JetStream, step: Step) -> JSON | None:
+    """Try out a replacement's config, and return the failure if the server refuses that config.
+
+    A trial that lacks the room or the permission shows nothing, and the plan's own forecast then stands.
+    """
+    failure = await _run_step(api, step)
     if not failure or failure.get("err_code") in trials.CROWDED or failure.get("cause") == "permission":
         return None
     return {**failure, "msg": f"{failure['msg']} That was a trial of its replacement, and nothing was deleted."}
 
 
-async def _step(api: JetStream, step: Step) -> JSON | None:
+async def _run_step(api: JetStream, step: Step) -> JSON | None:
+    """Send one step through the gate, and check that the server kept what was sent. Return its failure, or None."""
     try:
         if step.replaces:
             step = await _make_way(api, step)
@@ -100,8 +114,10 @@ async def _step(api: JetStream, step: Step) -> JSON | None:
             return {"msg": f"{step.label}: its sources changed meanwhile. Run this again.", "cause": OVERTAKEN}
         before_move = await _info_if_it_moves(api, step)
         answer = await gate.send(api, step.api, step.body, step.warrant)
-        if before_move and (loss := moves.loss(before_move, await _await_move(api, before_move["config"]["name"]))):
-            raise Failure(loss)
+        if before_move:
+            after_move = await _await_move(api, before_move["config"]["name"])
+            if loss := moves.loss(before_move, after_move):
+                raise Failure(loss)
     except Failure as failure:
         return {"msg": f"{step.label}: {failure}", **failure.fields}
     if step.body and step.check:
@@ -127,24 +143,32 @@ async def _info_if_it_moves(api: JetStream, step: Step) -> JSON | None:
 
 async def _await_move(api: JetStream, name: str) -> JSON:
     """Wait until a stream has arrived, and return its info."""
-    deadline, polls = time.monotonic() + _MOVE_SECONDS, 0
+    deadline = time.monotonic() + _MOVE_SECONDS
+    polls = 0
     while not moves.has_arrived(info := await api.call(f"STREAM.INFO.{name}")):
         if time.monotonic() > deadline:
             raise Failure("it is still moving, and any sources stay off. Run this again, which finishes the move.")
-        if (polls := polls + 1) % 60 == 0:
+        polls += 1
+        if polls % 60 == 0:
             api.connection.say(f"Waiting for stream {name} to move.")
         await asyncio.sleep(0.25)
     return info
 
 
 async def _is_overtaken(api: JetStream, step: Step) -> bool:
-    """An update sends the whole list of sources, and would drop one that another run has just added."""
+    """Whether the stream's sources have changed since the step was planned.
+
+    An update sends the whole list of sources, and would drop a source that another run has just added.
+    """
     info = await api.call(f"STREAM.INFO.{(step.body or {})['name']}")
     return sources.summary(info["config"]) != step.expects
 
 
 async def _make_way(api: JetStream, step: Step) -> Step:
-    """Delete the stream that a create replaces. It is shut first, so that no copy can get ahead of its successor."""
+    """Delete the stream that a create replaces, and return the create, set to start after that stream's end.
+
+    The old stream is shut first, so that no copy can get ahead of the new stream.
+    """
     config = step.body or {}
     name = config["name"]
     info = await api.call(f"STREAM.INFO.{name}", absent=[STREAM_NOT_FOUND])
@@ -160,7 +184,10 @@ async def _make_way(api: JetStream, step: Step) -> Step:
 
 
 async def _work_records(api: JetStream, query: AccountQuery, streams: dict[str, JSON]) -> dict[str, JSON]:
-    """The work records of streams that were asked for by name. A plan needs those of the streams that it may create."""
+    """Read the work records of the streams that were asked for by name.
+
+    Without `with_work`, only a plan gets any: the records of the missing streams, which it may create.
+    """
     if query.streams is None:
         return {}
     missing = [name for name in query.streams if name not in streams and query.planning and not api.is_remote]
@@ -169,7 +196,7 @@ async def _work_records(api: JetStream, query: AccountQuery, streams: dict[str, 
     return {answer["config"]["name"]: answer for answer in answers if "config" in answer}
 
 
-def _holds(info: JSON, query: AccountQuery) -> bool:
+def _has_all_subjects(info: JSON, query: AccountQuery) -> bool:
     return set(query.subjects) <= set(info["config"].get("subjects") or ())
 
 

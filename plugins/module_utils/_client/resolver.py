@@ -16,12 +16,18 @@ from .system import ask_server
 
 @dataclass(frozen=True)
 class Nodes:
-    """Each node's `name`, `version` and trusted `operators`, and the `max_payload` of the connected one."""
+    """A job that lists a site's nodes.
+
+    Each has its `name`, its `version` and its trusted `operators`, and the `max_payload` of the connected node.
+    """
 
 
 @dataclass(frozen=True)
 class StoredJwts:
-    """By key, the JWTs that this many nodes hold of these accounts, or with no keys of all."""
+    """A job that fetches account JWTs from the resolver of each node. Without `keys`, it fetches every account.
+
+    `nodes` is the number of nodes whose answers are awaited. The result has the distinct JWTs for each account key.
+    """
 
     nodes: int
     keys: tuple[str, ...] = ()
@@ -29,7 +35,10 @@ class StoredJwts:
 
 @dataclass(frozen=True)
 class Push:
-    """Each account's key, the JWTs that may be stored for it now, and its new one."""
+    """A job that pushes account JWTs.
+
+    Each entry holds an account's key, the JWTs that may be stored for that account now, and its new JWT.
+    """
 
     nodes: int
     jwts: tuple[tuple[str, tuple[str, ...], str], ...] = field(repr=False)
@@ -37,7 +46,11 @@ class Push:
 
 @dataclass(frozen=True)
 class LoadedAccounts:
-    """By key and node, the `jwt` in force and its valid `imports`. It waits a while for each to be the one given."""
+    """A job that asks each node what it has loaded of these accounts.
+
+    The result has the `jwt` in force and its valid `imports`, by account key and node. The job waits up to `patience`
+    seconds for each node to run the JWT that is given in `jwts`.
+    """
 
     nodes: int
     jwts: dict[str, str] = field(repr=False)
@@ -46,7 +59,10 @@ class LoadedAccounts:
 
 @dataclass(frozen=True)
 class WithStreams:
-    """Those of these accounts' keys that hold a stream."""
+    """A job that finds out which of these accounts hold a stream.
+
+    An account also counts as holding a stream if some node does not answer.
+    """
 
     nodes: int
     keys: tuple[str, ...]
@@ -96,7 +112,10 @@ async def stored_jwts(connection: Connection, work: StoredJwts) -> dict[str, lis
 
 
 async def push(connection: Connection, work: Push) -> None:
-    """A push replaces whatever is stored, so each comes right after a look at that."""
+    """Push each JWT, unless someone else has pushed another for that account meanwhile.
+
+    A push replaces whatever is stored, so the stored JWTs are checked right before each push.
+    """
     for key, expected, token in work.jwts:
         name = tokens.decode(token, "account").get("name", key)
         if not set(await _look_up(connection, key, work.nodes)) <= set(expected):
@@ -107,8 +126,12 @@ async def push(connection: Connection, work: Push) -> None:
 
 
 async def loaded_accounts(connection: Connection, work: LoadedAccounts) -> dict[str, dict[str, JSON]]:
-    """Accounts that import from each other are loaded one by one, since first logins that come together can fail."""
-    deadline, loaded = time.monotonic() + work.patience, {}
+    """Have each node load the accounts, and return what it runs of each.
+
+    The accounts are loaded one by one. If they import from each other, first logins that come together can fail.
+    """
+    deadline = time.monotonic() + work.patience
+    loaded = {}
     for key, token in work.jwts.items():
         while True:
             await ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.CONNZ", {"limit": 1}, work.nodes)
@@ -136,11 +159,17 @@ def _in_force(accountz: JSON) -> JSON:
     spellings = ("subject", "to", "local_subject")
     return {
         "jwt": detail.get("jwt", ""),
-        "imports": [(one["type"], one["account"], one[key]) for one in imports for key in spellings if one.get(key)],
+        "imports": [
+            (imported["type"], imported["account"], imported[key])
+            for imported in imports
+            for key in spellings
+            if imported.get(key)
+        ],
     }
 
 
 async def _look_up(connection: Connection, key: str, count: int) -> list[str]:
+    """Return the distinct JWTs that the nodes store for an account."""
     answers = await connection.gather(f"$SYS.REQ.ACCOUNT.{key}.CLAIMS.LOOKUP", b"", count)
     if not answers:
         raise Failure(f"no node answers a lookup of the account {key}. Check the system user's permissions.")

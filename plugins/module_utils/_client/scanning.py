@@ -21,7 +21,8 @@ from .jetstream_api import MESSAGE_NOT_FOUND, JetStream
 from .messages import read_headers
 
 # One pull's worth, which is all that is held in memory at a time.
-_PULL_BYTES, _PULL_MESSAGES = 16 * 1024**2, 10_000
+_PULL_BYTES = 16 * 1024**2
+_PULL_MESSAGES = 10_000
 _NO_RESPONDERS = "503"
 _PAUSE_SECONDS = 0.1
 
@@ -37,14 +38,18 @@ class Stored(NamedTuple):
 async def scan(
     api: JetStream, info: JSON, first: int, last: int, filters: Sequence[str] = (">",), headers_only: bool = False
 ) -> AsyncGenerator[list[Stored], None]:
-    """Batches of the messages from `first` to `last` that pass the filters. Close the iterator if it is left early."""
+    """Yield the messages from `first` to `last` that pass the filters, in batches.
+
+    Close the iterator if it is left early, so that its temporary consumer is deleted.
+    """
     if first > last:
         return
     stream = info["config"]["name"]
-    # On any other stream, a consumer would take messages away or hold them back.
-    name = await _create_reader(api, stream, first, filters, headers_only) if _keeps_all(info) else ""
+    # Only a limits stream is read through a consumer. On any other stream, a consumer would take messages away or hold
+    # them back.
+    name = await _create_reader(api, stream, first, filters, headers_only) if _is_limits_stream(info) else ""
     try:
-        batches = _pulled(api, stream, name) if name else _fetched(api, stream, first, last, filters)
+        batches = _pull_batches(api, stream, name) if name else _fetch_batches(api, stream, first, last, filters)
         async for batch in batches:
             yield [message for message in batch if message.sequence <= last]
             if batch and batch[-1].sequence >= last:
@@ -54,12 +59,15 @@ async def scan(
             await gate.send(api, f"CONSUMER.DELETE.{stream}.{name}")
 
 
-def _keeps_all(info: JSON) -> bool:
+def _is_limits_stream(info: JSON) -> bool:
     return bool(info["config"]["retention"] == "limits")
 
 
 async def _create_reader(api: JetStream, stream: str, first: int, filters: Sequence[str], headers_only: bool) -> str:
-    """The name of a passing consumer, or none if the login or the stream's limits allow none."""
+    """Create a temporary consumer, and return its name.
+
+    The name is empty if the login or the stream's limits allow no consumer.
+    """
     name = derived_names.reader_name(secrets.token_hex(4))
     config = {
         "name": name,
@@ -76,8 +84,10 @@ async def _create_reader(api: JetStream, stream: str, first: int, filters: Seque
     return name if "config" in answer else ""
 
 
-async def _pulled(api: JetStream, stream: str, name: str) -> AsyncIterator[list[Stored]]:
-    connection, delivered = api.connection, 0
+async def _pull_batches(api: JetStream, stream: str, name: str) -> AsyncIterator[list[Stored]]:
+    """Yield batches of messages from the temporary consumer, and fail if a message is lost on its way."""
+    connection = api.connection
+    delivered = 0
     subject = f"{connection.endpoint.api_prefix}.CONSUMER.MSG.NEXT.{stream}.{name}"
     request = json.dumps({"batch": _PULL_MESSAGES, "max_bytes": _PULL_BYTES, "no_wait": True}).encode()
     while True:
@@ -98,7 +108,10 @@ async def _pulled(api: JetStream, stream: str, name: str) -> AsyncIterator[list[
 
 
 async def _pull_when_answered(api: JetStream, subject: str, request: bytes) -> tuple[list[Any], str]:
-    """In a cluster, a new consumer can be confirmed before the other nodes know which node takes its pull requests."""
+    """Pull a batch, and try again for as long as nothing answers.
+
+    In a cluster, a new consumer can be confirmed before the other nodes know which node takes its pull requests.
+    """
     deadline = time.monotonic() + api.connection.endpoint.timeout
     while True:
         batch, status = await _pull(api, subject, request)
@@ -108,8 +121,10 @@ async def _pull_when_answered(api: JetStream, subject: str, request: bytes) -> t
 
 
 async def _pull(api: JetStream, subject: str, request: bytes) -> tuple[list[Any], str]:
-    """The messages of one pull, and the status that ended it, if any did."""
-    connection, batch, ended = api.connection, [], asyncio.get_running_loop().create_future()
+    """Send one pull request. Return its messages, and the status that ended it, if any did."""
+    connection = api.connection
+    batch = []
+    ended = asyncio.get_running_loop().create_future()
 
     def receive(message: Any) -> None:
         if message.reply:
@@ -134,25 +149,29 @@ async def _pull(api: JetStream, subject: str, request: bytes) -> tuple[list[Any]
         await stop()
 
 
-async def _fetched(
+async def _fetch_batches(
     api: JetStream, stream: str, first: int, last: int, filters: Sequence[str]
 ) -> AsyncIterator[list[Stored]]:
+    """Yield batches of messages that are fetched one by one, without a consumer."""
     async for batch in as_stored(api, stream, first, last):
         yield [
             Stored(
-                one["seq"],
-                one["subject"],
-                read_headers(one),
-                base64.b64decode(one.get("data", "")),
-                units.epoch_nanoseconds(one["time"]),
+                stored["seq"],
+                stored["subject"],
+                read_headers(stored),
+                base64.b64decode(stored.get("data", "")),
+                units.epoch_nanoseconds(stored["time"]),
             )
-            for one in batch
-            if subjects.any_overlap([one["subject"]], filters)
+            for stored in batch
+            if subjects.any_overlap([stored["subject"]], filters)
         ]
 
 
 async def as_stored(api: JetStream, stream: str, first: int, last: int) -> AsyncIterator[list[JSON]]:
-    """Batches of messages as STREAM.MSG.GET gives them, with their headers untouched. The last may go beyond `last`."""
+    """Yield batches of messages as STREAM.MSG.GET gives them, with their headers untouched.
+
+    The last batch may go beyond `last`.
+    """
 
     async def next_from(sequence: int) -> JSON:
         query = {"seq": sequence, "next_by_subj": ">"}
@@ -161,7 +180,7 @@ async def as_stored(api: JetStream, stream: str, first: int, last: int) -> Async
 
     while first <= last:
         answers = await together(map(next_from, range(first, min(first + IN_FLIGHT, last + 1))))
-        found = {one["seq"]: one for one in answers if one}
+        found = {stored["seq"]: stored for stored in answers if stored}
         if not found:
             return
         yield [found[sequence] for sequence in sorted(found)]

@@ -33,12 +33,14 @@ async def service_entries(connection: Connection, work: ServiceEntries) -> list[
 
 
 def _entries(detail: JSON) -> JSON:
-    exports = [one for one in detail.get("exports") or () if one["type"] == "service"]
-    imports = [one for one in detail.get("imports") or () if one["type"] == "service" and not one.get("invalid")]
+    exports = [entry for entry in detail.get("exports") or () if entry["type"] == "service"]
+    imports = [
+        entry for entry in detail.get("imports") or () if entry["type"] == "service" and not entry.get("invalid")
+    ]
     return {
         "exports": [
-            {"subject": one["subject"], "many_replies": one.get("response_type", "Singleton") != "Singleton"}
-            for one in exports
+            {"subject": entry["subject"], "many_replies": entry.get("response_type", "Singleton") != "Singleton"}
+            for entry in exports
         ],
-        "imports": [{"subject": one["subject"], "account": one["account"]} for one in imports],
+        "imports": [{"subject": entry["subject"], "account": entry["account"]} for entry in imports],
     }

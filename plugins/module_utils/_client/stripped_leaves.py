@@ -28,7 +28,10 @@ _SECONDS_TO_SUBSCRIBE = 1
 
 @dataclass(frozen=True)
 class StrippedLeaves:
-    """List the keys of those of these accounts that have a stripped leafnode connection on any of this many nodes."""
+    """A job that finds out which of these accounts have a stripped leafnode connection, and returns their keys.
+
+    `nodes` is the number of nodes whose answers are awaited.
+    """
 
     nodes: int
     keys: tuple[str, ...]
@@ -68,6 +71,8 @@ async def reconnect_stripped_leaves(connection: Connection, work: ReconnectStrip
 
 
 async def _find(connection: Connection, nodes: int, keys: tuple[str, ...]) -> set[_Leaf]:
+    """Return the leafnode connections that lack the loop detection subscription now, and still a moment later."""
+
     async def look() -> set[_Leaf]:
         by_account = await together(_without_loop_detection(connection, nodes, key) for key in keys)
         return {leaf for leaves in by_account for leaf in leaves}
@@ -80,7 +85,11 @@ async def _find(connection: Connection, nodes: int, keys: tuple[str, ...]) -> se
 
 
 async def _without_loop_detection(connection: Connection, nodes: int, key: str) -> set[_Leaf]:
-    """An account may have very many clients, so all its connections are listed only if the counts differ."""
+    """Return an account's leafnode connections that lack the subscription for loop detection.
+
+    An account may have very many clients. So all its connections are listed only if fewer leafnodes have that
+    subscription than are connected.
+    """
     answers = await ask_nodes(connection, "$SYS.REQ.SERVER.PING.ACCOUNTZ", {"account": key}, nodes)
     details = [(answer.get("data") or {}).get("account_detail") or {} for answer in answers]
     connected = sum(detail.get("leafnode_connections", 0) for detail in details)
@@ -102,8 +111,8 @@ async def _leaves(connection: Connection, nodes: int, key: str, query: JSON) -> 
         for answer in await ask_nodes(connection, f"$SYS.REQ.ACCOUNT.{key}.CONNZ", paged, nodes):
             page = answer.get("data") or {}
             total = max(total, page.get("total", 0))
-            for one in page.get("connections") or ():
-                if one.get("kind") == "Leafnode":
-                    found.add(_Leaf(key, answer["server"]["id"], one["cid"], one.get("name", "")))
+            for peer in page.get("connections") or ():
+                if peer.get("kind") == "Leafnode":
+                    found.add(_Leaf(key, answer["server"]["id"], peer["cid"], peer.get("name", "")))
         offset += CONNECTIONS_IN_A_PAGE
     return found

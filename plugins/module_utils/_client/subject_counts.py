@@ -11,7 +11,7 @@ from .jetstream_api import MESSAGE_NOT_FOUND, JetStream
 
 @dataclass(frozen=True)
 class UnreplacedSubjects:
-    """Of these subjects, which have lost messages, find those where no newer message has pushed them out."""
+    """A job that checks subjects which have lost messages, and returns those where no newer message explains that."""
 
     stream: str
     subjects: tuple[str, ...]

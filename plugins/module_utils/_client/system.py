@@ -27,22 +27,22 @@ _RECENT = 40 * units.SECOND
 
 @dataclass(frozen=True)
 class Facts:
-    """The connected server's VARZ, less what changes by the second."""
+    """A job that reads the connected server's feature flags, config digest and config load time from its VARZ."""
 
 
 @dataclass(frozen=True)
 class Certificates:
-    """When the certificate of each of the site's servers ends, by that server's name."""
+    """A job that reads when the TLS certificate of each of the site's servers expires, by server name."""
 
 
 @dataclass(frozen=True)
 class WhoAmI:
-    """The name of the login's account."""
+    """A job that asks for the name of the login's account."""
 
 
 @dataclass(frozen=True)
 class Overview:
-    """All that this login can learn about its server and its account."""
+    """A job that collects all that this login can learn about its server and its account."""
 
 
 @dataclass(frozen=True)
@@ -54,21 +54,24 @@ class Reload:
 
 @dataclass(frozen=True)
 class LeafState:
-    """Whether this account of a leaf has its connection, waiting a while for one."""
+    """A job that asks whether a leaf's account has its leaf connection, and waits `patience` seconds for one."""
 
     patience: float
 
 
 @dataclass(frozen=True)
 class ClosedLeaves:
-    """The leaf connections that this many servers have just closed, the newest first."""
+    """A job that lists the leaf connections which have just been closed, the newest first.
+
+    `servers` is the number of servers whose answers are awaited.
+    """
 
     servers: int
 
 
 @dataclass(frozen=True)
 class HiddenConsumers:
-    """The ephemeral sourcing consumers of an account, which its own API does not list."""
+    """A job that lists an account's ephemeral sourcing consumers, which the account's own API does not list."""
 
     account: str
     servers: int = 1
@@ -109,14 +112,16 @@ async def certificates(connection: Connection, _work: Certificates) -> dict[str,
             found[node.greeting["server_name"]] = node.certificate_expiry
             await node.close()
 
-    await together(map(look_at, connection.endpoint.servers if connection.certificate_expiry else ()))
+    if connection.certificate_expiry:
+        await together(map(look_at, connection.endpoint.servers))
     return {name: expiry for name, expiry in found.items() if expiry}
 
 
 async def who_am_i(connection: Connection, _work: WhoAmI) -> str:
-    """Empty if the login may not ask."""
+    """Return the name of the login's account, or an empty text if the login may not ask."""
     try:
-        return str(json.loads(await connection.ask("$SYS.REQ.USER.INFO", b"", 3)).get("data", {}).get("account", ""))
+        answer = json.loads(await connection.ask("$SYS.REQ.USER.INFO", b"", 3))
+        return str(answer.get("data", {}).get("account", ""))
     except Failure:
         return ""
 
@@ -133,8 +138,15 @@ async def overview(connection: Connection, _work: Overview) -> JSON:
 
 
 async def reload(connection: Connection, work: Reload) -> JSON:
-    before = after = (await facts(connection, Facts()))["config_digest"]
-    changed, closed = not (work.digest and work.digest == before), []
+    """Have the server reload its config, unless it already runs the config with the wanted digest.
+
+    If the config has changed, the leaf connections of the users in `reconnect` are closed, so that they come back with
+    their new permissions.
+    """
+    before = (await facts(connection, Facts()))["config_digest"]
+    after = before
+    changed = not (work.digest and work.digest == before)
+    closed = []
     if changed and not work.check_mode:
         try:
             await ask_server(connection, "RELOAD")
@@ -145,14 +157,18 @@ async def reload(connection: Connection, work: Reload) -> JSON:
         after = (await facts(connection, Facts()))["config_digest"]
         if work.digest and after and after != work.digest:
             raise Failure(f"the server loaded {after}, not {work.digest}. Check which file it reads.", changed=True)
-        if changed := not after or after != before:
+        changed = not after or after != before
+        if changed:
             closed = await reconnect(connection, Reconnect(connection.greeting["server_id"], work.reconnect))
-    diff = {"before": f"{before}\n", "after": f"{after if not work.check_mode else work.digest or 'its file'}\n"}
-    return {"changed": changed, "config_digest": after, "reconnected": closed, **({"diff": diff} if changed else {})}
+    result = {"changed": changed, "config_digest": after, "reconnected": closed}
+    if changed:
+        shown_after = (work.digest or "its file") if work.check_mode else after
+        result["diff"] = {"before": f"{before}\n", "after": f"{shown_after}\n"}
+    return result
 
 
 async def leaf_state(connection: Connection, work: LeafState) -> bool | None:
-    """None if the login may not ask."""
+    """Return whether the account has a leaf connection, or None if the login may not ask."""
     deadline = time.monotonic() + work.patience
     while True:
         try:
@@ -169,21 +185,22 @@ async def leaf_state(connection: Connection, work: LeafState) -> bool | None:
 
 
 async def closed_leaves(connection: Connection, work: ClosedLeaves) -> list[JSON]:
-    """Each has the `server` that closed it, the `peer` if that had said its name, and the `reason`.
+    """List the leaf connections that were closed recently, the newest first.
 
-    `expired_at` is the end of the peer's creds if that was past, and otherwise 0.
+    Each has the `server` that closed it, the `peer` if that had said its name, and the `reason`. `expired_at` is the
+    time at which the peer's creds expired, or 0 if they had not.
     """
     query = {"state": _CLOSED, "sort": "stop", "limit": CONNECTIONS_IN_A_PAGE, "auth": True}
     closed = []
     for answer in await connection.collect("$SYS.REQ.SERVER.PING.CONNZ", query, work.servers, 2):
         page = answer.get("data") or {}
-        for one in page.get("connections") or ():
+        for leaf in page.get("connections") or ():
             now = units.epoch_nanoseconds(page["now"])
-            age = now - units.epoch_nanoseconds(one["stop"])
-            if one.get("kind") == "Leafnode" and age < _RECENT:
-                expiry = expiry_of(one)
+            age = now - units.epoch_nanoseconds(leaf["stop"])
+            if leaf.get("kind") == "Leafnode" and age < _RECENT:
+                expiry = expiry_of(leaf)
                 expired_at = expiry if expiry * units.SECOND <= now else 0
-                closed.append((age, answer["server"]["name"], one.get("name", ""), one["reason"], expired_at))
+                closed.append((age, answer["server"]["name"], leaf.get("name", ""), leaf["reason"], expired_at))
     return [
         {"server": server, "peer": peer, "reason": reason, "expired_at": expired_at}
         for _age, server, peer, reason, expired_at in sorted(closed)
@@ -202,16 +219,17 @@ async def hidden_consumers(connection: Connection, work: HiddenConsumers) -> lis
 
 
 async def reconnect(connection: Connection, work: Reconnect) -> list[str]:
-    """The users whose connections were closed."""
-    closed, unfound = [], set()
-    for one in await _leaves(connection, work):
-        if await kick(connection, work.server_id, one["cid"]):
-            closed.append(one["authorized_user"])
+    """Close the leaf connections of these users, and return the users whose connections were closed."""
+    closed = []
+    unfound = set()
+    for leaf in await _leaves(connection, work):
+        if await kick(connection, work.server_id, leaf["cid"]):
+            closed.append(leaf["authorized_user"])
         else:
-            unfound.add(one["cid"])
+            unfound.add(leaf["cid"])
     # A leaf that was not found has left by itself, or the server cannot close it.
     remaining = await _leaves(connection, work) if unfound else []
-    if kept := [one["authorized_user"] for one in remaining if one["cid"] in unfound]:
+    if kept := [leaf["authorized_user"] for leaf in remaining if leaf["cid"] in unfound]:
         raise Failure(
             f"{listing(kept)} stays connected with its old permissions, since KICK finds no leaf before "
             f"{KICKS_LEAVES}. Restart the server.",
@@ -235,16 +253,19 @@ async def _leaves(connection: Connection, work: Reconnect) -> list[JSON]:
     """The leaf connections of these users. CONNZ gives ids on every version; LEAFZ has none on 2.10."""
     found = []
     for account in sorted({account for account, _user in work.users}):
-        offset, total = 0, 1
+        offset = 0
+        total = 1
         while offset < total:
             query = {"acc": account, "auth": True, "offset": offset, "limit": CONNECTIONS_IN_A_PAGE}
             page = await ask_server(connection, "CONNZ", query, work.server_id)
-            leaves = (one for one in page.get("connections") or () if one.get("kind") == "Leafnode")
-            found += [one for one in leaves if (account, one.get("authorized_user")) in work.users]
-            offset, total = offset + CONNECTIONS_IN_A_PAGE, page.get("total", 0)
+            leaves = (peer for peer in page.get("connections") or () if peer.get("kind") == "Leafnode")
+            found += [leaf for leaf in leaves if (account, leaf.get("authorized_user")) in work.users]
+            offset += CONNECTIONS_IN_A_PAGE
+            total = page.get("total", 0)
     return found
 
 
 def streams_in(jsz: JSON) -> Iterator[tuple[str, JSON]]:
+    """Yield each stream in a JSZ answer, with the name of its account."""
     for account in jsz.get("account_details") or ():
         yield from ((account["name"], stream) for stream in account.get("stream_detail") or ())

@@ -18,7 +18,7 @@ def sequences_read(monkeypatch, answers, timeout):
 
     async def read():
         api = SimpleNamespace(connection=SimpleNamespace(endpoint=Endpoint((), timeout=timeout)))
-        return [one.sequence async for batch in scanning._pulled(api, "ALL", "reader") for one in batch]
+        return [one.sequence async for batch in scanning._pull_batches(api, "ALL", "reader") for one in batch]
 
     monkeypatch.setattr(scanning, "_pull", pull)
     return asyncio.run(read())

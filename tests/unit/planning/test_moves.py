@@ -111,7 +111,7 @@ def test_a_move_fails_if_the_stream_arrives_without_its_messages(monkeypatch, la
     cluster = MovingStream(last_seq)
     monkeypatch.setattr(gate, "send", cluster.update)
     step = Step("stream S", "STREAM.UPDATE.S", {**cluster.info["config"], **placed(1, "b")})
-    failure = asyncio.run(read_account._step(cluster, step))
+    failure = asyncio.run(read_account._run_step(cluster, step))
     assert bool(failure) == is_lost
     assert not failure or f"It held 400 up to sequence 400, and now ends at {last_seq}." in failure["msg"]
 

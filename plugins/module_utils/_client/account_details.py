@@ -10,13 +10,11 @@ from .._core.jetstream import losses, sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.nats import quotas
 from .._core.nats.schema import JSON
-from .._core.nats.versions import OLDEST_SUPPORTED, Version
+from .._core.nats.versions import API_LEVELS, OLDEST_SUPPORTED, Version
 from .._core.topology.objects import filters_of
 from .connection import together
 from .jetstream_api import JetStream
 
-# The first release with each API level.
-_LEVELS = (OLDEST_SUPPORTED, Version(2, 11), Version(2, 12), Version(2, 12, 5), Version(2, 14), Version(2, 15))
 _CLUSTER_REQUIRED = 10010
 # The most subjects that are counted. That many fit into an answer that crosses a leaf, and do not slow a run down.
 _FEW_SUBJECTS = 2000
@@ -53,7 +51,7 @@ def _version(account: JSON, live: AccountSnapshot) -> Version | None:
         return min(Version.parse(stamp) for stamp in stamps if stamp)
     if level is None:
         return OLDEST_SUPPORTED if stamps else None
-    return _LEVELS[min(int(level), len(_LEVELS) - 1)]
+    return API_LEVELS[min(int(level), len(API_LEVELS) - 1)]
 
 
 async def with_origins(api: JetStream, live: AccountSnapshot, query: AccountQuery) -> AccountSnapshot:

@@ -13,6 +13,7 @@ from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
 from .._client.leaf_creds import LeafCreds
+from .._client.progress import Progress
 from .._client.system import Certificates, HiddenConsumers, WhoAmI
 from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch, last_sign_of_life
 from .._core.base import units
@@ -154,7 +155,7 @@ class Verification:
                 )
                 notes = listing(states, 3)
                 self._dispatcher.say(
-                    f"After {elapsed:.0f} s, waiting for {len(waiting)} of {len(cases)} links: {notes}"
+                    Progress(f"After {elapsed:.0f} s, waiting for {len(waiting)} of {len(cases)} links: {notes}")
                 )
         self._compare(cases)
         held_up = [index for index, probed in enumerate(reader_results) if probed.silent]

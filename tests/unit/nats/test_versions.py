@@ -7,16 +7,12 @@ import pytest
 
 PLUGINS = Path(__file__).resolve().parents[3] / "plugins"
 TABLE = "module_utils/_core/nats/versions.py"
-KNOWN_EXCEPTIONS = {
-    "module_utils/_client/account_details.py",
-    "module_utils/_core/history/inquiry.py",
-}
 VERSION_NUMBER = re.compile(r"""\bVersion(\.parse)?\(\s*(major=|["']v?)?\d""")
 
 
 def test_only_the_version_table_holds_version_numbers():
     files = [path for path in PLUGINS.rglob("*.py") if VERSION_NUMBER.search(path.read_text())]
-    assert {path.relative_to(PLUGINS).as_posix() for path in files} == {TABLE, *KNOWN_EXCEPTIONS}
+    assert {path.relative_to(PLUGINS).as_posix() for path in files} == {TABLE}
 
 
 @pytest.mark.parametrize(

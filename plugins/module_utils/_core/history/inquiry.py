@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ..base import units
 from ..jetstream import ownership, sources
 from ..nats.schema import JSON
-from ..nats.versions import Version
+from ..nats.versions import SOURCES_START_OVER
 from .tracking import Ends
 from .trail import Found, Jump, Lookup, Message, Tracked, Trail, in_force
 
@@ -15,7 +15,6 @@ from .trail import Found, Jump, Lookup, Message, Tracked, Trail, in_force
 SAME = "same"
 DIFFERENT = "different"
 ABSENT = "absent"
-_STARTS_OVER = Version(2, 15)
 # An edge lies between a message on which the two ends differ and one on which they do not. One round narrows down this
 # many edges, and compares this many messages for each.
 _EDGES_PER_ROUND = 4
@@ -106,7 +105,9 @@ class Inquiry:
         position = self.trail.position
         if ends.is_mirror or not (ends.origin and ends.copy_account and ends.origin_account and position):
             return False
-        if min(ends.copy_account.version, ends.origin_account.version) < _STARTS_OVER or position < self.first_ever:
+        if min(ends.copy_account.version, ends.origin_account.version) < SOURCES_START_OVER:
+            return False
+        if position < self.first_ever:
             return False
         if self.trail.samples:
             return self.trail.samples[-1].life not in ("", sources.life_of(ends.origin))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from ..nats.schema import JSON
+from .bundles import Bundle, Line, lines_of
 from .model import VerifyReport
 
+_MOST_MEMBERS_LISTED = 3
 _PREFIXES = {"api_prefix": "API prefix", "inbox_prefix": "inbox prefix"}
 # A writer or a caller is shown as granted only if none of these is unproven.
 _ESSENTIAL = frozenset(("request", "write", "inbox", "many_answers"))
 
 
 def lines(report: VerifyReport) -> list[str]:
-    rows = [(link["name"], link["verdict"], f"{link['from']} -> {link['to']}", _remark(link)) for link in report.links]
+    rows = _link_rows(report)
     for role, account, toward, entry in report.applications:
         prefixes = ", ".join(f"{words} {entry[key]}" for key, words in _PREFIXES.items() if key in entry)
         if entry.get("may_inspect") is False:
@@ -25,6 +28,27 @@ def lines(report: VerifyReport) -> list[str]:
     rows += [(link["name"], "skipped", f"{link['from']} -> {link['to']}", link["reason"]) for link in report.skipped]
     rows += [("(site)", "unreachable", site["site"], site["reason"]) for site in report.unreachable]
     return aligned(rows)
+
+
+def _link_rows(report: VerifyReport) -> list[tuple[str, str, str, str]]:
+    """Make a row for each link. The members of a fleet share one row if there are many, and nothing to say of them."""
+    groups: dict[object, list[Line]] = defaultdict(list)
+    for line in lines_of(report)[: len(report.links)]:
+        is_plain = line.ok and not _remark(line.entry)
+        groups[line.entry["name"] if is_plain else line.number].append(line)
+    rows = []
+    for group in groups.values():
+        if len(group) > _MOST_MEMBERS_LISTED:
+            labels = Bundle(tuple(group)).labels
+            ends = f"{'/'.join(labels[:3])} -> {'/'.join(labels[3:])}"
+            rows.append((group[0].number, (group[0].entry["name"], group[0].entry["verdict"], ends, "")))
+            continue
+        for line in group:
+            link = line.entry
+            rows.append(
+                (line.number, (link["name"], link["verdict"], f"{link['from']} -> {link['to']}", _remark(link)))
+            )
+    return [row for _number, row in sorted(rows)]
 
 
 def _remark(link: JSON) -> str:

@@ -138,14 +138,7 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
         await questions.open()
         await controls.open()
         await connection.flush()
-        if work.patience:
-            board.patience = work.patience
-            board.sent.update(control.leaf for control in work.controls_sent)
-            board.awaited.update(control.leaf for control in work.controls_awaited)
-        else:
-            board.sent.update(name for name, _subject, _echo in work.send)
-            board.sent.update(question.name for question in work.questioned)
-            board.awaited.update(expected)
+        _announce(work, board)
     finally:
         board.ready += 1
         board.note()
@@ -170,6 +163,18 @@ async def exchange(connection: Connection, work: Canaries, board: CanaryTracker)
     denied = (name for name, subject, _echo in (*work.send, *work.listen) if subject.lower() in connection.denied)
     echoed = {subject.split(".")[-2] for subject, count in echoes.items() if count >= 2}
     return Heard((*heard, *questions.proved), tuple(echoed), (*denied, *questions.unanswered), tuple(controls.arrived))
+
+
+def _announce(work: Canaries, board: CanaryTracker) -> None:
+    """Tell the other accounts what this one sends and waits for. A round with controls ends by those alone."""
+    if work.patience:
+        board.patience = work.patience
+        board.sent.update(control.leaf for control in work.controls_sent)
+        board.awaited.update(control.leaf for control in work.controls_awaited)
+    else:
+        board.sent.update(name for name, _subject, _echo in work.send)
+        board.sent.update(question.name for question in work.questioned)
+        board.awaited.update(name for name, _subject, _echo in work.listen)
 
 
 async def ask(connection: Connection, work: RequestProbes) -> list[str]:

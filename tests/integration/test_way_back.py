@@ -234,3 +234,18 @@ def test_a_full_account_keeps_the_note_of_an_unfinished_restore_on_another_strea
     direct.restore("one/L/ALONE")
     assert origin.numbers("ALONE") == list(range(30))
     assert not [key for key in origin.stream("ALL")["config"]["metadata"] if ".work." in key]
+
+
+def test_the_play_fails_for_a_restore_that_did_not_happen_although_every_link_works(estate):
+    estate.topology = {"sites": hub_and_leaves([]), "streams": {"hub/A/ALL": {"allow": "recreate"}}}
+    estate.deploy()
+    client = estate.client("hub/A")
+    client.publish("ALL", 5)
+    backups = estate.directory / "backups"
+    estate.play("backup", nats_backup_dir=str(backups))
+    client.publish("ALL", 5, first=5)
+    chosen = {"nats_restore_streams": "hub/A/ALL", "nats_restore_from": str(backups / "hub" / "A" / "ALL")}
+    # The old stream cannot be saved under a path that is a file.
+    run = estate.play("restore", ok=False, nats_backup_dir=str(estate.directory / "hosts.yml"), **chosen)
+    assert "hub/A/ALL stays as it was" in " ".join(run.output.split())
+    assert client.numbers("ALL") == list(range(10))

@@ -32,12 +32,12 @@ def during_snapshot(action):
     """Run the action once, when the first chunk of a snapshot has come. The server is then some 10 MB ahead."""
     waiting = [action]
 
-    def note_progress(_moved):
+    def note_progress(_connection, _stream, _moved):
         if waiting:
             waiting.pop()()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(snapshots, "progress_of", lambda _connection, _stream: note_progress)
+        patch.setattr(snapshots, "show_progress", note_progress)
         yield
     assert not waiting
 

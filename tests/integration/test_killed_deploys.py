@@ -1,0 +1,97 @@
+"""A deploy that is killed in any of its tasks leaves no secret behind, and the next deploy completes it."""
+
+import contextlib
+import itertools
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support import ansible
+from tests.support.client import LOAD
+from tests.support.estate import SECRET, derived_password
+from tests.support.topologies import add_link, hub_and_leaves
+
+# The tasks that only include files or print lines.
+IDLE_TASKS = ("Choose the next steps", "Show the outcome")
+
+
+def killed_in_task(estate, number, after_seconds, how=signal.SIGKILL):
+    """Deploy, and end that run and its workers in its task of this number. Return that task, if the run had so many."""
+    estate.write()
+    with subprocess.Popen(
+        [ansible.ANSIBLE_BIN / "ansible-playbook", "-i", "hosts.yml", "leafwright.nats.deploy"],
+        cwd=estate.directory,
+        env=ansible.environment(estate.directory, PYTHONUNBUFFERED="1"),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    ) as run:
+        tasks = (
+            line for line in run.stdout if line.startswith("TASK [") and not any(one in line for one in IDLE_TASKS)
+        )
+        task = next(itertools.islice(tasks, number, None), "")
+        if task:
+            time.sleep(after_seconds)
+            # From ansible-core 2.19, each worker has a session of its own.
+            workers = subprocess.run(["pgrep", "-P", str(run.pid)], capture_output=True, text=True).stdout.split()
+            for pid in (run.pid, *map(int, workers)):
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(pid, how)
+    return task
+
+
+def test_a_terminated_deploy_leaves_no_secret_in_its_records(estate):
+    estate.topology = {"sites": hub_and_leaves(["one"])}
+    assert "Validate the config" in killed_in_task(estate, 3, 0, signal.SIGTERM)
+    records = list(estate.directory.glob("ansible-home/tmp/*/leafwright-nats/*/*"))
+    assert len(records) >= 4
+    for secret in (SECRET, derived_password("account/hub/A")):
+        assert not [path for path in records if secret.encode() in path.read_bytes()]
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("run_on", ["controller", "host"])
+def test_a_kill_in_each_task_is_completed_by_the_next_run(estate, run_on):
+    """Each deploy has a host to inspect, a reload, a reconnect, a restart, a roll and a new link."""
+    estate.topology = {"sites": hub_and_leaves()}
+    estate.topology["sites"]["hub"]["hosts"] = ["hub1", "hub2", "hub3"]
+    estate.topology["sites"]["one"]["run_on"] = run_on
+    estate.variables.update(nats_server_allow_restart=True, nats_verify_timeout=150)
+    estate.deploy()
+    rng = random.Random(run_on)
+    tasks = []
+    for number in itertools.count():
+        add_link(estate.topology, f"up{number}", "one/L", "hub/B")
+        estate.topology["streams"][f"hub/B/C-up{number}"]["num_replicas"] = 3
+        for host in ("hub1", "two"):
+            estate.host(
+                host, nats_server_settings={"lame_duck_grace_period": "1s", "max_subscriptions": 90_000 + number}
+            )
+        task = killed_in_task(estate, number, rng.uniform(0.1, 0.9))
+        if not task:
+            break
+        tasks.append(task)
+        estate.deploy()
+        assert not estate.deploy().changed, task
+        assert [estate.monitor(host)["max_subscriptions"] for host in ("hub1", "two")] == [90_000 + number] * 2, task
+        assert not list(estate.directory.glob("*/nats.conf.pending")), task
+        estate.client("one/L").publish(f"up{number}.x")
+        copy = estate.client("hub/B")
+        copy.wait_for_count(f"C-up{number}", LOAD)
+        assert copy.numbers(f"C-up{number}") == list(range(LOAD)), task
+    for step in (
+        "Look at",
+        "Inspect",
+        "Validate",
+        "Write the config",
+        "Reconnect",
+        "Restart single",
+        "Restart clusters",
+    ):
+        assert any(step in task for task in tasks), step

@@ -5,7 +5,7 @@ from __future__ import annotations
 import subprocess
 import sys
 
-ALL = ("compiler", "audit", "objects", "verification", "everyday", "fleet", "operator_mode", "recovery")
+ALL = ("compiler", "audit", "objects", "verification", "everyday", "fleet", "operator_mode", "recovery", "on_host")
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     raise SystemExit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(ALL)}.")

@@ -24,5 +24,5 @@ def main() -> None:
         }
         ping, verify, deploy = interleaved(cases, 7).values()
         compare("verify against ping", verify.seconds / ping.seconds, 1.5)
-        compare("deploy against ping", deploy.seconds / ping.seconds, 2)
+        compare("deploy against ping", deploy.seconds / ping.seconds, 1.8)
         compare("lines that deploy prints", sum(map(bool, bench.output.splitlines())), 40)

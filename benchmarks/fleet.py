@@ -37,6 +37,9 @@ def main() -> None:
         }
         ping, deploy = interleaved(cases, 3).values()
         compare("deploy against ping", deploy.seconds / ping.seconds, 1.5)
+        # Ansible prints a line for each host and for localhost when it is looked at, and another in the recap.
+        lines = sum(map(bool, bench.output.splitlines())) - 2 * (len(bench.hosts) - 6)
+        compare("lines that deploy prints, less Ansible's for hosts beyond six", lines, 40)
         tasks = bench.output.count("TASK [")
         bench.declare("fleet", topology(pairs=3))
         bench.play("deploy", "fleet")

@@ -27,6 +27,16 @@ async def fill(client: Any, subject: str, count: str) -> None:
         await asyncio.gather(*(client.request(subject, os.urandom(16 * 1024), 60) for _message in range(64)))
 
 
+async def fill_small(client: Any, count: str, *subjects: str) -> None:
+    """Store numbered messages on each subject. Every thousandth waits for its acknowledgement, which paces the rest."""
+    for subject in subjects:
+        for number in range(1, int(count) + 1):
+            if number % 1000 and number < int(count):
+                await client.publish(subject, b"%d" % number)
+            else:
+                await client.request(subject, b"%d" % number, 60)
+
+
 async def delete(client: Any, stream: str) -> None:
     await ask(client, f"STREAM.DELETE.{stream}")
 

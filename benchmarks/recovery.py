@@ -6,29 +6,16 @@ Each runs on a small and a large stream of random payloads. The difference is wh
 from __future__ import annotations
 
 import shutil
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
-
 from .measuring import Cost, compare, interleaved
-from .rig import Rig, rig
+from .rig import rig
 
 # Messages of 16 KiB: about 0.2 GB and 1.2 GB.
 SIZES = {"SMALL": 12_800, "LARGE": 73_856}
 _LEAST_SHARE = 0.8
-
-
-def _raw(bench: Rig, *arguments: str) -> Cost:
-    return bench.run(
-        [sys.executable, str(Path(__file__).with_name("raw_transfers.py")), *arguments],
-        NATS_URL=f"nats://127.0.0.1:{bench.hosts['hub']['nats_server_port']}",
-        NATS_USER="leafwright-A",
-        NATS_PASSWORD=derive(bench.secret, "account/hub/A"),
-    )
 
 
 def _topology(*linked: str) -> dict[str, Any]:
@@ -56,7 +43,7 @@ def main() -> None:
         bench.declare("plain", _topology())
         bench.play("deploy", "plain")
         for name, count in SIZES.items():
-            _raw(bench, "fill", name, str(count))
+            bench.raw("hub", "fill", name, str(count))
         directory = ["-e", "nats_backup_dir=backups"]
 
         def backup(name: str) -> Cost:
@@ -65,15 +52,15 @@ def main() -> None:
 
         def raw_backup(name: str) -> Cost:
             (bench.directory / f"{name}.raw").unlink(missing_ok=True)
-            return _raw(bench, "backup", name, f"{name}.raw")
+            return bench.raw("hub", "backup", name, f"{name}.raw")
 
         def restore(name: str) -> Cost:
-            _raw(bench, "delete", name)
+            bench.raw("hub", "delete", name)
             return bench.play("restore", "plain", *directory, "-e", f"nats_restore_streams=hub/A/{name}")
 
         def raw_restore(name: str) -> Cost:
-            _raw(bench, "delete", name)
-            return _raw(bench, "restore", name, f"{name}.raw")
+            bench.raw("hub", "delete", name)
+            return bench.raw("hub", "restore", name, f"{name}.raw")
 
         _measure("backup", backup, raw_backup)
         _measure("restore", restore, raw_restore)
@@ -85,5 +72,5 @@ def main() -> None:
         _measure(
             "compare",
             lambda name: bench.play("verify", name, "-e", "nats_verify_compare=full"),
-            lambda name: _raw(bench, "compare", name, f"{name}_COPY"),
+            lambda name: bench.raw("hub", "compare", name, f"{name}_COPY"),
         )

@@ -15,6 +15,7 @@ from typing import Any
 
 import yaml
 
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
 from tools.loopback import free_port
 from tools.servers import ROOT, binary
@@ -75,6 +76,15 @@ class Rig:
         if unchanged and "changed: [" in self.output:
             raise SystemExit(f"{self.output}\n{playbook} should have changed nothing.")
         return cost
+
+    def raw(self, host: str, *arguments: str) -> Cost:
+        """Run a job of raw_transfers.py in the account A of the site that has this host's name."""
+        return self.run(
+            [sys.executable, str(Path(__file__).with_name("raw_transfers.py")), *arguments],
+            NATS_URL=f"nats://127.0.0.1:{self.hosts[host]['nats_server_port']}",
+            NATS_USER="leafwright-A",
+            NATS_PASSWORD=derive(self.secret, f"account/{host}/A"),
+        )
 
     def run(self, command: list[str], **environment: str) -> Cost:
         log = self.directory / "output.log"

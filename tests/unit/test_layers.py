@@ -34,9 +34,10 @@ def imported(path):
             yield from (layer_of(package / alias.name) for alias in node.names)
 
 
-def loaded_by(plugin):
-    """The files of module_utils that a new process has loaded once it has imported this plugin."""
-    code = f"import sys, ansible_collections.leafwright.nats.plugins.{plugin}; print(*sys.modules)"
+def loaded_by(*plugins):
+    """The files of module_utils that a new process has loaded once it has imported these plugins."""
+    names = ", ".join(f"ansible_collections.leafwright.nats.plugins.{plugin}" for plugin in plugins)
+    code = f"import sys, {names}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     return [name.partition(".module_utils.")[2] for name in loaded if ".leafwright.nats.plugins.module_utils." in name]
 
@@ -81,9 +82,15 @@ def test_a_host_is_not_sent_the_topologys_code():
     assert [name for name in loaded if name.startswith("_core.topology.")] == ["_core.topology.host_settings"]
 
 
-@pytest.mark.parametrize("action", ["estate", "estate_jetstream", "estate_verify", "estate_upkeep"])
-def test_a_play_that_writes_no_config_loads_no_code_for_configs(action):
-    loaded = loaded_by(f"action.{action}")
+def test_a_play_that_writes_no_config_loads_no_code_for_configs():
+    steps = (f"plugin_utils._steps.{step}" for step in ("jetstream", "verify", "recovery", "cleanup"))
+    loaded = loaded_by("action.estate", *steps)
     assert "_core.grants.compiler" in loaded
     for_configs = ("_core.audit", "_core.conf.parse", "_core.targets.target", "_core.deploy.planner")
     assert [name for name in loaded if name.startswith(for_configs)] == []
+
+
+def test_a_glance_at_a_host_loads_no_config_parser():
+    loaded = loaded_by("modules.estate_glance")
+    assert "_host.glance" in loaded
+    assert "_core.conf.parse" not in loaded

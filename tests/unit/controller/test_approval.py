@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,8 +10,8 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import bindings
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import DeployPlan, PlanEntry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.plugin_utils import _run_state as run_state
-from ansible_collections.leafwright.nats.plugins.plugin_utils._ledger import JETSTREAM, LEDGER, Ledger
+from ansible_collections.leafwright.nats.plugins.plugin_utils._ledger import JETSTREAM, Ledger
+from ansible_collections.leafwright.nats.plugins.plugin_utils._run import Run
 from ansible_collections.leafwright.nats.plugins.plugin_utils._steps import report
 
 MONDAY = "2026-03-02T09:00:00Z"
@@ -32,11 +33,6 @@ RELEASED = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _own_run_state():
-    run_state.enter(__name__, afresh=True)
-
-
 def planning(*changes, **moved):
     """The ledger of a deploy that has just planned these changes."""
     sites = {name: bindings.SiteServers((name,), (address,)) for name, address in {**ADDRESSES, **moved}.items()}
@@ -47,10 +43,21 @@ def file_of(ledger):
     return json.loads(json.dumps(ledger.plan.as_json()))
 
 
+def awaiting_approval(ledger, given):
+    inputs = SimpleNamespace(options={"nats_approved_plan": given})
+    return Run("deploy", frozenset(), inputs, replace(ledger, has_blank_approval=given == ""))
+
+
 def approve(ledger, given):
-    """Return the warnings. The ledger of the run proper is then in LEDGER."""
-    LEDGER.put(replace(ledger, has_blank_approval=given == ""))
-    return report.approve(given)["warnings"]
+    """Return the warnings of the approval."""
+    return report.approve(awaiting_approval(ledger, given))["warnings"]
+
+
+def approved(ledger, given):
+    """Return the run as it goes on after its approval."""
+    run = awaiting_approval(ledger, given)
+    report.approve(run)
+    return run
 
 
 def refusal(ledger, given):
@@ -115,15 +122,15 @@ def test_a_running_deploy_stops_before_a_change_that_its_plan_lacks(change):
 
 
 def test_an_approved_deploy_is_held_to_its_plan_from_then_on():
-    approve(planning(UPDATE), file_of(planning(UPDATE)))
+    run = approved(planning(UPDATE), file_of(planning(UPDATE)))
     with pytest.raises(Failure, match="this is not in the plan"):
-        LEDGER.require().hold_to_approval([DELETE])
+        run.ledger.hold_to_approval([DELETE])
 
 
 def test_a_blank_approval_goes_on_with_a_warning():
-    approve(planning(UPDATE, PlanEntry("create", "stream", "hub/ORDERS/NEW")), "")
-    LEDGER.require().hold_to_approval([UPDATE])
-    (warning,) = report.report({}, check_mode=False)["warnings"]
+    run = approved(planning(UPDATE, PlanEntry("create", "stream", "hub/ORDERS/NEW")), "")
+    run.ledger.hold_to_approval([UPDATE])
+    (warning,) = report.sum_up(run)["warnings"]
     assert "nats_approved_plan is blank" in warning
 
 
@@ -142,6 +149,6 @@ def test_a_blank_approval_goes_on_with_a_warning():
 def test_a_blank_approval_refuses_what_deletes_or_needs_consent_both_before_and_during_the_run(change):
     with pytest.raises(Failure, match="it is blank"):
         approve(planning(change), "")
-    approve(planning(), "")
+    run = approved(planning(), "")
     with pytest.raises(Failure, match="it is blank"):
-        LEDGER.require().hold_to_approval([change])
+        run.ledger.hold_to_approval([change])

@@ -1,4 +1,4 @@
-"""Work that stops for a host after every round does just what it would do in one go."""
+"""Work that has to wait for hosts does just what it would do in one go."""
 
 import itertools
 from types import SimpleNamespace
@@ -9,94 +9,207 @@ from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch i
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
-from ansible_collections.leafwright.nats.plugins.plugin_utils import _run_state as run_state
+from ansible_collections.leafwright.nats.plugins.plugin_utils import _store as store
+from ansible_collections.leafwright.nats.plugins.plugin_utils._host_task import HostTask
 from ansible_collections.leafwright.nats.plugins.plugin_utils._relay import (
-    HOST_BATCH,
-    HOST_BATCH_RESULTS,
+    JOURNAL,
+    Journal,
     RelayingDispatcher,
     WaitingForHosts,
 )
 from tests.support.topologies import hub_and_leaves
 
-HUB, EDGE = Place("hub", "A"), Place("one", "L")
+HUB = Place("hub", "A")
+EDGE = Place("one", "L")
+CLUSTER = Place("two", "L")
+LOGINS = {place: f"the login of {place}" for place in (HUB, EDGE, CLUSTER)}
+
+
+class Relay:
+    """Does what the role does: starts the work over until no host is waited for.
+
+    `sent` has the jobs that reached a server. Each is answered with its own description.
+    """
+
+    def __init__(self):
+        self.sent = []
+        self.said = []
+        # The hosts of each task after the first. A task with one host is delegated to it.
+        self.tasks = []
+        # The hosts that cannot run a client, and those that Ansible leaves out of a task.
+        self.silent = ()
+        self.left_out = ()
+
+    def answer(self, jobs):
+        self.sent += jobs
+        return [f"{job.work} at {job.place}" for job in jobs]
+
+    def play(self, work, run_on="host", doubtful=()):
+        sites = hub_and_leaves(run_on=run_on)
+        sites["hub"]["run_on"] = "controller"
+        sites["two"]["hosts"] = ["a", "b", "c"]
+        inputs = SimpleNamespace(
+            topology=compile_topology({"sites": sites}),
+            limit={"hub", "one", "a", "b", "c"},
+            readable_sites=set(sites),
+            endpoints=lambda _sites: LOGINS,
+            endpoints_outside=dict,
+        )
+        store.enter("a topology", afresh=True)
+        client = None
+        while True:
+            journal = JOURNAL.read() or Journal()
+            try:
+                with RelayingDispatcher(inputs, journal, self.said.append, client, doubtful) as dispatcher:
+                    return work(dispatcher)
+            except WaitingForHosts as waiting:
+                JOURNAL.write(journal)
+                client = self._involve(waiting.hosts)
+
+    def _involve(self, hosts):
+        self.tasks.append(hosts)
+        if len(hosts) == 1:
+            return self._client(hosts[0])
+        for host in hosts:
+            if host not in self.left_out:
+                HostTask(host, None, self._client(host), self.said.append).take("relay")
+        return None
+
+    def _client(self, host):
+        def run(batch, _say):
+            place = EDGE if host == "one" else CLUSTER
+            assert batch.endpoints == {place: LOGINS[place]}
+            return self.answer(batch.jobs)
+
+        failure = JobFailure(f"no route to {host}", offline=True) if host in self.silent else None
+        return SimpleNamespace(host=host, start=lambda: failure, run=run)
 
 
 @pytest.fixture
-def sent(monkeypatch):
-    """The jobs that reach a server. Each is answered with its own description."""
-    jobs = []
-
-    def run(_self, batch, _hold=None):
-        jobs.extend(batch)
-        return [f"{job.work} at {job.place}" for job in batch]
-
-    monkeypatch.setattr(Dispatcher, "run", run)
-    run_state.enter("a topology", afresh=True)
-    return jobs
+def relay(monkeypatch):
+    relay = Relay()
+    monkeypatch.setattr(Dispatcher, "run", lambda _self, jobs, _hold=None: relay.answer(jobs))
+    return relay
 
 
-def inputs_with(run_on):
-    sites = hub_and_leaves(["one"])
-    sites["one"]["run_on"] = run_on
-    return SimpleNamespace(
-        topology=compile_topology({"sites": sites}),
-        limit={"hub", "one"},
-        endpoints=lambda _sites: {HUB: "the hub's login", EDGE: "the edge's login"},
-        endpoints_outside=dict,
-    )
+def look_everywhere(dispatcher):
+    return dispatcher.each(dict.fromkeys(LOGINS, "look"))
 
 
-def play(work, run_on, host_answers=True):
-    """What the role does: start the work over until no host is waited for."""
-    is_resuming = False
-    while True:
-        try:
-            with RelayingDispatcher(inputs_with(run_on), ["hub", "one"], is_resuming) as dispatcher:
-                return work(dispatcher)
-        except WaitingForHosts as waiting:
-            is_resuming = True
-            for host in waiting.hosts if host_answers else ():
-                batch = HOST_BATCH.of(host).require()
-                assert batch.endpoints == {EDGE: "the edge's login"}
-                HOST_BATCH_RESULTS.of(host).put(Dispatcher.run(None, batch.jobs))
-
-
-def test_a_relayed_run_sends_the_same_jobs_once_and_gives_the_same_result(sent):
+@pytest.mark.parametrize(("others", "jobs"), [({}, 5), ({CLUSTER: "look"}, 7)])
+def test_a_relayed_run_sends_the_same_jobs_once_and_gives_the_same_result(relay, others, jobs):
     def outcome(run_on):
         clock = itertools.count()
 
         def work(dispatcher):
-            first = dispatcher.each({HUB: "look", EDGE: "look"})
+            first = dispatcher.each({HUB: "look", EDGE: "look", **others})
             now = dispatcher.once(lambda: next(clock))
             second = dispatcher.one(HUB, f"create after {first[EDGE]}")
-            return dispatcher.each({HUB: now, EDGE: second}), dispatcher.once(lambda: next(clock))
+            return dispatcher.each({HUB: now, EDGE: second, **others}), dispatcher.once(lambda: next(clock))
 
-        sent.clear()
-        return play(work, run_on), list(sent)
+        relay.sent.clear()
+        result = relay.play(work, run_on)
+        # The jobs of one round run side by side, so only each account's own jobs have an order.
+        return result, sorted(relay.sent, key=lambda job: job.place)
 
     assert outcome("host") == outcome("controller")
-    assert len(sent) == 5
+    assert len(relay.sent) == jobs
 
 
-def test_a_replay_that_asks_something_else_stops_before_it_gets_the_old_answer(sent):
+def test_one_hosts_work_takes_one_delegated_task_however_many_rounds_it_has(relay):
+    relay.play(lambda dispatcher: [dispatcher.each({HUB: number, EDGE: number}) for number in range(30)])
+    assert (relay.tasks, len(relay.sent)) == ([["one"]], 60)
+
+
+def test_several_hosts_do_their_parts_of_a_round_in_one_task(relay):
+    assert relay.play(look_everywhere) == {place: f"look at {place}" for place in LOGINS}
+    assert (relay.tasks, len(relay.sent)) == ([["a", "one"]], 3)
+
+
+def test_a_silent_node_gives_way_to_the_next_and_is_not_tried_again(relay):
+    relay.silent = ["a"]
+    results = relay.play(lambda dispatcher: [look_everywhere(dispatcher), look_everywhere(dispatcher)])
+    assert results == [{place: f"look at {place}" for place in LOGINS}] * 2
+    assert (relay.tasks, len(relay.sent)) == ([["a", "one"], ["b"], ["b", "one"]], 6)
+
+
+def test_a_node_that_was_silent_in_an_earlier_step_is_tried_last(relay):
+    relay.silent = ["b", "c"]
+    assert relay.play(lambda dispatcher: dispatcher.one(CLUSTER, "look"), doubtful=["a"]) == "look at two/L"
+    assert relay.tasks == [["b"], ["c"], ["a"]]
+
+
+def test_a_site_whose_nodes_are_all_silent_is_offline_and_the_other_sites_still_answer(relay):
+    relay.silent = ["a", "b", "c"]
+    results = relay.play(look_everywhere)
+    assert results == {HUB: "look at hub/A", EDGE: "look at one/L", CLUSTER: JobFailure("no route to a", offline=True)}
+    assert len(relay.sent) == 2
+
+
+def test_a_host_that_does_not_do_its_part_counts_as_offline(relay):
+    relay.left_out = ["one"]
+    results = relay.play(look_everywhere)
+    offline = JobFailure("host one did not run its part.", offline=True)
+    assert results == {HUB: "look at hub/A", EDGE: offline, CLUSTER: "look at two/L"}
+    assert len(relay.sent) == 2
+
+
+def test_a_replay_that_asks_something_else_stops_before_it_gets_the_old_answer(relay):
+    clock = itertools.count()
+
+    def work(dispatcher):
+        dispatcher.one(HUB, f"delete {next(clock)}")
+        dispatcher.one(EDGE, "look")
+
+    with pytest.raises(Failure, match="came out differently when it was replayed"):
+        relay.play(work)
+    assert [job.work for job in relay.sent] == ["delete 0"]
+
+
+@pytest.mark.xfail(strict=True, reason="the journal does not keep the question of the round that waits for hosts")
+def test_a_replay_that_strays_in_the_round_that_waited_does_not_get_the_hosts_old_answers(relay):
     clock = itertools.count()
     with pytest.raises(Failure, match="came out differently when it was replayed"):
-        play(lambda dispatcher: dispatcher.one(EDGE, f"delete {next(clock)}"), "host")
-    assert [job.work for job in sent] == ["delete 0"]
+        relay.play(lambda dispatcher: dispatcher.each(dict.fromkeys([EDGE, CLUSTER], f"delete {next(clock)}")))
+    assert [job.work for job in relay.sent] == ["delete 0", "delete 0"]
 
 
-def test_a_host_that_does_not_do_its_part_counts_as_offline(sent):
-    results = play(lambda dispatcher: dispatcher.each({HUB: "look", EDGE: "look"}), "host", host_answers=False)
-    assert results == {HUB: "look at hub/A", EDGE: JobFailure("host one did not run its part.", offline=True)}
-    assert len(sent) == 1
+def test_a_failure_inside_once_is_replayed_and_its_work_is_not_done_again(relay):
+    attempts = []
+
+    def fail():
+        attempts.append("write")
+        raise Failure("the disk is full.", cause="disk")
+
+    def work(dispatcher):
+        with pytest.raises(Failure) as raised:
+            dispatcher.once(fail)
+        return str(raised.value), raised.value.fields, dispatcher.one(EDGE, "look")
+
+    assert relay.play(work) == ("the disk is full.", {"cause": "disk"}, "look at one/L")
+    assert (attempts, relay.tasks) == (["write"], [["one"]])
 
 
-def test_what_a_task_leaves_belongs_to_its_topology():
-    slot = run_state.HALTED_AT
-    for topology, afresh, found in (("a", True, None), ("b", True, None), ("a", False, "a"), ("a", True, None)):
-        run_state.enter(topology, afresh)
-        assert slot.get() == found
-        slot.put(topology)
+@pytest.mark.xfail(strict=True, reason="a replay ends before the round that waited, so the lines before it come again")
+def test_a_line_between_two_rounds_is_said_once(relay):
+    def work(dispatcher):
+        look_everywhere(dispatcher)
+        dispatcher.say("Closing the origin")
+        look_everywhere(dispatcher)
+
+    relay.play(work)
+    assert relay.said == ["Closing the origin"]
+
+
+@pytest.mark.xfail(strict=True, reason="a replay ends before the round that waited, so the lines before it come again")
+def test_a_line_before_a_round_that_is_delegated_is_said_once(relay):
+    def work(dispatcher):
+        dispatcher.one(HUB, "look")
+        dispatcher.say("Closing the origin")
+        dispatcher.one(EDGE, "close")
+
+    relay.play(work)
+    assert relay.said == ["Closing the origin"]
 
 
 def test_every_job_is_described_by_its_fields():

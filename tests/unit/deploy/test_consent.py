@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Problems
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import consent
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import consent, rollout_rules
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.messages import Proposal
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
@@ -35,9 +35,9 @@ def test_a_restart_needs_consent_and_a_reload_does_not(is_rolled):
 
 def test_a_cluster_restarts_one_node_at_a_time_unless_rolling_is_off():
     assert consent.cluster_to_wait_for(CLUSTER, "a", HOSTS) == ("a", "b", "c")
-    assert consent.steps_of(RESTART, is_rolled=True) == ("roll",)
+    assert rollout_rules.steps_of(RESTART, is_rolled=True) == ("roll",)
     assert consent.cluster_to_wait_for(CLUSTER, "a", {**HOSTS, "a": replace(HOSTS["a"], rolling=False)}) == ()
-    assert consent.steps_of(RESTART, is_rolled=False) == ("restart",)
+    assert rollout_rules.steps_of(RESTART, is_rolled=False) == ("restart",)
 
 
 def checked(proposal, is_rolled=False, has_system_login=True, hosts=3, **settings):
@@ -53,12 +53,12 @@ def checked(proposal, is_rolled=False, has_system_login=True, hosts=3, **setting
 @pytest.mark.parametrize("action", ACTIONS)
 def test_only_a_restart_needs_consent_or_is_rolled(action):
     assert bool(checked(Proposal(action), allow_restart=False).errors) is (action == "restart")
-    steps = consent.steps_of(Proposal(json.loads(json.dumps(action))), is_rolled=True)
+    steps = rollout_rules.steps_of(Proposal(json.loads(json.dumps(action))), is_rolled=True)
     assert steps == (("roll",) if action == "restart" else ("reload",))
 
 
 def test_leaves_reconnect_after_the_reload():
-    assert consent.steps_of(RECONNECT, is_rolled=False) == ("reload", "reconnect")
+    assert rollout_rules.steps_of(RECONNECT, is_rolled=False) == ("reload", "reconnect")
 
 
 @pytest.mark.parametrize(("hosts", "awaited"), [(1, ()), (2, ("a", "")), (3, ("a", "", "c"))])

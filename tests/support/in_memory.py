@@ -95,7 +95,7 @@ class MemoryAccount:
         query = {key: value for key, value in (query or {}).items() if value}
         info = {**stream.info(query), "ts": stamp(self._sites.now)}
         if stream.config.get("mirror"):
-            info["mirror"] = {"active": -1 if self._sites.is_cut else 0}
+            info["mirror"] = {**stream.config["mirror"], "active": -1 if self._sites.is_cut else 0}
         return info
 
     def _answer(self, api, body):
@@ -153,7 +153,7 @@ class MemorySites(Dispatcher):
     `writes` lists the requests that change something. `when` makes things happen just before one of them.
     """
 
-    def __init__(self, declared):
+    def __init__(self, declared, is_deployed=True):
         self.declared = declared
         sites = self.topology.sites.values()
         places = [Place(site.name, account) for site in sites for account in site.accounts]
@@ -166,7 +166,8 @@ class MemorySites(Dispatcher):
         self.while_waiting = lambda: None
         self._events = []
         self._published = 0
-        self.deploy()
+        if is_deployed:
+            self.deploy()
         self.writes.clear()
 
     @property

@@ -186,7 +186,7 @@ class Controller:
         """Fail the task, unless it has lines to show first. Ansible drops the lines and the stats of a failed task."""
         run = self.run
         done = change_lines(run.ledger.plan.changes, run.ledger.fleets)
-        if done and not (run.is_check_run or run.ledger.is_planning):
+        if done and not run.is_check_run and not order.changes_nothing(run.state):
             self._say("\n".join(["Done before this failure:", *done]))
         if run.failure:
             run.fail_later(str(failure))

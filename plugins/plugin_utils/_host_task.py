@@ -50,7 +50,8 @@ class HostTask:
             return {}
         try:
             return self._reconnect() if step == "reconnect" else self._roll_out(step)
-        except Failure:
+        except Exception:
+            # Ansible's own errors count too, such as a timeout of become. The roll must not go on to the next node.
             self._note(has_failed=True)
             raise
 

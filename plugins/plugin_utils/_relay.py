@@ -58,7 +58,9 @@ class Journal:
     """What the step at hand has asked and been answered so far."""
 
     entries: list[_Entry] = field(default_factory=list)
-    # The round that waits for hosts: the results that it has, by site, and the host that has been asked for each other.
+    # The round that waits for hosts: its question, the results that it has by site, and the host that has been asked
+    # for each other site.
+    open_question: str = ""
     answered: dict[str, list[Any]] = field(default_factory=dict)
     asked: dict[str, str] = field(default_factory=dict)
     # The hosts that could not run the client, each with the reason. This step does not try them again.
@@ -94,6 +96,8 @@ class RelayingDispatcher(Dispatcher):
         }
         self._position = 0
         self._is_inside_once = False
+        # A workflow may catch a Failure and go on, so every later round fails too.
+        self._has_strayed = False
 
     def runs_on_host(self, site: str) -> bool:
         return site in self._hosts
@@ -114,7 +118,8 @@ class RelayingDispatcher(Dispatcher):
         return self.once(lambda: tempfile.mkdtemp(dir=str(constants.DEFAULT_LOCAL_TMP)))
 
     def say(self, message: str) -> None:
-        if not self._is_replaying:
+        """Drop the lines that come before the round that waited, since an earlier task has shown them."""
+        if not self._is_replaying and not self._journal.open_question:
             super().say(message)
 
     def run(self, jobs: Sequence[Job], hold: threading.Event | None = None) -> list[Any]:
@@ -129,30 +134,42 @@ class RelayingDispatcher(Dispatcher):
 
     def _journalled(self, question: str, ask: Callable[[], T]) -> T:
         """Replay the next entry of the journal, or ask and add one. A failure is replayed like a result."""
-        outcome: T | Failure
-        if self._is_replaying:
-            outcome = self._replay(question)
-        else:
-            try:
-                outcome = ask()
-            except Failure as failure:
-                outcome = Failure(str(failure), **failure.fields)
-            self._journal.entries.append(_Entry(question, zlib.compress(pickle.dumps(outcome), 1)))
-            self._position += 1
+        outcome: T | Failure = self._replay(question) if self._is_replaying else self._ask_anew(question, ask)
         if isinstance(outcome, Failure):
             raise outcome
         return outcome
 
     def _replay(self, question: str) -> Any:
-        """Take the next outcome. The answer to another question could make a plan delete the wrong thing."""
         entry = self._journal.entries[self._position]
+        self._require_same(entry.question, question)
         self._position += 1
-        if entry.question != question:
-            raise Failure(
-                f"step {self._position} of this task's work came out differently when it was replayed for a site with "
-                "run_on: host, so the work stopped there. That is a fault of the collection. Run this again."
-            )
         return pickle.loads(zlib.decompress(entry.outcome))
+
+    def _ask_anew(self, question: str, ask: Callable[[], T]) -> T | Failure:
+        journal = self._journal
+        self._require_same(journal.open_question or question, question)
+        journal.open_question = ""
+        outcome: T | Failure
+        try:
+            outcome = ask()
+        except WaitingForHosts:
+            journal.open_question = question
+            raise
+        except Failure as failure:
+            outcome = Failure(str(failure), **failure.fields)
+        journal.entries.append(_Entry(question, zlib.compress(pickle.dumps(outcome), 1)))
+        self._position += 1
+        return outcome
+
+    def _require_same(self, earlier_question: str, question: str) -> None:
+        """Stop a replay that strays. The answer to another question could make a plan delete the wrong thing."""
+        if earlier_question != question:
+            self._has_strayed = True
+        if self._has_strayed:
+            raise Failure(
+                f"step {self._position + 1} of this task's work came out differently when it was replayed for a site "
+                "with run_on: host, so the work stopped there. That is a fault of the collection. Run this again."
+            )
 
     def _run_everywhere(self, jobs: Sequence[Job]) -> list[Any]:
         """Run one round on the controller and on hosts, or raise WaitingForHosts with what it has in the journal."""

@@ -13,15 +13,14 @@ from .._host.rollout import Rollout
 from .._host.server import Server
 from .results import finish
 
+REQUEST_CLASSES = (*CLASSES, Additions, Commented)
+
 
 def serve(kind: type[Server], **more: object) -> None:
     options = {"step": {"type": "str", "required": True}, "order": {"type": "str", "no_log": True}, **more}
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
     step, order = module.params["step"], module.params["order"]
-    finish(
-        module,
-        lambda: {"answer": codec.dumps(answer(step, kind, codec.loads(order, (*CLASSES, Additions, Commented))))},
-    )
+    finish(module, lambda: {"answer": codec.dumps(answer(step, kind, codec.loads(order, REQUEST_CLASSES)))})
 
 
 def answer(step: str, kind: type[Server], order: HostRequest) -> object:

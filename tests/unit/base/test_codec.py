@@ -7,10 +7,11 @@ import typing
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._ansible.host_steps import REQUEST_CLASSES
 from ansible_collections.leafwright.nats.plugins.module_utils._ansible.relayed import ANSWERS, REQUESTS
 from ansible_collections.leafwright.nats.plugins.module_utils._core.audit.outline import _PARTS
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base import codec
-from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.messages import CLASSES
+from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.splice.additions import Additions
 
 PLAIN = {str: 'a "text"\n\u00e9', int: 2**62, float: 0.25, bool: True, typing.Any: {"any": ["list", None]}}
 
@@ -28,7 +29,9 @@ def example(hint):
         return tuple(example(part) for part in parts if part is not Ellipsis)
     if origin is list:
         return [example(parts[0])]
-    return hint(**{name: example(part) for name, part in typing.get_type_hints(hint).items()})
+    # A request names Additions without importing it.
+    hints = typing.get_type_hints(hint, localns={"Additions": Additions})
+    return hint(**{name: example(part) for name, part in hints.items()})
 
 
 def fields(value):
@@ -40,7 +43,9 @@ def fields(value):
     return [type(value), *map(fields, value)] if isinstance(value, (list, tuple)) else value
 
 
-@pytest.mark.parametrize("classes", [REQUESTS, ANSWERS, CLASSES, _PARTS], ids=["jobs", "results", "hosts", "outlines"])
+@pytest.mark.parametrize(
+    "classes", [REQUESTS, ANSWERS, REQUEST_CLASSES, _PARTS], ids=["jobs", "results", "hosts", "outlines"]
+)
 def test_each_registered_class_makes_the_round_trip(classes):
     for registered in classes:
         value = example(registered)

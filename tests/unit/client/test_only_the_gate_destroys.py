@@ -12,6 +12,8 @@ GATE = "module_utils/_client/gate.py"
 CONNECTION = "module_utils/_client/connection.py"
 API = "module_utils/_client/jetstream_api.py"
 MONITOR = "module_utils/_host/monitor.py"
+CONTROLLER = "plugin_utils/_controller.py"
+RESIDENT_CLIENT = "module_utils/_host/resident_client.py"
 MANAGERS = {"jetstream", "jsm", "JetStreamManager", "JetStreamContext"}
 DESTROYERS = {"delete_stream", "purge_stream", "update_stream", "delete_msg", "delete_consumer", "reset_consumer"}
 DESTROYERS |= {"delete_key_value", "delete_object_store", "purge_deletes"}
@@ -101,10 +103,10 @@ def nodes():
         (makes_cleared, {GATE}),
         (names_cleared, {GATE, CONNECTION}),
         (copies_a_type, {API}),
-        (imports_nats_py, {CONNECTION}),
+        (imports_nats_py, {CONNECTION, CONTROLLER}),
         (uses_a_manager, set()),
         (reaches_into_a_connection, set()),
-        (opens_a_socket, {CONNECTION, MONITOR}),
+        (opens_a_socket, {CONNECTION, MONITOR, RESIDENT_CLIENT}),
     ],
 )
 def test_each_way_around_the_gate_is_confined_to_its_files(nodes, rule, allowed):
@@ -135,6 +137,16 @@ def test_each_way_around_the_gate_is_confined_to_its_files(nodes, rule, allowed)
 )
 def test_each_rule_notices_what_it_forbids(rule, code):
     assert any(map(rule, ast.walk(ast.parse(code))))
+
+
+def test_the_controller_imports_by_name_only_the_files_of_its_own_steps(nodes):
+    assert [name_of(node) for node in nodes[CONTROLLER] if imports_nats_py(node)] == ["import_module"]
+    (call,) = (node for node in nodes[CONTROLLER] if called(node) == "import_module")
+    assert ast.unparse(call.args[0]).startswith("f'._steps.")
+
+
+def test_the_resident_client_answers_on_its_socket_and_connects_to_none(nodes):
+    assert {called(node) for node in nodes[RESIDENT_CLIENT] if opens_a_socket(node)} == {"sendall"}
 
 
 def test_only_the_connection_keeps_the_module_of_nats_py(nodes):

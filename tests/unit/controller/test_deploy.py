@@ -215,7 +215,6 @@ def test_a_node_that_does_not_rejoin_goes_back_and_stops_the_roll(cluster):
     assert ["max_pending" in host.loaded for host in cluster.hosts.values()] == [True, False, False]
 
 
-@pytest.mark.xfail(strict=True, reason="only a Failure marks a host as failed")
 def test_an_error_of_ansible_at_one_node_stops_the_roll(cluster):
     def time_out():
         raise AnsibleError("Timeout (12s) waiting for privilege escalation prompt")
@@ -249,7 +248,6 @@ def test_an_error_of_the_audit_stops_an_upgrade_before_it_verifies_unless_it_is_
     assert "nats_verify" in shop.passes("upgrade", nats_upgrade_allow_errors=True).stats
 
 
-@pytest.mark.xfail(strict=True, reason="what a preflight has only worked out is taken for done")
 def test_a_failed_preflight_does_not_claim_to_have_closed_a_retired_members_stream(estate_of):
     topology = {"sites": hub_and_leaves(["shops"])}
     topology["sites"]["shops"].update(hosts=None, each=["one"])

@@ -166,7 +166,6 @@ def test_a_replay_that_asks_something_else_stops_before_it_gets_the_old_answer(r
     assert [job.work for job in relay.sent] == ["delete 0"]
 
 
-@pytest.mark.xfail(strict=True, reason="the journal does not keep the question of the round that waits for hosts")
 def test_a_replay_that_strays_in_the_round_that_waited_does_not_get_the_hosts_old_answers(relay):
     clock = itertools.count()
     with pytest.raises(Failure, match="came out differently when it was replayed"):
@@ -190,7 +189,6 @@ def test_a_failure_inside_once_is_replayed_and_its_work_is_not_done_again(relay)
     assert (attempts, relay.tasks) == (["write"], [["one"]])
 
 
-@pytest.mark.xfail(strict=True, reason="a replay ends before the round that waited, so the lines before it come again")
 def test_a_line_between_two_rounds_is_said_once(relay):
     def work(dispatcher):
         look_everywhere(dispatcher)
@@ -201,7 +199,6 @@ def test_a_line_between_two_rounds_is_said_once(relay):
     assert relay.said == ["Closing the origin"]
 
 
-@pytest.mark.xfail(strict=True, reason="a replay ends before the round that waited, so the lines before it come again")
 def test_a_line_before_a_round_that_is_delegated_is_said_once(relay):
     def work(dispatcher):
         dispatcher.one(HUB, "look")

@@ -117,9 +117,14 @@ def next_step(state: RunState) -> Step | None:
     return next((step for step in STEPS[_first_row(state) :] if _is_due(step, state)), None)
 
 
+def changes_nothing(state: RunState) -> bool:
+    """Tell whether the run is a plan or an upgrade's preflight, which only work out what a deploy would do."""
+    return state.is_planning or _is_upgrade(state)
+
+
 def is_only_worked_out(step: Step, state: RunState) -> bool:
     """Tell whether a step runs in check mode, even if the play does not."""
-    return step.part in (SERVER, JETSTREAM) and (state.is_planning or _is_upgrade(state))
+    return step.part in (SERVER, JETSTREAM) and changes_nothing(state)
 
 
 def _first_row(state: RunState) -> int:

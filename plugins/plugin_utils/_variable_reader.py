@@ -10,7 +10,8 @@ from typing import Any
 from ..module_utils._core.base.errors import Failure, Problems, suggest
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.nats.schema import JSON
-from ..module_utils._core.topology.host_settings import VARIABLES, Host, read_host
+from ..module_utils._core.topology.host_settings import Host
+from ..module_utils._core.topology.host_variables import VARIABLES, read_host
 from ._inputs import OPTIONS, Inputs
 from ._variables import plain, structured
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import VARIABLES
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import VARIABLES
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES
 from tests.support.ansible import ROOT
 from tests.support.manual import PAGES, TOPOLOGIES

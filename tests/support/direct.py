@@ -14,7 +14,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.top
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import link_entry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import read_host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Address, Place
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Thresholds

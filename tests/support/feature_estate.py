@@ -13,7 +13,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compi
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import VARIABLES, read_host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import VARIABLES, read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from tests.support.certificates import Authority

@@ -57,10 +57,13 @@ class MemoryHost(Service):
         self.before.pop(step, lambda: None)()
         request = codec.loads(order, CLASSES)
         self.host = getattr(request, "host", request)
-        seams = {"service_of": lambda _host: self, "Monitor": lambda *_arguments: self._monitor()}
+        seams = {"service_of": lambda _host: self}
+        monitor = self._monitor()
         with (
-            mock.patch.multiple(glance, version_of=lambda _program: self.version, **seams),
-            mock.patch.multiple(server, **seams),
+            mock.patch.multiple(
+                glance, version_of=lambda _program: self.version, read_page=lambda *_arguments: monitor.varz(), **seams
+            ),
+            mock.patch.multiple(server, Monitor=lambda *_arguments: monitor, **seams),
             mock.patch.object(server.Server, "_test", lambda *_arguments: (not self.config_error, self.config_error)),
         ):
             try:
@@ -108,6 +111,7 @@ class MemoryHost(Service):
         self._varz = {
             **self._varz,
             "server_id": self.name,
+            "port": self.host.port,
             "config_digest": document.digest,
             "config_load_time": datetime.now(timezone.utc).isoformat().replace("+00:00", "Z"),
             "leaf": {"port": self.loaded.get("leafnodes", {}).get("port")},

@@ -93,4 +93,4 @@ def test_a_play_that_writes_no_config_loads_no_code_for_configs():
 def test_a_glance_at_a_host_loads_no_config_parser():
     loaded = loaded_by("modules.estate_glance")
     assert "_host.glance" in loaded
-    assert "_core.conf.parse" not in loaded
+    assert [name for name in loaded if name.startswith(("_core.conf", "_core.nats.schema"))] == []

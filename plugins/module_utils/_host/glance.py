@@ -9,16 +9,16 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
+from typing import Any
 
 from .._core.base import units
 from .._core.base.errors import Failure
 from .._core.deploy.messages import Glance, Inspection
-from .._core.nats.schema import JSON
 from .._core.nats.versions import Version
 from .._core.targets.stamps import HEADER, record_in
 from .._core.topology.host_settings import Host
 from . import files
-from .monitor import Monitor
+from .monitoring_port import local_address, read_page
 from .services import Service, service_of
 from .store import Store
 
@@ -30,9 +30,9 @@ def glance(host: Host) -> Glance | None:
     text = files.read(path) or b""
     if not text.startswith(HEADER.encode()) or os.path.exists(f"{path}.pending") or not service.instance():
         return None
-    listeners = {"listen": f"{host.bind}:{host.port}", "http": f"{host.monitor_bind}:{host.monitor_port}"}
-    varz = Monitor(listeners, host.monitor_port, ()).varz()
-    if not varz:
+    varz = read_page(local_address(f"{host.monitor_bind}:{host.monitor_port}"), "/varz")
+    # What answers may be another server on this host.
+    if not varz or varz.get("port") != host.port:
         return None
     creds_files = glob.glob(f"{glob.escape(path)}.leaf-*")
     found = without_config(host, service, varz, version_of(program_of(host)), [path], creds_files)
@@ -42,7 +42,7 @@ def glance(host: Host) -> Glance | None:
 def without_config(
     host: Host,
     service: Service,
-    varz: JSON | None,
+    varz: dict[str, Any] | None,
     version: Version | None,
     config_files: Iterable[str],
     creds_files: Iterable[str],
@@ -84,17 +84,17 @@ def digest_of_files(paths: Iterable[str]) -> str:
     return hashlib.sha256(repr([files.read(path) for path in paths]).encode()).hexdigest()
 
 
-def reported_store(varz: JSON | None, service: Service) -> str:
+def reported_store(varz: dict[str, Any] | None, service: Service) -> str:
     """Return the store directory of the running server, or an empty text if it has none."""
     inner = jetstream_part(varz, "config").get("store_dir")
     return os.path.dirname(os.path.normpath(os.path.join(service.working_directory(), inner))) if inner else ""
 
 
-def jetstream_part(varz: JSON | None, part: str) -> JSON:
+def jetstream_part(varz: dict[str, Any] | None, part: str) -> dict[str, Any]:
     return dict(((varz or {}).get("jetstream") or {}).get(part) or {})
 
 
-def loaded_after(varz: JSON, paths: Iterable[str], event: str = "config_load_time") -> bool:
+def loaded_after(varz: dict[str, Any], paths: Iterable[str], event: str = "config_load_time") -> bool:
     """Tell whether the server's last load, or another event of its VARZ, came after the last write to these files."""
     written = [os.stat(path).st_mtime_ns for path in paths if os.path.exists(path)]
     return units.epoch_nanoseconds(varz[event]) >= max(written, default=0)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
 import json
 import secrets
 import socket
 import ssl
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from .._core.conf.aliases import lowered
 from .._core.nats.endpoint import Login
 from .._core.nats.schema import JSON
-
-_TIMEOUT = 5
+from .monitoring_port import TIMEOUT_SECONDS, local_address, read_page
 
 
 class Monitor:
@@ -28,10 +26,10 @@ class Monitor:
         self, config: JSON, default_port: int, logins: Sequence[Login], published: tuple[str, int] | None = None
     ) -> None:
         options = lowered(config, "server")
-        listens = _address(options.get("listen") or options.get("port") or 4222, str(options.get("host") or ""))
+        listens = local_address(options.get("listen") or options.get("port") or 4222, str(options.get("host") or ""))
         self._client, self._own_port = published or listens, listens[1]
         port = next((options[key] for key in ("http", "http_port") if key in options), default_port)
-        self._http = (published[0], default_port) if published else _address(port, self._client[0])
+        self._http = (published[0], default_port) if published else local_address(port, self._client[0])
         self._base = "/" + str(options.get("http_base_path", "")).strip("/")
         self._tls = lowered(options.get("tls"), "tls")
         self._logins, self._is_published = [login for login in logins if login.password], bool(published)
@@ -73,18 +71,11 @@ class Monitor:
         return None
 
     def _page(self, page: str) -> JSON | None:
-        connection = http.client.HTTPConnection(*self._http, timeout=_TIMEOUT)
-        try:
-            connection.request("GET", f"{self._base.rstrip('/')}/{page}")
-            return dict(json.load(connection.getresponse()))
-        except (OSError, ValueError, http.client.HTTPException):
-            return None
-        finally:
-            connection.close()
+        return read_page(self._http, f"{self._base.rstrip('/')}/{page}")
 
     @contextlib.contextmanager
     def _connection(self) -> Iterator[tuple[JSON, socket.socket]]:
-        with socket.create_connection(self._client, _TIMEOUT) as plain:
+        with socket.create_connection(self._client, TIMEOUT_SECONDS) as plain:
             first = self._tls.get("handshake_first")
             line = self._secured(plain) if first else plain
             greeting = json.loads(line.makefile("rb").readline()[len("INFO ") :])
@@ -105,9 +96,3 @@ def _next_line(reader: BinaryIO, start: bytes) -> bytes:
     """Empty if an error or the end of the connection comes first."""
     line = next((one for one in reader if one.startswith((start, b"-ERR"))), b"")
     return line if line.startswith(start) else b""
-
-
-def _address(listen: Any, default_host: str) -> tuple[str, int]:
-    host, _colon, port = str(listen).rpartition(":")
-    host = (host or default_host).strip("[]")
-    return {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), int(port) if port.isdigit() else 0

@@ -30,7 +30,7 @@ from .config_files import parse_file, read_file
 from .container import Container
 from .monitor import Monitor
 from .services import service_of
-from .store import configured_store, named_directory, refuse_losing_streams
+from .store_changes import configured_store, named_directory, refuse_losing_streams
 
 
 class _AnyVariable(dict[str, str]):

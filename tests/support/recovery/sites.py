@@ -7,7 +7,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import read_host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
 from tests.support.direct import DirectEstate
 from tests.support.estate import SECRET

@@ -5,11 +5,8 @@ import re
 import yaml
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Problems
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import (
-    VARIABLES,
-    Host,
-    read_host,
-)
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import VARIABLES, read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Thresholds
 from ansible_collections.leafwright.nats.plugins.plugin_utils._inputs import CLIENT_TIMEOUT, OPTIONS
 from tests.support.ansible import ROOT

@@ -1,0 +1,13 @@
+---
+minor_changes:
+  - "On a cluster with ``run_on: host``, the NATS client runs on any node that answers."
+  - A backup, a restore, a comparison, a drain and a rolling restart print their progress, at most once in ten seconds.
+  - A deploy with nothing to do is faster, and prints fewer lines. More than three healthy members of a fleet's link
+    share one line.
+  - The playbook ``deploy`` applies its four tags itself. They work as before, but ``--list-tags`` no longer shows them.
+security_fixes:
+  - A killed run no longer leaves ``nats_secret`` and the derived passwords readable in Ansible's temporary directory.
+bugfixes:
+  - >-
+    With ``run_on: host``, a restore of ten streams or more crashed Ansible, and so did a backup of many streams or a
+    full comparison of many messages. Their number of tasks no longer grows with the work.

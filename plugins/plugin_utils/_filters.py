@@ -19,10 +19,13 @@ from ._variables import plain, structured
 
 Filter = TypeVar("Filter", bound=Callable[..., Any])
 
+# The arguments and the result of the last rendering. A template usually calls several filters on one topology.
 _latest: list[Any] = []
 
 
 def reporting(function: Filter) -> Filter:
+    """Have a filter raise its Failure as an error that Ansible prints without a traceback."""
+
     @functools.wraps(function)
     def wrapped(*arguments: Any, **options: Any) -> Any:
         try:
@@ -34,7 +37,10 @@ def reporting(function: Filter) -> Filter:
 
 
 def rendering_of(context: Any, topology: Any) -> Rendering:
-    """Fleets take their members from the template's `groups`. Versions are the sites' own `version` keys."""
+    """Compile a topology that a template has passed to a filter.
+
+    Fleets take their members from the template's `groups`. Versions come from the sites' `version` keys.
+    """
     declared = structured(plain(topology, "nats_topology"), "nats_topology")
     sites = declared.get("sites") if isinstance(declared, Mapping) else None
     has_fleet = isinstance(sites, Mapping) and any(
@@ -42,7 +48,6 @@ def rendering_of(context: Any, topology: Any) -> Rendering:
     )
     groups = plain(context.get("groups") or {}, "groups") if has_fleet else {}
     site_names = _site_names(context.get("hostvars") or {}, groups.get("all", ()))
-    # A template calls several filters on one topology.
     if _latest and _latest[0] == (declared, groups, site_names):
         return cast(Rendering, _latest[1])
 
@@ -57,7 +62,10 @@ def _site_names(hostvars: Mapping[str, Any], hosts: Sequence[str]) -> dict[str, 
 
 
 def _matcher(groups: Mapping[str, Sequence[str]]) -> HostsOf:
-    """Ansible's own patterns, over a template's `groups`. A plain name that is in none of them stands for a host."""
+    """Make a function that matches host patterns against a template's `groups`, as Ansible would.
+
+    A plain name that is not a group stands for a host.
+    """
     inventory = InventoryManager(DataLoader(), parse=False)
     for group, hosts in groups.items():
         inventory.add_group(group)

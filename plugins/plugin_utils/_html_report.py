@@ -43,7 +43,8 @@ def html_report(report: VerifyReport) -> str:
 
 def _headline(report: VerifyReport, lines: Sequence[Line]) -> str:
     judged = [line for line in lines if line.verdict != "skipped"]
-    failed, links = sum(not line.ok for line in judged), "link" if len(judged) == 1 else "links"
+    failed = sum(not line.ok for line in judged)
+    links = "link" if len(judged) == 1 else "links"
     if report.error:
         return "Nothing was verified"
     if failed:
@@ -56,7 +57,7 @@ def _headline(report: VerifyReport, lines: Sequence[Line]) -> str:
 
 
 def _failures(lines: Sequence[Line]) -> list[list[list[Line]]]:
-    """For each cause, its cards. Links that fail in the same words share a card."""
+    """Group the failed links by cause, and then into cards. Links that fail in the same words share a card."""
     causes: dict[tuple[str, object], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
     for line in lines:
         if not line.ok and line.verdict != "not_verified":

@@ -20,7 +20,8 @@ class RealInventory:
             if not os.path.exists(source):
                 raise Failure(f"inventory: there is no {source}. Name the file or directory that you give to -i.")
         self._inventory = InventoryManager(loader, list(sources))
-        self._manager, self._templar = VariableManager(loader, self._inventory), templar
+        self._manager = VariableManager(loader, self._inventory)
+        self._templar = templar
         # This makes `hostvars` known to the manager, for templates that refer to it.
         HostVars(self._inventory, self._manager, loader)
 
@@ -28,7 +29,7 @@ class RealInventory:
         return sorted(str.__str__(host.name) for host in self._inventory.get_hosts(list(patterns)))
 
     def value(self, host: str, name: str) -> Any:
-        """One variable of one host, or None. No other is evaluated, since it might look up a real secret."""
+        """Evaluate one variable of one host, or return None. Any other variable might look up a real secret."""
         found = self._inventory.get_host(host)
         variables = self._manager.get_vars(host=found) if found else {}
         templar = self._templar.copy_with_new_env(available_variables=variables)

@@ -40,7 +40,9 @@ class VariableReader:
 
     def __init__(self, task: Any, templar: Any, task_vars: Mapping[str, Any], with_secrets: bool = True) -> None:
         self._left_out = () if with_secrets else _MAY_HOLD_SECRETS
-        self._task, self._templar, self._vars = task, templar, task_vars
+        self._task = task
+        self._templar = templar
+        self._vars = task_vars
         self._manager = task.get_variable_manager()
         self._inventory = self._manager._inventory
         # A topology in a group's variables may be unknown to the play's first host.
@@ -53,10 +55,11 @@ class VariableReader:
         return bool(self._vars.get("nats_topology"))
 
     def values_of(self, host: str, names: Iterable[str]) -> JSON:
-        """Those of these variables that are set for a host."""
+        """Read these variables for a host. A variable that is not set there is left out."""
         return self._values(self._vars_of(host), names)
 
     def options(self) -> JSON:
+        """Read and check the variables that steer a run, such as nats_backup_dir."""
         problems = Problems()
         values = self._values(self._vars, OPTIONS.fields)
         given = {key: value for key, value in values.items() if value != ""}
@@ -70,11 +73,13 @@ class VariableReader:
         return options
 
     def inputs(self) -> Inputs:
+        """Compile the topology, and read the settings of each of its hosts."""
         given = self._values(self._vars, ("nats_topology", "nats_secret", "nats_secret_previous", "nats_credentials"))
         if given.get("nats_topology") is None:
             raise Failure("nats_topology is not set. Declare it in group_vars/all, or pass it with -e @FILE.")
         matches: dict[tuple[str, ...], Sequence[str]] = {}
-        problems, vars_of = Problems(), cache(self._vars_of)
+        problems = Problems()
+        vars_of = cache(self._vars_of)
         site_names: dict[str, str] = {}
 
         def site_name_of(name: str) -> str:
@@ -86,10 +91,11 @@ class VariableReader:
             lambda key: matches.setdefault(tuple(key), self._match(key)),
             site_name_of=site_name_of,
         )
-        sites, retired_hosts = topology.sites.values(), {}
+        sites = topology.sites.values()
         hosts = {name: self._host(name, vars_of(name), problems) for site in sites for name in site.hosts}
+        retired_hosts = {}
         for name in (name for site in sites for name in site.retired_hosts):
-            # A retired host's variables may refer to secrets that are gone. It is then revoked unasked.
+            # A retired host's variables may refer to secrets that are gone. Its login is then revoked without a drain.
             with contextlib.suppress(Failure):
                 retired_hosts[name] = self._host(name, vars_of(name), Problems())
         problems.raise_any()
@@ -109,7 +115,10 @@ class VariableReader:
         )
 
     def _limit(self, hosts: Iterable[str]) -> frozenset[str]:
-        """Who is in this run. A nats_hosts that names no host of any site only says where the play runs."""
+        """Name the hosts that --limit and nats_hosts leave in this run.
+
+        If nats_hosts matches no host of any site, it only says where the play runs, and leaves nobody out.
+        """
         pattern = self._values(self._vars, ["nats_hosts"]).get("nats_hosts")
         if not pattern or not set(self._match([pattern] if isinstance(pattern, str) else pattern)).intersection(hosts):
             pattern = "all:localhost"
@@ -125,6 +134,7 @@ class VariableReader:
         return plain_name and pattern not in self._inventory.groups and pattern not in self._inventory.hosts
 
     def _unknown_patterns(self, declared: JSON) -> dict[str, str]:
+        """Return a message for each site that names a host or group which the inventory lacks."""
         unknown_patterns = {}
         for name, site in declared["sites"].items():
             given = {key: site.get(key) for key in ("each", "hosts")}
@@ -157,7 +167,7 @@ class VariableReader:
 
 
 def _with_seconds(values: JSON) -> JSON:
-    """Ansible's own timeouts are plain seconds, so ours take those too."""
+    """Read a timeout without a unit as seconds, as Ansible does with its own timeouts."""
     return {
         key: f"{value}s" if key.endswith("_timeout") and str(value).replace(".", "", 1).isdigit() else value
         for key, value in values.items()

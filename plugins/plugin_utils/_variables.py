@@ -18,7 +18,7 @@ _DEEPEST = 40
 
 
 class VariablesDumper(yaml.SafeDumper):
-    """Text that looks like a template, such as a subject transform, is tagged so that it is never evaluated."""
+    """Writes YAML in which text that looks like a template, such as a subject transform, is tagged !unsafe."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -36,7 +36,7 @@ def _looks_like_a_template(text: str) -> bool:
 
 
 def plain(value: Any, path: str, template: Callable[[Any], Any] | None = None) -> Any:
-    """The value without Ansible's tags and wrappers, decrypted, and with its templates evaluated.
+    """Return the value without Ansible's tags and wrappers, decrypted, and with its templates evaluated.
 
     Only strings that look like templates reach the templar, which would take a third of a second per thousand entries.
     """
@@ -56,7 +56,10 @@ def _plain(value: Any, path: str, template: Callable[[Any], Any] | None, depth: 
     if depth > _DEEPEST:
         raise Failure(f"{path.split('.')[0]} is nested without end. Look for a YAML anchor that is used inside itself.")
     if isinstance(value, Mapping):
-        return {_plain(k, path, None, 0): _plain(v, f"{path}.{k}", template, depth + 1) for k, v in value.items()}
+        return {
+            _plain(key, path, None, 0): _plain(item, f"{path}.{key}", template, depth + 1)
+            for key, item in value.items()
+        }
     if type(value).__name__ in _ENCRYPTED:
         return str.__str__(_evaluated(value, path, str))
     if isinstance(value, (Sequence, set)) and not isinstance(value, bytes):
@@ -65,7 +68,7 @@ def _plain(value: Any, path: str, template: Callable[[Any], Any] | None, depth: 
 
 
 def structured(value: Any, path: str) -> Any:
-    """A map that may have arrived as YAML or JSON text, from a survey or from `-e key=value`."""
+    """Parse a map that has arrived as YAML or JSON text, from a survey or from `-e key=value`."""
     if not isinstance(value, str):
         return value
     try:
@@ -76,9 +79,8 @@ def structured(value: Any, path: str) -> Any:
         return plain(loader.construct_document(document) if document else None, path)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        raise Failure(
-            f"{path}: this text is not valid YAML{f', at its line {mark.line + 1}' if mark else ''}."
-        ) from None
+        place = f", at its line {mark.line + 1}" if mark else ""
+        raise Failure(f"{path}: this text is not valid YAML{place}.") from None
 
 
 def _parts_of_node(node: Any) -> list[Any] | None:

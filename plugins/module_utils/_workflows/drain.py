@@ -26,7 +26,7 @@ _PAUSE_SECONDS = 1
 
 @dataclass(frozen=True)
 class Backlog:
-    """What a link has yet to copy. `count` is None if its ends do not show it, and else exact or an upper bound."""
+    """What a link has yet to copy. `count` is exact or an upper bound, and None if the link's ends do not show it."""
 
     ends: Ends
     count: int | None
@@ -35,7 +35,10 @@ class Backlog:
 
 
 def drain(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, timeout: int | None) -> list[str]:
-    """Wait for what the origins hold now, and return a warning for each link that leaves some. None does not wait."""
+    """Wait until the links have copied what their origins hold now, and warn of each link that has not.
+
+    With a `timeout` of None, as in check mode, nothing is waited for.
+    """
     return describe_backlogs(wait_for_backlogs(topology, links, dispatcher, timeout), is_forecast=timeout is None)
 
 
@@ -46,10 +49,11 @@ def describe_backlogs(backlogs: Sequence[Backlog], is_forecast: bool) -> list[st
 def wait_for_backlogs(
     topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, timeout: int | None
 ) -> list[Backlog]:
-    """What each link that is still set up has yet to copy, when the wait is over."""
+    """Wait as `drain` does, and return the backlog of each link that is still set up."""
     if not links:
         return []
-    started, silent = dispatcher.once(time.monotonic), set[Place]()
+    started = dispatcher.once(time.monotonic)
+    silent: set[Place] = set()
     backlogs = _backlogs(topology, links, dispatcher, silent)
     goals = {one.ends.key: one.ends.origin["state"]["last_seq"] for one in backlogs if one.ends.origin}
     while timeout is not None:
@@ -70,7 +74,10 @@ def wait_for_backlogs(
 
 
 def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher, silent: set[Place]) -> list[Backlog]:
-    """The links that are still set up at an end that answers. An account that does not is asked only once."""
+    """Measure the backlog of each link that is still set up at an end that answers.
+
+    An account that does not answer is added to `silent`, and is not asked again.
+    """
 
     def ask(work: Mapping[Place, Any]) -> dict[Place, Any]:
         asked = {place: one for place, one in work.items() if dispatcher.can_ask(place) and place not in silent}
@@ -96,9 +103,7 @@ def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher,
     reached = {ends.key: _reached(ends, positions.get(ends.key)) for ends in running}
 
     def lookups(some: list[Ends]) -> Lookups:
-        return Lookups(
-            tuple(Lookup(e.link.origin.name, (), tuple(e.filters), ((reached[e.key] or 0) + 1,)) for e in some)
-        )
+        return Lookups(tuple(_next_to_copy(ends, reached[ends.key] or 0) for ends in some))
 
     known = [ends for ends in running if ends.origin and reached[ends.key] is not None]
     found = {ends.key: one for ends, one in in_batches(ask, known, lambda ends: ends.link.origin.place, lookups)}
@@ -111,14 +116,23 @@ def _backlogs(topology: Topology, links: Sequence[Link], dispatcher: Dispatcher,
     return backlogs
 
 
+def _next_to_copy(ends: Ends, reached: int) -> Lookup:
+    """Ask the origin for its first message after this sequence that passes the link's filters."""
+    return Lookup(ends.link.origin.name, (), tuple(ends.filters), (reached + 1,))
+
+
 def _reached(ends: Ends, position: int | None) -> int | None:
-    """A durable's acknowledgements also cover duplicates that the copy has dropped."""
+    """Return the origin's last sequence that the link is done with, or None if neither end shows it.
+
+    A durable's acknowledgements count too, since they also cover duplicates that the copy has dropped.
+    """
     if position is None and not ends.consumer:
         return None
     return max(position or 0, ends.acknowledged, ends.reading.get("opt_start_seq", 1) - 1)
 
 
 def _counted(ends: Ends, waiting: Message | None) -> Backlog:
+    """Count from the first message that waits. With filters or gaps, only a durable knows it exactly."""
     if not waiting:
         return Backlog(ends, 0)
     state = (ends.origin or {})["state"]

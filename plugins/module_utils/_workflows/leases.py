@@ -21,7 +21,8 @@ from .._core.topology.objects import Address, Place
 from .run_plan import do
 
 # For how long a lease outlives a killed run. A client on a host renews it only while one of its tasks runs.
-SECONDS, SECONDS_ON_A_HOST = 15, 60
+SECONDS = 15
+SECONDS_ON_A_HOST = 60
 _SECONDS_TO_NOTICE = 10
 
 
@@ -32,7 +33,8 @@ class Leases:
     """
 
     def __init__(self, dispatcher: Dispatcher, patience: int) -> None:
-        self._dispatcher, self._patience = dispatcher, patience
+        self._dispatcher = dispatcher
+        self._patience = patience
         # A stream whose account can hold no lease has None.
         self._taken: dict[Address, Lease | None] = {}
         self._finished: set[Address] = set()
@@ -80,7 +82,7 @@ class Leases:
             self._note_on_neighbour(address, unfinished)
 
     def finish(self, address: Address) -> None:
-        """What is noted for this stream is done, and goes with the lease."""
+        """Mark the work that is noted for this stream as done. The note is then removed together with the lease."""
         self._finished.add(address)
 
     def _note_on_neighbour(self, address: Address, unfinished: JSON | None) -> None:
@@ -90,7 +92,7 @@ class Leases:
             do(self._dispatcher, address.place, Step(f"stream {name}", f"STREAM.UPDATE.{name}", config))
 
     def _release_all(self) -> None:
-        """A lease that cannot be given back runs out, and the next deploy removes its record."""
+        """Give back every lease. If that fails, the lease runs out, and the next deploy removes its record."""
         held = {address: lease for address, lease in self._taken.items() if lease}
         for address in sorted(self._finished & self._taken.keys()):
             with contextlib.suppress(Failure):
@@ -103,6 +105,6 @@ class Leases:
 
 
 def _identify_run() -> tuple[int, str]:
-    """A token that no other run has, and the words by which a person can find this run."""
+    """Make a token that no other run has, and the words by which a person can find this run."""
     since = f"{datetime.now(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
     return secrets.randbelow(2**52) + 1, f"by process {os.getpid()} on {socket.gethostname()}, since {since}"

@@ -55,11 +55,12 @@ def restore(
     save_in: str | None = None,
     patience: int = Thresholds.timeout,
 ) -> Restored:
-    """All files, versions and consents are checked before any stream is touched.
+    """Restore each stream from its directory. All files, versions and consents are checked before any is touched.
 
     A stream that is replaced is first saved under `save_in`. `patience` is how long to wait for another run.
     """
-    result, problems = Restored(), Problems()
+    result = Restored()
+    problems = Problems()
     found = _read_backups(topology, dispatcher, directories, problems)
     due = _due(topology, dispatcher, found, writable, force, problems)
     spared = found.keys() - {one.stream.address for one in due}
@@ -75,7 +76,7 @@ def restore(
         if leased := leases.take([one.stream.address for one in due], "a restore", missing):
             due = _due(topology, dispatcher, {one: found[one] for one in leased}, writable, force, problems)
         for restoration in due:
-            _try(dispatcher, restoration)
+            _try_under_another_name(dispatcher, restoration)
         for restoration in in_order(due):
             one = StreamRestore(topology, dispatcher, leases, way_back, restoration)
             try:
@@ -105,7 +106,7 @@ def _read_backups(
 
 
 def _read(directory: str) -> Backup | str:
-    """A failure is a value here, so that a replay finds it in the journal."""
+    """Read a backup, or return the reason why it cannot be read."""
     try:
         return backup_files.read(directory)
     except Failure as failure:
@@ -120,7 +121,7 @@ def _due(
     force: bool,
     problems: Problems,
 ) -> list[Restoration]:
-    """The streams that are not restored from these backups yet. Raise all problems together."""
+    """Check each stream that has not been restored from its backup yet, and raise all problems together."""
     due = []
     for number, (address, backup) in enumerate(found.items()):
         dispatcher.say(Progress(f"Checked {number} of {len(found)} backups so far"))
@@ -159,18 +160,23 @@ def _check_numbering(dispatcher: Dispatcher, restoration: Restoration, problems:
 
 
 def _require_neighbours(topology: Topology, stream: Stream, writable: Collection[str]) -> None:
+    """Refuse a stream that has a link whose other end this run may not change."""
     for link in topology.present_links:
-        for end in (link.origin, link.copy) if stream.address in (link.origin, link.copy) else ():
+        if stream.address not in (link.origin, link.copy):
+            continue
+        for end in (link.origin, link.copy):
             if end.site not in writable or (end == link.copy and not topology.streams[end].managed):
                 raise Failure(f"{link.path} has to be moved for this, and this run may not change {end}. Include it.")
 
 
-def _try(dispatcher: Dispatcher, restoration: Restoration) -> None:
-    """Have the server judge the config, and a file that no checksum vouches for, under another name."""
-    stream, backup = restoration.stream, restoration.backup
+def _try_under_another_name(dispatcher: Dispatcher, restoration: Restoration) -> None:
+    """Before a stream is replaced, have the server judge its new config, and its backup if that has no checksum."""
+    stream = restoration.stream
+    backup = restoration.backup
     if not restoration.info:
         return
-    place, config = stream.address.place, closing.shut({**restoration.final_config(), "sealed": False})
+    place = stream.address.place
+    config = closing.shut({**restoration.final_config(), "sealed": False})
     trial = trials.of_stream(f"stream {stream.address}", restoration.info["config"], config, ())
     do(dispatcher, place, trial)
     if backup.is_checked:
@@ -187,6 +193,6 @@ def _try(dispatcher: Dispatcher, restoration: Restoration) -> None:
 
 
 def _later_costs(topology: Topology, dispatcher: Dispatcher, restoration: Restoration) -> Iterator[str]:
-    """What only the restored stream shows."""
+    """Warn of the messages that the restored stream lacks and its origins have dropped meanwhile."""
     links = [one.ends.link for one in restoration.incoming]
     yield from restore_costs.dropped_by_origins(restoration, standings_of(topology, links, dispatcher, traced=False))

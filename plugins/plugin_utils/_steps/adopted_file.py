@@ -1,4 +1,4 @@
-"""An adopted estate as a vars file. Much of its text comes from servers, and none of that may become a template."""
+"""Write an adopted estate as a vars file. Much of its text comes from servers, and must not become a template."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ def text(adoption: Adoption, remarks: Sequence[str]) -> str:
 
 
 def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[str, JSON]) -> list[str]:
-    """What the topology lacks, and what its user has to add. `variables` are those that each host already has."""
+    """Write the file's opening comments: what the topology lacks, and what its user has to add.
+
+    `variables` are those that each host already has.
+    """
     lines = ["Left out of the topology. A deploy leaves these as they are:"] if adoption.left_out else []
     lines += [f"- {line}" for line in adoption.left_out]
     for name, link in adoption.topology.get("links", {}).items():
@@ -36,17 +39,17 @@ def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[s
     sites = adoption.topology["sites"]
     with_operator = [name for name, site in sites.items() if "auth" in site]
     for place in adoption.logins:
-        lines.append(
-            f"      {_quoted(place)}: {{{'creds: ...' if place.site in with_operator else 'user: ..., password: ...'}}}"
-        )
+        login = "creds: ..." if place.site in with_operator else "user: ..., password: ..."
+        lines.append(f"      {_quoted(place)}: {{{login}}}")
     if with_operator:
         lines += ["    operators:", *(f"      {_quoted(name)}: {{signing_key: ...}}" for name in with_operator)]
     if adoption.leaf_users:
         lines.append("    leaves:")
     for leaf, user in adoption.leaf_users.items():
-        login = (
-            "creds: ..." if sites[leaf.site]["leaf_of"]["site"] in with_operator else user and f"user: {_quoted(user)}"
-        )
+        if sites[leaf.site]["leaf_of"]["site"] in with_operator:
+            login = "creds: ..."
+        else:
+            login = f"user: {_quoted(user)}" if user else ""
         lines.append(f"      {_quoted(leaf)}: {{{login}}}")
     for config in configs:
         if lacking := list(_lacking(config, variables[config.name])):
@@ -56,6 +59,7 @@ def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[s
 
 
 def _lacking(config: Outline, given: JSON) -> Iterator[str]:
+    """Name the host variables that a deploy to this host needs, and that are not set yet."""
     if str(given.get("nats_server_port") or 4222) != str(config.client_port):
         yield f"nats_server_port: {config.client_port}"
     if not given.get("nats_server_binary"):

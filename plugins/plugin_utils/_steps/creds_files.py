@@ -17,7 +17,7 @@ from .._inputs import Inputs
 
 
 def changed(inputs: Inputs, site: Site) -> dict[str, str]:
-    """The new text of each file that changes. It is empty for one of ours that is to go."""
+    """Return the new text of each creds file that changes. An empty text means that the file is to be deleted."""
     if "nats_creds_dir" not in inputs.options:
         return {}
     directory = os.path.join(os.path.expanduser(inputs.options["nats_creds_dir"]), site.name)
@@ -54,11 +54,13 @@ def warn_if_unwritten(inputs: Inputs, site: Site, changes: Iterable[PlanEntry], 
 
 
 def _logins(inputs: Inputs, site: Site) -> Iterator[tuple[str, str, str]]:
-    """Each one's account, name and role."""
-    for account in (*site.accounts, *([site.system_account] if inputs.logins.operators[site.name].is_ours else ())):
+    """Yield the account, the user name and the signing key's role of each login that gets a creds file."""
+    accounts = list(site.accounts)
+    if inputs.logins.operators[site.name].is_ours:
+        accounts.append(site.system_account)
+    for account in accounts:
         for user in inputs.logins.users(Place(site.name, account)):
-            name = user.name
-            yield account, name, name
+            yield account, user.name, user.name
     for leaf in inputs.topology.sites.values():
         if leaf.hub == site.name and leaf.name in inputs.hand_written_sites and not leaf.retired:
             for local, account in leaf.bindings.items():

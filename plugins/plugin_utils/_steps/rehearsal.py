@@ -40,12 +40,15 @@ _UNLIMITED = 2**60
 def create(
     directory: str, real: RealInventory, declared: Any, versions: JSON, server_dir: str, port_range: str
 ) -> Result:
+    """Write an inventory in which a server on loopback stands in for each host of the real one."""
     declared = structured(real.first_value("nats_topology") if declared is None else declared, "nats_topology")
     if declared is None:
         raise Failure("nats_topology is not among that inventory's variables. Give it as the option topology.")
     topology = compile_topology(declared, real.match, None, lambda host: str(real.value(host, "nats_site_name") or ""))
-    problems, ports = Problems(), _free_ports(_ports_in(port_range))
-    hosts, lines = {}, []
+    problems = Problems()
+    ports = _free_ports(_ports_in(port_range))
+    hosts = {}
+    lines = []
     for site in topology.sites.values():
         if not (site.hosts or site.servers or site.retired):
             problems.add(f"{site.path}.hosts", "the inventory has none of these hosts.")
@@ -57,12 +60,14 @@ def create(
             if version and server_dir and not os.path.isfile(hosts[name]["nats_server_binary"]):
                 problems.add("server_dir", f"there is no {server_dir}/{version}/nats-server. Put that release there.")
             lines.append(f"{site.name}: {name} runs {version} on {LOOPBACK}:{hosts[name]['nats_server_port']}")
-    for fleet in (fleet for fleet, members in topology.fleets.items() if not members):
-        problems.add(f"sites.{fleet}.each", "the inventory has none of these hosts.")
-    for key in versions.keys() - (known := {"default", *hosts, *topology.sites, *topology.fleets}):
+    for fleet, members in topology.fleets.items():
+        if not members:
+            problems.add(f"sites.{fleet}.each", "the inventory has none of these hosts.")
+    known = {"default", *hosts, *topology.sites, *topology.fleets}
+    for key in versions.keys() - known:
         problems.add(f"versions.{key}", f"this is neither a site nor a host.{suggest(key, known)}")
     problems.raise_any()
-    download = {name: real.first_value(name) for name in (_DOWNLOAD if not server_dir else ())}
+    download = {} if server_dir else {name: real.first_value(name) for name in _DOWNLOAD}
     variables = {
         **{name: value for name, value in download.items() if value},
         "nats_install_from": "controller",
@@ -78,6 +83,7 @@ def create(
 
 
 def load(inputs: Inputs, directory: str, skipped: list[str]) -> Result:
+    """Publish through every link. Refuse if any server is not one of this rehearsal's."""
     elsewhere = [site.name for site in inputs.topology.sites.values() if site.servers]
     for name, host in inputs.hosts.items():
         if host.address != LOOPBACK or host.data_dir != f"{_home(directory, name)}/data":
@@ -95,6 +101,7 @@ def load(inputs: Inputs, directory: str, skipped: list[str]) -> Result:
 
 
 def destroy(directory: str) -> Result:
+    """Stop the rehearsal's servers, and delete their files and the inventory."""
     homes = glob.glob(_home(glob.escape(directory), "*"))
     for home in homes:
         end_server(f"{home}/nats.conf", f"{home}/nats.pid")
@@ -105,6 +112,7 @@ def destroy(directory: str) -> Result:
 
 
 def _version(host: str, site: Site, real: RealInventory, versions: JSON, problems: Problems) -> str:
+    """Choose a stand-in's version: from `versions`, else the real host's nats_install_version, else the site's."""
     named = (versions.get(key) for key in (host, site.name, site.fleet, "default"))
     given = next(filter(None, named), None) or real.value(host, "nats_install_version") or site.version
     if not given:
@@ -116,7 +124,7 @@ def _version(host: str, site: Site, real: RealInventory, versions: JSON, problem
 
 
 def _host(home: str, version: str, server_dir: str, ports: Iterator[int]) -> JSON:
-    """Set for each host, since a host's variables win over those of any group."""
+    """Return the variables of one stand-in. All are set on the host, where they win over those of any group."""
     installed = {"nats_install_version": version, "nats_install_dir": home, "nats_install_link": f"{home}/nats-server"}
     return {
         "ansible_connection": "local",

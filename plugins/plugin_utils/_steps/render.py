@@ -75,6 +75,7 @@ _FORMATS = {"conf": (_fragments, "*.conf"), "helm": (_helm_values, "values.yaml"
 
 
 def render(inputs: Inputs, check_mode: bool) -> Result:
+    """Write the files that differ, and delete those of an earlier render that are no longer wanted."""
     if "nats_render_dir" not in inputs.options:
         raise Failure("nats_render_dir is not set. Pass the directory to write to, as in -e nats_render_dir=rendered.")
     directory = os.path.abspath(os.path.expanduser(inputs.options["nats_render_dir"]))

@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
+from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.order import STEPS
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import VARIABLES
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.verdicts import CAUSES
@@ -57,3 +58,9 @@ def test_every_cause_and_every_host_variable_is_documented():
         assert f"`{cause.name}`" in (ROOT / "docs" / page).read_text()
     specs = "".join(path.read_text() for path in ROOT.glob("roles/*/meta/argument_specs.yml"))
     assert [name for name in VARIABLES.fields if name not in specs] == []
+
+
+def test_the_architecture_page_shows_the_table_of_steps():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    shown = re.findall(r"^\| `(\w+)` \| `(\w+)` \| (Hosts|Controller) \|", page, re.MULTILINE)
+    assert shown == [(step.name, step.part, "Hosts" if step.on_hosts else "Controller") for step in STEPS]

@@ -43,7 +43,7 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         for rivals in await together(_overlapping(api, subject) for subject in query.subjects):
             streams = {**rivals, **streams}
     streams, records = work_records.split_records({**streams, **await _work_records(api, query, streams)})
-    stamp = next((info["ts"] for info in streams.values() if "ts" in info), None)
+    stamp = next((info["ts"] for info in (*streams.values(), *records.values()) if "ts" in info), None)
     live = AccountSnapshot(
         version=connection.version,
         clustered=connection.clustered,

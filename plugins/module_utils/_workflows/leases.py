@@ -8,6 +8,7 @@ import secrets
 import socket
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
+from itertools import groupby
 
 from .._client.dispatch import Dispatcher, Job
 from .._client.leasing import NoteWork, ReleaseLease, TakeLease
@@ -73,6 +74,10 @@ class Leases:
                 self._dispatcher.leases.append((address.place, lease))
         return lacking
 
+    def has_record(self, address: Address) -> bool:
+        """Tell whether a lease could be made for this stream, and with it a work record."""
+        return bool(self._taken[address])
+
     def note(self, address: Address, unfinished: JSON) -> None:
         """Record unfinished work outside the stream, so that it outlives both the stream and this run."""
         self._finished.discard(address)
@@ -91,12 +96,20 @@ class Leases:
             name = config["name"]
             do(self._dispatcher, address.place, Step(f"stream {name}", f"STREAM.UPDATE.{name}", config))
 
+    def _clear_neighbours(self, place: Place, addresses: Iterable[Address]) -> None:
+        """Take the notes about these streams off any other stream of their account."""
+        live = self._dispatcher.one(place, AccountQuery())
+        for address in addresses:
+            if neighbours_with_note(live, address.name, None):
+                self._note_on_neighbour(address, None)
+
     def _release_all(self) -> None:
         """Give back every lease. If that fails, the lease runs out, and the next deploy removes its record."""
         held = {address: lease for address, lease in self._taken.items() if lease}
-        for address in sorted(self._finished & self._taken.keys()):
+        finished = sorted(self._finished & self._taken.keys())
+        for place, addresses in groupby(finished, lambda address: address.place):
             with contextlib.suppress(Failure):
-                self._note_on_neighbour(address, None)
+                self._clear_neighbours(place, addresses)
         self._taken.clear()
         self._dispatcher.leases = [one for one in self._dispatcher.leases if one[1] not in held.values()]
         if held:

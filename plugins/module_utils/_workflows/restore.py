@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.progress import Progress
@@ -15,6 +15,7 @@ from .._core.base import units
 from .._core.base.errors import Failure, Problems
 from .._core.deploy.plan import PlanEntry
 from .._core.jetstream import closing
+from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats import copy_faults
 from .._core.planning import trials
 from .._core.planning.plan import Step
@@ -22,11 +23,11 @@ from .._core.recovery import backups, restore_costs
 from .._core.recovery.backups import Backup
 from .._core.recovery.restoring import Restoration, in_order
 from .._core.topology.model import Topology
-from .._core.topology.objects import Address, Stream
+from .._core.topology.objects import Address, Place, Stream
 from .._core.verify.evidence import Thresholds
 from . import backup_files
 from .leases import Leases
-from .restore_stream import StreamRestore, look
+from .restore_stream import StreamRestore, look, query_to_restore
 from .run_plan import do
 from .standings import standings_of
 from .steps import message_times
@@ -122,6 +123,13 @@ def _due(
     problems: Problems,
 ) -> list[Restoration]:
     """Check each stream that has not been restored from its backup yet, and raise all problems together."""
+
+    @cache
+    def read_account(place: Place) -> AccountSnapshot:
+        streams = [topology.streams[address] for address in found if address.place == place]
+        live: AccountSnapshot = dispatcher.one(place, query_to_restore(streams))
+        return live
+
     due = []
     for number, (address, backup) in enumerate(found.items()):
         dispatcher.say(Progress(f"Checked {number} of {len(found)} backups so far"))
@@ -129,7 +137,7 @@ def _due(
         stream = replace(topology.streams[address], linked=bool(topology.sites))
         try:
             _require_neighbours(topology, stream, writable)
-            restoration = look(topology, dispatcher, stream, backup)
+            restoration = look(topology, dispatcher, stream, backup, read_account)
         except Failure as failure:
             problems.add(stream.path, str(failure))
             continue

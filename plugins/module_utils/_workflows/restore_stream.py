@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from .._client.writing import Pad
 from .._core.base.errors import Failure
 from .._core.jetstream import closing, ownership, work
 from .._core.jetstream.ownership import Replacement
-from .._core.jetstream.snapshot import query_for
+from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, query_for
 from .._core.jetstream.warrants import CopiedUpTo, FromBackup
 from .._core.nats.schema import JSON
 from .._core.planning.plan import Step
@@ -26,7 +26,7 @@ from .._core.recovery.backups import Backup
 from .._core.recovery.restoring import Restoration
 from .._core.topology import derived_names
 from .._core.topology.model import Topology
-from .._core.topology.objects import Address, Stream
+from .._core.topology.objects import Address, Place, Stream
 from . import backup_files
 from .leases import Leases
 from .run_plan import do
@@ -35,18 +35,25 @@ from .steps import detach_copies, purge_fillers, read, remove_stream
 from .upload import upload
 from .way_back import WayBack
 
+ReadAccount = Callable[[Place], AccountSnapshot]
 _MIRROR_SECONDS = 10
 
 
-def look(topology: Topology, dispatcher: Dispatcher, stream: Stream, backup: Backup) -> Restoration:
-    """Read the stream, and the standings of the links into and out of it, as its restore needs them."""
+def query_to_restore(streams: Sequence[Stream]) -> AccountQuery:
+    """Ask for all of an account, since its other streams decide whether these have room and may take their subjects."""
+    return replace(query_for(streams, (), everything=True), with_limits=True)
+
+
+def look(
+    topology: Topology, dispatcher: Dispatcher, stream: Stream, backup: Backup, read_account: ReadAccount
+) -> Restoration:
+    """Read the standings of the links into and out of the stream, and then its account."""
     address = stream.address
     links = [link for link in topology.present_links if address in (link.origin, link.copy)]
     standings = standings_of(topology, links, dispatcher, traced=False)
-    live = dispatcher.one(address.place, replace(query_for([stream], (), everything=True), with_limits=True))
     incoming = [standing for standing in standings if standing.ends.link.copy == address]
     outgoing = [standing for standing in standings if standing.ends.link.origin == address]
-    return Restoration(stream, backup, live, incoming, outgoing)
+    return Restoration(stream, backup, read_account(address.place), incoming, outgoing)
 
 
 class StreamRestore:
@@ -99,12 +106,22 @@ class StreamRestore:
         self._leases.note(self._address, self.restoration.note(self._saved.directory if self._saved else ""))
 
     def _wait_for_mirrors(self) -> None:
+        start = self._at_start
         deadline = self._dispatcher.once(time.monotonic) + _MIRROR_SECONDS
         while True:
-            self.restoration = look(self._topology, self._dispatcher, self._at_start.stream, self._at_start.backup)
+            self.restoration = look(self._topology, self._dispatcher, start.stream, start.backup, self._read_again)
             if not self.restoration.has_lagging_mirror or self._dispatcher.once(time.monotonic) > deadline:
                 return
             self._dispatcher.once(partial(time.sleep, 0.5))
+
+    def _read_again(self, place: Place) -> AccountSnapshot:
+        """Read only this stream and its work record, so that many restores do not each list the whole account.
+
+        Without a work record, the note of this restore lies on another stream.
+        """
+        names = (self._address.name,) if self._leases.has_record(self._address) else None
+        live: AccountSnapshot = self._dispatcher.one(place, AccountQuery(names, with_work=True, with_limits=True))
+        return live
 
     def _delete(self) -> None:
         """Detach the stream's copies, delete the stream, and set a mirror's durable back to the end of the backup."""

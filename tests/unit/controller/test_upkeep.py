@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountQuery
 from tests.support.topologies import add_link, hub_and_leaves
 
 ORDERS = "hub/A/ORDERS"
@@ -156,3 +157,26 @@ def test_a_cleanup_deletes_nothing_while_the_hub_does_not_answer(without_copy):
     without_copy.sites.offline = {"hub"}
     assert "hub/A: it refused the connection." in without_copy.play("cleanup", nats_cleanup_delete=True).failure
     assert without_copy.sites.writes == []
+
+
+def test_a_restore_lists_the_whole_account_no_more_often_for_many_streams_than_for_one(estate_of, tmp_path):
+    names = [f"hub/A/S{number}" for number in range(12)]
+    estate = estate_of({"sites": hub_and_leaves([]), "streams": {name: {"allow": "recreate"} for name in names}})
+    estate.variables["nats_backup_dir"] = str(tmp_path / "backups")
+    estate.passes("deploy")
+    estate.passes("backup")
+    run = estate.sites.run
+    listings = []
+
+    def counting(jobs, hold=None):
+        listings.extend(job for job in jobs if isinstance(job.work, AccountQuery) and job.work.streams is None)
+        return run(jobs, hold)
+
+    estate.sites.run = counting
+    counts = []
+    for some in (names[:1], names[1:]):
+        listings.clear()
+        estate.passes("restore", nats_restore_streams=some)
+        counts.append(len(listings))
+    assert estate.sites.writes.count("hub/A STREAM.RESTORE.S11") == 1
+    assert 0 < counts[0] == counts[1]

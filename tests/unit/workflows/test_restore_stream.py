@@ -9,7 +9,11 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream im
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Address
 from ansible_collections.leafwright.nats.plugins.module_utils._workflows.backup import save_copy
 from ansible_collections.leafwright.nats.plugins.module_utils._workflows.leases import Leases
-from ansible_collections.leafwright.nats.plugins.module_utils._workflows.restore_stream import StreamRestore, look
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.restore_stream import (
+    StreamRestore,
+    look,
+    query_to_restore,
+)
 from ansible_collections.leafwright.nats.plugins.module_utils._workflows.steps import read
 from ansible_collections.leafwright.nats.plugins.module_utils._workflows.way_back import WayBack
 from tests.support.in_memory import Killed
@@ -43,7 +47,9 @@ class Case:
         way_back = WayBack(topology, sites, self.root if saves else None)
         with Leases(sites, 0) as leases:
             leases.take([ADDRESS], "a restore")
-            restoration = look(topology, sites, topology.streams[ADDRESS], self.backup)
+            stream = topology.streams[ADDRESS]
+            query = query_to_restore([stream])
+            restoration = look(topology, sites, stream, self.backup, lambda place: sites.one(place, query))
             StreamRestore(topology, sites, leases, way_back, restoration).run()
         return way_back.warnings
 

@@ -1,5 +1,8 @@
 """A deploy that has nothing to do only glances at each host, and still notices whatever has changed there."""
 
+import shutil
+import time
+
 import pytest
 
 from tests.support.certificates import Authority
@@ -37,6 +40,16 @@ def test_a_glance_notices_an_edit_a_stop_a_certificate_and_a_binary(estate, vers
     # The file is as it was rendered, and the server runs something else.
     estate.edit_config("hub", lambda text: f"{text}\nmax_connections: 77\n")
     estate.config("hub").write_text(rendered)
+    assert servers_in(estate.deploy()) == {("reload", "hub")}
+    assert estate.monitor("hub")["max_connections"] != 77
+
+    # The same, with the rendered file moved back. It then has its old time of modification.
+    kept = estate.directory / "kept.conf"
+    shutil.copy2(estate.config("hub"), kept)
+    estate.edit_config("hub", lambda text: f"{text}\nmax_connections: 77\n")
+    # The kernel's time for files may be a tick behind the server's.
+    time.sleep(0.05)
+    kept.replace(estate.config("hub"))
     assert servers_in(estate.deploy()) == {("reload", "hub")}
     assert estate.monitor("hub")["max_connections"] != 77
 

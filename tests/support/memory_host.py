@@ -118,4 +118,8 @@ class MemoryHost(Service):
         }
 
     def _monitor(self):
-        return SimpleNamespace(varz=lambda: self._varz if self.loaded else None, is_ready=lambda: bool(self.loaded))
+        return SimpleNamespace(
+            varz=lambda: self._varz if self.loaded else None,
+            is_ready=lambda: bool(self.loaded),
+            server_id=lambda: self.name if self.loaded else None,
+        )

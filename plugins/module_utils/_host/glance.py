@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from .._core.base import units
@@ -36,7 +36,7 @@ def glance(host: Host) -> Glance | None:
         return None
     creds_files = glob.glob(f"{glob.escape(path)}.leaf-*")
     found = without_config(host, service, varz, version_of(program_of(host)), [path], creds_files)
-    return Glance(found, varz.get("config_digest") or "", loaded_after(varz, [path]))
+    return Glance(found, varz.get("config_digest") or "", has_loaded(host, varz, [path]))
 
 
 def without_config(
@@ -92,6 +92,26 @@ def reported_store(varz: dict[str, Any] | None, service: Service) -> str:
 
 def jetstream_part(varz: dict[str, Any] | None, part: str) -> dict[str, Any]:
     return dict(((varz or {}).get("jetstream") or {}).get(part) or {})
+
+
+def has_loaded(host: Host, varz: dict[str, Any], paths: Collection[str]) -> bool:
+    """Tell from the times alone whether the server has loaded these files. Before 2.11, it has no digest of them.
+
+    A file that is moved into place keeps its old time of modification, so the time of the move counts too. A file
+    whose time of modification is exactly that of the load is one in which a deploy has changed only comments.
+    """
+    if not loaded_after(varz, paths):
+        return False
+    if not reloads_moved_files(host):
+        return True
+    loaded_at = units.epoch_nanoseconds(varz["config_load_time"])
+    statuses = [os.stat(path) for path in paths if os.path.exists(path)]
+    return all(status.st_ctime_ns <= loaded_at or status.st_mtime_ns == loaded_at for status in statuses)
+
+
+def reloads_moved_files(host: Host) -> bool:
+    """A chmod looks like a move. So only a config of our own counts as moved, and only if we can reload it."""
+    return host.owns_config and host.service != "none"
 
 
 def loaded_after(varz: dict[str, Any], paths: Iterable[str], event: str = "config_load_time") -> bool:

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from .._core.base.errors import Failure
-from .._core.base.units import SECOND
+from .._core.base.units import SECOND, epoch_nanoseconds
 from .._core.conf.aliases import lowered
 from .._core.conf.nodes import Document
 from .._core.deploy.messages import Applied, Proposal
-from . import files
+from . import files, glance
 from .server import Server
 from .services import follow_file, wait_until
 
@@ -119,10 +119,16 @@ class Rollout:
         only_comments = proposal.action == "write" and not proposal.waiting
         keeps_time = only_comments and server.varz and not server.varz.get("config_digest")
         for path, content in changed.items():
-            status = os.stat(path) if keeps_time and before[path] is not None else None
+            kept_time = self._time_to_keep(path) if keeps_time and before[path] is not None else None
             server.write(path, content)
-            if status:
-                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+            if kept_time is not None:
+                os.utime(path, ns=(kept_time, kept_time))
+
+    def _time_to_keep(self, path: str) -> int:
+        """Choose the time of modification at which `glance.has_loaded` says the same of a file as before its write."""
+        if glance.reloads_moved_files(self._host) and self._server.varz:
+            return epoch_nanoseconds(self._server.varz["config_load_time"])
+        return os.stat(path).st_mtime_ns
 
     def _restore_files(self) -> None:
         pending = self._server.pending
@@ -167,6 +173,7 @@ class Rollout:
 
     def _start(self, program: str, document: Document | None) -> None:
         monitor, log = self._server.monitor(document), self._follow_log(document)
+        self._server.refuse_other_server(document)
         self._service.start(program)
         instance = self._service.instance()
 

@@ -25,6 +25,7 @@ from .._core.nats.endpoint import Login
 from .._core.nats.schema import JSON
 from .._core.nats.versions import Version
 from .._core.targets.stamps import HEADER, certificates_in
+from .._core.topology.host_settings import MANAGED_SERVICES
 from . import files, glance, tls_files
 from .config_files import parse_file, read_file
 from .container import Container
@@ -162,7 +163,7 @@ class Server:
         if not varz or not document:
             return False
         if not varz.get("config_digest"):
-            return glance.loaded_after(varz, document.files)
+            return glance.has_loaded(self.host, varz, document.files)
         # Some versions leave variables out of their digest, so in doubt the server's own reading counts.
         digest = varz["config_digest"]
         return digest == document.digest or (not self.is_contained and digest in self._test(self.path)[1])
@@ -181,6 +182,7 @@ class Server:
         diffs = tuple(self._diff(path, content) for path, content in changed.items() if path not in self.order.creds)
         proposal = Proposal("none", diffs=diffs)
         if not self.varz:
+            self.refuse_other_server(document)
             self._refuse_losing_streams(old, new)
             action = "start" if self.host.service != "none" else "write" if changed else "none"
             return replace(proposal, action=action, reasons=("it is not running",))
@@ -205,6 +207,19 @@ class Server:
             return replace(proposal, action="reload", reasons=tuple(reasons))
         reason = "its leaf has new creds" if changed.keys() & self.order.creds.keys() else "only comments changed"
         return replace(proposal, action="write", reasons=(reason,)) if changed else proposal
+
+    def refuse_other_server(self, document: Document | None) -> None:
+        """Refuse to start a server while another has its port. That one's answers would pass for proof of the start."""
+        if self.host.service not in MANAGED_SERVICES:
+            return
+        monitor = self.monitor(document)
+        if not (monitor.server_id() or monitor.varz()):
+            return
+        if self.host.service == "process":
+            way = f"{self.host.pid_file} does not name it. Write its process id into that file, or stop it"
+        else:
+            way = f"the unit {self.host.service_name} does not run it. Stop it, or correct nats_server_service_name"
+        raise Failure(f"a nats-server already answers on this host's client port, but {way}.")
 
     def _loaded(self) -> JSON:
         """The config that a change starts from."""

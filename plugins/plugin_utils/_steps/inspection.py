@@ -12,14 +12,15 @@ from ...module_utils._core.deploy.messages import Glance, HostRequest, Inspectio
 from ...module_utils._core.deploy.unreachable_hosts import way_on
 from ...module_utils._core.nats.endpoint import Login
 from ...module_utils._core.targets.record import GrantRecord
+from ...module_utils._core.topology.host_settings import MANAGED_SERVICES
 from ...module_utils._core.topology.model import Site
 from .._host_record import HostRecord, read_host, update_host, write_host
 from .._inputs import Inputs, client_files, client_hosts
 from .._run import Run
 
-# The services whose server a glance can tell from any other process.
-_MANAGED = ("systemd", "process")
-_NOT_INSPECTED = JobFailure("it was not inspected.", offline=True)
+_NOT_INSPECTED = JobFailure(
+    "it took no part in the inspection. Look for `when` or `run_once` on the role.", offline=True
+)
 
 
 @dataclass
@@ -40,7 +41,7 @@ def prepare(run: Run) -> Result:
         for name in site.hosts:
             request = _request(inputs, site, name, run.silent_hosts)
             # A later pass comes after changes, so a glance would seldom be enough.
-            may_glance = not run.server_pass and request.host.owns_config and request.host.service in _MANAGED
+            may_glance = not run.server_pass and request.host.owns_config and request.host.service in MANAGED_SERVICES
             write_host(
                 name, HostRecord(request=request, files_digest=read_host(name).files_digest, may_glance=may_glance)
             )

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._ansible.results import Result, published
-from ...module_utils._core.base.errors import Failure, Problems
-from ...module_utils._core.deploy import approval
+from ...module_utils._core.base.errors import Failure, Problems, listing
+from ...module_utils._core.deploy import approval, order
 from ...module_utils._core.deploy.plan import FORMAT, DeployPlan
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.reports.plan_lines import change_lines, plan_lines
@@ -36,6 +36,8 @@ def sum_up(run: Run) -> Result:
     plan = ledger.plan
     warnings = [*ledger.config_warnings, _BLANK] if ledger.has_blank_approval else ledger.config_warnings
     lines = plan_lines(plan, ledger.fleets, is_done=not (ledger.is_planning or run.check_mode))
+    if run.parts == {order.SUMMARY}:
+        lines = [f"Nothing was looked at, since the tags leave out all of {listing(order.TAGS)}."]
     if not ledger.is_planning:
         return {
             "lines": lines,

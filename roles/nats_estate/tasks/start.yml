@@ -1,11 +1,9 @@
 ---
 # A run that has no pass over the servers. nats_estate_run names it.
-- name: Read the topology, and do the work
-  leafwright.nats.estate:
-    work: begin
-    of: "{{ nats_estate_run }}"
-  run_once: true # noqa: run-once[task]
-  register: nats_estate_result
+- name: Begin
+  ansible.builtin.import_tasks: begin.yml
 
 - name: Go on
   ansible.builtin.import_tasks: next.yml
+  vars:
+    nats_estate_start: [begin, next]

@@ -1,11 +1,7 @@
 ---
 # A run that begins with a pass over the servers. nats_estate_run names it.
-- name: Read the topology
-  leafwright.nats.estate:
-    work: begin
-    of: "{{ nats_estate_run }}"
-  run_once: true # noqa: run-once[task]
-  register: nats_estate_result
+- name: Begin
+  ansible.builtin.import_tasks: begin.yml
 
 - name: Look at each host
   ansible.builtin.import_tasks: glance.yml
@@ -15,3 +11,5 @@
 
 - name: Go on
   ansible.builtin.import_tasks: next.yml
+  vars:
+    nats_estate_start: [begin, glance, controller, next]

@@ -9,6 +9,9 @@ from typing import Any
 from ..base.units import SECOND
 from ..nats.versions import Version
 
+# The services whose process the collection starts itself, and can tell from any other.
+MANAGED_SERVICES = ("systemd", "process")
+
 
 @dataclass(frozen=True)
 class Host:

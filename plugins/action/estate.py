@@ -11,7 +11,6 @@ from typing import Any
 
 from ansible.playbook.block import Block
 from ansible.playbook.task import Task
-from ansible.utils.display import Display
 
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.connection import nats_py
@@ -43,7 +42,7 @@ class ActionModule(Action):
             raise run.failure or Failure("the run has failed.")
         run.play_hosts = tuple(map(str.__str__, task_vars["ansible_play_batch"]))
         with HostClient(self, str(self._task.args.get("host", "")), task_vars) as client:
-            controller = Controller(run, Display().display, client if client.host else None)
+            controller = Controller(run, self.say, client if client.host else None)
             has_hosts_next = work == "begin" and order.SERVER in order.PARTS[run.name]
             result = controller.prepare_hosts() if has_hosts_next else controller.go_on()
         RUN.write(controller.run)

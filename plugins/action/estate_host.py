@@ -8,8 +8,6 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ansible.utils.display import Display
-
 from ..module_utils._ansible.results import Result
 from ..plugin_utils._action import Action
 from ..plugin_utils._controller import load_server_steps
@@ -26,5 +24,5 @@ class ActionModule(Action):
     def work(self, task_vars: dict[str, Any]) -> Result:
         name = str(self._task.args.get("host") or task_vars["inventory_hostname"])
         with HostClient(self, name, task_vars) as client:
-            task = HostTask(name, partial(self.on_host, task_vars=task_vars), client, Display().display)
+            task = HostTask(name, partial(self.on_host, task_vars=task_vars), client, self.say)
             return task.take(str(self._task.args["step"]))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import multiprocessing
 import shlex
 from typing import Any
 
@@ -11,6 +13,10 @@ from ansible.utils.display import Display
 
 from ..module_utils._ansible.results import Result, outcome
 from ..module_utils._client.dispatch import JobFailure
+from ..module_utils._client.progress import Pace
+
+# Ansible imports an action before it forks the workers that run it, so all of them share this memory.
+_PACE_OF_ALL_TASKS = Pace(multiprocessing.RawValue("d", 0))
 
 
 class _Refused(AnsibleActionFail):  # type: ignore[misc]
@@ -46,7 +52,7 @@ class Action(ActionBase):  # type: ignore[misc]
         try:
             result = outcome(lambda: self.work(task_vars or {}))
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            self._remove_directory_on_host()
         for warning in result.pop("warnings", ()):
             Display().warning(warning)
         if not self._task.diff:
@@ -56,6 +62,17 @@ class Action(ActionBase):  # type: ignore[misc]
             self._task._ds = None
             raise _Refused(_said_once(result))
         return {**result, "ansible_facts": self._facts} if self._facts and not self._task.delegate_to else result
+
+    def _remove_directory_on_host(self) -> None:
+        """A host that has gone away keeps the directory. An error here would take the place of the task's result."""
+        with contextlib.suppress(AnsibleConnectionFailure):
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        self._connection._shell.tmpdir = None
+
+    def say(self, line: str) -> None:
+        """Print a line at once. Hosts that work side by side share one allowance of progress lines."""
+        if _PACE_OF_ALL_TASKS.admits(line):
+            Display().display(line)
 
     def on_host(self, module: str, task_vars: dict[str, Any], **arguments: str) -> str | JobFailure:
         """Run one of our modules. An unreachable host is an outcome here, since an offline edge stops nothing."""

@@ -50,6 +50,10 @@ sys.stdout.buffer.write(client.makefile("rb").read())
 """
 
 
+class HostLost(JobFailure):
+    """Ansible lost its connection to the host, so nobody knows whether the job has run."""
+
+
 class _ClientEnded(Failure):
     pass
 
@@ -179,10 +183,12 @@ def _run_on_controller(jobs: Sequence[Job], batch: HostBatch, hold: threading.Ev
 
 
 def _failure_of(error: Exception) -> JobFailure:
-    is_offline = isinstance(error, AnsibleConnectionFailure)
     if isinstance(error, Failure):
-        is_offline = error.fields.get("cause") == "offline"
-    return JobFailure(str(error).strip().splitlines()[-1], offline=is_offline)
+        is_lost = error.fields.get("cause") == "offline"
+    else:
+        is_lost = isinstance(error, AnsibleConnectionFailure)
+    message = str(error).strip().splitlines()[-1]
+    return HostLost(message, offline=True) if is_lost else JobFailure(message)
 
 
 def _client_archive() -> str:

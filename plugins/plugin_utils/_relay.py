@@ -24,12 +24,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from ansible import constants
 
-from ..module_utils._client.dispatch import Dispatcher, Job, JobFailure
+from ..module_utils._client.dispatch import REPEATABLE, Dispatcher, Job, JobFailure
 from ..module_utils._client.progress import Pace
 from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.nats.endpoint import Login
 from ..module_utils._core.topology.objects import Place
-from ._host_client import HostClient
+from ._host_client import HostClient, HostLost
 from ._host_record import HostBatch, read_host, update_host
 from ._inputs import Inputs, client_hosts
 from ._store import Stored
@@ -179,31 +179,46 @@ class RelayingDispatcher(Dispatcher):
             by_site[carrier].append(job)
         local_jobs = by_site.pop(_CONTROLLER, [])
         answered = self._journal.answered
-        self._read_answers()
-        needed = self._choose_hosts(by_site)
-        if self._client and list(needed.values()) == [self._client.host]:
+        self._read_answers(by_site)
+        while needed := self._choose_hosts(by_site):
+            if not self._client or list(needed.values()) != [self._client.host]:
+                self._ask_hosts(needed, by_site, local_jobs)
+                raise WaitingForHosts(sorted(needed.values()))
             (site,) = needed
             with self._meanwhile(local_jobs):
-                answered[site] = self._client.run(self._batch(site, by_site[site]), self.say)
-        elif needed:
-            self._ask_hosts(needed, by_site, local_jobs)
-            raise WaitingForHosts(sorted(needed.values()))
+                answers = self._client.run(self._batch(site, by_site[site]), self.say)
+            self._take_answers(site, self._client.host, by_site[site], answers)
         self._run_locally(local_jobs)
         results = {site: iter(answers) for site, answers in answered.items()}
         answered.clear()
         return [next(results[carrier]) for carrier in carriers]
 
-    def _read_answers(self) -> None:
+    def _read_answers(self, by_site: Mapping[str, Sequence[Job]]) -> None:
         """Take in what the hosts have done since this round stopped."""
         journal = self._journal
         for site, host in journal.asked.items():
             answers = read_host(host).answers
             update_host(host, batch=None, answers=None)
             if isinstance(answers, list):
-                journal.answered[site] = answers
+                self._take_answers(site, host, by_site[site], answers)
             else:
                 journal.silent_hosts[host] = answers or JobFailure(f"host {host} did not run its part.", offline=True)
         journal.asked.clear()
+
+    def _take_answers(self, site: str, host: str, jobs: Sequence[Job], answers: list[Any]) -> None:
+        """Keep a host's answers. If the host was lost meanwhile, another node of its site takes over.
+
+        That node runs the jobs again only if all may be repeated. Otherwise the workflow gets their failures, and can
+        undo its work through that node.
+        """
+        journal = self._journal
+        lost = next((answer for answer in answers if isinstance(answer, HostLost)), None)
+        others = set(self._hosts[site]) - {host, *journal.silent_hosts}
+        if lost and others:
+            journal.silent_hosts[host] = lost
+            if all(type(job.work) in REPEATABLE for job in jobs):
+                return
+        journal.answered[site] = answers
 
     def _choose_hosts(self, by_site: Mapping[str, Sequence[Job]]) -> dict[str, str]:
         """Name a host for each site that has yet to answer. The jobs of a site with no host left fail."""

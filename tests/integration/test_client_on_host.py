@@ -10,6 +10,13 @@ from tests.support.topologies import add_link, hub_and_leaves
 from tools.loopback import wait_for
 
 MANY = 14
+# Stands in for ssh. It runs each command here, until one matches the pattern. From then on, the host is gone.
+FRAIL_SSH = """#!/bin/sh
+for command; do :; done
+case "$command" in {pattern}) touch "$0.gone" ;; esac
+if [ -e "$0.gone" ]; then echo "Connection refused" >&2; exit 255; fi
+exec sh -c "$command"
+"""
 
 
 def on_hosts(estate, *sites, links=1):
@@ -86,6 +93,44 @@ def test_a_cluster_is_verified_and_backed_up_while_its_first_node_is_off(estate,
         estate.take_offline(node)
     estate.play("verify", ok=False)
     assert estate.verdicts == {"s0": "unreachable"}
+
+
+def lose_host_at(estate, host, pattern):
+    """Have the host go away at the first command that matches. Return a file that exists once it has."""
+    program = estate.directory / "frail-ssh"
+    program.write_text(FRAIL_SSH.format(pattern=pattern))
+    program.chmod(0o700)
+    gone = program.with_suffix(".gone")
+    gone.unlink(missing_ok=True)
+    estate.host(
+        host, ansible_connection="ssh", ansible_ssh_executable=str(program), ansible_ssh_transfer_method="piped"
+    )
+    return gone
+
+
+@pytest.mark.matrix
+def test_another_node_finishes_a_backup_and_undoes_a_restore_whose_host_goes_away(estate):
+    estate.topology = {
+        "sites": {"hub": {"hosts": ["hub1", "hub2", "hub3"], "accounts": ["A"], "run_on": "host"}},
+        "streams": {"hub/A/ORDERS": {"subjects": ["orders.>"], "num_replicas": 3, "allow": "recreate"}},
+    }
+    estate.variables.update(nats_backup_dir=str(estate.directory / "backups"), nats_restore_streams="hub/A/ORDERS")
+    estate.deploy()
+    client = estate.client("hub/A")
+    client.publish("orders.x")
+
+    gone = lose_host_at(estate, "hub1", '*"dd if="*')
+    assert f"{LOAD} messages in" in estate.play("backup").output
+    assert gone.exists()
+
+    client.publish("orders.x", 5, first=LOAD)
+    lose_host_at(estate, "hub1", '*"dd of="*/stream*')
+    output = estate.play("restore", ok=False).output
+    assert "hub/A/ORDERS has been put back" in output
+    assert client.numbers("ORDERS") == list(range(LOAD + 5))
+
+    estate.play("restore")
+    assert client.numbers("ORDERS") == list(range(LOAD))
 
 
 def test_the_client_works_without_pipelining_and_leaves_nothing_on_its_host(estate):

@@ -46,9 +46,10 @@ from .progress import Pace
 T = TypeVar("T")
 _RENEWAL_SECONDS = 3
 
-HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
+Handlers = dict[type, Callable[..., Awaitable[Any]]]
+# The jobs that may be sent again if nobody knows whether they have run. They only read, or come to the same end.
+REPEATABLE: Handlers = {
     AccountQuery: read_account.read,
-    read_account.Steps: read_account.carry_out,
     canaries.Canaries: canaries.exchange,
     canaries.RequestProbes: canaries.ask,
     trails.Positions: trails.positions,
@@ -61,41 +62,45 @@ HANDLERS: dict[type, Callable[..., Awaitable[Any]]] = {
     digests.HeldIds: digests.held_ids,
     snapshots.Snapshot: snapshots.snapshot,
     subject_counts.UnreplacedSubjects: subject_counts.unreplaced_subjects,
-    uploads.Restore: uploads.restore,
     holdings.Holdings: holdings.holdings,
     object_stores.ChunkSubjects: object_stores.chunk_subjects,
     object_stores.ReadOrigin: object_stores.read_origin,
     object_stores.ReadCopy: object_stores.read_copy,
     tails.Envelopes: tails.envelopes,
     tails.ReadOut: tails.read_out,
-    tails.Republish: tails.republish,
     leasing.TakeLease: leasing.take,
     leasing.NoteWork: leasing.note,
-    leasing.ReleaseLease: leasing.release,
-    writing.RememberIds: writing.remember_ids,
-    writing.Pad: writing.pad,
     watching.Watch: watching.watch,
     watching.Peeks: watching.peek,
-    watching.TestTraffic: watching.publish_test,
     system.Facts: system.facts,
     system.Certificates: system.certificates,
     system.WhoAmI: system.who_am_i,
     system.Overview: system.overview,
-    system.Reload: system.reload,
     system.LeafState: system.leaf_state,
     leaf_creds.LeafCreds: leaf_creds.leaf_creds,
     leaf_presence.ConnectedLeaves: leaf_presence.connected_leaves,
     service_entries.ServiceEntries: service_entries.service_entries,
     system.ClosedLeaves: system.closed_leaves,
     system.HiddenConsumers: system.hidden_consumers,
-    system.Reconnect: system.reconnect,
     cluster_health.Health: cluster_health.health,
     resolver.Nodes: resolver.nodes,
     resolver.StoredJwts: resolver.stored_jwts,
-    resolver.Push: resolver.push,
     resolver.LoadedAccounts: resolver.loaded_accounts,
     resolver.WithStreams: resolver.with_streams,
     stripped_leaves.StrippedLeaves: stripped_leaves.stripped_leaves,
+}
+HANDLERS: Handlers = {
+    **REPEATABLE,
+    read_account.Steps: read_account.carry_out,
+    uploads.Restore: uploads.restore,
+    tails.Republish: tails.republish,
+    leasing.ReleaseLease: leasing.release,
+    writing.RememberIds: writing.remember_ids,
+    writing.Pad: writing.pad,
+    watching.TestTraffic: watching.publish_test,
+    system.Reload: system.reload,
+    system.Reconnect: system.reconnect,
+    resolver.Push: resolver.push,
     stripped_leaves.ReconnectStrippedLeaves: stripped_leaves.reconnect_stripped_leaves,
 }
 

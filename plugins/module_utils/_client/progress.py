@@ -6,6 +6,8 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
 
 SECONDS_BETWEEN_LINES = 10
 # Work that ends sooner than this shows no progress.
@@ -17,18 +19,21 @@ class Progress(str):
 
 
 class Pace:
-    """Decides which lines are shown: every statement, and a line of progress only when one is due."""
+    """Decides which lines are shown: every statement, and a line of progress only when one is due.
 
-    def __init__(self) -> None:
-        self._due_at = time.monotonic() + SECONDS_TO_FIRST_LINE
+    `due_at` holds the time of the next such line as its `value`. Give one in shared memory to pace several processes.
+    """
+
+    def __init__(self, due_at: Any = None) -> None:
+        self._due_at = SimpleNamespace(value=time.monotonic() + SECONDS_TO_FIRST_LINE) if due_at is None else due_at
 
     def admits(self, line: str) -> bool:
         if not isinstance(line, Progress):
             return True
         now = time.monotonic()
-        if now < self._due_at:
+        if now < self._due_at.value:
             return False
-        self._due_at = now + SECONDS_BETWEEN_LINES
+        self._due_at.value = now + SECONDS_BETWEEN_LINES
         return True
 
 

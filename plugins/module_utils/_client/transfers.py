@@ -13,4 +13,4 @@ async def chunk_size(connection: Connection) -> int:
 
 
 def show_progress(connection: Connection, stream: str, moved: int) -> None:
-    connection.say(Progress(f"{stream}: {moved // 10**6} MB so far"))
+    connection.say(Progress(f"{stream}: {moved / 10**6:.1f} MB so far"))

@@ -34,6 +34,11 @@ def test_a_long_silence_is_not_made_up_for(clock):
     assert shown_at(clock, [100, 101, 109, 110], Progress) == [100, 110]
 
 
+def test_tasks_that_share_their_time_show_one_line_between_them(clock):
+    shared = SimpleNamespace(value=0)
+    assert [Pace(shared).admits(Progress("")) for _task in range(3)] == [True, False, False]
+
+
 def test_a_statement_is_always_shown_and_does_not_hold_back_progress(clock):
     assert shown_at(clock, range(6), lambda moment: Progress("") if moment > 2 else "") == [0, 1, 2, 3]
 

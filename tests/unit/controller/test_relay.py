@@ -1,15 +1,19 @@
 """Work that has to wait for hosts does just what it would do in one go."""
 
 import itertools
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import HANDLERS, Dispatcher, JobFailure
+from ansible_collections.leafwright.nats.plugins.module_utils._client.read_account import Steps
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountQuery
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
 from ansible_collections.leafwright.nats.plugins.plugin_utils import _store as store
+from ansible_collections.leafwright.nats.plugins.plugin_utils._host_client import HostLost
 from ansible_collections.leafwright.nats.plugins.plugin_utils._host_task import HostTask
 from ansible_collections.leafwright.nats.plugins.plugin_utils._relay import (
     JOURNAL,
@@ -39,6 +43,8 @@ class Relay:
         # The hosts that cannot run a client, and those that Ansible leaves out of a task.
         self.silent = ()
         self.left_out = ()
+        # The hosts that go away while they run their jobs.
+        self.lost = ()
 
     def answer(self, jobs):
         self.sent += jobs
@@ -79,7 +85,8 @@ class Relay:
         def run(batch, _say):
             place = EDGE if host == "one" else CLUSTER
             assert batch.endpoints == {place: LOGINS[place]}
-            return self.answer(batch.jobs)
+            answers = self.answer(batch.jobs)
+            return [HostLost(f"{host} is gone", offline=True)] * len(answers) if host in self.lost else answers
 
         failure = JobFailure(f"no route to {host}", offline=True) if host in self.silent else None
         return SimpleNamespace(host=host, start=lambda: failure, run=run)
@@ -144,6 +151,33 @@ def test_a_site_whose_nodes_are_all_silent_is_offline_and_the_other_sites_still_
     results = relay.play(look_everywhere)
     assert results == {HUB: "look at hub/A", EDGE: "look at one/L", CLUSTER: JobFailure("no route to a", offline=True)}
     assert len(relay.sent) == 2
+
+
+@pytest.mark.parametrize("others", [{}, {EDGE: "look"}])
+def test_the_next_node_repeats_the_reads_of_a_node_that_is_lost(relay, others):
+    relay.lost = ["a"]
+    query = AccountQuery()
+    results = relay.play(lambda dispatcher: dispatcher.each({HUB: "write", CLUSTER: query, **others}))
+    assert results[CLUSTER] == f"{query} at two/L"
+    assert Counter(job.place for job in relay.sent) == {HUB: 1, CLUSTER: 2, **dict.fromkeys(others, 1)}
+
+
+def test_a_write_whose_node_is_lost_fails_and_is_not_sent_again_but_the_next_node_goes_on(relay):
+    relay.lost = ["a"]
+    write = Steps(())
+    results = relay.play(lambda dispatcher: [dispatcher.each({CLUSTER: work})[CLUSTER] for work in (write, "undo")])
+    assert results == [HostLost("a is gone", offline=True), "undo at two/L"]
+    assert ([job.work for job in relay.sent], relay.tasks) == ([write, "undo"], [["a"], ["b"]])
+
+
+def test_a_sites_only_host_is_asked_again_after_it_was_lost(relay):
+    def work(dispatcher):
+        relay.lost = ["one"]
+        first = dispatcher.each({EDGE: AccountQuery()})
+        relay.lost = []
+        return first[EDGE].message, dispatcher.one(EDGE, "undo")
+
+    assert relay.play(work) == ("one is gone", "undo at one/L")
 
 
 def test_a_host_that_does_not_do_its_part_counts_as_offline(relay):

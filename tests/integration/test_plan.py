@@ -132,6 +132,10 @@ def test_tags_run_one_part_of_a_deploy(estate):
     estate.topology = {"sites": hub_and_leaves(()), "streams": {"hub/A/S": {}}}
     servers = estate.play("deploy", "--tags", "nats_server")
     assert [line.split()[1] for line in servers.changes] == ["account", "account", "account", "start"]
+    # A host that is asked anything would fail the deploy.
+    estate.host("hub", ansible_python_interpreter="/nowhere/python")
     streams = estate.play("deploy", "--skip-tags", "nats_server")
     assert streams.changes == ["+ stream hub/A/S"]
-    assert ("Probe" in servers.output, "Probe" in streams.output, "Inspect" in streams.output) == (False, True, False)
+    verified = "There are no links to verify."
+    assert (verified in servers.output, verified in streams.output) == (False, True)
+    assert "/nowhere/python" in estate.play("deploy", "--tags", "nats_server", ok=False).output

@@ -185,7 +185,7 @@ def test_two_slices_at_once_both_get_their_edge_into_the_hub(estate, tmp_path):
             estate.deploy()
         finally:
             released.touch()
-    assert second.result().output.count("Check versions and render every config") >= 2
+    assert second.result().output.count("Look at the server") >= 2
     wait_for(lambda: estate.leaf_ids("hub").keys() == {"leaf-one.L", "leaf-two.L"}, "both edges")
     for edge in ("one", "two"):
         estate.client(f"{edge}/L").publish(f"out.{edge}")

@@ -52,6 +52,9 @@ def test_a_stall_that_only_the_copys_login_sees_is_caught_or_warned_of(start_ser
     mine.add_stream("COPY", sources=[{"name": "EVENTS", "external": {"api": "$JS.feed.API", "deliver": "in"}}])
     for number in range(LOAD):
         feed.publish("events", 1, first=number)
+        if not number:
+            # A source that begins behind a backlog shows its lag, and that alone would give the stall away.
+            mine.wait_for_count("COPY", 1)
     step = {"servers": server.url, "user": "mine", "password": "pw", "wait": 1}
     (result,) = ansible.tasks(tmp_path, [{"leafwright.nats.source_progress": step}])
     (link,) = result["links"]

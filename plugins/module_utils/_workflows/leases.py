@@ -101,7 +101,9 @@ class Leases:
         live = self._dispatcher.one(place, AccountQuery())
         for address in addresses:
             if neighbours_with_note(live, address.name, None):
-                self._note_on_neighbour(address, None)
+                # A note that cannot be removed must not keep the others from going.
+                with contextlib.suppress(Failure):
+                    self._note_on_neighbour(address, None)
 
     def _release_all(self) -> None:
         """Give back every lease. If that fails, the lease runs out, and the next deploy removes its record."""

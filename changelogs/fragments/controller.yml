@@ -10,7 +10,8 @@ security_fixes:
 bugfixes:
   - >-
     With ``run_on: host``, a restore of ten streams or more crashed Ansible, and so did a backup of many streams or a
-    full comparison of many messages. Their number of tasks no longer grows with the work.
+    full comparison of many messages. Their number of tasks no longer grows with the work, unless it goes back and forth
+    between two such sites.
   - >-
     A deploy reported a start, and passed, while a server that its pid file or unit did not name kept running with the old
     config. It now refuses.

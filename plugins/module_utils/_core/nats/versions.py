@@ -62,6 +62,8 @@ EMPTY_REPLICAS_WAIT = Version(2, 12)
 LEAF_NEEDS_LOGIN = Version(2, 12)
 # From this on, an update can change a stream's max_consumers.
 MAX_CONSUMERS_UPDATES = Version(2, 12, 5)
+# Before this, a server that starts checks each stream against the limits again, and leaves out those that do not fit.
+STARTS_WITH_EVERY_STREAM = Version(2, 12, 5)
 # Before this, a source keeps asking for a message that its stream takes for a duplicate, and stores no later one.
 SOURCES_PASS_DUPLICATES = Version(2, 12, 6)
 # From this on, a source that is refused a message waits at that message.
@@ -110,6 +112,16 @@ def removes_acknowledged_during_snapshots(version: Version) -> bool:
 def notices_recreated_streams(version: Version) -> bool:
     """Whether a node that comes back always drops its replica of a stream that was deleted and created meanwhile."""
     return version >= Version(2, 14, 4) or Version(2, 12, 14) <= version < Version(2, 13)
+
+
+def counts_other_streams_by_own_replicas(version: Version) -> bool:
+    """Whether a stream is admitted to an account as if the account's other streams had as many replicas as it has."""
+    return Version(2, 10, 8) <= version < Version(2, 11, 15) or Version(2, 12) <= version < Version(2, 12, 5)
+
+
+def counts_new_bytes_once(version: Version) -> bool:
+    """Whether the bytes that a request adds to an account count once, however many replicas the stream has."""
+    return Version(2, 10, 8) <= version < Version(2, 12, 9) or version == Version(2, 14)
 
 
 def sends_v2(version: Version, flag: bool | None) -> bool:

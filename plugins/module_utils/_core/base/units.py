@@ -77,6 +77,19 @@ def size_text(count: int) -> str:
     return str(count)
 
 
+def rounded_size_text(count: int) -> str:
+    """A size for a message, such as 40MiB, 5G, 1.5MiB or `about 21.8GiB`."""
+    exact = size_text(count)
+    if count < 1024:
+        return f"{count} byte{'' if count == 1 else 's'}"
+    if re.fullmatch(r"\d{1,4}[KMGTP](iB)?", exact) and not re.fullmatch(r"\d{4}K(iB)?", exact):
+        return exact
+    power = min((count.bit_length() - 1) // 10, 5)
+    tenths = Fraction(count * 10, 1024**power)
+    text = f"{round(tenths) / 10:g}{'KMGTP'[power - 1]}iB"
+    return text if tenths.denominator == 1 else f"about {text}"
+
+
 def _bounded(number: int, text: str) -> int:
     if number > _LARGEST:
         raise ValueError(f"{text} is more than the server can hold in 64 bits. Use a smaller value.")

@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ..conf import store_limits
 from ..conf.aliases import lowered
 from ..conf.nodes import ConfigError
 from ..conf.parse import parse_text
@@ -28,6 +29,7 @@ def with_config(found: Inspection, config: JSON, is_ours: bool) -> Inspection:
         domain=str(lowered(options.get("jetstream")).get("domain", "")),
         logins=deployed_logins(config) if is_ours else {},
         operator=_operator_key(options.get("operator")),
+        store_limits=store_limits.in_config(config),
     )
 
 

@@ -52,6 +52,8 @@ class Inspection:
     # The public key of the config's operator, and a digest of each creds file that we have written, by its path.
     operator: str = ""
     creds: Mapping[str, str] = field(default_factory=dict)
+    # By kind of storage, the limits of the store that the config on disk declares.
+    store_limits: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from ..module_utils._core.base.errors import Failure
+from ..module_utils._core.cluster.state import SiteState
 from ..module_utils._core.deploy.order import RunState
 from ..module_utils._core.jetstream.snapshot import AccountSnapshot
 from ..module_utils._core.topology.model import Wiring
@@ -68,6 +69,8 @@ class Run:
     due_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Whether the hosts have been given `last_step`, and their records are yet to be read.
     awaits_hosts: bool = False
+    # By site, what its nodes said of themselves before this pass rendered its configs.
+    site_states: Mapping[str, SiteState] = field(default_factory=dict)
     server_pass: ServerPass | None = None
     # A host whose config another run has changed during this pass, and in how many passes before that has happened.
     overtaken_host: str = ""

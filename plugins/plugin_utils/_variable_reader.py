@@ -94,8 +94,8 @@ class VariableReader:
         sites = topology.sites.values()
         hosts = {name: self._host(name, vars_of(name), problems) for site in sites for name in site.hosts}
         retired_hosts = {}
-        for name in (name for site in sites for name in site.retired_hosts):
-            # A retired host's variables may refer to secrets that are gone. Its login is then revoked without a drain.
+        for name in (name for site in sites for name in (*site.retired_hosts, *site.leaving_hosts)):
+            # A retired host's variables may refer to secrets that are gone. It then counts as out of reach.
             with contextlib.suppress(Failure):
                 retired_hosts[name] = self._host(name, vars_of(name), Problems())
         problems.raise_any()

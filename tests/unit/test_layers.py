@@ -9,7 +9,7 @@ import pytest
 
 MODULE_UTILS = Path(__file__).resolve().parents[2] / "plugins" / "module_utils"
 CORE = ("base", "nats", "conf", "jwt", "accounts", "topology", "jetstream", "history", "grants", "audit", "targets")
-CORE += ("deploy", "verify", "planning", "recovery", "reports", "adopt", "rehearsal")
+CORE += ("deploy", "cluster", "verify", "planning", "recovery", "reports", "adopt", "rehearsal")
 LAYERS = [*(f"_core/{folder}" for folder in CORE), "_client", "_workflows", "_host", "_ansible"]
 TREES = {
     path.relative_to(MODULE_UTILS): ast.parse(path.read_text(), feature_version=(3, 9))

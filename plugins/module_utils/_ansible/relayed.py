@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._client import canaries, digests, tails, watching
 from .._client.dispatch import HANDLERS, Job, JobFailure
+from .._core.cluster import state
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
 from .._core.jetstream import warrants
 from .._core.jetstream.object_stores import CopyContents, Description, OriginContents, Upload
@@ -65,4 +66,5 @@ ANSWERS = (
     Whole,
     TailProgress,
     tails.Republished,
+    *state.CLASSES,
 )

@@ -18,7 +18,7 @@ def replacement_fault(info: JSON, version: Version) -> str:
     the leader, it then serves the old messages in place of the new ones with the same sequences.
     """
     replicas = (info.get("cluster") or {}).get("replicas") or ()
-    absent = [one["name"] for one in replicas if _is_absent(one)]
+    absent = [one["name"] for one in replicas if is_absent(one)]
     if not absent or notices_recreated_streams(version):
         return ""
     return (
@@ -28,7 +28,7 @@ def replacement_fault(info: JSON, version: Version) -> str:
     )
 
 
-def _is_absent(replica: JSON) -> bool:
+def is_absent(replica: JSON) -> bool:
     """A node that was killed is not marked as offline. A leader that has never heard from it gives no time either."""
     silence = replica.get("active", 0)
     return bool(replica.get("offline") or silence > _SILENT or not (silence or replica.get("current")))

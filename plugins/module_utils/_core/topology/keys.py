@@ -105,7 +105,12 @@ SITE = Record(
     Field("leaf_urls", ListOf(LEAF_URL), "Where leaves connect to this hub. The default is every host's leaf port."),
     Field("subject_format", Choice(("auto", "v1", "v2")), "The format of flow control, ack and reply subjects."),
     Field("version", VERSION, "The oldest version here, for render and for hosts that cannot be asked."),
-    Field("retired", ListOf(TEXT), "Members of a fleet, by host or site name, whose logins and links are revoked."),
+    Field(
+        "retired",
+        ListOf(TEXT),
+        "In a cluster, nodes to drain and remove, by host or server name. In a fleet, members whose logins and links "
+        "are revoked, by host or site name.",
+    ),
     Field("run_on", Choice(("controller", "host")), "Where the NATS client runs. The default is controller."),
     Field("tls", TLS, "How the collection's own client connects. Paths are on the machine where it runs."),
 )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Site:
     """`bindings` maps each local account of a leaf to its account on the hub.
 
-    A retired member has no `hosts`. While the inventory lists it, `retired_hosts` can still be asked for a backlog.
+    A fleet's retired member has no `hosts`. While the inventory lists it, `retired_hosts` can be asked for a backlog.
     """
 
     name: str
@@ -45,6 +45,9 @@ class Site:
     has_operator: bool = False
     # A supercluster's hosts, by cluster. The clusters of someone else's site have none.
     clusters: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The nodes that are to leave a cluster, and those among them that are hosts of the inventory. None is in `hosts`.
+    retired_nodes: tuple[str, ...] = ()
+    leaving_hosts: tuple[str, ...] = ()
     # How a leaf reaches its hub.
     hub_cluster: str = ""
     over_websocket: bool = False

@@ -35,9 +35,10 @@ def check(name: str, declared: Mapping[str, JSON], problems: Problems) -> None:
         )
     if "each" in given and "domain" in given:
         add(f"{path}.domain", "each member of a fleet has its own domain, named after its host. Remove this.")
-    if "retired" in given and "each" not in given:
-        add(f"{path}.retired", "only a fleet has members to retire. Use each, or remove this.")
-    if given.get("run_on") == "host" and any("servers" in one for one in (given, *given.get("clusters", {}).values())):
+    has_servers = any("servers" in one for one in (given, *given.get("clusters", {}).values()))
+    if given.get("retired") and has_servers:
+        add(f"{path}.retired", "someone else runs a site with servers, and decides on its nodes. Remove this.")
+    if given.get("run_on") == "host" and has_servers:
         add(f"{path}.run_on", "a site with servers has no host to run on. Remove this.")
     if given.get("domain", name) in ("API", "ACK", "FC"):
         add(f"{path}.domain", "this domain would collide with the server's own $JS subjects. Choose another.")

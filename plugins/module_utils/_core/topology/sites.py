@@ -10,7 +10,7 @@ from typing import Any
 from ..base.errors import Problems, suggest
 from ..nats.endpoint import is_websocket
 from ..nats.schema import JSON
-from . import derived_names, site_checks, size
+from . import derived_names, retired_nodes, site_checks, size
 from .model import Site
 from .objects import Place
 
@@ -46,12 +46,7 @@ class DeclaredSites:
                 self._add_fleet(name, given, hosts_of(given["each"]), remembered.get(name, ()))
             else:
                 warn_of_placeholder(given, f"sites.{name}", problems)
-                clusters = {
-                    cluster: tuple(hosts_of(its["hosts"])) if "hosts" in its else ()
-                    for cluster, its in sorted(given.get("clusters", {}).items())
-                }
-                hosts = hosts_of(given["hosts"]) if "hosts" in given else sorted(chain(*clusters.values()))
-                self._add(name, name, given, hosts=tuple(hosts), clusters=clusters)
+                self._add_single(name, given, hosts_of)
         self._check_unique()
 
     def is_known(self, site: str) -> bool:
@@ -67,6 +62,31 @@ class DeclaredSites:
             self._problems.add(path, f"site {site} has no account '{account}'.{suggest(account, accounts)}")
             return None
         return [Place(member, account) for member in self.fleets.get(site, (site,))]
+
+    def _add_single(self, name: str, given: JSON, hosts_of: HostsOf) -> None:
+        listed = {
+            cluster: hosts_of(its["hosts"]) if "hosts" in its else ()
+            for cluster, its in sorted(given.get("clusters", {}).items())
+        }
+        hosts = hosts_of(given["hosts"]) if "hosts" in given else sorted(chain(*listed.values()))
+        path = f"sites.{name}.retired"
+        retired = retired_nodes.find(given.get("retired", ()), hosts, hosts_of, path, self._problems)
+        for part, its_hosts in (listed or {name: hosts}).items():
+            if its_hosts and set(its_hosts) <= set(retired.hosts):
+                self._problems.add(path, f"this leaves {part} without a host. Add new hosts, or retire fewer.")
+
+        def staying(names: Sequence[str]) -> tuple[str, ...]:
+            return tuple(host for host in names if host not in retired.hosts)
+
+        self._add(
+            name,
+            name,
+            given,
+            hosts=staying(hosts),
+            clusters={cluster: staying(its_hosts) for cluster, its_hosts in listed.items()},
+            retired_nodes=retired.nodes,
+            leaving_hosts=retired.hosts,
+        )
 
     def _add_fleet(self, fleet: str, given: JSON, hosts: Sequence[str], remembered: Iterable[str]) -> None:
         member_of = {host: self._member_name(host) for host in hosts}
@@ -161,6 +181,13 @@ class DeclaredSites:
                     f"{site.path}.domain",
                     f"{other} has the domain {site.domain} too. Change one. A JetStream that extends over a leaf is "
                     "not supported, since that leaf would be trusted with all of it.",
+                )
+        for site in self.by_name.values():
+            for host in (host for host in site.leaving_hosts if host in owners):
+                self._problems.add(
+                    f"{site.path}.retired",
+                    f"{host} also belongs to {owners[host].path}, and a retired host is stopped. Deploy its retirement "
+                    "first. Then take it out of retired, and give it to the other site.",
                 )
 
 

@@ -239,6 +239,19 @@ class Inquiry:
         """Whether the origin is behind the copy, or has a different message under a sequence that was copied."""
         return self.is_behind() or DIFFERENT in self.comparisons().values()
 
+    def is_renumbered(self) -> bool:
+        """Whether the two ends differ because a mirror holds later messages of its origin under too low sequences.
+
+        A mirror does that after it has refused messages. It keeps each message's time, so its message is then the later
+        one. Where an origin was put behind its mirror, the origin's message is the later one.
+        """
+        if not self.ends.is_mirror or self.is_behind():
+            return False
+        newest = units.epoch_nanoseconds(self.origin["state"]["last_ts"])
+        differing = [sequence for sequence, result in self.comparisons().items() if result == DIFFERENT]
+        pairs = [(self.held[sequence], self.copied[sequence]) for sequence in differing]
+        return bool(pairs) and all(original and original.time < copy.time <= newest for original, copy in pairs)
+
     def _uncompared(self) -> tuple[int, ...]:
         """Return the sequences of the copied messages that have yet to be looked up in the origin."""
         # Two kinds of copy cannot be compared. A counter's copy adds up its own totals, and a durable with

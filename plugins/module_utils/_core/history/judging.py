@@ -9,7 +9,7 @@ from itertools import groupby
 
 from ..base import units
 from ..jetstream import ownership, sources
-from ..nats import subjects
+from ..nats import copy_faults, subjects
 from ..nats.schema import JSON
 from ..topology.objects import filters_of
 from .inquiry import DIFFERENT, SAME, Inquiry
@@ -25,6 +25,7 @@ _DUPLICATES = "the copy may have dropped duplicates"
 _EARLIER = "nothing shows when the link began, and the origin has dropped earlier messages"
 _UNCOUNTED = "its messages cannot be counted in this copy"
 _REBUILT = "the origin was rebuilt or restored, and no longer has the messages to compare"
+_MISPLACES = "a mirror that refuses messages puts later ones in their place, which only compare: full is sure to find"
 
 
 def judge_history(inquiry: Inquiry) -> History:
@@ -66,6 +67,7 @@ class _Tally:
         self._doubt_if(inquiry.is_healing, "the source is about to start over on a recreated origin")
         self._doubt_if(not self._trail.is_counted and not inquiry.tracked.filtered, _UNCOUNTED)
         self._doubt_if(not self._trail.samples and self._has_copied(), "the copy holds no message of this link")
+        self._judge_refusals()
         gaps = _merged(self._gaps)
         held = sum(gap.size for gap in gaps if gap.held)
         skipped = min(self._skipped or held, inquiry.origin["state"]["messages"])
@@ -82,6 +84,7 @@ class _Tally:
             doubt=next(iter(self._doubts), ""),
             warning=self._warning,
             has_diverged=inquiry.has_diverged(),
+            is_renumbered=inquiry.is_renumbered(),
             is_healing=inquiry.is_healing,
             restart_from=restart_from,
             would_double=self._would_double(restart_from, skipped),
@@ -97,6 +100,24 @@ class _Tally:
         if condition:
             self._doubts.append(doubt)
         return bool(condition)
+
+    def _judge_refusals(self) -> None:
+        """Say where a copy that can refuse messages may have passed over some without a trace."""
+        ends = self._ends
+        if not ends.copy_account:
+            return
+        origin = self._inquiry.origin["config"]
+        has_durable = bool(sources.durable_of(ends.source or {}))
+        if not copy_faults.may_pass_over(origin, self._copy_config, ends.copy_account.version, has_durable):
+            return
+        hiding = [doubt for doubt in self._doubts if doubt in (_FILTERS, _REPLACED, _COPY_REMOVES, _DUPLICATES)]
+        if hiding and not self._warning:
+            self._warning = (
+                "The copy can refuse messages at its limits, and nats-server may then pass over them. Such a loss "
+                f"would not show, since {hiding[0]}. Run plan, which names the limit."
+            )
+        # A mirror that reconnects fetches the sequences that it lacks, if its origin has them. Then all counts add up.
+        self._doubt_if(ends.is_mirror and not ends.holds_back and self._trail.samples, _MISPLACES)
 
     def _judge_jumps(self) -> None:
         """Judge every range of origin sequences that the copy went past."""
@@ -159,7 +180,7 @@ class _Tally:
             return
         first = max(jump.first, owed_from, self._baseline.since if self._baseline.patchy else 0)
         is_inside = dropped_to >= inquiry.first_held and not jump.is_former
-        if first <= dropped_to and self._is_lost(jump.has_id, inside=is_inside):
+        if first <= dropped_to and self._is_lost(first, jump.has_id, inside=is_inside):
             self._gaps.append(Gap(first, dropped_to, held=False))
             if 0 < inquiry.watched_from <= dropped_to and not jump.is_former:
                 self._is_losing = True
@@ -175,13 +196,13 @@ class _Tally:
         # A durable's filters can be widened in place, and only the link's mark tells when that happened.
         may_be_widened = self._inquiry.tracked.filtered and self._ends.consumer and not self._baseline.since
         return not (
-            self._doubt_if(self._ends.is_mirror and removes_single_messages(self._copy_config), _COPY_REMOVES)
+            self._doubt_if(self._mirror_may_have_removed(sequence), _COPY_REMOVES)
             or self._doubt_if(is_stray, "the origin's subjects have changed")
             or self._doubt_if(may_be_widened and sequence <= (self._trail.position or 0), _FILTERS)
         )
 
-    def _is_lost(self, has_id: bool, inside: bool) -> bool:
-        """Whether sequences that neither end holds were messages that the copy should have got.
+    def _is_lost(self, first: int, has_id: bool, inside: bool) -> bool:
+        """Whether the sequences from `first` on that neither end holds were messages that the copy should have got.
 
         If something harmless may explain them, that is recorded as a doubt. `inside` says that the origin still holds
         older messages. Its limits cannot explain such a hole, because limits drop only the oldest messages.
@@ -193,9 +214,15 @@ class _Tally:
         return not (
             self._doubt_if(self._inquiry.tracked.filtered, _FILTERS)
             or self._doubt_if(_leaves_holes(origin) or (inside and not self._ends.holds_back), _REPLACED)
-            or self._doubt_if(self._ends.is_mirror and removes_single_messages(copy), _COPY_REMOVES)
+            or self._doubt_if(self._mirror_may_have_removed(first), _COPY_REMOVES)
             or self._doubt_if(has_id and sees_duplicates, _DUPLICATES)
         )
+
+    def _mirror_may_have_removed(self, sequence: int) -> bool:
+        """Whether a mirror may have stored and removed this sequence. It has stored none beyond its position."""
+        position = self._trail.position
+        may_have_stored = position is None or sequence <= position
+        return self._ends.is_mirror and may_have_stored and removes_single_messages(self._copy_config)
 
     def _judge_differences(self) -> None:
         """Record as skipped the origin's messages that differ from what the copy has under the same sequences.
@@ -258,7 +285,7 @@ class _Tally:
             self._doubt_if(inquiry.last_held and not is_untouched, _REBUILT)
             return found
         dropped = Gap(inquiry.first_ever, min(inquiry.first_held - 1, former_end, inquiry.last_held), held=False)
-        if dropped.size > 0 and self._is_lost(has_id=False, inside=False):
+        if dropped.size > 0 and self._is_lost(dropped.first, has_id=False, inside=False):
             self._gaps.append(dropped)
         if unseen.size <= 0:
             return found
@@ -283,7 +310,7 @@ class _Tally:
             if self._is_skipped(oldest, has_id):
                 self._skipped = missing + sum(gap.size for gap in self._gaps if gap.held)
                 self._uncertain = Gap(oldest, oldest, held=True)
-        elif self._is_lost(has_id, inside=has_holes):
+        elif self._is_lost(oldest, has_id, inside=has_holes):
             self._lost += missing
 
     def _owed_from(self) -> int:
@@ -349,6 +376,9 @@ class _Tally:
         if not restart_from:
             return 0
         passed = min(inquiry.position or 0, inquiry.last_held) - restart_from + 1
+        if inquiry.is_renumbered():
+            # What the mirror holds in place of the skipped messages is copied again too.
+            return passed
         if self._skipped and inquiry.tracked.filtered and self._trail.count is not None:
             return self._trail.count
         return max(min(passed, inquiry.origin["state"]["messages"]) - skipped, 0)

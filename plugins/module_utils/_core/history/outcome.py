@@ -53,6 +53,8 @@ class History:
     warning: str = ""
     # Whether the origin is behind the copy, or has other messages under the same sequences.
     has_diverged: bool = False
+    # Whether that is the doing of a mirror which holds later messages under too low sequences.
+    is_renumbered: bool = False
     # Whether the source is about to start over by itself on a recreated origin.
     is_healing: bool = False
     # The origin sequence from which the link would have to copy again, and how many messages that would double.
@@ -83,6 +85,8 @@ class History:
         if self.skipped:
             skipped = self._count_with_ranges(self.skipped, held=True)
             sentences.append(f"The copy passed over {skipped} that the origin still holds.")
+        if self.is_renumbered:
+            sentences.append("It holds later ones under their sequences, as a mirror does after refusing messages.")
         if self.lost:
             verb = "is dropping messages before they are read:" if self.is_losing else "dropped, before they were read,"
             sentences.append(f"The origin {verb} {self._count_with_ranges(self.lost, held=False)}.")

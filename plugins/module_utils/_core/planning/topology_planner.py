@@ -21,6 +21,7 @@ from .bucket_copies import BucketCopies
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .durable_planner import DurablePlanner
+from .full_copies import FullCopies
 from .holds import check_terms, standby_marks, streams_on_hold
 from .linking import CopyEdit, Keeping, Relinking
 from .origin_limits import OriginLimits
@@ -100,6 +101,7 @@ class TopologyPlanner:
         self._check_retention()
         self._plan_streams()
         OriginLimits(topology, live, self._streams, self.plan).check(self._standings)
+        FullCopies(topology, self._streams, self.plan).check(self._standings, may_refuse=standings is not None)
         self._plan_consumers()
 
     def _can_write(self, place: Place) -> bool:

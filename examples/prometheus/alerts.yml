@@ -23,6 +23,47 @@ groups:
         annotations:
           summary: "The {{ $labels.role }} {{ $labels.account }} cannot reach {{ $labels.toward }}. Run verify for its cause."
 
+      - alert: NatsNoQuorum
+        expr: leafwright_site_has_quorum == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The cluster {{ $labels.site }} has no meta leader. Run verify for the nodes that are missing."
+
+      - alert: NatsClusterAtRisk
+        expr: leafwright_site_nodes_can_lose == 0 and leafwright_site_nodes > 2
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "If one more node of {{ $labels.site }} stops, the cluster or a replicated stream can stop too."
+
+      - alert: NatsNodeMissing
+        expr: leafwright_site_nodes_missing > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes of {{ $labels.site }} do not answer. Bring them back, or retire them."
+
+      - alert: NatsNodeStray
+        expr: leafwright_site_nodes_stray > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.site }} has {{ $value }} members that its topology lacks. Declare them, or retire them."
+
+      - alert: NatsReplicasMissing
+        expr: leafwright_stream_replicas_missing > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} or one of its consumers lacks {{ $value }} replicas."
+
+      - alert: NatsStorageFilling
+        expr: leafwright_storage_used_ratio >= 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.name }} at {{ $labels.site }} is {{ $value | humanizePercentage }} full."
+
       - alert: NatsVerifyStale
         expr: time() - leafwright_verify_timestamp_seconds > 20 * 60 or leafwright_verify_completed == 0
         for: 10m

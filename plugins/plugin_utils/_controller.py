@@ -40,25 +40,29 @@ class _Work(NamedTuple):
 _ON_THE_CONTROLLER = {
     "prepare": _Work("inspection", "prepare"),
     "recognise": _Work("recognition", "recognise"),
+    "survey": _Work("survey", "survey", connects=True, is_planned=True),
     "render": _Work("server_plan", "render", connects=True, is_planned=True),
     "preflight": _Work("upgrade", "preflight", connects=True),
     "review": _Work("server_rollout", "review", connects=True, is_planned=True),
     "push": _Work("accounts", "push", connects=True, is_planned=True),
+    "members": _Work("members", "change", connects=True, is_planned=True),
     "conclude": _Work("server_rollout", "conclude"),
     "restore": _Work("recovery", "restore", connects=True, is_planned=True),
     "jetstream": _Work("jetstream", "apply", connects=True, is_planned=True),
     "approve": _Work("report", "approve"),
     "sum_up": _Work("report", "sum_up"),
+    "ask_for_disks": _Work("inspection", "ask_for_disks"),
     "verify": _Work("verify", "verify", connects=True),
     "backup": _Work("recovery", "backup", connects=True),
     "checkpoint": _Work("recovery", "checkpoint", connects=True),
     "cleanup": _Work("cleanup", "cleanup", connects=True),
+    "rebalance": _Work("rebalance", "rebalance", connects=True),
 }
 # What the controller reads from the hosts' records after a step on the hosts.
 _AFTER_THE_HOSTS = {
     "glance": _Work("inspection", "note_inspections"),
     "inspect": _Work("inspection", "note_inspections"),
-    **dict.fromkeys(("reload", "reconnect", "restart", "roll"), _Work("server_rollout", "note_rollout")),
+    **dict.fromkeys(("join", "reload", "reconnect", "restart", "roll"), _Work("server_rollout", "note_rollout")),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..module_utils._client.dispatch import Job, JobFailure
 from ..module_utils._core.deploy import rollout_rules
-from ..module_utils._core.deploy.messages import Glance, HostRequest, Inspection, Proposal
+from ..module_utils._core.deploy.messages import Glance, HostRequest, Inspection, Proposal, RetiredServer
 from ..module_utils._core.deploy.plan import PlanEntry
 from ..module_utils._core.jetstream.work import Lease
 from ..module_utils._core.nats.endpoint import Endpoint, Login
@@ -60,7 +60,11 @@ class HostRecord:
     request: HostRequest | None = None
     # Whether the step `glance` tries without the config parser first.
     may_glance: bool = False
-    outcome: Glance | Inspection | Proposal | JobFailure | None = None
+    # Whether the host's server is to leave its cluster.
+    is_retired: bool = False
+    outcome: Glance | Inspection | RetiredServer | Proposal | JobFailure | None = None
+    # The used and the free bytes of the disk that holds its store.
+    disk: tuple[int, int] | None = None
     # The digest of the host's files as this run last saw them.
     files_digest: str = ""
     clearance: Clearance | None = None

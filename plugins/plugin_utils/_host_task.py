@@ -16,7 +16,7 @@ from ..module_utils._core.base import codec
 from ..module_utils._core.base.errors import Failure, listing
 from ..module_utils._core.base.units import SECOND
 from ..module_utils._core.deploy import rollout_rules
-from ..module_utils._core.deploy.messages import CLASSES, Applied, HostRequest, Proposal
+from ..module_utils._core.deploy.messages import CLASSES, Applied, Glance, HostRequest, Inspection, Proposal
 from ._host_client import HostClient
 from ._host_record import Clearance, HostBatch, read_host, write_host
 
@@ -42,9 +42,19 @@ class HostTask:
         if self._record.due != step:
             return {}
         self._note(due="")
-        if step == "glance":
-            self._note(outcome=self._glance() or self._ask("inspect"))
+        if step == "glance" and self._record.is_retired:
+            self._note(outcome=self._ask("inspect_retired"))
             return {}
+        if step in ("glance", "measure_disks"):
+            outcome = self._glance() or self._ask("inspect")
+            found = outcome.found if isinstance(outcome, Glance) else outcome
+            self._note(outcome=outcome, disk=found.disk if isinstance(found, Inspection) else None)
+            return {}
+        if step in ("close", "stop"):
+            # The controller reads a failure from the record, and gives its lease back before it ends the play.
+            with during(self._say, f"waiting for the server on {self.name}"):
+                self._note(outcome=self._ask(step))
+            return {"changed": not isinstance(self._record.outcome, JobFailure)}
         if step in ("inspect", "stage"):
             self._note(outcome=self._ask(step))
             return {}
@@ -113,7 +123,7 @@ class HostTask:
 
     def _roll_out(self, step: str) -> Result:
         clearance = self._clearance
-        others = [] if step == "reload" else [name for name in self._record.rollout if name != self.name]
+        others = [] if step in ("join", "reload") else [name for name in self._record.rollout if name != self.name]
         records = {name: read_host(name) for name in others}
         if any(record.is_overtaken for record in records.values()):
             return {}

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import jinja2
 
+from ..module_utils._core.base.errors import listing
+from ..module_utils._core.base.units import rounded_size_text
+from ..module_utils._core.nats.schema import JSON
 from ..module_utils._core.reports.bundles import Line, bundled, lines_of
-from ..module_utils._core.reports.model import VerifyReport
+from ..module_utils._core.reports.model import VerifyReport, state_of_site
 from ..module_utils._core.reports.styles import mark, rank
 from ..module_utils._core.reports.svg import svg
 
@@ -37,8 +40,16 @@ def html_report(report: VerifyReport) -> str:
         failures=_failures(lines),
         blocked=[one for one in report.applications if not one.entry["ok"]],
         lost_sites=[site for site in report.unreachable if not site["ok"] and site["site"] not in sites_with_a_card],
+        clusters=[site for site in report.sites if len(site["nodes"]) > 1],
+        usages=sorted((usage for usage in report.storage if usage["limit"] and usage["used"]), key=_free_share),
         mark=mark,
+        state_of_site=state_of_site,
+        size=rounded_size_text,
     )
+
+
+def _free_share(usage: JSON) -> float:
+    return float(1 - usage["used"] / usage["limit"])
 
 
 def _headline(report: VerifyReport, lines: Sequence[Line]) -> str:
@@ -53,7 +64,9 @@ def _headline(report: VerifyReport, lines: Sequence[Line]) -> str:
         return report.failure
     if not report.ok:
         return "An application or a site failed"
-    return f"{len(judged)} {links} passed" if judged else "There were no links to verify"
+    passed = f"{len(judged)} {links} passed" if judged else "There were no links to verify"
+    degraded = [site["name"] for site in report.sites if site["reason"]]
+    return f"{passed}, but {listing(degraded)} is degraded" if degraded else passed
 
 
 def _failures(lines: Sequence[Line]) -> list[list[list[Line]]]:

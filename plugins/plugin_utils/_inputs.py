@@ -40,6 +40,9 @@ OPTIONS = Record(
     Field("nats_client_timeout", DURATION, "How long to wait for the answer to one request."),
     Field("nats_jetstream_prune", BOOLEAN, "Remove this topology's objects that it no longer declares."),
     Field("nats_verify_allow_unreachable", BOOLEAN, "Let the play pass although an edge is offline."),
+    Field("nats_verify_on_degraded", Choice(("warn", "fail")), "What a missing or stray node or replica does."),
+    Field("nats_verify_storage_warning", Integer(1, 100), "The percentage of a limit from which storage is warned of."),
+    Field("nats_verify_disks", BOOLEAN, "Log in to the hosts, to measure their disks."),
     Field("nats_verify_report", TEXT, "Where to write the JSON report."),
     Field("nats_verify_html", TEXT, "Where to write the HTML report."),
     Field("nats_verify_prometheus", TEXT, "Where to write the metrics."),
@@ -104,6 +107,8 @@ class Inputs:
     options: JSON
     # The accounts of existing operators, once their servers have been asked.
     found_accounts: Mapping[Place, FoundAccount] = field(default_factory=dict)
+    # By account, what only a dead retired node held. Until it is deleted, no request may wait for it.
+    lost: Mapping[Place, tuple[str, ...]] = field(default_factory=dict)
 
     def remembering(self, members: Mapping[str, Iterable[str]]) -> Inputs:
         """Return the same inputs, with the fleet members added that only the hubs' records know."""
@@ -201,9 +206,9 @@ class Inputs:
                         raise
                     continue
                 if login:
-                    endpoint = self._endpoint(site, login)
                     previous = self.logins.previous_account(place)
-                    found[place] = replace(endpoint, previous_login=previous) if previous else endpoint
+                    endpoint = self._endpoint(site, login)
+                    found[place] = replace(endpoint, previous_login=previous, lost=self.lost.get(place, ()))
         return found
 
     def _hosts_of(self, site: Site) -> list[Host]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..module_utils._core.base.errors import Failure
 from ..module_utils._core.cluster.state import SiteState
 from ..module_utils._core.deploy.order import RunState
+from ..module_utils._core.deploy.plan import PlanEntry
 from ..module_utils._core.jetstream.snapshot import AccountSnapshot
 from ..module_utils._core.topology.model import Wiring
 from ..module_utils._core.topology.objects import Address, Place
@@ -20,6 +21,7 @@ from ._turns import Turns
 if TYPE_CHECKING:
     from ..module_utils._core.deploy.planned_configs import RenderedConfig
     from ._steps.accounts import PendingSite
+    from ._steps.survey import MemberChange
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,6 +73,13 @@ class Run:
     awaits_hosts: bool = False
     # By site, what its nodes said of themselves before this pass rendered its configs.
     site_states: Mapping[str, SiteState] = field(default_factory=dict)
+    # The nodes that this pass has found to join or to leave, and the clusters in which that is yet to be done.
+    planned_members: tuple[PlanEntry, ...] = ()
+    member_changes: tuple[MemberChange, ...] = ()
+    # Whether a cluster with retired nodes could not be asked, so that another pass has to try again.
+    has_members_waiting: bool = False
+    # The changes to streams that were made for nodes to leave. The step `jetstream` folds them into its own.
+    lowered_streams: tuple[PlanEntry, ...] = ()
     server_pass: ServerPass | None = None
     # A host whose config another run has changed during this pass, and in how many passes before that has happened.
     overtaken_host: str = ""
@@ -96,8 +105,10 @@ class Run:
             is_cut_short=not self.ledger.is_complete,
             host_steps=frozenset(step for step, hosts in self.due_hosts.items() if hosts),
             has_jwts_to_push=bool(self.server_pass and self.server_pass.pending_jwts),
+            has_members_to_change=bool(self.member_changes),
             is_overtaken=bool(self.overtaken_host),
             has_built_streams=self.has_built_streams,
+            lacks_disks=bool(self.inputs.options.get("nats_verify_disks")) and not self.server_pass,
             needs_another_pass=self.needs_another_pass,
         )
 

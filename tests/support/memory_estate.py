@@ -15,12 +15,20 @@ from ansible_collections.leafwright.nats.plugins.module_utils._client.canaries i
 from ansible_collections.leafwright.nats.plugins.module_utils._client.cluster_health import Health
 from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher, JobFailure
 from ansible_collections.leafwright.nats.plugins.module_utils._client.leaf_creds import LeafCreds
+from ansible_collections.leafwright.nats.plugins.module_utils._client.site_state import SurveySite
 from ansible_collections.leafwright.nats.plugins.module_utils._client.stripped_leaves import (
     ReconnectStrippedLeaves,
     StrippedLeaves,
 )
 from ansible_collections.leafwright.nats.plugins.module_utils._client.watching import Watch
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
+from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster.state import (
+    Node,
+    Peer,
+    SiteState,
+    Store,
+    peer_id,
+)
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import order
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jwt import tokens
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Watched
@@ -244,6 +252,7 @@ class _Sites(MemorySites):
         account.clustered = len(names) > 1
         answers = {
             Health: lambda: self.cluster_faults(),
+            SurveySite: lambda: _state_of(running, len(names)),
             Canaries: lambda: _all_heard(work),
             RequestProbes: lambda: [CROSSES] * len(work.questions),
             Watch: lambda: self._watch(account, work),
@@ -286,6 +295,15 @@ class _Sites(MemorySites):
         entries = tokens.decode(jwt, "account")["nats"].get("imports", ())
         imports = [(entry["type"], entry["account"], entry["subject"]) for entry in entries]
         return {host.name: {"jwt": jwt, "imports": imports} for host in running}
+
+
+def _state_of(running, size):
+    """The site's running servers, with empty stores. A cluster's first one leads it."""
+    nodes = {host.name: Node(host.name, host.version, file=Store(2**40), memory=Store(2**30)) for host in running}
+    if size == 1:
+        return SiteState(nodes)
+    members = tuple(Peer(peer_id(name), name) for name in nodes)
+    return SiteState(nodes, is_clustered=True, leader=min(nodes), members=members, size=len(members))
 
 
 def _all_heard(work):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from ansible.module_utils.basic import AnsibleModule
 
 from .._core.base import codec
 from .._core.conf.emit import Commented
 from .._core.deploy.messages import CLASSES, HostRequest
 from .._core.targets.splice.additions import Additions
+from .._host import retiring
 from .._host.lock import locked
 from .._host.rollout import Rollout
 from .._host.server import Server
@@ -25,13 +29,16 @@ def serve(kind: type[Server], **more: object) -> None:
 
 def answer(step: str, kind: type[Server], order: HostRequest) -> object:
     """Take one step, as the only run at this host."""
-    with locked(order.host, writing=step not in ("inspect", "stage")):
+    with locked(order.host, writing=step not in ("inspect", "stage", "inspect_retired")):
         server = kind(order)
         rollout = Rollout(server)
-        steps = {
+        steps: dict[str, Callable[[], object]] = {
             "inspect": server.inspect,
             "stage": server.stage,
             "settle": rollout.settle,
             "roll_back": rollout.roll_back,
+            "inspect_retired": partial(retiring.inspect, server),
+            "close": partial(retiring.close, server),
+            "stop": partial(retiring.stop, server),
         }
         return steps[step]() if step in steps else rollout.apply(step != "apply", hold=step == "restart_and_hold")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._client import canaries, digests, tails, watching
 from .._client.dispatch import HANDLERS, Job, JobFailure
 from .._core.cluster import state
+from .._core.cluster.settling import Awaited
 from .._core.history.trail import Found, Jump, Lookup, Message, Tracked, Trail
 from .._core.jetstream import warrants
 from .._core.jetstream.object_stores import CopyContents, Description, OriginContents, Upload
@@ -40,6 +41,7 @@ REQUESTS = (
     TailProgress,
     TailRules,
     Lease,
+    Awaited,
     *warrants.KINDS,
 )
 ANSWERS = (

@@ -1,5 +1,7 @@
 """The gate: the only code that can send a request which deletes, purges, cuts or seals, or which moves a consumer.
 
+It is also the only code that can remove a node, and with it that node's replicas.
+
 A connection refuses such a subject unless it is `Cleared`, and only this file clears one. The rule itself is in
 `_core/jetstream/warrants.py`.
 """
@@ -7,6 +9,7 @@ A connection refuses such a subject unless it is `Cleared`, and only this file c
 from __future__ import annotations
 
 import base64
+import contextlib
 import time
 from dataclasses import replace
 
@@ -16,11 +19,12 @@ from .._core.jetstream import object_stores, warrants
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot
 from .._core.jetstream.warrants import Request, UnusedChunks, Warrant
 from .._core.nats.schema import JSON
-from . import account_details
-from .connection import Cleared
+from . import account_details, site_state
+from .connection import Cleared, NoAnswer
 from .jetstream_api import CONSUMER_NOT_FOUND, MESSAGE_NOT_FOUND, STREAM_NOT_FOUND, JetStream
 
 UNWARRANTED = "unwarranted"
+_REMOVED_OR_BEING_REMOVED = (10044, 10202)
 
 
 async def send(api: JetStream, subject: str, body: JSON | None = None, warrant: Warrant | None = None) -> JSON:
@@ -41,6 +45,31 @@ async def send(api: JetStream, subject: str, body: JSON | None = None, warrant: 
         if refusal := warrants.refusal(request, warrant, live, consumer):
             raise Failure(refusal, cause=UNWARRANTED)
     return await api.call(Cleared(subject), body, absent=gone)
+
+
+async def delete_lost(api: JetStream, name: str) -> None:
+    """Delete a stream, or a `stream.consumer`, that only a dead node held, unless it turns out to answer after all.
+
+    The cluster forgets it, although the node that would confirm that is gone.
+    """
+    kind = "CONSUMER" if "." in name else "STREAM"
+    if "config" in await api.hint(f"{kind}.INFO.{name}"):
+        raise Failure(f"{name} answers again, so it was not deleted. Run this again.", cause=UNWARRANTED)
+    with contextlib.suppress(NoAnswer):
+        subject = Cleared(f"{api.connection.endpoint.api_prefix}.{kind}.DELETE.{name}")
+        await api.connection.request(subject, timeout=1)
+
+
+async def remove_server(api: JetStream, peer_id: str) -> None:
+    """Remove a member from the meta group, unless it runs. The server would drop a running node's replicas unread."""
+    state = await site_state.survey(api.connection, site_state.SurveySite(with_streams=False))
+    member = state.member(peer_id)
+    if member and member.name in state.nodes:
+        raise Failure(f"{member.name} runs again, so it was not removed. Run this again.", cause=UNWARRANTED)
+    if not state.leader:
+        raise Failure("the cluster has lost its meta leader, so no node was removed. Run this again.")
+    if member:
+        await api.call(Cleared(warrants.REMOVE_SERVER), {"peer_id": peer_id}, absent=_REMOVED_OR_BEING_REMOVED)
 
 
 async def _with_counts(api: JetStream, info: JSON, request: Request) -> AccountSnapshot:

@@ -6,7 +6,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from .._core.base.errors import Failure, listing
 from .._core.nats.schema import JSON
@@ -20,8 +20,8 @@ MESSAGE_NOT_FOUND = 10037
 NOT_ENABLED = 10039
 # What a cluster says while it elects a leader, or before its nodes have found each other.
 _NO_PEERS = 10005
-_NO_LEADER = 10008
-_PASSING = (_NO_PEERS, _NO_LEADER, 10009, 10118, 10119)
+NO_LEADER = 10008
+_PASSING = (_NO_PEERS, NO_LEADER, 10009, 10118, 10119)
 # Reasons that the nodes gave for not taking a stream. Waiting helps only until all of them have been heard.
 _MISPLACED = "tags not matched|tags excluded|exclude tag set|tag not unique|insufficient storage"
 _ELECTION_SECONDS = 30
@@ -32,7 +32,7 @@ _READS = re.compile(r"INFO|(STREAM|CONSUMER)\.(INFO|LIST|NAMES|MSG\.GET)")
 _ADVICE = {
     NOT_ENABLED: " Enable it for the account, or log in to another.",
     _NO_PEERS: " Check placement, num_replicas and max_bytes against the nodes that are up.",
-    _NO_LEADER: (
+    NO_LEADER: (
         " The cluster or the stream has no leader. Check that most of its nodes are up and can reach each other."
         " A single server with a cluster block never elects one: remove that block."
     ),
@@ -69,6 +69,8 @@ class JetStream:
         An error whose code is in `absent` gives an empty map. An error that may pass, as during an election, is retried
         for a limited time.
         """
+        if self._is_about_lost(api):
+            return {}
         prefix = self.connection.endpoint.api_prefix
         payload = b"" if body is None else json.dumps(body).encode()
         send = self.connection.ask if self.connection.clustered or _READS.match(api) else self.connection.request
@@ -90,7 +92,7 @@ class JetStream:
                     failure = ApiError(answer["error"])
                     if failure.code in absent:
                         return {}
-                elif leaderless := _leaderless(api, answer):
+                elif leaderless := _leaderless(api, answer, self.connection.endpoint.lost):
                     failure = Failure(f"the cluster has no leader for {listing(leaderless)}. Bring its nodes back.")
                 else:
                     return answer
@@ -110,6 +112,11 @@ class JetStream:
             return dict(json.loads(await self.connection.request(f"{endpoint.api_prefix}.{api}", payload, wait)))
         except (Failure, ValueError):
             return {}
+
+    def _is_about_lost(self, api: str) -> bool:
+        """Tell whether this asks for the info of something that only a dead node held. No answer would come."""
+        found = re.fullmatch(r"(?:STREAM|CONSUMER)\.INFO\.(([^.]+).*)", api)
+        return bool(found and {found[1], found[2]}.intersection(self.connection.endpoint.lost))
 
     def _patience(self, failure: Failure) -> float:
         """Return for how many seconds a request is retried after this failure."""
@@ -176,7 +183,7 @@ class JetStream:
         return items
 
 
-def _leaderless(api: str, answer: JSON) -> list[str]:
+def _leaderless(api: str, answer: JSON, lost: Collection[str]) -> list[str]:
     """Name the streams or consumers that an answer shows to have no leader.
 
     A list leaves those out, and an info may come from a stale follower. No plan can be made from either.
@@ -185,4 +192,5 @@ def _leaderless(api: str, answer: JSON) -> list[str]:
         cluster = answer.get("cluster") or {}
         if len(cluster.get("replicas", ())) and not cluster.get("leader"):
             return [api.rpartition(".")[2]]
-    return list(answer.get("missing") or ())
+    parent = api.removeprefix("CONSUMER.LIST.") + "." if api.startswith("CONSUMER.LIST.") else ""
+    return [name for name in answer.get("missing") or () if parent + name not in lost]

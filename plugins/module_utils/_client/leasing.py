@@ -83,12 +83,12 @@ async def take(connection: Connection, work: TakeLease) -> str:
             return ""
         if time.monotonic() > deadline:
             raise Failure(
-                f"another run is at work on stream {lease.stream}: {holder}. Run this again once that has ended.",
+                f"another run is at work on {lease.what}: {holder}. Run this again once that has ended.",
                 cause=LEASED,
             )
         if holder != told:
             told = holder
-            connection.say(f"Waiting for another run that is at work on stream {lease.stream}: {holder}.")
+            connection.say(f"Waiting for another run that is at work on {lease.what}: {holder}.")
         await asyncio.sleep(_PAUSE_SECONDS)
 
 
@@ -99,7 +99,7 @@ async def renew(connection: Connection, lease: Lease) -> None:
     is_ours = ownership.metadata(record).get(ownership.WORK_HOLDER) == str(lease.token)
     if not is_ours or not await _write_consumer(api, lease):
         raise Failure(
-            f"this run's lease on stream {lease.stream} ran out, and another run has taken it. Run this again.",
+            f"this run's lease on {lease.what} ran out, and another run has taken it. Run this again.",
             cause=LEASE_LOST,
         )
 
@@ -128,7 +128,7 @@ async def _make_record(api: JetStream, lease: Lease, new_streams: int) -> None:
         raise ApiError({"description": "maximum number of streams reached", "err_code": 10027})
     config = {
         "name": lease.record,
-        "description": f"A run of leafwright.nats is at work on stream {lease.stream}.",
+        "description": f"A run of leafwright.nats is at work on {lease.what}.",
         "subjects": [derived_names.idle_subject(lease.record)],
         "metadata": {ownership.WORK_ON: lease.stream},
     }

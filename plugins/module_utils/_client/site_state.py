@@ -30,6 +30,7 @@ class SurveySite:
     account: str = ""
     # Servers to wait for although they may be no members.
     also: tuple[str, ...] = ()
+    with_streams: bool = True
 
 
 async def survey(connection: Connection, work: SurveySite) -> SiteState:
@@ -46,7 +47,7 @@ async def survey(connection: Connection, work: SurveySite) -> SiteState:
 async def read_state(connection: Connection, work: SurveySite) -> SiteState:
     """Send one request, and wait until every node that is expected to answer has done so."""
     query: JSON = {"accounts": True, "limit": _EVERY_ACCOUNT, "account": work.account}
-    if connection.clustered:
+    if connection.clustered and work.with_streams:
         query.update(streams=True, consumer=True, config=True)
     answers: list[JSON] = []
     is_complete = asyncio.Event()

@@ -62,7 +62,16 @@ def without_config(
         certificates=hashlib.sha256(b"".join(certificates)).hexdigest()[:16] if certificates else "",
         files_digest=digest_of_files(config_files),
         creds={path: hashlib.sha256(files.read(path) or b"").hexdigest() for path in creds_files},
+        disk=None if host.service == "container" else _disk_of(os.path.abspath(directories[1] or directories[0])),
     )
+
+
+def _disk_of(directory: str) -> tuple[int, int]:
+    """A store that is yet to be made will lie on the disk of the nearest directory above it."""
+    while not os.path.isdir(directory):
+        directory = os.path.dirname(directory)
+    usage = shutil.disk_usage(directory)
+    return usage.used, usage.free
 
 
 def program_of(host: Host) -> str:

@@ -57,7 +57,7 @@ class Rollout:
         try:
             self._write(changed, proposal)
             document = server.parse({})
-            refusal = self._reload(document) if proposal.action == "reload" else ""
+            refusal = self.reload(document) if proposal.action == "reload" else ""
         except (Failure, OSError) as error:
             self._restore_files()
             raise Failure(f"{self._said(error)} The files are as they were, and the server was left alone.") from None
@@ -149,8 +149,8 @@ class Rollout:
         else:
             files.remove(self._server.pending_path)
 
-    def _reload(self, document: Document | None) -> str:
-        """The server's reason, if it refused. A signal and systemctl both report success either way."""
+    def reload(self, document: Document | None) -> str:
+        """Reload, and return the server's reason if it refused. A signal and systemctl report success anyway."""
         server, monitor, log = self._server, self._server.monitor(document), self._follow_log(document)
         loaded_at, instance = (server.varz or {}).get("config_load_time"), self._service.instance()
 

@@ -58,6 +58,9 @@ class Service:
     def stop(self) -> None:
         raise NotImplementedError
 
+    def stop_for_good(self) -> None:
+        """Stop the server where that is ours to do, and see that no boot starts it again."""
+
     def reload(self) -> None:
         raise NotImplementedError
 
@@ -126,6 +129,9 @@ class Process(Service):
                     os.kill(pid, number)
                 wait_until(lambda: not _command_of(pid), seconds)
 
+    def stop_for_good(self) -> None:
+        self.stop()
+
     def reload(self) -> None:
         if pid := self.pid():
             os.kill(pid, signal.SIGHUP)
@@ -154,6 +160,11 @@ class Systemd(Service):
         # systemctl fails on a unit that does not exist, and the start that follows says so better.
         if self._property("LoadState") != "not-found":
             self._systemctl("stop")
+
+    def stop_for_good(self) -> None:
+        if self._property("LoadState") != "not-found":
+            self._systemctl("disable")
+        self.stop()
 
     def reload(self) -> None:
         if self._property("CanReload") == "no":

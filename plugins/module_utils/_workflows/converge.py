@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -11,6 +11,7 @@ from .._client.dispatch import Dispatcher, JobFailure
 from .._client.read_account import OVERTAKEN
 from .._core.base.errors import Failure, Problems, listing
 from .._core.base.units import SECOND
+from .._core.cluster import lowering
 from .._core.deploy.plan import PlanEntry, net_changes
 from .._core.grants import version_checks
 from .._core.grants.flags import ServerVersion
@@ -69,6 +70,10 @@ class Earlier:
     has_drained_retired: bool = False
     # The sites that SSH did not reach. Their servers may still run, and then a former primary has to be fenced.
     unseen: Collection[str] = ()
+    # The changes to streams that were made for nodes to leave.
+    described: Sequence[PlanEntry] = ()
+    # By site, the servers that may keep a replica. A site whose servers' names are not known is left out.
+    servers: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 def read_accounts(
@@ -133,7 +138,7 @@ class _Run:
         self._dispatcher = dispatcher
         self._review = review
         self._way_back = way_back
-        self._result = Converged()
+        self._result = Converged(described=list(scope.earlier.described))
         self._switched = Switched()
         self._has_drained = False
 
@@ -202,6 +207,7 @@ class _Run:
         topology = scope.topology
         live, make_planner = self._survey()
         planner = make_planner()
+        lowering.check(topology, live, scope.earlier.servers, planner.plan.problems)
         described = _described(topology, live, planner, result, self._switched.streams)
         if not scope.check_mode and self._take_leases(leases, planner.plan, live):
             return None

@@ -1,4 +1,4 @@
-"""Keep two runs from failing over, restoring or recreating the same stream."""
+"""Keep two runs from failing over, restoring or recreating the same stream, or changing the same cluster."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._client.leasing import NoteWork, ReleaseLease, TakeLease
 from .._core.base.errors import Failure
 from .._core.base.units import SECOND
 from .._core.jetstream.snapshot import AccountQuery
-from .._core.jetstream.work import Lease, neighbours_with_note
+from .._core.jetstream.work import MEMBERS, Lease, neighbours_with_note
 from .._core.nats.schema import JSON
 from .._core.planning.plan import Step
 from .._core.topology.objects import Address, Place
@@ -23,17 +23,23 @@ from .run_plan import do
 
 # For how long a lease outlives a killed run. A client on a host renews it only while one of its tasks runs.
 SECONDS = 15
+SECONDS_ACROSS_TASKS = 30
 SECONDS_ON_A_HOST = 60
 _SECONDS_TO_NOTICE = 10
+
+# A token that no other run has, and the words by which a person can find this run.
+Identity = tuple[int, str]
 
 
 class Leases:
     """The leases of one run. The dispatcher renews them, and they are given back when the `with` block ends.
 
     `patience` is how long to wait for another run, in nanoseconds. A killed run's lease is always waited out.
+    With an `identity`, a later task of the same run finds the leases that it has kept as its own.
     """
 
-    def __init__(self, dispatcher: Dispatcher, patience: int) -> None:
+    def __init__(self, dispatcher: Dispatcher, patience: int, identity: Identity | None = None) -> None:
+        self._identity = identity
         self._dispatcher = dispatcher
         self._patience = patience
         # A stream whose account can hold no lease has None.
@@ -58,8 +64,8 @@ class Leases:
         """
         lacking = sorted(set(streams) - self._taken.keys())
         for address in lacking:
-            seconds = SECONDS_ON_A_HOST if self._dispatcher.runs_on_host(address.site) else SECONDS
-            token, run = self._dispatcher.once(_identify_run)
+            seconds = self._seconds(address)
+            token, run = self._identity or self._dispatcher.once(identify_run)
             lease = Lease(address.name, token, f"{purpose} {run}", seconds)
             patience = max(self._patience / SECOND, seconds + _SECONDS_TO_NOTICE)
             work = TakeLease(lease, patience, (new_streams or {}).get(address.place, 0))
@@ -73,6 +79,15 @@ class Leases:
             else:
                 self._dispatcher.leases.append((address.place, lease))
         return lacking
+
+    def keep(self) -> None:
+        """Leave the leases in the servers when the `with` block ends, since the work goes on in another task."""
+        self._taken.clear()
+
+    def _seconds(self, address: Address) -> int:
+        if self._dispatcher.runs_on_host(address.site):
+            return SECONDS_ON_A_HOST
+        return SECONDS_ACROSS_TASKS if address.name == MEMBERS else SECONDS
 
     def has_record(self, address: Address) -> bool:
         """Tell whether a lease could be made for this stream, and with it a work record."""
@@ -119,7 +134,6 @@ class Leases:
             self._dispatcher.run(releases)
 
 
-def _identify_run() -> tuple[int, str]:
-    """Make a token that no other run has, and the words by which a person can find this run."""
+def identify_run() -> Identity:
     since = f"{datetime.now(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
     return secrets.randbelow(2**52) + 1, f"by process {os.getpid()} on {socket.gethostname()}, since {since}"

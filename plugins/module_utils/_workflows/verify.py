@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,8 +26,9 @@ from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, queries_by
 from .._core.nats import subjects
 from .._core.planning import holds
 from .._core.topology import derived_names
-from .._core.topology.model import Link, Topology, Wiring
+from .._core.topology.model import Link, Site, Topology, Wiring
 from .._core.topology.objects import Address, Place
+from .._core.verify import storage
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
 from .._core.verify.headroom import headroom_warnings
 from .._core.verify.patience import Patience, Undecided
@@ -35,6 +36,7 @@ from .._core.verify.verdicts import judge
 from .compare import compare_fully, compare_samples
 from .histories import Query, find_histories, in_batches
 from .probe import RouteProber
+from .site_readings import SiteReadings
 
 
 @dataclass(eq=False)
@@ -53,6 +55,7 @@ class Verification:
     """Watches links until each has a verdict.
 
     An account without an endpoint is not asked. `failures` holds the accounts that were asked and did not answer.
+    The nodes and the storage of `sites` are read too.
     """
 
     def __init__(
@@ -61,14 +64,15 @@ class Verification:
         dispatcher: Dispatcher,
         queries: Mapping[Place, AccountQuery],
         guessed_routes: bool = False,
+        sites: Collection[Site] = (),
     ) -> None:
         self._topology = topology
         self._dispatcher = dispatcher
         self._live: dict[Place, AccountSnapshot] = {}
         self.failures: dict[Place, JobFailure] = {}
-        self._live.update(
-            self._ask({place: query for place, query in queries.items() if place in dispatcher.endpoints})
-        )
+        self.readings = SiteReadings(sites, dispatcher)
+        askable = {place: query for place, query in queries.items() if place in dispatcher.endpoints}
+        self._live.update(self._answered(self.readings.read_with(askable)))
         self._route_prober = RouteProber(topology, self._live, dispatcher, guessed_routes)
         self._tracker = Tracker(topology, self._live)
         # The leaves through which a copy moved in the last window.
@@ -144,6 +148,7 @@ class Verification:
             if elapsed:
                 self._probe([case for case in open_cases if case.evidence.probed.silent])
             self._observe(open_cases, max(WINDOW_SECONDS, min(elapsed / 4, 15)))
+            self._look_for_room(open_cases)
             elapsed = self._dispatcher.once(time.monotonic) - started
             watched_for = int((started + elapsed - watching_since) * units.SECOND)
             waiting = self._judge(self._still_reachable(open_cases), watched_for, int(elapsed * units.SECOND))
@@ -181,6 +186,22 @@ class Verification:
                 undecided[case] = Undecided(leaves, case.thresholds.timeout, bool(judgement.cause), has_backlog)
         watched_on = self._patience.keeps_watching(list(undecided.values()), now)
         return {case: judgements[case] for case, is_kept in zip(undecided, watched_on) if is_kept}
+
+    def _look_for_room(self, cases: list[_Case]) -> None:
+        """For each copy that stands before a message, find out whether its account or its store is full."""
+        standing = [
+            case
+            for case in cases
+            if case.evidence.peeked.next_sequence and case.evidence.watched and not case.evidence.watched.moved
+        ]
+        self.readings.read_again({case.link.copy.site for case in standing})
+        usages = self.readings.usages if standing else []
+        for case in cases:
+            evidence = case.evidence
+            full = None
+            if case in standing and evidence.copy:
+                full = storage.without_room(usages, case.link.copy.place, evidence.copy, evidence.peeked.next_size)
+            case.evidence = replace(evidence, without_room=full)
 
     def _settle_at_a_glance(self, cases: list[_Case]) -> list[_Case]:
         """Give a verdict to the links that a short look proves healthy, and return the other links.
@@ -255,7 +276,10 @@ class Verification:
 
     def _ask(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
         """Run one job in each account that has not failed yet. Note new failures, and return the other answers."""
-        answers = self._dispatcher.each({place: job for place, job in work.items() if place not in self.failures})
+        jobs = {place: job for place, job in work.items() if place not in self.failures}
+        return self._answered(self._dispatcher.each(jobs))
+
+    def _answered(self, answers: Mapping[Place, Any]) -> dict[Place, Any]:
         self.failures.update((place, answer) for place, answer in answers.items() if isinstance(answer, JobFailure))
         return {place: answer for place, answer in answers.items() if place not in self.failures}
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ...module_utils._client.connection import nats_py
 from ...module_utils._core.base.errors import Failure
 from ...module_utils._core.deploy import order
@@ -42,6 +44,8 @@ def begin(name: str, parts: frozenset[str], reader: VariableReader, check_mode: 
     if earlier := RUN.read():
         run.server_pass = earlier.server_pass
         run.has_unapplied_changes = earlier.has_unapplied_changes
+        run.inputs = replace(inputs, lost=earlier.inputs.lost)
+        run.planned_members = earlier.planned_members
     return run
 
 

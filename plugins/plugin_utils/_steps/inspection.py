@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from ...module_utils._ansible.results import Result
 from ...module_utils._client.dispatch import JobFailure
 from ...module_utils._core.base.errors import Failure, Problems
-from ...module_utils._core.deploy.messages import Glance, HostRequest, Inspection
+from ...module_utils._core.deploy.messages import Glance, HostRequest, Inspection, RetiredServer
 from ...module_utils._core.deploy.unreachable_hosts import way_on
 from ...module_utils._core.nats.endpoint import Login
 from ...module_utils._core.targets.record import GrantRecord
-from ...module_utils._core.topology.host_settings import MANAGED_SERVICES
+from ...module_utils._core.topology.host_settings import MANAGED_SERVICES, Host
 from ...module_utils._core.topology.model import Site
 from .._host_record import HostRecord, read_host, update_host, write_host
 from .._inputs import Inputs, client_files, client_hosts
@@ -37,22 +37,45 @@ def prepare(run: Run) -> Result:
     inputs = run.inputs
     if inputs.unknown_patterns and not inputs.hosts:
         raise Failure("\n".join(inputs.unknown_patterns.values()))
+    retired = []
     for site in inputs.topology.sites.values():
         for name in site.hosts:
-            request = _request(inputs, site, name, run.silent_hosts)
             # A later pass comes after changes, so a glance would seldom be enough.
-            may_glance = not run.server_pass and request.host.owns_config and request.host.service in MANAGED_SERVICES
-            write_host(
-                name, HostRecord(request=request, files_digest=read_host(name).files_digest, may_glance=may_glance)
-            )
+            _ask_to_look(run, site, inputs.hosts[name], may_glance=not run.server_pass)
+        for name in (name for name in site.leaving_hosts if name in inputs.retired_hosts):
+            request = _request(inputs, site, inputs.retired_hosts[name], run.silent_hosts)
+            write_host(name, HostRecord(request=request, is_retired=True))
+            # A host that is gone for good would cost each pass the timeout of SSH.
+            if name not in run.silent_hosts:
+                retired.append(name)
     run.due_hosts = {"install": run.due_hosts.get("install", ())}
-    run.set_due("glance", [name for name in run.play_hosts if name in inputs.hosts])
+    run.set_due("glance", [name for name in run.play_hosts if name in inputs.hosts or name in retired])
     run.overtaken_host = ""
     return {}
 
 
-def _request(inputs: Inputs, site: Site, name: str, silent_hosts: frozenset[str]) -> HostRequest:
-    host = replace(inputs.hosts[name], settings={})
+def ask_for_disks(run: Run) -> Result:
+    """Have each host of the run look at its server, for a verification that follows no pass over the servers."""
+    inputs = run.inputs
+    for site in inputs.topology.sites.values():
+        for name in site.hosts:
+            _ask_to_look(run, site, inputs.hosts[name], may_glance=True)
+    run.set_due("measure_disks", sorted(inputs.limit.intersection(inputs.hosts)))
+    return {}
+
+
+def _ask_to_look(run: Run, site: Site, host: Host, may_glance: bool) -> None:
+    record = HostRecord(
+        request=_request(run.inputs, site, host, run.silent_hosts),
+        files_digest=read_host(host.name).files_digest,
+        may_glance=may_glance and host.owns_config and host.service in MANAGED_SERVICES,
+    )
+    write_host(host.name, record)
+
+
+def _request(inputs: Inputs, site: Site, host: Host, silent_hosts: frozenset[str]) -> HostRequest:
+    name = host.name
+    host = replace(host, settings={})
     # A host can ask its server only with a password.
     can_ask = (site.name in inputs.hand_written_sites or host.service == "container") and not site.has_operator
     system = inputs.logins.account(site.system) if can_ask else None
@@ -78,6 +101,8 @@ def note_inspections(run: Run) -> None:
     for name in run.due_hosts[run.last_step]:
         record = read_host(name)
         found = record.outcome.found if isinstance(record.outcome, Glance) else record.outcome
+        if isinstance(found, RetiredServer):
+            continue
         if not isinstance(found, Inspection):
             run.silent_hosts |= {name}
         elif run.ledger.approved and record.files_digest not in ("", found.files_digest):

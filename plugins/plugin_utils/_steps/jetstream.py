@@ -11,6 +11,7 @@ from ...module_utils._core.base.errors import Failure, listing
 from ...module_utils._core.deploy.plan import PlanEntry
 from ...module_utils._core.topology.objects import Place
 from ...module_utils._workflows.converge import Converged, Earlier, converge
+from .._cluster_roster import declared_servers, explained_by_quorum
 from .._inputs import Inputs
 from .._ledger import JETSTREAM
 from .._roster import whole_estate
@@ -46,9 +47,18 @@ def apply(run: Run, dispatcher: Dispatcher) -> Result:
 
 def _earlier(run: Run, inputs: Inputs) -> Earlier:
     """Gather what the pass over the servers has found, if this run has had one."""
+    # Check mode has only planned the removal of retired nodes. A deploy would have made it by now.
+    leaving = [change.address for change in run.planned_members if run.check_mode]
+    servers = {
+        site.name: {*names, *(node.partition("/")[2] for node in leaving if node.startswith(f"{site.name}/"))}
+        for site in inputs.topology.sites.values()
+        if (names := declared_servers(inputs, site)) and len(names) > 1
+    }
     if not run.server_pass:
-        return Earlier()
+        return Earlier(servers=servers)
     return Earlier(
+        servers=servers,
+        described=run.lowered_streams,
         forecast=run.server_pass.forecast if run.check_mode else {},
         have_run=run.server_pass.have_run,
         has_drained_retired=True,
@@ -78,9 +88,10 @@ def _converge(run: Run, inputs: Inputs, dispatcher: Dispatcher, earlier: Earlier
             review=review,
             save_in=inputs.save_in,
         )
-    except Failure as failure:
+    except Failure as bare_failure:
+        failure = explained_by_quorum(bare_failure, inputs, dispatcher)
         if not run.ledger.is_planning:
-            raise
+            raise failure from None
         run.ledger.note_failure(failure)
         run.ledger.is_complete = bool(proposed)
         return Converged(described=proposed)

@@ -18,7 +18,6 @@ from ...module_utils._core.deploy.server_changes import ConfigDescriber, is_firs
 from ...module_utils._core.targets.whole_config import server_name
 from ...module_utils._core.topology.model import Topology
 from .._host_record import Clearance, read_host, update_host
-from .._inputs import Inputs
 from .._run import Run
 from .server_plan import note_stored_twice, staged_configs
 
@@ -39,7 +38,7 @@ def review(run: Run, dispatcher: Dispatcher) -> Result:
     refuse_v2_over_v1_grants(staged_configs(run), problems)
     note_stored_twice(run)
     if not problems or ledger.is_planning:
-        _check_health(run.inputs, dispatcher, clearances, problems)
+        _check_health(run, dispatcher, clearances, problems)
     ledger.refuse(problems)
 
     for name, clearance in clearances.items():
@@ -69,7 +68,8 @@ def note_rollout(run: Run) -> None:
 def conclude(run: Run) -> Result:
     """End a pass over the servers, and decide whether another has to follow."""
     run.overtaken_passes = rollout_rules.count_overtaken_passes(run.overtaken_host, run.overtaken_passes)
-    run.needs_another_pass = bool(run.overtaken_host or run.rendered.waits_for_a_start) and not run.check_mode
+    waits = run.rendered.waits_for_a_start or run.has_members_waiting
+    run.needs_another_pass = bool(run.overtaken_host or waits) and not run.check_mode
     return {}
 
 
@@ -134,13 +134,14 @@ def _changes(name: str, clearance: Clearance) -> list[PlanEntry]:
     return [*clearance.described, *of_server(name, clearance.proposal)]
 
 
-def _check_health(
-    inputs: Inputs, dispatcher: Dispatcher, clearances: Mapping[str, Clearance], problems: Problems
-) -> None:
+def _check_health(run: Run, dispatcher: Dispatcher, clearances: Mapping[str, Clearance], problems: Problems) -> None:
     """Refuse to roll a degraded cluster.
 
-    A node that gets its first config in this run is not missing. It starts before the roll, which waits for it.
+    A node that gets its first config in this run is not missing. It starts before the roll, which waits for it. A
+    cluster that a node is about to leave is judged only by the roll itself.
     """
+    inputs = run.inputs
+    shrinking = {change.address.partition("/")[0] for change in run.planned_members if change.action == "leave"}
     joining = {
         server_name(inputs.hosts[name])
         for name, clearance in clearances.items()
@@ -148,7 +149,7 @@ def _check_health(
     }
     rolled = {}
     for clearance in clearances.values():
-        if "roll" in clearance.steps and clearance.endpoint:
+        if "roll" in clearance.steps and clearance.endpoint and clearance.system.site not in shrinking:
             servers = tuple(name for name in clearance.cluster if name not in joining)
             rolled[clearance.system] = Health(servers, _SETTLING_SECONDS, clearance.has_gateways)
     for place, faults in dispatcher.each(rolled).items():

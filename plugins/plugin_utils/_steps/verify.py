@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import defaultdict
+from dataclasses import replace
 
 from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
@@ -36,6 +37,7 @@ from .._roster import whole_estate
 from .._run import Run
 from . import verify_files
 from .report import stopping_upgrade
+from .site_health import SiteHealth
 
 
 def verify(run: Run, dispatcher: Dispatcher) -> Result:
@@ -47,7 +49,7 @@ def verify(run: Run, dispatcher: Dispatcher) -> Result:
         verify_files.write(report, inputs.topology, inputs.options)
     shown = report.for_people(inputs.topology.streams.values())
     result = {
-        "lines": as_text.lines(shown) or ["There are no links to verify."],
+        "lines": as_text.lines(shown),
         "warnings": [*(f"{name}: {text}" for name, text in report.warnings), *warnings],
         "failure": report.failure,
         **published("nats_verify", report.as_json()),
@@ -68,7 +70,8 @@ class _Verifier:
         self._started = dispatcher.once(time.time)
         readable = inputs.readable_sites
         queries = {place: query for place, query in queries_to_read(topology).items() if place.site in readable}
-        self._verification = Verification(topology, dispatcher, queries)
+        sites = [topology.sites[name] for name in sorted(inputs.writable_sites)]
+        self._verification = Verification(topology, dispatcher, queries, sites=sites)
         # A pass over the servers accepts a site that the inventory lacks only if its neighbours remember it. Without
         # such a pass, the site's pattern may be a typo.
         self._unknown_patterns = {} if run.server_pass else inputs.unknown_patterns
@@ -91,15 +94,19 @@ class _Verifier:
 
         is_troubled = not all(passing) or self._verification.failures or any(one.missing for one in probe_results)
         removed = self._removed_entries() if is_troubled else None
+        health = SiteHealth(self._run, self._inputs, self._dispatcher, self._verification.readings)
         entries = []
         for link, thresholds, judgement, has_passed in zip(links, limits, judgements, passing):
             if removed and not has_passed:
                 judgement = removed.explained(link.wiring, judgement)
+            if not has_passed:
+                judgement = health.explained(link, judgement)
             is_excused = self._is_excused(self._verification.unreachable(link.wiring))
             entries.append(link_entry(link, judgement, passes(judgement.verdict, thresholds) or is_excused))
         report = self._report(entries, self._application_entries(applications, probe_results))
+        report = replace(report, sites=health.site_entries(), storage=health.storage_entries())
         reasons = sorted(set(filter(None, map(removed.reason, applications)))) if removed else []
-        return report, [f"{reason} {FIX}" for reason in reasons]
+        return report, [*(f"{reason} {FIX}" for reason in reasons), *health.warnings]
 
     def _is_in_scope(self, wiring: Wiring) -> bool:
         """Tell whether this run can read both ends, and may change at least one of them."""
@@ -151,6 +158,10 @@ class _Verifier:
                 sites[name] = {"site": name, "reason": reason, "ok": is_allowed}
         for name in self._unknown_patterns.keys() & self._topology.fleets.keys():
             sites[name] = {"site": name, "reason": self._unknown_patterns[name], "ok": False}
+        for name, failure in self._verification.readings.failures.items():
+            if failure.offline:
+                is_excused = self._inputs.excuses(self._topology.sites[name].system, failure)
+                sites[name] = {"site": name, "reason": failure.message, "ok": is_excused}
         for place, failure in self._verification.failures.items():
             sites[place.site] = {"site": place.site, "reason": failure.message, "ok": self._is_excused(place)}
         return [sites[name] for name in sorted(sites)]

@@ -32,5 +32,14 @@
 # Let the play pass although an edge is offline.
 # nats_verify_allow_unreachable: false
 
+# With fail, a missing or stray node fails the play, and so does a missing replica.
+# nats_verify_on_degraded: warn
+
+# The percentage of a limit from which a store, a disk or an account is warned of.
+# nats_verify_storage_warning: 80
+
+# Log in to each host to measure the disk of its store. A deploy measures the disks without this.
+# nats_verify_disks: false
+
 # How long to wait for the answer to one request.
 # nats_client_timeout: 20s

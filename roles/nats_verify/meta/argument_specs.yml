@@ -44,6 +44,18 @@ argument_specs:
         type: raw
         default: false
         description: Let the play pass although an edge is offline.
+      nats_verify_on_degraded:
+        type: str
+        default: warn
+        description: With C(fail), a missing or stray node fails the play, and so does a missing replica.
+      nats_verify_storage_warning:
+        type: raw
+        default: 80
+        description: The percentage of a limit from which a store, a disk or an account is warned of.
+      nats_verify_disks:
+        type: raw
+        default: false
+        description: Log in to each host to measure the disk of its store. A deploy measures the disks without this.
       nats_client_timeout:
         type: raw
         default: 20s

@@ -8,6 +8,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_settings import Host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import VARIABLES, read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.evidence import Thresholds
+from ansible_collections.leafwright.nats.plugins.module_utils._core.verify.storage import DEFAULT_WARNING_PERCENT
 from ansible_collections.leafwright.nats.plugins.plugin_utils._inputs import CLIENT_TIMEOUT, OPTIONS
 from tests.support.ansible import ROOT
 
@@ -42,4 +43,6 @@ def test_the_documented_options_are_those_in_force():
     options = OPTIONS.read(documented("nats_jetstream", "nats_verify"), "", Problems())
     assert options.pop("nats_client_timeout") == CLIENT_TIMEOUT
     assert not options.pop("nats_jetstream_prune") and not options.pop("nats_verify_allow_unreachable")
+    assert options.pop("nats_verify_storage_warning") == DEFAULT_WARNING_PERCENT
+    assert options.pop("nats_verify_on_degraded") == "warn" and not options.pop("nats_verify_disks")
     assert Thresholds(**{name.removeprefix("nats_verify_"): value for name, value in options.items()}) == Thresholds()

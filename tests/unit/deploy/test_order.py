@@ -6,8 +6,8 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy import order
 
-ON_HOSTS = frozenset(step.name for step in order.STEPS if step.on_hosts)
-LOOK = "prepare glance recognise inspect render stage"
+ON_HOSTS = frozenset(step.name for step in order.STEPS if step.on_hosts) - {*order.FOR_MEMBERS, "measure_disks"}
+LOOK = "prepare glance recognise inspect survey render stage"
 ROLL_OUT = "review reload reconnect restart roll conclude"
 
 
@@ -35,6 +35,7 @@ WHOLE_RUNS = {
     "backup": "backup",
     "checkpoint": "checkpoint",
     "cleanup": "cleanup",
+    "rebalance": "rebalance",
     "nats_server": f"{LOOK} {ROLL_OUT} sum_up",
     "nats_jetstream": "jetstream sum_up",
     "nats_verify": "verify",
@@ -63,9 +64,9 @@ def test_a_tag_leaves_out_its_own_steps_and_never_the_summary(without, steps):
 @pytest.mark.parametrize(
     ("host_steps", "steps"),
     [
-        ("", "prepare render"),
-        ("glance", "prepare glance recognise render"),
-        ("glance stage restart", "prepare glance recognise render stage review restart conclude"),
+        ("", "prepare survey render"),
+        ("glance", "prepare glance recognise survey render"),
+        ("glance stage restart", "prepare glance recognise survey render stage review restart conclude"),
     ],
 )
 def test_a_step_in_which_no_host_has_work_is_left_out(host_steps, steps):
@@ -84,6 +85,22 @@ def test_an_approved_deploy_installs_nothing_until_its_plan_is_approved_and_then
 def test_jwts_are_pushed_after_the_review_and_before_any_server_changes():
     assert "review push reload" in walk(state_of("deploy", has_jwts_to_push=True))
     assert "render push jetstream" in walk(state_of("deploy", has_jwts_to_push=True, host_steps=frozenset()))
+
+
+def test_members_change_after_the_review_and_before_the_nodes_that_stay_lose_their_routes():
+    assert "review push members reload" in walk(state_of("deploy", has_members_to_change=True, has_jwts_to_push=True))
+
+
+@pytest.mark.parametrize("asked", order.FOR_MEMBERS)
+def test_the_controller_goes_on_with_the_members_after_each_step_that_it_has_asked_of_a_host(asked):
+    state = state_of("deploy", has_members_to_change=True, host_steps=ON_HOSTS | {asked})
+    assert order.next_step(replace(state, last_step="members")).name == asked
+    assert order.next_step(replace(state, last_step=asked)).name == "members"
+
+
+def test_verify_goes_to_the_hosts_only_for_their_disks():
+    state = state_of("nats_verify", lacks_disks=True, host_steps=frozenset(["measure_disks"]))
+    assert walk(state) == "ask_for_disks measure_disks verify"
 
 
 def test_an_upgrades_preflight_pushes_no_jwts():

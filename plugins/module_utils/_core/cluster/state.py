@@ -7,13 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..jetstream import replicas
+from ..jetstream import replicas, work
 from ..nats.schema import JSON
+from ..nats.server_tags import CLOSED_TAG
 from ..nats.versions import Version
 from ..topology import derived_names
-
-# The server places nothing on a node with this tag.
-CLOSED_TAG = "!jetstream"
 
 
 class Store(NamedTuple):
@@ -132,6 +130,11 @@ class SiteState:
     def down(self) -> list[Peer]:
         """The members that have not answered."""
         return [member for member in self.members if member.name not in self.nodes]
+
+    @property
+    def is_leased(self) -> bool:
+        """Whether a run is changing the cluster, or a killed run has left the record of its lease."""
+        return any(stream.stream == derived_names.work_record(work.MEMBERS) for stream in self.streams)
 
     def member(self, name: str) -> Peer | None:
         """Find a member by its server name or its peer id."""

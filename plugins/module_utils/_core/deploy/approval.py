@@ -9,7 +9,7 @@ from typing import Any
 from ..base.errors import Failure, listing
 from .plan import FORMAT, SERVER_ACTIONS, DeployPlan, PlanEntry
 
-_DESTRUCTIVE_ACTIONS = ("delete", "recreate", "restore", "restart")
+_DESTRUCTIVE_ACTIONS = ("delete", "recreate", "restore", "restart", "leave")
 
 
 def read_plan(stored: Any, name: str) -> DeployPlan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,24 @@ class Inspection:
     creds: Mapping[str, str] = field(default_factory=dict)
     # By kind of storage, the limits of the store that the config on disk declares.
     store_limits: Mapping[str, int] = field(default_factory=dict)
+    # The used and the free bytes of the disk that holds the store. A container's is out of sight.
+    disk: tuple[int, int] | None = None
+
+    @property
+    def has_config(self) -> bool:
+        return self.text_digest != hashlib.sha256().hexdigest()
+
+
+@dataclass(frozen=True)
+class RetiredServer:
+    """What a retired host finds of its server. The names are empty if it has no config that can be read."""
+
+    server_name: str
+    cluster: str
+    is_running: bool
+    # Whether its config has the line that keeps it from starting.
+    is_barred: bool
+    has_streams: bool
 
 
 @dataclass(frozen=True)
@@ -121,6 +140,7 @@ class Applied:
 CLASSES = (
     HostRequest,
     Inspection,
+    RetiredServer,
     Glance,
     Proposal,
     ConfigDifference,

@@ -23,6 +23,7 @@ PARTS = {
     "backup": ("backup",),
     "checkpoint": ("checkpoint",),
     "cleanup": ("cleanup",),
+    "rebalance": ("rebalance",),
     SERVER: (SERVER, SUMMARY),
     JETSTREAM: (JETSTREAM, SUMMARY),
     VERIFY: (VERIFY,),
@@ -45,9 +46,13 @@ class RunState:
     # The steps in which some host has something to do.
     host_steps: frozenset[str] = frozenset()
     has_jwts_to_push: bool = False
+    # Some cluster has nodes that are to join or to leave.
+    has_members_to_change: bool = False
     # Another run has changed a host's config since this pass inspected it.
     is_overtaken: bool = False
     has_built_streams: bool = False
+    # The user wants the disks measured, and no pass over the servers has done so.
+    lacks_disks: bool = False
     # Set by `conclude` and `jetstream` when the configs have to be rendered once more.
     needs_another_pass: bool = False
 
@@ -83,17 +88,23 @@ def _may_restart(state: RunState) -> bool:
     return _rolls_out(state) and not state.is_overtaken
 
 
+# The step `members` asks for one of these at a time, and goes on after it.
+FOR_MEMBERS = ("join", "close", "stop")
 STEPS = (
     Step("install", INSTALL, on_hosts=True, applies=lambda state: not state.is_planning),
     Step("prepare", SERVER),
     Step("glance", SERVER, on_hosts=True),
     Step("recognise", SERVER, applies=lambda state: "glance" in state.host_steps),
     Step("inspect", SERVER, on_hosts=True),
+    Step("survey", SERVER),
     Step("render", SERVER),
     Step("stage", SERVER, on_hosts=True),
     Step("preflight", SERVER, applies=_is_upgrade),
     Step("review", SERVER, applies=_has_staged),
     Step("push", SERVER, applies=lambda state: state.has_jwts_to_push and not _is_upgrade(state)),
+    # Members change while the nodes that stay still have routes to those that leave, and before a roll needs them all.
+    Step("members", SERVER, applies=lambda state: state.has_members_to_change),
+    *(Step(name, SERVER, on_hosts=True) for name in FOR_MEMBERS),
     # Reloads and reconnects come first, so that every grant is in force before a restart brings a flag that needs it.
     Step("reload", SERVER, on_hosts=True, applies=_rolls_out),
     Step("reconnect", SERVER, on_hosts=True, applies=_rolls_out),
@@ -104,10 +115,13 @@ STEPS = (
     Step("jetstream", JETSTREAM, applies=lambda state: not state.has_built_streams),
     Step("approve", SUMMARY, applies=lambda state: state.awaits_approval),
     Step("sum_up", SUMMARY),
+    Step("ask_for_disks", VERIFY, applies=lambda state: state.lacks_disks),
+    Step("measure_disks", VERIFY, on_hosts=True),
     Step("verify", VERIFY),
     Step("backup", "backup"),
     Step("checkpoint", "checkpoint"),
     Step("cleanup", "cleanup"),
+    Step("rebalance", "rebalance"),
 )
 _NAMES = [step.name for step in STEPS]
 
@@ -128,9 +142,11 @@ def is_only_worked_out(step: Step, state: RunState) -> bool:
 
 
 def _first_row(state: RunState) -> int:
-    """A run goes down the table. It goes back only for another pass, and to do what its approved plan says."""
+    """A run goes down the table. It goes back for another pass, for the next member, and to do its approved plan."""
     if state.last_step in ("", "approve"):
         return 0
+    if state.last_step in FOR_MEMBERS:
+        return _NAMES.index("members")
     if state.needs_another_pass:
         return _NAMES.index("prepare")
     return _NAMES.index(state.last_step) + 1

@@ -12,7 +12,20 @@ from ..nats.schema import JSON
 
 FORMAT = 1
 # In the order of a plan's lines.
-KINDS = ("account", "user", "creds", "grant", "stream", "bucket", "consumer", "link", "setting", "leaf", "server")
+KINDS = (
+    "node",
+    "account",
+    "user",
+    "creds",
+    "grant",
+    "stream",
+    "bucket",
+    "consumer",
+    "link",
+    "setting",
+    "leaf",
+    "server",
+)
 # What can happen to a server. Each includes those before it.
 SERVER_ACTIONS = ("write", "reload", "restart", "start")
 # Traffic changes these, so a digest leaves them out.

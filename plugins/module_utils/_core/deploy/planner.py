@@ -21,8 +21,6 @@ from ..topology.objects import Place
 from ..topology.operator_keys import OperatorKeys
 from .messages import Inspection
 
-_EMPTY = hashlib.sha256().hexdigest()
-
 
 class ServerPlanner:
     """`inspections` has the hosts that answered. `unknown_sites` are those whose hosts this inventory lacks."""
@@ -106,9 +104,7 @@ class ServerPlanner:
         return {
             site.name
             for site in self._topology.sites.values()
-            if any(
-                name not in self._inspections or self._inspections[name].text_digest != _EMPTY for name in site.hosts
-            )
+            if any(name not in self._inspections or self._inspections[name].has_config for name in site.hosts)
         }
 
     def accounts_with_streams(self) -> set[Place]:
@@ -154,7 +150,7 @@ class ServerPlanner:
 
     def _check_accounts(self, site: Site, name: str) -> None:
         found = self._inspections[name]
-        if found.accounts_with_streams and found.text_digest != _EMPTY and site.has_operator != bool(found.operator):
+        if found.accounts_with_streams and found.has_config and site.has_operator != bool(found.operator):
             self._problems.add(
                 f"{site.path}.auth",
                 f"{name} holds streams, which do not survive a change between config and operator mode. Run backup, "

@@ -5,6 +5,8 @@ Meanwhile a mark holds the sources, so that a run which is cut short leaves all 
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
+
 from ..base import codec, units
 from ..nats.schema import JSON
 from ..nats.versions import EMPTY_REPLICAS_WAIT, Version
@@ -35,12 +37,30 @@ def is_placed_anew(info: JSON, after: JSON) -> bool:
     return bool((info.get("cluster") or {}).get("name")) and info["config"].get("placement") != after.get("placement")
 
 
+def costs_of_detaching(config: JSON, interest_origins: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield each consent that taking off a copy's sources needs, with what it costs.
+
+    A source without a durable of ours has nothing at its origin that outlasts the move.
+    """
+    names = {source["name"] for source in config["sources"] if not sources.durable_of(source)}
+    detaches = "detaches this copy's sources while it moves"
+    if names.intersection(interest_origins):
+        cost = f"{detaches}, and without consumer: durable an interest origin drops what arrives meanwhile"
+        yield "message_loss", cost
+    if names and config["retention"] != "limits":
+        yield "recopy", f"{detaches}. It drops what has been read, so without consumer: durable they may start over"
+
+
 def risk(info: JSON, after: JSON, version: Version) -> str:
-    """Warn of a move in which an older server can lose the stream's only replica. It is empty for any other change."""
-    if version >= EMPTY_REPLICAS_WAIT or not (after.get("placement") and is_placed_anew(info, after)):
+    """Warn of a new placement with which an older server can lose the stream. It is empty for any other change."""
+    if not (after.get("placement") and is_placed_anew(info, after)):
         return ""
     has_one_replica = 1 in (info["config"]["num_replicas"], after["num_replicas"])
-    if not (has_one_replica and info["state"]["messages"]):
+    return risk_to_only_replica(version) if has_one_replica and info["state"]["messages"] else ""
+
+
+def risk_to_only_replica(version: Version) -> str:
+    if version >= EMPTY_REPLICAS_WAIT:
         return ""
     return (
         f"before {EMPTY_REPLICAS_WAIT.floor}, a busy server can lose a stream's messages while it moves its only "

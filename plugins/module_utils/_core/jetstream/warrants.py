@@ -22,6 +22,9 @@ _GUARDED = re.compile(
     rf"({'|'.join(map(re.escape, (DELETE_STREAM, PURGE, DELETE_MESSAGE, UPDATE, DELETE_CONSUMER, RESET)))})"
     r"\.([^.]+)(?:\.([^.]+))?"
 )
+# These take a node's replicas away without copying from them.
+REMOVE_SERVER = "SERVER.REMOVE"
+_REMOVES_PEER = re.compile(r"SERVER\.REMOVE|STREAM\.PEER\.REMOVE\.[^.]+")
 _ANY_API_PREFIX = r"(?:\$JS|ACC)(?:\.[^.]+)*?\.API"
 # The words that consent to deleting a stream so that another takes its name.
 RECREATE = "allow: [recreate]"
@@ -111,7 +114,7 @@ def guarded(api: str, body: JSON | None = None) -> Request | None:
 def is_guarded_subject(subject: str, api_prefix: str) -> bool:
     """Whether this is a guarded request to any JetStream: the connection's own, a domain's or an imported one."""
     found = re.match(rf"(?:{re.escape(api_prefix)}|{_ANY_API_PREFIX})\.(.*)", subject)
-    return bool(found and guarded(found[1]))
+    return bool(found and (guarded(found[1]) or _REMOVES_PEER.fullmatch(found[1])))
 
 
 def is_on_own_scratch(request: Request) -> bool:

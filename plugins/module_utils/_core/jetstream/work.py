@@ -16,6 +16,8 @@ from . import ownership
 from .snapshot import AccountSnapshot
 
 RESTORE, MIRROR = "restore", "mirror"
+# Stands in for a stream's name in the lease on a cluster's members and on the places of its replicas.
+MEMBERS = "(the cluster)"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Lease:
     @property
     def record(self) -> str:
         return derived_names.work_record(self.stream)
+
+    @property
+    def what(self) -> str:
+        return "the cluster's nodes" if self.stream == MEMBERS else f"stream {self.stream}"
 
 
 def split_records(infos: Mapping[str, JSON]) -> tuple[dict[str, JSON], dict[str, JSON]]:

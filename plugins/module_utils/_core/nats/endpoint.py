@@ -32,6 +32,8 @@ class Endpoint:
     inbox_prefix: str = "_INBOX"
     # Tried if the server refuses `login`.
     previous_login: Login | None = None
+    # The streams, and as `stream.consumer` the consumers, that only a dead retired node held. They count as missing.
+    lost: tuple[str, ...] = ()
 
 
 def is_websocket(url: str) -> bool:

@@ -42,6 +42,8 @@ API_LEVELS = (OLDEST_SUPPORTED, V2_11, V2_12, Version(2, 12, 5), V2_14, Version(
 KICKS_LEAVES = Version(2, 10, 17)
 # One account may import the same service subject from several accounts.
 SHARED_SERVICE_IMPORTS = Version(2, 11)
+# A leader that steps down can be told whom to hand over to.
+PREFERRED_LEADERS = Version(2, 11)
 MESSAGE_TRACING = Version(2, 11)
 # An account's cluster_traffic, and a user's proxy_required.
 CLUSTER_TRAFFIC = Version(2, 11)
@@ -64,6 +66,8 @@ LEAF_NEEDS_LOGIN = Version(2, 12)
 MAX_CONSUMERS_UPDATES = Version(2, 12, 5)
 # Before this, a server that starts checks each stream against the limits again, and leaves out those that do not fit.
 STARTS_WITH_EVERY_STREAM = Version(2, 12, 5)
+# Before this, an account's limit for the size of one stream also caps what all of its streams hold together.
+STREAM_LIMIT_IS_FOR_ONE_STREAM = Version(2, 12, 5)
 # Before this, a source keeps asking for a message that its stream takes for a duplicate, and stores no later one.
 SOURCES_PASS_DUPLICATES = Version(2, 12, 6)
 # From this on, a source that is refused a message waits at that message.

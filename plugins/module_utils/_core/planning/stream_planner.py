@@ -225,18 +225,10 @@ class StreamPlanner:
         self._plan.note(stream, "update", before, after)
 
     def _require_consent_to_detach(self, stream: Stream, config: JSON) -> None:
-        """A source without a durable of ours has nothing at its origin that outlasts the move."""
-        names = {source["name"] for source in config["sources"] if not sources.durable_of(source)}
-        origins = (
-            self._outcomes.config_now(origin) for origin in self._outcomes.origins_of(stream) if origin.name in names
-        )
-        detaches = "detaches this copy's sources while it moves"
-        if any(origin and origin["retention"] == "interest" for origin in origins):
-            cost = f"{detaches}, and without consumer: durable an interest origin drops what arrives meanwhile"
-            self._plan.require(stream, "message_loss", ["placement"], cost)
-        if names and config["retention"] != "limits":
-            cost = f"{detaches}. It drops what has been read, so without consumer: durable they may start over"
-            self._plan.require(stream, "recopy", ["placement"], cost)
+        origins = {origin.name: self._outcomes.config_now(origin) for origin in self._outcomes.origins_of(stream)}
+        interest_origins = {name for name, origin in origins.items() if origin and origin["retention"] == "interest"}
+        for consent, cost in moves.costs_of_detaching(config, interest_origins):
+            self._plan.require(stream, consent, ["placement"], cost)
 
     def _create(self, new: Mapping[Address, Stream], origins: Mapping[Address, Sequence[Address]]) -> None:
         """Create each stream whole, after its origins, or where that cannot be, bare at first.

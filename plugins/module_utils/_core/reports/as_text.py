@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..nats.schema import JSON
 from .bundles import Bundle, Line, lines_of
-from .model import VerifyReport
+from .model import VerifyReport, state_of_site
 
 _MOST_MEMBERS_LISTED = 3
 _PREFIXES = {"api_prefix": "API prefix", "inbox_prefix": "inbox prefix"}
@@ -27,7 +27,14 @@ def lines(report: VerifyReport) -> list[str]:
         rows.append((f"({role})", state, ends, prefixes if entry["ok"] else entry["reason"]))
     rows += [(link["name"], "skipped", f"{link['from']} -> {link['to']}", link["reason"]) for link in report.skipped]
     rows += [("(site)", "unreachable", site["site"], site["reason"]) for site in report.unreachable]
-    return aligned(rows)
+    clusters = [_cluster_row(site) for site in report.sites if len(site["nodes"]) > 1]
+    return [*([] if rows else ["There are no links to verify."]), *aligned([*rows, *clusters])]
+
+
+def _cluster_row(site: JSON) -> tuple[str, str, str, str]:
+    up = sum(node["up"] for node in site["nodes"])
+    count = f"{up} of {len(site['nodes'])} nodes are up, and it can lose {site['can_lose']}."
+    return "(cluster)", state_of_site(site), site["name"], count
 
 
 def _link_rows(report: VerifyReport) -> list[tuple[str, str, str, str]]:

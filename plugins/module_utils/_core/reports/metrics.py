@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ..base import units
+from ..nats.schema import JSON
 from .model import VerifyReport
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
@@ -17,6 +18,9 @@ def metrics(report: VerifyReport, slice_name: str = "") -> str:
 
     def of_links(key: str) -> _Samples:
         return [({"link": one["name"], "from": one["from"], "to": one["to"]}, one[key]) for one in report.links]
+
+    def of_sites(value: Callable[[JSON], int]) -> _Samples:
+        return [({"site": site["name"]}, value(site)) for site in report.sites]
 
     applications = [
         ({"role": role, "account": account, "toward": toward}, entry["ok"])
@@ -38,6 +42,13 @@ def metrics(report: VerifyReport, slice_name: str = "") -> str:
             of_links("lost") if not report.error else (),
         ),
         ("application_ok", "Whether a reader, a writer or a caller passed.", applications),
+        ("site_nodes", "The members and the declared nodes of a site.", of_sites(lambda site: len(site["nodes"]))),
+        ("site_nodes_missing", "The nodes that do not answer.", of_sites(_missing_nodes)),
+        ("site_nodes_stray", "The members that the topology lacks.", of_sites(lambda site: len(site["strays"]))),
+        ("site_nodes_can_lose", "How many more nodes may stop.", of_sites(lambda site: site["can_lose"])),
+        ("site_has_quorum", "Whether the site has a meta leader.", of_sites(lambda site: not site["cause"])),
+        ("stream_replicas_missing", "The replicas that a stream lacks.", _missing_replicas(report)),
+        ("storage_used_ratio", "The share of a limit that is used.", _used_ratios(report)),
         ("verify_completed", "Whether the run got as far as verifying.", [({}, not report.error)]),
         ("verify_timestamp_seconds", "When the run ended.", [({}, _seconds(report.time))]),
         ("certificate_expiry_timestamp_seconds", "When a server's certificate ends.", expiries),
@@ -49,13 +60,33 @@ def metrics(report: VerifyReport, slice_name: str = "") -> str:
     return "".join(f"{line}\n" for family in families for line in _family(of_run, *family))
 
 
+def _missing_nodes(site: JSON) -> int:
+    return sum(not node["up"] for node in site["nodes"])
+
+
+def _missing_replicas(report: VerifyReport) -> _Samples:
+    """A stream whose consumer lacks a replica counts as lacking one too."""
+    for site in report.sites:
+        missing = dict.fromkeys(site["replicated"], 0)
+        for short in site["under_replicated"]:
+            missing[short["stream"]] = max(missing.get(short["stream"], 0), short["missing"])
+        yield from (({"site": site["name"], "stream": stream}, count) for stream, count in sorted(missing.items()))
+
+
+def _used_ratios(report: VerifyReport) -> _Samples:
+    for usage in (usage for usage in report.storage if usage["limit"]):
+        labels = {key: usage[key] for key in ("site", "kind", "name", "storage", "tier") if usage[key]}
+        yield labels, usage["used"] / usage["limit"]
+
+
 def _family(of_run: Mapping[str, str], name: str, meaning: str, samples: _Samples) -> Iterator[str]:
     yield f"# HELP leafwright_{name} {meaning}"
     yield f"# TYPE leafwright_{name} gauge"
     for labels, value in samples:
         if value is not None:
             pairs = (f'{key}="{text.translate(_ESCAPES)}"' for key, text in {**of_run, **labels}.items())
-            yield f"leafwright_{name}{{{','.join(pairs)}}} {int(value)}"
+            number = f"{value:.4f}" if isinstance(value, float) else int(value)
+            yield f"leafwright_{name}{{{','.join(pairs)}}} {number}"
 
 
 def _seconds(time: str) -> int:

@@ -18,7 +18,7 @@ from ..verify.diagnosis import describe, describe_all, describe_disconnection, d
 from ..verify.evidence import Judgement, ProbeResult
 
 FORMAT = 1
-_SECTIONS = ("links", "readers", "writers", "services", "certificates", "unreachable", "skipped")
+_SECTIONS = ("links", "readers", "writers", "services", "certificates", "unreachable", "skipped", "sites", "storage")
 _BUCKET = re.compile(r"[\w-]+/[^\s/]+/(KV|OBJ)_[\w-]+")
 
 
@@ -53,6 +53,9 @@ class VerifyReport:
     unfinished: Sequence[JSON] = ()
     # The leaves that are connected with creds that end some day.
     creds: Sequence[JSON] = ()
+    # Each site's nodes and replicas, and how full its stores, disks and accounts are.
+    sites: Sequence[JSON] = ()
+    storage: Sequence[JSON] = ()
 
     @classmethod
     def from_json(cls, report: JSON) -> VerifyReport:
@@ -93,6 +96,7 @@ class VerifyReport:
             if names := dict.fromkeys(entry[key] for entry in entries if not entry["ok"]):
                 parts.append(f"{noun}{'s' if len(names) > 1 else ''} {listing(names)}")
         sentences = [f"Verification failed for {' and for '.join(parts)}."] if parts else []
+        sentences += [site["reason"] for site in self.sites if not site["ok"]]
         return " ".join([*sentences, *(entry["reason"] for entry in self.unfinished)])
 
     @property
@@ -100,6 +104,8 @@ class VerifyReport:
         """Each warning once, with the name of its link, application or site."""
         named = [(link["name"], text) for link in self.links for text in link.get("warnings", ())]
         named += [(one.account, text) for one in self.applications for text in one.entry.get("warnings", ())]
+        named += [(site["name"], text) for site in self.sites for text in site["warnings"]]
+        named += [(usage["site"], usage["warning"]) for usage in self.storage if usage["warning"]]
         for one in (one for one in self.certificates if one["days_left"] < expiry.WARNING_DAYS):
             text = f"The certificate of {one['server']} ends at {one['expires']}, in {one['days_left']} days. Renew it."
             named.append((one["site"], text))
@@ -218,3 +224,8 @@ def skipped_entry(link: Link) -> JSON:
         "Its copy mirrors a standby, so it waits for the failback." if link.suspended else "An end is outside this run."
     )
     return {"name": link.name, "from": str(link.origin), "to": str(link.copy), "reason": reason}
+
+
+def state_of_site(site: JSON) -> str:
+    """Sum up an entry of `sites` in one word."""
+    return str(site["cause"] or ("degraded" if site["reason"] else "healthy"))

@@ -32,6 +32,9 @@ _ACTIONS = {
     "disconnect": ("-", "to disconnect", "disconnected"),
     "start": ("+", "to start", "started"),
     "restart": ("!", "to restart", "restarted"),
+    "join": ("+", "to join", "joined"),
+    "leave": ("-", "to leave", "left"),
+    "disable": ("-", "to disable", "disabled"),
     "unknown": ("?", "unknown", "unknown"),
 }
 _REMARKS = {
@@ -43,12 +46,18 @@ _REMARKS = {
     "fence": "fence",
     "reconnect": "reconnect",
     "disconnect": "disconnect",
+    "join": "joins",
+    "leave": "leaves",
     "unknown": "its streams cannot be read until its server runs the new config",
 }
 _BY_HOST = ("server", "setting")
 # A link's line leaves out what follows from its kind of consumer, and a new link's what follows from its ends.
 _OF_THE_CONSUMER = ("deliver_prefix", "durable.name", "durable.deliver_subject")
 _DERIVED = ("name", "api_prefix", *_OF_THE_CONSUMER)
+# These follow from the nodes that join and leave, which have lines of their own.
+_LISTS_OF_NODES = ("cluster.routes", "gateway.gateways")
+_URLS = re.compile(r"(?:[\w-]+://[^\s,]+,? ?)+")
+_ADDRESS = re.compile(r"://(?:[^@\s]*@)?([^\s/,]+:\d+)")
 _WIDEST_COLUMN = 40
 _MEMBER = "{site}"
 
@@ -186,9 +195,23 @@ def _row(change: PlanEntry) -> _Row:
 
 def _field(key: str, values: Sequence[Any], is_new: bool) -> str:
     before, after = values
-    if after == REDACTED_NEW:
+    if after == REDACTED_NEW or key in _LISTS_OF_NODES:
         return f"{_plain(key)} changed"
+    if key == "leafnodes.remotes" and (addresses := _changed_addresses(str(before), str(after))):
+        return f"the hub's addresses: {addresses}"
     return f"{_plain(key)} {_value(after)}" if is_new else f"{_plain(key)} {_value(before)} -> {_value(after)}"
+
+
+def _changed_addresses(before: str, after: str) -> str:
+    """Say which addresses a leaf's remotes gain and lose, if nothing else differs. Its login is left out.
+
+    So all members of a fleet have the same words, and share a line.
+    """
+    if _URLS.sub("", before) != _URLS.sub("", after):
+        return ""
+    old = set(_ADDRESS.findall(before))
+    new = set(_ADDRESS.findall(after))
+    return _plain(", ".join([*(f"+ {one}" for one in sorted(new - old)), *(f"- {one}" for one in sorted(old - new))]))
 
 
 def _value(value: Any) -> str:

@@ -12,6 +12,7 @@ from ..nats.schema import JSON
 
 if TYPE_CHECKING:
     from ..grants.expand import Grant
+    from .storage import Usage
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ class Evidence:
     delivery: tuple[Grant, ...] = ()
     watched: Watched | None = None
     peeked: Peeked = field(default_factory=Peeked)
+    # The account or the store that is too full for the copy's next message.
+    without_room: Usage | None = None
 
     @property
     def copy(self) -> JSON | None:

@@ -308,6 +308,12 @@ def _way_to_connect(e: Evidence) -> str:
     return "Check the network to the hub's leaf port, and the leaf's login in the hub's log."
 
 
+def _describe_fullness(e: Evidence) -> str:
+    if full := e.without_room:
+        return f"The copy {e.ends.link.copy} refuses what is left, since {full.label} is full ({full.describe()})."
+    return f"The copy {e.ends.link.copy} is full, and with discard: new it refuses what is left."
+
+
 def _needed(e: Evidence) -> list[MissingGrant]:
     return [one for one in e.probed.missing if one.needed]
 
@@ -430,9 +436,9 @@ CAUSES: tuple[ProvedCause | OtherCause, ...] = (
     ),
     ProvedCause(
         "copy_full",
-        lambda e: e.watched and e.watched.full and (e.peeked.next_sequence or e.watched.lag),
-        lambda e: f"The copy {e.ends.link.copy} is full, and with discard: new it refuses what is left.",
-        "Raise its limits.",
+        lambda e: e.without_room or (e.watched and e.watched.full and (e.peeked.next_sequence or e.watched.lag)),
+        _describe_fullness,
+        lambda e: e.without_room.way_out if e.without_room else "Raise its limits.",
     ),
     ProvedCause(
         "filter_never_matches",
@@ -457,6 +463,7 @@ CAUSES: tuple[ProvedCause | OtherCause, ...] = (
     OtherCause("differs", "A message is not the same at both ends."),
     OtherCause("entries_removed", "The link's entries are missing from an account's JWT."),
     # For a link that could not be examined.
+    OtherCause("no_quorum", "A cluster, or a stream in an account of the link, has no majority."),
     OtherCause("offline", "A site on the link's route does not answer."),
     OtherCause("refused", "A site on the link's route refused the login or a request."),
     OtherCause("no_login", "There is no login for the copy's account."),

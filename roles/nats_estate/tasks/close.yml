@@ -1,0 +1,4 @@
+---
+- name: Close retired nodes to placement
+  leafwright.nats.estate_host:
+    step: close

@@ -100,6 +100,7 @@ async def watch(connection: Connection, work: Watch) -> list[Watched | None]:
                 stored_more=has_grown and is_own_growth,
                 full=_is_full(last[name]) and not has_grown,
                 idle_for=state.get("active", -1),
+                free_bytes=None if has_grown else _free_bytes(last[name]),
             )
         )
     return results
@@ -207,6 +208,14 @@ def _is_full(info: JSON) -> bool:
     return bool(0 < config["max_msgs"] <= state["messages"] or 0 < config["max_bytes"] < one_more)
 
 
+def _free_bytes(info: JSON) -> int | None:
+    """Return how many more bytes a stream takes before it refuses messages, or None if it never does."""
+    config = info["config"]
+    if config["discard"] != "new" or config["max_bytes"] <= 0:
+        return None
+    return int(config["max_bytes"] - info["state"]["bytes"])
+
+
 async def _positions(api: JetStream, infos: dict[str, JSON], work: Watch) -> list[int | None]:
     return await positions_in(api, infos, [(tracked, GLANCE) for tracked in work.links])
 
@@ -227,4 +236,4 @@ async def _peek(api: JetStream, work: Peek) -> Peeked:
     if not found:
         return Peeked()
     first = min(found)
-    return Peeked(first.sequence, first.has_id, first.time, first.size)
+    return Peeked(first.sequence, first.has_id, first.time, first.size, first.subject, first.digest)

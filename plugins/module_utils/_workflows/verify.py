@@ -15,6 +15,7 @@ from .._client.dispatch import Dispatcher, JobFailure
 from .._client.leaf_creds import LeafCreds
 from .._client.progress import Progress
 from .._client.system import Certificates, HiddenConsumers, WhoAmI
+from .._client.trails import Lookups
 from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch, last_sign_of_life
 from .._core.base import units
 from .._core.base.errors import Failure, listing
@@ -28,7 +29,7 @@ from .._core.planning import holds
 from .._core.topology import derived_names
 from .._core.topology.model import Link, Site, Topology, Wiring
 from .._core.topology.objects import Address, Place
-from .._core.verify import storage
+from .._core.verify import full_copies, storage
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
 from .._core.verify.headroom import headroom_warnings
 from .._core.verify.patience import Patience, Undecided
@@ -383,7 +384,8 @@ class Verification:
             )
         present = [case for case in queries if case.evidence.origin]
         for case, peeked in self._batch(present, lambda case: case.link.origin.place, peek):
-            case.evidence = replace(case.evidence, peeked=peeked)
+            case.evidence = replace(case.evidence, peeked=peeked, subject_is_full=False)
+        self._find_full_subjects(present)
         self._find_ephemerals(
             [case for case in present if case.evidence.peeked.next_sequence and not case.evidence.consumer]
         )
@@ -407,6 +409,18 @@ class Verification:
             case.watched_from = max(evidence.origin["state"]["first_seq"], (evidence.watched.started_at or 0) + 1)
         moving = bool(evidence.watched and evidence.watched.moved) or evidence.leaf_has_backlog
         return Query(evidence.ends, replace(tracked, recent=case.watched_from), case.thresholds.history_since, moving)
+
+    def _find_full_subjects(self, cases: list[_Case]) -> None:
+        """Ask the copies that refuse messages by subject whether they have room for their link's next message."""
+        lookups = {case: lookup for case in cases if (lookup := full_copies.subject_lookup(case.evidence))}
+        if not lookups:
+            return
+
+        def job(batch: list[_Case]) -> Lookups:
+            return Lookups(tuple(lookups[case] for case in batch))
+
+        for case, found in self._batch(list(lookups), lambda case: case.link.copy.place, job):
+            case.evidence = replace(case.evidence, subject_is_full=full_copies.is_subject_full(case.evidence, found))
 
     def _find_ephemerals(self, cases: list[_Case]) -> None:
         """Look up the ephemeral consumers of the links whose position seems to fall short of the origin.

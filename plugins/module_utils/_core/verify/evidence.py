@@ -41,6 +41,8 @@ class Watched:
     full: bool
     # For how long the source had heard nothing when the window ended. Connecting counts as hearing.
     idle_for: int = 0
+    # The room that is left in a copy which refuses messages at its max_bytes, and has stored none in this window.
+    free_bytes: int | None = None
 
     @property
     def moved(self) -> bool:
@@ -55,6 +57,8 @@ class Peeked:
     next_has_id: bool = False
     next_time: int = 0
     next_size: int = 0
+    next_subject: str = ""
+    next_digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,8 @@ class Evidence:
     delivery: tuple[Grant, ...] = ()
     watched: Watched | None = None
     peeked: Peeked = field(default_factory=Peeked)
+    # Whether the copy refuses more messages under the subject of the peeked one.
+    subject_is_full: bool = False
     # The account or the store that is too full for the copy's next message.
     without_room: Usage | None = None
 

@@ -13,7 +13,7 @@ from ..nats import expiry, subjects, versions
 from ..nats.copy_faults import SOURCE_HEADER_BYTES
 from ..topology import derived_names
 from ..topology.objects import filters_of
-from . import standby_states
+from . import full_copies, standby_states
 from .diagnosis import describe_all, describe_disconnection, describe_silence
 from .evidence import Evidence, Judgement, MissingGrant, Thresholds, Watched
 
@@ -184,6 +184,8 @@ def _is_complete(e: Evidence, watched: Watched) -> bool | None:
     # Without a position, or where the copy drops the next message as a duplicate, only the consumer knows.
     if watched.position is not None and not _may_drop_next_as_duplicate(e):
         return False
+    if e.consumer and full_copies.is_retrying(e.consumer):
+        return False
     if e.consumer:
         durable = e.consumer["config"].get("ack_policy") == "flow_control"
         reached = e.consumer["ack_floor" if durable else "delivered"]["stream_seq"] >= e.goal
@@ -195,15 +197,12 @@ def _is_complete(e: Evidence, watched: Watched) -> bool | None:
 
 def _may_drop_next_as_duplicate(e: Evidence) -> bool:
     """A copy that is full has been sent its next messages too, and has refused them. A mirror drops no duplicates."""
-    config, state = (e.copy or {})["config"], (e.copy or {})["state"]
+    config = (e.copy or {})["config"]
     if not e.peeked.next_has_id or not config.get("duplicate_window") or e.ends.is_mirror:
         return False
     if e.ends.copy_account and e.ends.copy_account.version < versions.SOURCES_PASS_DUPLICATES:
         return False
-    has_most_messages = 0 < config.get("max_msgs", 0) <= state["messages"]
-    room = config.get("max_bytes", 0) - state["bytes"]
-    has_most_bytes = config.get("max_bytes", 0) > 0 and room < 2 * state["bytes"] / max(state["messages"], 1)
-    return not (config.get("discard") == "new" and (has_most_messages or has_most_bytes))
+    return not full_copies.may_refuse_next(e)
 
 
 def _is_outrun(e: Evidence, watched: Watched) -> bool:
@@ -391,7 +390,7 @@ CAUSES: tuple[ProvedCause | OtherCause, ...] = (
     ),
     ProvedCause(
         "origin_recreated",
-        lambda e: e.history.has_diverged,
+        lambda e: e.history.has_diverged and not e.history.is_renumbered,
         lambda e: f"The origin {e.ends.link.origin} was recreated or restored behind its copy.",
         lambda e: repair.advice(e.ends, e.history),
     ),
@@ -436,9 +435,9 @@ CAUSES: tuple[ProvedCause | OtherCause, ...] = (
     ),
     ProvedCause(
         "copy_full",
-        lambda e: e.without_room or (e.watched and e.watched.full and (e.peeked.next_sequence or e.watched.lag)),
+        lambda e: e.without_room or full_copies.refuses_next(e),
         _describe_fullness,
-        lambda e: e.without_room.way_out if e.without_room else "Raise its limits.",
+        lambda e: e.without_room.way_out if e.without_room else full_copies.advice(e),
     ),
     ProvedCause(
         "filter_never_matches",

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from ansible.errors import AnsibleError
+
 from ..module_utils._core.base.errors import Failure, Problems, suggest
+from ..module_utils._core.conf import store_limits
+from ..module_utils._core.conf.aliases import lowered
 from ..module_utils._core.grants.compiler import compile_topology
 from ..module_utils._core.nats.schema import JSON
 from ..module_utils._core.topology.host_settings import Host
@@ -150,17 +154,39 @@ class VariableReader:
 
     def _host(self, name: str, variables: Mapping[str, Any], problems: Problems) -> Host:
         values = self._values(variables, ("ansible_host", *VARIABLES.fields))
+        if "nats_server_settings" in self._left_out:
+            values["nats_server_settings"] = self._capacity_settings(variables)
         return read_host(name, str(values.pop("ansible_host", name)), _with_seconds(values), problems)
+
+    def _capacity_settings(self, variables: Mapping[str, Any]) -> JSON:
+        """Read only the store's limits and the tags from nats_server_settings, or nothing if those need a secret."""
+
+        def evaluated(value: Any) -> Any:
+            return plain(value, "nats_server_settings", partial(self._template, variables))
+
+        def as_map(value: Any) -> Any:
+            # The values of a map stay as they are, since any of them may be a secret.
+            return value if isinstance(value, Mapping) else structured(evaluated(value), "nats_server_settings")
+
+        try:
+            settings = lowered(as_map(variables.get("nats_server_settings")), "server")
+            jetstream = lowered(as_map(settings.get("jetstream")), "jetstream")
+            limits = {option: jetstream[option] for option in store_limits.OPTIONS.values() if option in jetstream}
+            found: JSON = evaluated({"jetstream": limits, "server_tags": settings.get("server_tags") or []})
+        except (Failure, AnsibleError):
+            return {}
+        return found
 
     def _vars_of(self, name: str) -> Mapping[str, Any]:
         host = self._inventory.get_host(name)
         found: Mapping[str, Any] = self._manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
         return found
 
-    def _values(self, variables: Mapping[str, Any], names: Iterable[str]) -> JSON:
-        def template(text: Any) -> Any:
-            return self._templar.copy_with_new_env(available_variables=variables).template(text)
+    def _template(self, variables: Mapping[str, Any], text: Any) -> Any:
+        return self._templar.copy_with_new_env(available_variables=variables).template(text)
 
+    def _values(self, variables: Mapping[str, Any], names: Iterable[str]) -> JSON:
+        template = partial(self._template, variables)
         present = [name for name in names if name in variables and name not in self._left_out]
         values = {name: plain(variables[name], name, template) for name in present}
         return {name: structured(value, name) if name in _STRUCTURED else value for name, value in values.items()}

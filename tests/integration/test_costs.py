@@ -187,8 +187,8 @@ def test_a_replacement_beyond_the_accounts_limits_is_refused_in_check_mode(accou
     two_subjects(client, "S", max_bytes=2**21)
     client.add_stream("OTHER", storage="memory", max_bytes=2**19)
     in_memory = {"name": "S", "storage": "memory", "allow": "recreate"}
-    assert "the account has 1048576 bytes of memory storage" in modules.refusal(in_memory)
-    assert "would reserve 1572864" in modules.refusal({**in_memory, "max_bytes": "1MiB"})
+    assert "the account has 1MiB of memory storage" in modules.refusal(in_memory)
+    assert "would reserve 1.5MiB" in modules.refusal({**in_memory, "max_bytes": "1MiB"})
     assert "the account allows 2 streams" in modules.refusal({"name": "THIRD"})
     assert client.count("S") == 20
     assert modules.apply({**in_memory, "max_bytes": "512KiB"}) == ["recreate"]

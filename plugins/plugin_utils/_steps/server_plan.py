@@ -20,6 +20,7 @@ from ...module_utils._core.grants.retained import retained_links
 from ...module_utils._core.jetstream.snapshot import AccountSnapshot
 from ...module_utils._core.nats.versions import OLDEST_SUPPORTED
 from ...module_utils._core.planning.offline import check_replicas
+from ...module_utils._core.planning.plan import JetStreamPlan
 from ...module_utils._core.planning.topology_planner import TopologyPlanner
 from ...module_utils._core.targets import record
 from ...module_utils._core.targets.target import HostConfig, HostFacts
@@ -33,6 +34,7 @@ from .._inputs import client_files
 from .._roster import with_absent_members, with_found_accounts
 from .._run import Run, ServerPass
 from .accounts import OperatorSites
+from .capacity import CapacityCheck, with_live_limits
 from .inspection import host_answers
 
 # Stands in for a host, as the source of the changes at retired sites.
@@ -102,9 +104,12 @@ class _Renderer:
             self._topology, self._recorded.values(), changeable, self._without_login, as_if_removed=run.check_mode
         )
         rendering = self._planner.rendering(versions, retained, self._recorded, to_the_end=run.check_mode)
-        run.ledger.refuse(self._problems_of_streams(versions))
+        expected = {place: as_deployed(state, versions[place.site]) for place, state in self._live.items()}
+        plan = self._try_streams(expected)
+        run.ledger.refuse(plan.problems)
 
         configs = self._render_configs_and_jwts(rendering)
+        self._check_capacity(versions, plan, configs)
         run.ledger.refuse(self._problems)
 
         retired = self._retire_links()
@@ -165,14 +170,24 @@ class _Renderer:
             on_previous |= set(routes_that_wait(self._topology, logins, self._inspections))
         logins.on_previous = on_previous
 
-    def _problems_of_streams(self, versions: ServerVersions) -> Problems:
+    def _try_streams(self, expected: Mapping[Place, AccountSnapshot]) -> JetStreamPlan:
         """Try the JetStream plan for the servers as they will be, so that its refusals come before any config."""
-        expected = {place: as_deployed(state, versions[place.site]) for place, state in self._live.items()}
         standings = find_standings(self._topology, expected, self._dispatcher, changes_only=True)
+        topology = with_live_limits(self._topology, self._inputs.hand_written_sites)
         planner = TopologyPlanner(
-            self._topology, expected, self._writable, self._without_login, self._prune, standings=standings
+            topology, expected, self._writable, self._without_login, self._prune, standings=standings
         )
-        return planner.plan.problems
+        return planner.plan
+
+    def _check_capacity(self, versions: ServerVersions, plan: JetStreamPlan, configs: Mapping[str, HostConfig]) -> None:
+        """Do the arithmetic of each site's stores and accounts, before any server gets new limits."""
+        changing = {name for name, config in configs.items() if self._planner.may_change(name, config)}
+        check = CapacityCheck(self._inputs, self._dispatcher, self._live, self._planner.accounts_with_streams(), plan)
+        for site in (self._topology.sites[name] for name in sorted(self._writable)):
+            inspections = {name: self._inspections[name] for name in site.hosts if name in configs}
+            is_changing = site.name in self._operator_sites.pending or not changing.isdisjoint(site.hosts)
+            facts = check.facts(site, versions[site.name], inspections, self._run.site_states.get(site.name))
+            check.check(facts, is_changing, self._problems)
 
     def _render_configs_and_jwts(self, rendering: Rendering) -> dict[str, HostConfig]:
         inputs = self._inputs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...module_utils._ansible.results import Result
 from ...module_utils._core.grants.rendering import Rendering
+from ...module_utils._core.planning import capacity
 from ...module_utils._core.planning.offline import check_replicas, plan_for_empty_servers
 from ...module_utils._core.targets import listeners
 from ...module_utils._core.targets.jwts.preview import check_own_operator
@@ -18,11 +19,13 @@ def validate(inputs: Inputs) -> Result:
     listeners.check_leaves(topology, inputs.hosts)
     plan = plan_for_empty_servers(topology)
     check_replicas(topology, inputs.hand_written_sites, plan.problems)
+    capacity.check_declared(topology, inputs.hosts, plan.problems)
     for site in (topology.sites[name] for name in sorted(inputs.own_operator_sites)):
         check_own_operator(rendering, site, plan.problems)
     plan.problems.raise_any()
     unversioned = sorted({site.path for site in sites if not site.version})
     warnings = [f"{path} has no version, so nothing is checked against one." for path in unversioned]
+    warnings += plan.problems.warnings
     counts = {"sites": sites, "streams and buckets": topology.streams, "links": topology.present_links}
     listed = ", ".join(f"{kind}: {len(found)}" for kind, found in counts.items())
     return {

@@ -122,7 +122,7 @@ class Block:
 
 def lowered(tree: Any, kind: str = "") -> dict[str, Any]:
     """One level of a plain tree, with each option under its first name. Anything that is no map has none."""
-    return {first_name(key, kind): value for key, value in tree.items()} if isinstance(tree, Mapping) else {}
+    return {first_name(str(key), kind): value for key, value in tree.items()} if isinstance(tree, Mapping) else {}
 
 
 def first_name(key: str, kind: str) -> str:

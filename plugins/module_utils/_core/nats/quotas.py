@@ -7,11 +7,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..base import units
+from .reservations import Claim, Reservations
 from .schema import JSON
+from .versions import Version
 
 # The keys of a stream that decide what it takes of its account's limits.
 CLAIMS = ("storage", "max_bytes", "num_replicas")
 _TOTALS = ("max_memory", "max_storage", "max_streams")
+# What the API's limits call each kind of storage.
+_API_NAMES = {"file": "storage", "memory": "memory"}
 # Each limit as the API names it, with its spellings in a config.
 SPELLINGS = {
     "max_memory": ("max_memory", "max_mem", "mem", "memory"),
@@ -54,56 +58,97 @@ def requires_max_bytes(account: JSON) -> bool:
 
 def most_for_one_stream(account: JSON, config: JSON) -> int:
     """The highest max_bytes that the account allows this stream, or 0 if it has no such limit."""
+    claim = _claim(account, config)
+    return int(max(_limits(account, claim.tier).get(f"{_API_NAMES[claim.storage]}_max_stream_bytes", 0), 0))
+
+
+def limit_of(account: JSON, storage: str, tier: str = "") -> int | None:
+    """How many bytes of this kind of storage the account's streams may take, or None if there is no limit."""
+    limit = _limits(account, tier).get(f"max_{_API_NAMES[storage]}", -1)
+    return int(limit) if limit >= 0 else None
+
+
+def promised(account: JSON, storage: str) -> int:
+    """The bytes that a single server sets aside for the account: its limit, or the sum of its tiers' limits."""
+    return sum(limit_of(account, storage, tier) or 0 for tier in account.get("tiers") or ("",))
+
+
+def reservations(account: JSON, configs: Mapping[str, JSON], version: Version) -> dict[tuple[str, str], Reservations]:
+    """What these streams reserve of the account, by tier and kind of storage. `configs` is by the stream's name."""
+    found: dict[tuple[str, str], Reservations] = {}
+    for name, config in configs.items():
+        claim = _claim(account, config)
+        found.setdefault((claim.tier, claim.storage), Reservations(version)).put(name, claim)
+    return found
+
+
+def lacks_room(account: JSON, others: Mapping[str, JSON], config: JSON, version: Version) -> bool:
+    """Whether a new stream's max_bytes is more than the account has left, after what its other streams reserve."""
+    claim = _claim(account, config)
+    reserved = reservations(account, others, version).get((claim.tier, claim.storage), Reservations(version))
+    limit = limit_of(account, claim.storage, claim.tier)
+    return limit is not None and reserved.needed_for(claim, None) > limit
+
+
+def faults(
+    account: JSON, before: Mapping[str, JSON], after: Mapping[str, JSON], version: Version
+) -> Iterator[tuple[str, str]]:
+    """Yield each new or changed stream that the server would refuse, with the reason.
+
+    `before` and `after` hold the configs of all of the account's streams by name. A stream that is deleted and created
+    again is not in `before`.
+    """
     tiers = account.get("tiers")
-    tier, storage, _size = _claim(config, bool(tiers))
-    limits = (tiers.get(tier, {}) if tiers else account).get("limits") or {}
-    return int(max(limits.get(f"{storage}_max_stream_bytes", 0), 0))
-
-
-def lacks_room(account: JSON, others: Mapping[str, JSON], config: JSON) -> bool:
-    """Whether a stream's max_bytes is more than the account has left, after what its other streams reserve."""
-    tiers = account.get("tiers")
-    tier, storage, size = _claim(config, bool(tiers))
-    claims = (_claim(other, bool(tiers)) for other in others.values())
-    reserved = sum(claim[2] for claim in claims if claim[:2] == (tier, storage))
-    limits = (tiers.get(tier, {}) if tiers else account).get("limits") or {}
-    return bool(0 < limits.get(f"max_{storage}", -1) < reserved + size)
-
-
-def faults(account: JSON, before: Mapping[str, JSON], after: Mapping[str, JSON]) -> Iterator[tuple[str, str]]:
-    """Each stream that does not fit, with the reason. `before` and `after` hold the configs of all streams by name."""
-    tiers = account.get("tiers")
-    reserved: dict[tuple[str, str], int] = {}
-    counts: dict[str, int] = {}
-    for config in after.values():
-        tier, storage, size = _claim(config, bool(tiers))
-        reserved[tier, storage] = reserved.get((tier, storage), 0) + size
-        counts[tier] = counts.get(tier, 0) + 1
-    for name, config in after.items():
-        tier, storage, size = _claim(config, bool(tiers))
-        if name in before:
-            old_tier, old_storage, old_size = _claim(before[name], bool(tiers))
-            if (old_tier, old_storage) == (tier, storage) and (0 < size <= old_size or size == old_size):
-                continue
-        if tiers and tier not in tiers:
-            yield name, f"the account has limits only for {', '.join(sorted(tiers))}. Change num_replicas"
-            continue
-        limits = (tiers[tier] if tiers else account).get("limits") or {}
-        room, each = limits.get(f"max_{storage}", -1), limits.get(f"{storage}_max_stream_bytes", -1)
-        kind, fix = config.get("storage", "file"), "Lower max_bytes, or raise the account's limit"
-        if limits.get("max_bytes_required") and not size:
+    old_claims = {name: _claim(account, config) for name, config in before.items()}
+    changes = {name: old_claims.get(name) for name, config in after.items() if config != before.get(name)}
+    shares = reservations(account, after, version)
+    crowded: dict[str, str] = {}
+    for (tier, storage), share in shares.items():
+        if (limit := limit_of(account, storage, tier)) is not None:
+            for name, needed in share.refused(changes, limit).items():
+                crowded[name] = _lack_of_room(tier, storage, limit, needed, share.total)
+    for name, old in changes.items():
+        claim = _claim(account, after[name])
+        limits = _limits(account, claim.tier)
+        most = most_for_one_stream(account, after[name])
+        count = sum(len(share) for (tier, _storage), share in shares.items() if tier == claim.tier)
+        if tiers and claim.tier not in tiers:
+            if not old or old.tier != claim.tier:
+                yield name, f"the account has limits only for {', '.join(sorted(tiers))}. Change num_replicas"
+        elif limits.get("max_bytes_required") and not claim.size and claim != old:
             yield name, "the account requires max_bytes of each stream. Add it"
-        elif 0 < each < config.get("max_bytes", 0):
-            yield name, f"the account allows one stream {each} bytes of {kind} storage. {fix}"
-        elif room == 0 or 0 < room < reserved[tier, storage]:
-            wanted = reserved[tier, storage]
-            yield name, f"the account has {room} bytes of {kind} storage, and its streams would reserve {wanted}. {fix}"
-        elif name not in before and 0 < limits.get("max_streams", 0) < counts[tier]:
+        elif 0 < most < claim.size and not (old and claim.size <= old.size):
+            allowed = f"{units.rounded_size_text(most)} of {claim.storage} storage"
+            yield name, f"the account allows one stream {allowed}. Lower max_bytes, or raise the account's limit"
+        elif name in crowded:
+            yield name, crowded[name]
+        elif not old and 0 < limits.get("max_streams", 0) < count:
             yield name, f"the account allows {limits['max_streams']} streams. Raise its limit"
 
 
-def _claim(config: JSON, is_tiered: bool) -> tuple[str, str, int]:
-    """The tier, the kind of storage and the bytes that a stream reserves. A tier's limits are for one replica."""
-    replicas, size = config.get("num_replicas") or 1, max(config.get("max_bytes", 0), 0)
-    storage = "memory" if config.get("storage") == "memory" else "storage"
-    return (f"R{replicas}", storage, size) if is_tiered else ("", storage, size * replicas)
+def _lack_of_room(tier: str, storage: str, limit: int, needed: int, total: int) -> str:
+    """Say why a stream does not fit. `needed` is the server's own count, which can differ from the true `total`."""
+    size = units.rounded_size_text
+    has = f"the account{f', in its tier {tier},' if tier else ''} has {size(limit)} of {storage} storage"
+    fix = "Lower max_bytes, or raise the account's limit"
+    if total > limit:
+        return f"{has}, and its streams would reserve {size(total)}, which is {size(total - limit)} too much. {fix}"
+    if total == limit:
+        return f"{has}, and its streams would reserve all of it, which leaves no room for this request. {fix}"
+    return (
+        f"{has}, and its streams would reserve {size(total)}. But for this request, this version of nats-server "
+        f"counts {size(needed)}. {fix}"
+    )
+
+
+def _limits(account: JSON, tier: str) -> JSON:
+    limits: JSON = (account["tiers"].get(tier, {}) if tier else account).get("limits") or {}
+    return limits
+
+
+def _claim(account: JSON, config: JSON) -> Claim:
+    """A tier's limits are for one replica, so a stream in a tier counts once."""
+    replicas = config.get("num_replicas") or 1
+    storage = config.get("storage", "file")
+    size = max(config.get("max_bytes", 0), 0)
+    return Claim(f"R{replicas}", storage, size, 1) if account.get("tiers") else Claim("", storage, size, replicas)

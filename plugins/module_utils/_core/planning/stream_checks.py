@@ -117,11 +117,16 @@ class StreamChecks:
             declared = next(iter(changed.values())).account
             if not (account := live.account if declared is None else declared):
                 continue
-            before = {name: info["config"] for name, info in live.streams.items()}
-            after = {name: self._outcomes.config_after(Address(*place, name)) for name in {*before, *changed}}
-            for name, fault in quotas.faults(
-                account, before, {name: one for name, one in sorted(after.items()) if one}
-            ):
+            before = {}
+            after = {}
+            for name in sorted({*live.streams, *changed}):
+                address = Address(*place, name)
+                config = self._outcomes.config_after(address)
+                if name in live.streams and not self._outcomes.is_new(address):
+                    before[name] = live.streams[name]["config"]
+                if config:
+                    after[name] = config if name in changed else before[name]
+            for name, fault in quotas.faults(account, before, after, live.version):
                 self._plan.problems.add(changed[name].path, f"the server would refuse this: {fault}.")
 
     def _check_subjects(self, streams: Sequence[Stream]) -> None:

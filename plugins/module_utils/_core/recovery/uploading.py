@@ -44,7 +44,7 @@ def room_faults(config: JSON, backup: Backup, account: AccountSnapshot) -> Itera
     if 0 < quotas.most_for_one_stream(account.account, config) < reserved:
         yield f"the upload needs {reserved} bytes, and the account allows one stream less. Raise that limit first."
     others = {other: info["config"] for other, info in account.streams.items() if other != name}
-    if quotas.lacks_room(account.account, others, {**config, "max_bytes": needed}):
+    if quotas.lacks_room(account.account, others, {**config, "max_bytes": needed}, account.version):
         yield f"the upload needs {needed} bytes, and the account's limit leaves less. Raise that limit first."
 
 

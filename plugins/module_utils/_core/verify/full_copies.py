@@ -69,7 +69,10 @@ def advice(e: Evidence) -> str:
     """Tell the user how to get a full copy going again."""
     if not e.ends.is_mirror:
         return "Raise its limits."
-    danger = "More room is not enough, since a mirror can pass over what it has refused."
+    anew = (
+        "More room is not enough, since a mirror can pass over what it has refused. Raise its limits, back it up if "
+        f"you need what its origin no longer has, delete {e.ends.link.copy}, and run deploy."
+    )
     if e.ends.link.standby:
-        return f"{danger} Raise its limits, delete {e.ends.link.copy} once it is backed up, and run deploy."
-    return f"{danger} Raise its limits, give the link mode: source and allow: [recopy], and run deploy."
+        return anew
+    return f"{anew} Or keep it with mode: source and allow: [recopy], which doubles what both ends hold."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._ansible.results import Result
+from ...module_utils._core.cluster import layouts
 from ...module_utils._core.grants.rendering import Rendering
 from ...module_utils._core.planning import capacity
 from ...module_utils._core.planning.offline import check_replicas, plan_for_empty_servers
@@ -26,6 +27,7 @@ def validate(inputs: Inputs) -> Result:
     unversioned = sorted({site.path for site in sites if not site.version})
     warnings = [f"{path} has no version, so nothing is checked against one." for path in unversioned]
     warnings += plan.problems.warnings
+    warnings += layouts.warnings(topology, inputs.hand_written_sites)
     counts = {"sites": sites, "streams and buckets": topology.streams, "links": topology.present_links}
     listed = ", ".join(f"{kind}: {len(found)}" for kind, found in counts.items())
     return {

@@ -30,7 +30,7 @@ def firing(path, directory, minutes):
     samples = [line.rsplit(" ", 1) for line in path.read_text().splitlines() if not line.startswith("#")]
     # Its clock starts at 0.
     series = [
-        {"series": name, "values": f"{int(value) - int(time.time()) * ('_timestamp_' in name)}+0x{minutes}"}
+        {"series": name, "values": f"{float(value) - int(time.time()) * ('_timestamp_' in name)}+0x{minutes}"}
         for name, value in samples
     ]
     check = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": f"{minutes}m"}
@@ -118,7 +118,7 @@ def scrape(tmp_path):
         assert "\nnode_textfile_scrape_error 0\n" in text
         assert "level=error" not in log.read_text().lower()
         samples = (line.rsplit(" ", 1) for line in text.splitlines() if line.startswith("leafwright_"))
-        return {name: int(float(value)) for name, value in samples}
+        return {name: float(value) for name, value in samples}
 
     yield series
     process.kill()
@@ -198,7 +198,15 @@ OF_LINK = {"link": "up", "from": "a/A/S", "to": "b/B/C"}
 SERVER = {"site": "a", "server": "a1"}
 LEAF = {**SERVER, "account": "A"}
 SOON, LATER = {"expires": "1970-01-30T00:00:00Z"}, {"expires": "1970-02-01T00:00:00Z"}
+NODES = [{"name": name, "up": True} for name in ("a1", "a2", "a3", "a4", "a5")]
+CLUSTER = {"name": "a", "cause": "", "nodes": NODES, "strays": [], "can_lose": 1}
+CLUSTER.update(replicated=["a/A/S"], under_replicated=[])
+SINGLE = {**CLUSTER, "name": "b", "nodes": NODES[:1], "replicated": [], "can_lose": 0}
+OF_ACCOUNT = {"site": "a", "kind": "account", "name": "A", "storage": "file"}
+USAGE = {**OF_ACCOUNT, "tier": "", "used": 79, "limit": 100}
 HEALTHY = {
+    "sites": [CLUSTER, SINGLE],
+    "storage": [USAGE],
     "links": [LINK],
     "readers": [{"reader": "b/B", "reads": "a/A/S", "ok": True}],
     "writers": [{"writer": "b/B", "writes": "a/A/KV_x", "ok": True}],
@@ -207,6 +215,48 @@ HEALTHY = {
 }
 # What differs from a healthy report, the alert for that, the minutes until it fires, its labels and its summary.
 FAULTS = [
+    *(
+        ({"sites": [{**CLUSTER, **fault}]}, (alert, minutes, {"site": "a"}, summary))
+        for fault, alert, minutes, summary in (
+            (
+                {"cause": "no_quorum"},
+                "NatsNoQuorum",
+                0,
+                "The cluster a has no meta leader. Run verify for the nodes that are missing.",
+            ),
+            (
+                {"can_lose": 0},
+                "NatsClusterAtRisk",
+                10,
+                "If one more node of a stops, the cluster or a replicated stream can stop too.",
+            ),
+            (
+                {"nodes": [*NODES, {"name": "a6", "up": False}]},
+                "NatsNodeMissing",
+                10,
+                "1 nodes of a do not answer. Bring them back, or retire them.",
+            ),
+            (
+                {"strays": ["a5"]},
+                "NatsNodeStray",
+                60,
+                "a has 1 members that its topology lacks. Declare them, or retire them.",
+            ),
+        )
+    ),
+    (
+        {"sites": [{**CLUSTER, "under_replicated": [{"stream": "a/A/S", "missing": 1}]}]},
+        (
+            "NatsReplicasMissing",
+            10,
+            {"site": "a", "stream": "a/A/S"},
+            "a/A/S or one of its consumers lacks 1 replicas.",
+        ),
+    ),
+    (
+        {"storage": [{**USAGE, "used": 80}]},
+        ("NatsStorageFilling", 10, OF_ACCOUNT, "The account A at a is 80% full."),
+    ),
     (
         {"links": [{**LINK, "ok": False}]},
         ("NatsLinkDead", 10, OF_LINK, "The link up from a/A/S to b/B/C fails. Run verify for its cause."),

@@ -1,4 +1,4 @@
-"""Seeded lives of standbys, backups and restores: no acknowledged message is lost or doubled unless a run said so.
+"""Seeded lives of standbys, backups, restores and nodes: no message is lost or doubled unless a run said so.
 
 To run any seeds:
 
@@ -22,7 +22,7 @@ from tests.support.recovery.life import RecoveryLife
 SIDE_BY_SIDE = 3
 SEEDS_IN_A_TEST = 10
 USUAL = "0-2"
-MATRIX = "3-42"
+MATRIX = "3-42,1000-1009"
 
 
 def seeds_of(text):

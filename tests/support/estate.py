@@ -132,9 +132,9 @@ class Estate:
         return {"user": f"leafwright-{place.split('/')[1]}", "password": password}
 
     def client(self, place, host=None, **options):
-        """An independent client, logged in as the collection is."""
+        """An independent client, logged in as the collection is. `host` is one host, or a list of them."""
         site, account = place.split("/")
-        hosts = [host] if host else self.topology["sites"].get(site, {}).get("hosts", [site])
+        hosts = [host] if isinstance(host, str) else host or self.topology["sites"].get(site, {}).get("hosts", [site])
         secret, login = self.variables["nats_secret"], self.login(place)
         if self.topology["sites"].get(site, {}).get("auth") == "operator":
             login = {"user_credentials": operator.derived_creds(site, account, secret)}

@@ -23,7 +23,8 @@ _PAUSE_SECONDS = 0.3
 # An election can swallow the request for a move. It is sent again if the move has not begun after this long.
 _SECONDS_TO_BEGIN = 10
 _MOST_REQUESTS = 3
-_MOST_ELECTIONS = 8
+# An older server picks some peers only once in eight elections.
+_MOST_ELECTIONS = 40
 _SECONDS_FOR_AN_ELECTION = 3
 
 
@@ -146,7 +147,7 @@ async def hand_over_lead(connection: Connection, work: HandOverLead) -> str:
         return str(info["cluster"].get("leader", ""))
 
     leader = await current_leader()
-    for _election in range(_MOST_ELECTIONS):
+    for _election in range(_MOST_REQUESTS if prefers else _MOST_ELECTIONS):
         if leader in work.to:
             break
         await api.hint(f"STREAM.LEADER.STEPDOWN.{work.stream}", body)

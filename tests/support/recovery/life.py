@@ -160,6 +160,33 @@ class RecoveryLife:
             self._restore_end(site)
         self._deploy_until_complete()
 
+    def _replace_live_node(self, may_die=False):
+        """Replace a node of the end that is a cluster. Its first node stays, since the applications use it."""
+        site = next(site for site, end in self.settings.ends.items() if end.nodes > 1)
+        old = self._rng.choice(self.sites.nodes[site][1:])
+        self.judge.look()
+        if may_die and not self.sites.holds_something_alone(old):
+            self.note(f"kill {old}")
+            self.sites.kill(old)
+        self.sites.add_node_in_place_of(site, old)
+        for attempt in range(MOST_DEPLOYS):
+            outcomes = self._perform(f"remove {old}", lambda: self.sites.remove_node(site, old), mishaps=attempt < 2)
+            refusal = " ".join(text for outcome in outcomes for text in outcome.refusals)
+            if any(outcome.is_complete for outcome in outcomes):
+                break
+            assert not refusal or "cannot stop its server" in refusal, refusal
+            if refusal:
+                self.note(f"stop {old}")
+                self.sites.kill(old)
+        else:
+            raise AssertionError(f"{old} was not removed in {MOST_DEPLOYS} runs")
+        self.sites.mend()
+        self.judge.look()
+        self._deploy_until_complete(mishaps=False)
+
+    def _replace_dead_node(self):
+        self._replace_live_node(may_die=True)
+
     def _checkpoint(self):
         self.sites.checkpoint()
 

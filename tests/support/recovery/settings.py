@@ -1,7 +1,7 @@
 """Draw the settings of one seeded life: its versions, its kind of stream, each end's limits, and its events."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 VERSIONS = ["2.12.8", "2.14.6", "2.15.1"]
 # A standby needs 2.12, so this version gets only backups and restores.
@@ -13,6 +13,9 @@ BACKUP_EVENTS = ["restore"] * 4 + ["back_up", "split", "purge", "wipe", "wipe"]
 # The server's names for the limits, and the names that a bucket's declaration has for some of them.
 LIMITS = ("max_msgs", "max_bytes", "max_msgs_per_subject", "max_msg_size")
 BUCKET_KEYS = {"max_msgs_per_subject": "history", "max_age": "ttl", "max_msg_size": "max_value_size"}
+NODE_EVENTS = ["replace_live_node", "replace_dead_node"]
+# From this seed on, one end is always a cluster.
+FIRST_CLUSTERED_SEED = 1000
 DAY = 24 * 3600 * 10**9
 
 
@@ -62,7 +65,7 @@ def draw(seed):
     if version == OLDEST or rng.random() < 0.12:
         mode = rng.choice(["mirror", "source"]) if kind == "stream" else "mirror"
     sites = rng.sample(sorted(SITES), 2)
-    cluster = rng.choice(sites) if rng.random() < 0.12 else None
+    cluster = rng.choice(sites) if rng.random() < 0.12 or seed >= FIRST_CLUSTERED_SEED else None
     ages = rng.choice([(0, 0), (30, 30), (30, 30), (30, 7), (0, 30), (30, 0)])
     sizes = rng.choice([(0, 0), (0, 0), (1024, 1024), (1024, 1024), (1024, 0), (0, 1024), (2048, 1024)])
     if kind == "objects":
@@ -76,7 +79,7 @@ def draw(seed):
         config["num_replicas"] = rng.choice([3, 3, 1]) if site == cluster else 1
         declared = {key: value for key, value in config.items() if value}
         ends.append(End(site, version, 3 if site == cluster else 1, declared))
-    return Settings(
+    drawn = Settings(
         seed=seed,
         kind=kind,
         mode=mode,
@@ -87,6 +90,10 @@ def draw(seed):
         large=rng.choice([1024, 2048]),
         events=tuple(rng.choices(STANDBY_EVENTS if mode == "standby" else BACKUP_EVENTS, k=rng.randint(2, 4))),
     )
+    events = list(drawn.events)
+    for event in rng.choices(NODE_EVENTS, k=2) if cluster else ():
+        events.insert(rng.randint(0, len(events)), event)
+    return replace(drawn, events=tuple(events))
 
 
 def _limits(rng, kind):

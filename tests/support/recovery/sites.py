@@ -2,13 +2,22 @@
 
 import shutil
 import threading
+from dataclasses import replace
+from types import SimpleNamespace
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure, Problems
+from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND
+from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster.roster import Leaver, Roster
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.whole_config import WholeConfigs
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.host_variables import read_host
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import Logins
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.leases import Leases
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.members import Stretch, change_members
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.replica_moves import Cluster
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.way_back import WayBack
 from tests.support.direct import DirectEstate
 from tests.support.estate import SECRET
 from tests.support.recovery.settings import BUCKET_KEYS, LIMITS, SITES
@@ -103,12 +112,49 @@ class TwoSites(DirectEstate):
         return {site: self.wire(site) for site in SITES}
 
     def start(self):
-        """Write every node's config, with a relay before each node of the hub, and start them all."""
+        self._write_configs()
+        for site in SITES:
+            self.start_site(site)
+        self.mend()
+
+    def holds_something_alone(self, node):
+        accounts = self.monitor(node, "jsz?accounts=true&streams=true&consumers=true")["account_details"]
+        streams = [stream for account in accounts for stream in account.get("stream_detail", ())]
+        groups = [*streams, *(consumer for stream in streams for consumer in stream.get("consumer_detail", ()))]
+        return not all(group["cluster"].get("replicas") for group in groups)
+
+    def add_node_in_place_of(self, site, old):
+        """Declare and start a new node. The old one stays a member until `remove_node`."""
+        new = f"{site}-{len(self.hosts) + 1}"
+        self.host(new, self.settings.ends[site].version)
+        self.nodes[site][self.nodes[site].index(old)] = new
+        self._write_configs()
+        self.restart(new)
+        wait_for(lambda: self.monitor(new, "healthz") and self._voters(site) == 4, f"{new} to join", 90)
+
+    def remove_node(self, site, node):
+        """Do what a deploy does for a retired node whose host it cannot reach."""
+        topology = self.compiled
+        place = Place(*SITES[site].split("/"))
+        roster = Roster(topology, topology.sites[site], frozenset(self.nodes[site]), {place.account: place})
+        stretch = Stretch()
+        with self.dispatcher() as dispatcher, Leases(dispatcher, 60 * SECOND) as leases:
+            way_back = WayBack(topology, dispatcher, self.save_in)
+            change_members(Cluster(replace(roster, leavers=(Leaver(node),)), dispatcher, way_back, 90), leases, stretch)
+        assert self._voters(site) == 3
+        return SimpleNamespace(changes=stretch.given_up, warnings=way_back.warnings)
+
+    def _voters(self, site):
+        return self.monitor(site, "jsz")["meta_cluster"]["cluster_size"]
+
+    def _write_configs(self):
+        """Write every node's config, with a relay before each node of the hub."""
         topology = self.compiled
         local = {"nats_server_bind": "127.0.0.1", "nats_server_service": "process"}
         hosts = {name: read_host(name, "127.0.0.1", {**one, **local}, Problems()) for name, one in self.hosts.items()}
         configs = WholeConfigs(Rendering(topology), HostFacts(hosts, Logins(topology, SECRET, None, ()), str, {}))
-        self.relays = {node: Relay(hosts[node].leaf_port) for node in self.nodes["hub"]}
+        for node in set(self.nodes["hub"]) - self.relays.keys():
+            self.relays[node] = Relay(hosts[node].leaf_port)
         closed_port = free_port()
         for site in SITES:
             for node in self.nodes[site]:
@@ -120,8 +166,6 @@ class TwoSites(DirectEstate):
                     text = text.replace(f"127.0.0.1:{hosts[hub_node].leaf_port}", f"127.0.0.1:{relay.port}")
                 self.config(node).parent.mkdir(parents=True, exist_ok=True)
                 self.config(node).write_text(text)
-            self.start_site(site)
-        self.mend()
 
     def start_site(self, site):
         for node in self.nodes[site]:

@@ -1,6 +1,8 @@
 """The gate reads the stream again just before a destructive request, and sends that only if its warrant holds."""
 
 import asyncio
+import contextlib
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -14,6 +16,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.obj
 from tests.support.in_memory import MemorySites
 from tests.support.stored import stamp
 from tests.support.topologies import hub_and_leaves
+from tests.unit.cluster.clusters import Paper
 
 ALL = "hub/A/ALL"
 
@@ -102,3 +105,20 @@ def test_a_placeholder_has_to_exist_when_the_request_is_sent(sites):
     sites.stream(ALL).durable("keeper", 0)
     send(sites, "CONSUMER.DELETE.ALL.c", warrant=KeptBy("keeper"))
     assert list(sites.stream(ALL).consumers) == ["keeper"]
+
+
+def test_a_stream_that_was_taken_for_lost_is_not_deleted_if_it_answers(sites):
+    with pytest.raises(Failure, match="ALL answers again"):
+        asyncio.run(gate.delete_lost(JetStream(sites.accounts[Place("hub", "A")]), "ALL"))
+    assert not sites.writes
+
+
+@pytest.mark.parametrize(("down", "refusal"), [("", "d runs again"), ("bcd", "lost its meta leader"), ("d", "")])
+def test_a_member_is_removed_only_while_it_does_not_answer(monkeypatch, down, refusal):
+    paper = Paper(*"abcd")
+    paper.down = set(down)
+    monkeypatch.setattr(gate.site_state, "survey", AsyncMock(return_value=paper.state))
+    api = AsyncMock()
+    with pytest.raises(Failure, match=refusal) if refusal else contextlib.nullcontext():
+        asyncio.run(gate.remove_server(api, derived_names.server_hash("d")))
+    assert [call.args[0] for call in api.call.await_args_list] == ([] if refusal else ["SERVER.REMOVE"])

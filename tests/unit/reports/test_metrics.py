@@ -1,7 +1,6 @@
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.metrics import metrics
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import VerifyReport
 
-
 SITE = {
     "name": "hub",
     "ok": True,

@@ -86,3 +86,26 @@ def test_markdown_begins_with_what_is_destroyed_and_ends_with_the_digest():
     markdown = plan_markdown(plan, {})
     places = [markdown.index(text) for text in ("This destroys 21 messages", "dr/ORDERS/SALES", "hub/B", plan.digest)]
     assert places == sorted(places)
+
+
+def test_a_new_hub_node_prints_no_route_list_and_one_line_for_a_fleets_addresses():
+    def remotes(store, account, *nodes):
+        urls = ", ".join(f"nats-leaf://leaf-{store}.SHOP:********@{node}:7422" for node in nodes)
+        return [f"{{account: {account}, urls: [{urls}]}}"]
+
+    def of_store(store, account="SHOP"):
+        fields = {
+            "leafnodes.remotes": (remotes(store, "SHOP", "h1", "h2"), remotes(store, account, "h1", "[::1]", "h4"))
+        }
+        return PlanEntry("update", "setting", store, fields=fields)
+
+    routes = [
+        PlanEntry("update", "setting", host, fields={"cluster.routes": ([peer], [peer, "h4"])})
+        for host, peer in (("h1", "h2"), ("h2", "h1"))
+    ]
+    assert words([PlanEntry("join", "node", "hub/h4"), *routes, *map(of_store, STORES)]) == [
+        "+ node hub/h4 joins",
+        "~ setting h1, h2 cluster.routes changed",
+        f"~ setting {', '.join(STORES[:8])} and 192 more the hub's addresses: + [::1]:7422, + h4:7422, - h2:7422",
+    ]
+    assert "account: OTHER" in words([of_store("store-1", "OTHER")])[0]

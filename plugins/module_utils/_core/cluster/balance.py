@@ -103,12 +103,13 @@ def _replica_moves(roster: Roster, state: SiteState) -> Iterator[Move]:
         emptier = [node for node in _takers(state, stream, source) if counts[source] - counts[node.name] > 1]
         if not emptier or _obstacle(roster, state, stream):
             continue
-        chosen = _servers_choice(state, stream, source, counts)
-        if chosen in emptier:
+        # For a replicated stream, the server's own choice is the emptiest node.
+        tagged = [node for node in emptier if stream.replicas == 1 and _own_tag(state, node)]
+        if tagged:
+            target = min(tagged, key=lambda node: counts[node.name])
+            yield Move(stream, source, target.name, tags=_own_tag(state, target))
+        elif (chosen := _servers_choice(state, stream, source, counts)) in emptier:
             yield Move(stream, source, chosen.name)
-        for node in sorted(emptier, key=lambda node: counts[node.name]):
-            if tags := _own_tag(state, node):
-                yield Move(stream, source, node.name, tags=tags)
 
 
 def _keepers(state: SiteState, stream: Group, source: str) -> list[Node]:
@@ -145,13 +146,28 @@ def _obstacle(roster: Roster, state: SiteState, stream: Group) -> str:
 
 
 def _leader_moves(roster: Roster, state: SiteState) -> Iterator[Move]:
-    """Only a login of the stream's own account can have its leader step down."""
+    """Hand leaderships from the busiest nodes to nodes that lead at least two streams fewer.
+
+    Only a login of the stream's own account can have its leader step down.
+    """
     leaders = _leaders(state)
     streams = [stream for stream in _streams(state) if stream.replicas > 1 and stream.account in roster.places]
-    for stream in sorted(streams, key=lambda stream: -leaders[stream.leader]):
-        target = min(stream.nodes, key=lambda node: leaders[node])
-        if leaders[stream.leader] - leaders[target] > 1:
-            yield Move(stream, stream.leader, target, is_of_leader=True)
+    for busy, count in leaders.most_common():
+        yield from (move for move in _reachable(streams, busy) if count - leaders[move.target] > 1)
+
+
+def _reachable(streams: list[Group], start: str) -> Iterator[Move]:
+    """Yield, nearest first, the last hand-over of each chain that passes a leadership on from this node.
+
+    A node may share no stream with the idle one. A third node then gives one up, and takes one in the next move.
+    """
+    nodes = [start]
+    for node in nodes:
+        for stream in (stream for stream in streams if stream.leader == node):
+            for peer in stream.nodes:
+                if peer not in nodes:
+                    nodes.append(peer)
+                    yield Move(stream, node, peer, is_of_leader=True)
 
 
 def _after(state: SiteState, move: Move) -> SiteState:

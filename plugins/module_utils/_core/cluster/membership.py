@@ -124,7 +124,7 @@ def changes(roster: Roster, state: SiteState) -> Iterator[PlanEntry]:
     site = roster.site.name
     for starter in joiners(roster, state):
         if roster.declared is not None and state.leader and not state.member(starter.node.name):
-            note = "it gets replicas from nodes that leave" if roster.leaving(state) else "no stream moves to it"
+            note = "it gets replicas from nodes that leave" if roster.leaving(state) else "it stays empty until rebalance"
             yield PlanEntry("join", "node", f"{site}/{starter.node.name}", note=note)
     for member, _leaver in _leaving(roster, state):
         yield PlanEntry("leave", "node", f"{site}/{roster.name_of(member)}", note=_what_moves(roster, state, member))
@@ -251,7 +251,8 @@ def _check_room(roster: Roster, state: SiteState, problems: Problems) -> None:
             takers = placement.takers(stream, cluster, keepers, nodes.values())
             if not takers:
                 why = placement.why_none_takes(stream, cluster, keepers, nodes.values())
-                problems.add(f"{roster.site.path}.retired", f"{roster.label(stream)} needs {wanted} nodes, but {why}.")
+                count = "a node" if wanted == 1 else f"{wanted} nodes"
+                problems.add(f"{roster.site.path}.retired", f"{roster.label(stream)} needs {count}, but {why}.")
                 break
             chosen = max(takers, key=lambda node: node.store(stream.storage).room)
             nodes[chosen.name] = placement.with_replicas(chosen, stream, 1)

@@ -1,0 +1,86 @@
+"""What the report says of a site's nodes, and which layouts validate warns of."""
+
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster import health, layouts
+from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster.roster import Leaver
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from tests.unit.cluster.clusters import Paper, roster_of, topology_of
+
+
+@pytest.mark.parametrize(
+    ("members", "peers", "down", "can_lose"),
+    [
+        ("abc", "abc", "", 1),
+        ("abc", "abc", "c", 0),
+        ("abcd", "a", "", 1),
+        ("abcde", "a", "", 2),
+        ("abcde", "abc", "", 1),
+        ("abcde", "abc", "e", 1),
+        ("abcde", "abc", "c", 0),
+        ("abcde", "abcde", "e", 1),
+        ("abc", "ab", "", 0),
+        ("abc", "abc", "bc", 0),
+    ],
+)
+def test_a_site_can_lose_as_many_nodes_as_its_weakest_group(members, peers, down, can_lose):
+    paper = Paper(*members).stream("S", *peers)
+    paper.down = set(down)
+    assert health.can_lose(paper.state) == can_lose
+
+
+def test_a_healthy_cluster_has_no_warning_and_passes_strictly():
+    entry = health.site_entry(roster_of("abc"), Paper(*"abc").stream("S", *"abc").state, fails_if_degraded=True)
+    assert (entry["ok"], entry["warnings"], entry["replicated"]) == (True, [], ["hub/A/S"])
+
+
+def test_a_swapped_node_shows_as_a_stray_a_missing_node_and_missing_replicas():
+    paper = Paper("a", "b", "old").stream("S", "a", "b", "old").consumer("S", "reader", "a", "b", "old")
+    paper.down.add("old")
+    roster = roster_of(["a", "b", "new"], streams={"hub/A/SOLO": {}})
+    entry = health.site_entry(roster, paper.state, fails_if_degraded=False)
+    assert (entry["ok"], entry["strays"], entry["can_lose"]) == (True, ["old"], 0)
+    assert {node["name"]: node["up"] for node in entry["nodes"]} == {"a": True, "b": True, "new": False, "old": False}
+    assert [tuple(one.values()) for one in entry["under_replicated"]] == [
+        ("hub/A/S", "", 3, 1),
+        ("hub/A/S", "reader", 3, 1),
+        ("hub/A/SOLO", "", 1, 1),
+    ]
+    assert "add it to sites.hub.retired" in entry["warnings"][0]
+    assert not health.site_entry(roster, paper.state, fails_if_degraded=True)["ok"]
+
+
+def test_a_hand_written_site_has_no_strays_but_its_retired_members():
+    roster = replace(roster_of("ab", Leaver("c")), declared=None)
+    assert health.site_entry(roster, Paper(*"abcd").state, fails_if_degraded=False)["strays"] == ["c"]
+
+
+def test_a_cluster_without_quorum_fails_and_names_its_missing_nodes():
+    paper = Paper(*"abcde")
+    paper.down = set("cde")
+    entry = health.site_entry(roster_of("abc"), paper.state, fails_if_degraded=False)
+    assert (entry["ok"], entry["cause"]) == (False, "no_quorum")
+    assert "2 of its 5 nodes answer, and it takes 3. Missing: c, 2 that the topology does not name." in entry["reason"]
+
+
+def test_two_nodes_and_two_replicas_are_warned_of():
+    topology = topology_of("ab", streams={"hub/A/S": {"num_replicas": 2}})
+    paths = [warning.partition(":")[0] for warning in layouts.warnings(topology, ())]
+    assert paths == ["sites.hub", "streams.hub/A/S.num_replicas"]
+    assert not list(layouts.warnings(topology_of("abc", streams={"hub/A/S": {"num_replicas": 3}}), ()))
+
+
+@pytest.mark.parametrize(("sizes", "is_warned"), [((3, 3), True), ((5, 3), True), ((3, 5), False), ((3, 3, 1), False)])
+def test_a_standby_is_warned_of_if_the_loss_of_its_primarys_cluster_takes_the_quorum(sizes, is_warned):
+    clusters = {name: {"hosts": [f"{name}{n}" for n in range(size)]} for name, size in zip(("eu", "us", "ap"), sizes)}
+    declared = {
+        "sites": {"hub": {"clusters": clusters, "accounts": ["A", "B"]}},
+        "streams": {
+            "hub/A/S": {"subjects": ["s"], "placement": {"cluster": "eu"}},
+            "hub/B/T": {"placement": {"cluster": "us"}},
+        },
+        "links": {"dr": {"from": "hub/A/S", "to": "hub/B/T", "mode": "standby"}},
+    }
+    assert bool(list(layouts.warnings(compile_topology(declared, list), ()))) is is_warned

@@ -21,6 +21,7 @@ from tests.support import operator
 from tests.support.admission import (
     ACCOUNTS,
     ADMITTED,
+    LACK_OF_ROOM,
     MIB,
     REFUSED,
     Comparison,
@@ -94,6 +95,22 @@ def test_the_tiers_of_jwt_accounts(start_server, connect, tmp_path, record_prope
         name: connect(servers[0].url, user_credentials=RawCredentials(issuer.creds(name))) for name in issuer.keys
     }
     compare(servers, clients, cases, record_property, ids={name: issuer.public(name) for name in ACCOUNTS})
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(
+    ("size", "limits"), [(-1, {"max_bytes_required": True}), (2 * MIB, {"disk_max_stream_bytes": MIB})], ids=str
+)
+def test_a_stream_that_breaks_a_newer_limit_takes_no_update(start_server, connect, version, size, limits):
+    accounts = "accounts { A { jetstream: %s, users: [{user: A, password: x}] } }"
+    server = start_server(accounts % "enabled", version=version)
+    client = connect(server.url, "A", "x")
+    before = client.add_stream("S", max_bytes=size)["config"]
+    server.reload(accounts % json.dumps(limits))
+    after = {**before, "description": "changed"}
+    assert client.api("STREAM.UPDATE.S", after, check=False)["error"]["err_code"] in LACK_OF_ROOM
+    assert dict(quotas.faults(client.api("INFO"), {"S": before}, {"S": after}, Version.parse(version))).keys() == {"S"}
 
 
 @sample_and_sweep("2.10.26", 6, 40)

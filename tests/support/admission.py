@@ -20,12 +20,16 @@ ACCOUNTS = ("A", "B")
 # No room in the account or the store, for memory and for files; no placement; no such tier; max_bytes is required;
 # too much for one stream.
 LACK_OF_ROOM = {10028, 10047, 10005, 10120, 10113, 10122}
+NO_STORE = 10049
+NO_TIER = 10120
 ADMITTED = "admitted"
 REFUSED = "refused"
 # The meta leader checks a stream's growth against its own store, even if it holds no replica. Another leader admits it.
 REFUSED_BY_THIS_LEADER = "refused by this meta leader"
 # 2.10 is off by a byte for each stream that has gained or lost its max_bytes, which decides when a store is just full.
 MISCOUNTED = "decided by the server's miscount"
+# The collection refuses this on purpose.
+LEFT_WITHOUT_A_TIER = "scaled down into a missing tier, where it takes no consumer"
 
 
 def accounts_block(**limits):
@@ -98,6 +102,9 @@ class Comparison:
         outcome, error = self._send(account, config, "UPDATE" if name in present else "CREATE")
         if outcome == REFUSED and not reasons and name in present and self._leader_lacks_room(state, present, config):
             outcome = REFUSED_BY_THIS_LEADER
+        elif outcome == ADMITTED and "limits only for" in "".join(reasons) and self._takes_no_consumer(account, name):
+            reasons = []
+            outcome = LEFT_WITHOUT_A_TIER
         elif bool(reasons) != (outcome == REFUSED) and self._is_miscounted(state, live, stream):
             reasons = []
             outcome = MISCOUNTED
@@ -126,8 +133,12 @@ class Comparison:
         return self._version < Version(2, 11) and len(answers) == 2
 
     def _send(self, account, config, verb):
-        answer = self._clients[account].api(f"STREAM.{verb}.{config['name']}", config, check=False)
-        if error := answer.get("error"):
+        def send():
+            # After a delete, the server removes the account's empty directory, which can take a new stream's with it.
+            answer = self._clients[account].api(f"STREAM.{verb}.{config['name']}", config, check=False)
+            return answer.get("error", {}).get("err_code") != NO_STORE and answer
+
+        if error := wait_for(send, "a store for the stream").get("error"):
             assert error["err_code"] in LACK_OF_ROOM, (error, config)
             return REFUSED, error
         try:
@@ -137,6 +148,11 @@ class Comparison:
             return REFUSED, "the leader admitted it, and another peer did not"
         self._settle()
         return ADMITTED, None
+
+    def _takes_no_consumer(self, account, name):
+        consumer = {"stream_name": name, "config": {"durable_name": "reader"}}
+        answer = self._clients[account].api(f"CONSUMER.CREATE.{name}.reader", consumer, check=False)
+        return answer.get("error", {}).get("err_code") == NO_TIER
 
     def _leader_lacks_room(self, state, present, config):
         if not self._is_cluster:

@@ -112,12 +112,12 @@ def faults(
         limits = _limits(account, claim.tier)
         most = most_for_one_stream(account, after[name])
         count = sum(len(share) for (tier, _storage), share in shares.items() if tier == claim.tier)
+        # The server lets a stream scale down into a missing tier, and then refuses its updates and new consumers.
         if tiers and claim.tier not in tiers:
-            if not old or old.tier != claim.tier:
-                yield name, f"the account has limits only for {', '.join(sorted(tiers))}. Change num_replicas"
-        elif limits.get("max_bytes_required") and not claim.size and claim != old:
+            yield name, f"the account has limits only for {', '.join(sorted(tiers))}. Change num_replicas"
+        elif limits.get("max_bytes_required") and not claim.size:
             yield name, "the account requires max_bytes of each stream. Add it"
-        elif 0 < most < claim.size and not (old and claim.size <= old.size):
+        elif 0 < most < claim.size:
             allowed = f"{units.rounded_size_text(most)} of {claim.storage} storage"
             yield name, f"the account allows one stream {allowed}. Lower max_bytes, or raise the account's limit"
         elif name in crowded:

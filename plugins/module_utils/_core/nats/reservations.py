@@ -59,7 +59,7 @@ class Reservations:
             as_update = others + old.size * old.copies + max(claim.size - old.size, 0)
         else:
             as_update = others + claim.size * claim.copies
-        gets_replicas = claim.copies > old.copies or claim.tier != old.tier
+        gets_replicas = claim.copies > old.copies or claim.tier > old.tier
         return max(as_update, as_new) if gets_replicas else as_update
 
     def refused(self, changes: Mapping[str, Claim | None], limit: int) -> dict[str, int]:

@@ -99,3 +99,16 @@ def test_a_new_member_of_a_fleet_does_not_make_its_link_new(origin, copy):
     del estate.sites.accounts[Place("one", "L")]
     estate.sites.accounts[Place("two", "L")] = StoredAccount()
     assert sum(REFUSES in warning for warning in estate.planner(("hub", "two")).plan.warnings) == 1
+
+
+def test_a_link_inside_each_member_may_run_on_a_member_that_is_not_asked():
+    estate = Running()
+    shops = {"each": ["two", "three"], "accounts": ["L"], "leaf_of": {"site": "hub", "accounts": {"L": "A"}}}
+    estate.declared["sites"]["shops"] = shops
+    add_link(estate.declared, "inside", "shops/L", "shops/L", "workqueue")
+    estate.declared["streams"]["shops/L/C-inside"] = FULL
+    estate.sites.accounts[Place("two", "L")] = StoredAccount()
+    assert sum(REFUSES in warning for warning in estate.planner(("two",)).plan.warnings) == 1
+    estate.sites.accounts[Place("three", "L")] = StoredAccount()
+    with pytest.raises(Failure, match="message_loss"):
+        estate.planner(("two", "three"))

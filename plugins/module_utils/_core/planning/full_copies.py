@@ -67,8 +67,13 @@ class FullCopies:
         return bool(limits) and copy_faults.drops_what_is_copied(origin)
 
     def _has_run(self, ends: Ends) -> bool:
-        """Whether either end shows that the link was set up before, if only for another member of its fleet."""
+        """Whether either end shows that the link was set up before, if only for another member of its fleet.
+
+        A member of which neither end can be asked may run the link.
+        """
         link = ends.link
+        if not (ends.origin_account or ends.copy_account):
+            return True
         if ends.source or ends.handover or ends.consumer:
             return True
         is_marked = any(mark.name == link.name for mark in ownership.links(ends.copy).values())

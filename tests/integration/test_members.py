@@ -204,8 +204,9 @@ def test_replicas_are_lowered_in_the_deploy_that_shrinks_the_cluster(estate, ver
 
 
 @pytest.mark.matrix
-def test_a_lost_quorum_is_explained_and_an_empty_node_of_the_same_name_brings_it_back(estate):
-    site = cluster(estate, ORDERS={"num_replicas": 3}, COPY={"num_replicas": 3})
+@pytest.mark.parametrize("version", ["2.10.26", "2.15.1"])
+def test_a_lost_quorum_is_explained_and_empty_nodes_of_the_same_names_bring_it_back(estate, version):
+    site = cluster(estate, version, ORDERS={"num_replicas": 3}, COPY={"num_replicas": 3})
     estate.topology["links"] = {"copy": {"from": "hub/A/ORDERS", "to": "hub/A/COPY"}}
     estate.deploy()
     client = estate.client("hub/A", "hub1")

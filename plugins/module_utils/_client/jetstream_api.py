@@ -172,7 +172,9 @@ class JetStream:
                 # A login or an import may allow only the list.
                 if not isinstance(failure, (NoResponders, NoAnswer)) and failure.fields.get("cause") != "permission":
                     raise
-        return await self.paged(api("LIST"), key, query)
+        infos = await self.paged(api("LIST"), key, query)
+        # In a list, the meta leader stands in for what lies on an offline node.
+        return [info for info in infos if not self._is_about_lost(f"{api('INFO')}.{_name_in(info)}")]
 
     async def paged(self, api: str, key: str, query: JSON | None = None) -> list[JSON]:
         first = await self.call(api, query)
@@ -181,6 +183,11 @@ class JetStream:
         for page in await together(self.call(api, {**(query or {}), "offset": offset}) for offset in offsets):
             items += page.get(key) or ()
         return items
+
+
+def _name_in(info: JSON) -> str:
+    """The name of a consumer or a stream."""
+    return str(info.get("name") or info["config"]["name"])
 
 
 def _leaderless(api: str, answer: JSON, lost: Collection[str]) -> list[str]:

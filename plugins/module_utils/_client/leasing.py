@@ -139,6 +139,11 @@ async def _make_record(api: JetStream, lease: Lease, new_streams: int) -> None:
         {"storage": "memory", "max_bytes": 1},
         {"max_bytes": 1},
     ]
+    for choice in choices if lease.replicas > 1 else ():
+        # If the cluster has too few nodes for this, it knows which are dead, and one replica will do.
+        replicated = {**config, **choice, "num_replicas": lease.replicas}
+        if "error" not in await api.hint(f"STREAM.CREATE.{lease.record}", replicated):
+            return
     for choice in choices:
         try:
             await api.call(f"STREAM.CREATE.{lease.record}", {**config, **choice}, absent=[_NAME_IN_USE])
@@ -157,6 +162,10 @@ async def _record_answers(api: JetStream, lease: Lease) -> bool:
         return bool(await api.call(f"STREAM.INFO.{lease.record}", absent=[STREAM_NOT_FOUND]))
     except ApiError as error:
         if error.code != _STREAM_OFFLINE:
+            raise
+    except NoAnswer:
+        # The cluster has not marked that node as offline yet.
+        if not api.connection.clustered:
             raise
     # The cluster forgets the record, although the node that would answer is gone.
     with contextlib.suppress(NoAnswer):

@@ -56,7 +56,11 @@ class Leases:
             self._release_all()
 
     def take(
-        self, streams: Iterable[Address], purpose: str, new_streams: Mapping[Place, int] | None = None
+        self,
+        streams: Iterable[Address],
+        purpose: str,
+        new_streams: Mapping[Place, int] | None = None,
+        replicas: int = 1,
     ) -> list[Address]:
         """Take the leases that this run lacks, and return their streams, which have to be read again.
 
@@ -66,7 +70,7 @@ class Leases:
         for address in lacking:
             seconds = self._seconds(address)
             token, run = self._identity or self._dispatcher.once(identify_run)
-            lease = Lease(address.name, token, f"{purpose} {run}", seconds)
+            lease = Lease(address.name, token, f"{purpose} {run}", seconds, replicas)
             patience = max(self._patience / SECOND, seconds + _SECONDS_TO_NOTICE)
             work = TakeLease(lease, patience, (new_streams or {}).get(address.place, 0))
             obstacle = self._dispatcher.one(address.place, work)

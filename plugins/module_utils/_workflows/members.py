@@ -17,9 +17,11 @@ from .._core.cluster.roster import Roster
 from .._core.cluster.settling import Awaited
 from .._core.cluster.state import Group, Peer, SiteState
 from .._core.deploy.plan import PlanEntry
+from .._core.planning.plan import Step
 from .._core.topology.objects import Address
 from .leases import Leases
 from .replica_moves import Cluster, finish_cut_short_moves, move_replica
+from .run_plan import do
 
 PURPOSE = "a change of members"
 # A stream can land on a node that could not be closed to placement, and then has to move again.
@@ -153,9 +155,8 @@ def _lower(cluster: Cluster, state: SiteState, stream: Group, stretch: Stretch) 
     before = cluster.await_replicas([stream], [stream])
     if staying := tuple(node.name for node in roster.staying(state) if node.name in stream.nodes):
         cluster.dispatcher.one(address.place, HandOverLead(address.name, staying))
-    declared = roster.declaration_of(stream)
-    if declared and (info := cluster.info_of(address)):
-        cluster.update(address, {**info["config"], "num_replicas": wanted})
+    cluster.update(address, {**stream.config, "num_replicas": wanted})
+    if declared := roster.declaration_of(stream):
         kind = "bucket" if declared.bucket else "stream"
         fields = {"num_replicas": (stream.replicas, wanted)}
         stretch.lowered.append(PlanEntry("update", kind, str(declared.declared_address), fields=fields))
@@ -175,6 +176,8 @@ def _remove(cluster: Cluster, state: SiteState, member: Peer, stretch: Stretch) 
     for place, names in lost.names_by_account(one for one in gone if lost.is_deleted_first(roster, one)).items():
         cluster.dispatcher.one(place, DeleteLost(names))
 
+    narrow = membership.narrow_consumers(roster, state, member)
+    _scale(cluster, narrow)
     cluster.as_system(RemoveMember(member.id))
     if fault := cluster.as_system(AwaitMeta(Awaited(removed=member.id), cluster.patience)):
         raise Failure(f"{roster.site.path}: after its removal, {fault}. Run this again.")
@@ -185,6 +188,18 @@ def _remove(cluster: Cluster, state: SiteState, member: Peer, stretch: Stretch) 
     rebuilt = [stream for stream in membership.held_by(state, member) if stream.key not in still_dead]
     too_many = [stream for stream in rebuilt if roster.replicas_to_keep(stream) < stream.replicas]
     _require_no_loss(cluster, list(state.groups), cluster.await_replicas(rebuilt, too_many))
+    _scale(cluster, [(consumer, len(consumer.peers)) for consumer, _widened_to in narrow])
+
+
+def _scale(cluster: Cluster, consumers: list[tuple[Group, int]]) -> None:
+    """Give each consumer this many replicas, and wait until all have the consumer's position."""
+    for consumer, replicas in consumers:
+        body = {"stream_name": consumer.stream, "config": {**consumer.config, "num_replicas": replicas}}
+        api = f"CONSUMER.CREATE.{consumer.stream}.{consumer.consumer}"
+        step = Step(f"consumer {cluster.roster.label(consumer)}", api, {**body, "action": "update"})
+        do(cluster.dispatcher, cluster.roster.address_of(consumer).place, step)
+    scaled = [consumer for consumer, _replicas in consumers]
+    _require_no_loss(cluster, scaled, cluster.await_replicas(scaled, scaled))
 
 
 def _require_no_loss(cluster: Cluster, before: list[Group], after: list[Group]) -> None:

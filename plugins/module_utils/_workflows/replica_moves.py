@@ -44,7 +44,7 @@ class Cluster:
         if not places:
             return None
         address = Address(*places[0], work.MEMBERS)
-        leases.take([address], purpose)
+        leases.take([address], purpose, replicas=state.replicas_for_a_lease)
         return address
 
     def await_replicas(self, streams: list[Group], may_be_short: list[Group]) -> list[Group]:

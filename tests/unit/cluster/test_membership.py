@@ -81,14 +81,24 @@ def test_a_retired_host_whose_server_runs_outside_this_cluster_is_left_alone():
     assert membership.next_change(roster_of(THREE, running("d")), Paper(*THREE).state) is None
 
 
-def test_without_a_leader_nothing_leaves_and_empty_nodes_start_one_at_a_time():
-    paper = Paper(*THREE).stream("S", *THREE)
+@pytest.mark.parametrize(("version", "together"), [("2.10.26", ("b",)), ("2.14.6", ("b", "c"))])
+def test_without_a_leader_nothing_leaves_and_empty_nodes_start_together_only_where_that_is_safe(version, together):
+    paper = Paper(*THREE, version=version).stream("S", *THREE)
     paper.down = {"b", "c"}
     assert membership.next_change(roster_of(["a", "b"], Leaver("c")), paper.state) is None
     roster = roster_of(THREE, starters=[new("b"), new("c")])
     assert membership.has_work(roster, paper.state)
-    assert membership.next_change(roster, paper.state) == Change("join", "b", ("b",))
+    assert membership.next_change(roster, paper.state).hosts == together
     assert not membership.has_work(replace(roster, holds_streams=False), paper.state)
+
+
+def test_a_durable_with_fewer_replicas_than_its_stream_is_widened_before_a_dead_peer_is_removed():
+    paper = Paper(*THREE, "d").stream("S", "a", "b", "d").stream("OTHER", *THREE)
+    paper.consumer("S", "narrow", "a").consumer("S", "wide", "a", "b", "d").consumer("OTHER", "narrow", "a")
+    paper.down.add("d")
+    found = membership.narrow_consumers(roster_of(THREE, Leaver("d")), paper.state, paper.state.member("d"))
+    assert [(consumer.key, replicas) for consumer, replicas in found] == [(("A", "S", "narrow"), 3)]
+    assert paper.state.replicas_for_a_lease == 3
 
 
 def test_a_host_with_streams_on_its_disk_may_not_join():

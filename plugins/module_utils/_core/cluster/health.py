@@ -95,8 +95,8 @@ def no_quorum(roster: Roster, state: SiteState) -> str:
     absent = [*missing, *([f"{unnamed} that the topology does not name"] if unnamed > 0 else [])]
     return (
         f"{site.name} has no quorum: {len(state.nodes)} of its {state.size} nodes answer, and it takes {needed}. "
-        f"Missing: {listing(absent, 8)}. Start {needed - len(state.nodes)} of them again. A node that is gone for good "
-        "can be replaced by an empty one with the same name. Nodes can be retired only once the quorum is back."
+        f"Missing: {listing(absent, 8)}. Start {needed - len(state.nodes)} of them again. If their disks are gone, "
+        "deploy all of them empty under the same names. Nodes can be retired only once the quorum is back."
     )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..base import units
 from ..base.errors import Problems, listing
 from ..deploy.plan import PlanEntry
-from ..nats.versions import OLDEST_SUPPORTED
+from ..nats.versions import EMPTY_REPLICAS_WAIT, OLDEST_SUPPORTED, Version
 from . import lowering, placement, replica_moves
 from .roster import Leaver, Roster, Starter
 from .state import Group, Node, Peer, SiteState
@@ -38,7 +38,11 @@ def next_change(roster: Roster, state: SiteState) -> Change | None:
     returning = [starter for starter in _stopped(roster, state) if _is_returning(starter, state)]
     if returning and not state.leader:
         return Change(JOIN, hosts=tuple(starter.host for starter in returning))
-    for starter in (*returning, *joiners(roster, state)):
+    new = joiners(roster, state)
+    if new and not state.leader and _oldest(roster, state) >= EMPTY_REPLICAS_WAIT:
+        # An empty server's vote counts only once every member has voted.
+        return Change(JOIN, hosts=tuple(starter.host for starter in new))
+    for starter in (*returning, *new):
         return Change(JOIN, starter.node.name, (starter.host,))
     if not state.leader:
         return None
@@ -64,10 +68,10 @@ def has_work(roster: Roster, state: SiteState) -> bool:
 
 
 def joiners(roster: Roster, state: SiteState) -> list[Starter]:
-    """List the servers that have to start one at a time.
+    """List the servers that start without the cluster's state.
 
-    Two empty servers that start together can elect one of themselves, and the cluster then forgets its streams. A
-    cluster that is new to a supercluster has nobody to join, and starts as a whole.
+    They start one at a time. On an older version, two of them can otherwise elect one of themselves, and the cluster
+    then forgets its streams. A cluster that is new to a supercluster has nobody to join, and starts as a whole.
     """
     clusters = {node.cluster for node in state.nodes.values()}
     return [
@@ -85,6 +89,21 @@ def held_by(state: SiteState, member: Peer) -> list[Group]:
         if member.name in group.held or any(peer.id == member.id for peer in group.peers)
     }
     return [stream for stream in state.streams if (stream.account, stream.stream) in keys]
+
+
+def narrow_consumers(roster: Roster, state: SiteState, member: Peer) -> list[tuple[Group, int]]:
+    """List the durables that a dead member's removal endangers, each with the number of its stream's peers.
+
+    The server puts every durable of a stream that loses a peer on all of that stream's peers. One that had fewer can
+    then elect an empty replica, and start over. So it has to be given all the replicas in an orderly way first.
+    """
+    return [
+        (consumer, len(stream.peers))
+        for stream in held_by(state, member)
+        for consumer in state.groups_of(stream.account, stream.stream)[1:]
+        if stream.leader and consumer.leader and not stream.is_moving and stream.account in roster.places
+        if consumer.config.get("durable_name") and len(consumer.peers) < len(stream.peers)
+    ]
 
 
 def has_dead_leavers(roster: Roster, state: SiteState) -> bool:
@@ -124,7 +143,9 @@ def changes(roster: Roster, state: SiteState) -> Iterator[PlanEntry]:
     site = roster.site.name
     for starter in joiners(roster, state):
         if roster.declared is not None and state.leader and not state.member(starter.node.name):
-            note = "it gets replicas from nodes that leave" if roster.leaving(state) else "it stays empty until rebalance"
+            note = (
+                "it gets replicas from nodes that leave" if roster.leaving(state) else "it stays empty until rebalance"
+            )
             yield PlanEntry("join", "node", f"{site}/{starter.node.name}", note=note)
     for member, _leaver in _leaving(roster, state):
         yield PlanEntry("leave", "node", f"{site}/{roster.name_of(member)}", note=_what_moves(roster, state, member))
@@ -137,6 +158,10 @@ def stop_by_hand(name: str) -> str:
         f"{name} holds nothing any more, but this run cannot stop its server. Stop it, keep it from starting again, "
         "and deploy once more."
     )
+
+
+def _oldest(roster: Roster, state: SiteState) -> Version:
+    return min(node.version for node in (*state.nodes.values(), *(starter.node for starter in roster.starters)))
 
 
 def _stopped(roster: Roster, state: SiteState) -> list[Starter]:
@@ -260,7 +285,7 @@ def _check_room(roster: Roster, state: SiteState, problems: Problems) -> None:
 
 
 def _what_moves(roster: Roster, state: SiteState, member: Peer) -> str:
-    streams = held_by(state, member)
+    streams = [stream for stream in held_by(state, member) if not stream.is_lease_record]
     if not streams:
         return "it holds nothing" if member.name in state.nodes else "it is down, and shares no stream with other nodes"
     size = units.rounded_size_text(sum(stream.size for stream in streams))

@@ -91,6 +91,8 @@ class Roster:
 
     def replicas_to_keep(self, group: Group) -> int:
         """How many replicas a stream needs from now on. That is fewer than it has if the topology lowers them."""
+        if group.is_lease_record:
+            return 1
         stream = self.declaration_of(group)
         if not stream or not stream.managed or group.account not in self.places:
             return group.replicas

@@ -56,6 +56,8 @@ class Peer(NamedTuple):
     is_current: bool = True
     # Whether it has answered the leader within the last few seconds.
     is_heard: bool = True
+    # The servers take a minute or two to mark a killed node. Until then, they go on placing streams on it.
+    is_marked_offline: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,10 @@ class Group:
     def working_nodes(self) -> tuple[str, ...]:
         """The peers that hold the group and that its leader hears."""
         return tuple(peer.name for peer in self.peers if peer.name in self.held and peer.is_heard)
+
+    @property
+    def is_lease_record(self) -> bool:
+        return self.stream == derived_names.work_record(work.MEMBERS)
 
     @property
     def is_moving(self) -> bool:
@@ -134,7 +140,12 @@ class SiteState:
     @property
     def is_leased(self) -> bool:
         """Whether a run is changing the cluster, or a killed run has left the record of its lease."""
-        return any(stream.stream == derived_names.work_record(work.MEMBERS) for stream in self.streams)
+        return any(stream.is_lease_record for stream in self.streams)
+
+    @property
+    def replicas_for_a_lease(self) -> int:
+        """How many replicas a new stream needs in order to work, even if the server puts some on dead nodes."""
+        return 1 + 2 * sum(not member.is_marked_offline for member in self.down)
 
     def member(self, name: str) -> Peer | None:
         """Find a member by its server name or its peer id."""
@@ -198,7 +209,8 @@ def _peers(reporter: str, cluster: JSON) -> tuple[Peer, ...]:
     for replica in cluster.get("replicas") or ():
         known_as = replica["name"] if peer_id(replica["name"]) == replica["peer"] else replica["peer"]
         is_heard = not (is_leader and replicas.is_absent(replica))
-        peers.setdefault(replica["peer"], Peer(replica["peer"], known_as, replica["current"], is_heard))
+        peer = Peer(replica["peer"], known_as, replica["current"], is_heard, bool(replica.get("offline")))
+        peers.setdefault(peer.id, peer)
     return tuple(sorted(peers.values(), key=lambda peer: peer.name))
 
 

@@ -28,6 +28,8 @@ class Lease:
     token: int
     holder: str
     seconds: int
+    # How many replicas its work record should get, if it has to be created.
+    replicas: int = 1
 
     @property
     def record(self) -> str:

@@ -48,12 +48,14 @@ def test_no_limit_is_lowered_below_the_streams_that_a_server_holds(estate, versi
     assert "hub has 60MiB of file storage, and its streams reserve 80MiB (A/P 40MiB, B/UNDECLARED 40MiB)" in output
 
     set_store(estate, "100MiB")
+    estate.topology["streams"]["hub/A/P"]["max_bytes"] = "40MiB"
     estate.topology["sites"]["hub"]["accounts"]["A"] = {"jetstream": {"max_file": "30MiB"}}
     assert "hub/A has 30MiB of file storage, and its streams reserve 40MiB" in estate.deploy(ok=False).output
     assert (estate.config("hub").read_text(), estate.pid("hub")) == before
 
     # In two deploys, as the refusal advises.
     estate.topology["sites"]["hub"]["accounts"]["A"] = {}
+    estate.topology["streams"]["hub/A/P"]["max_bytes"] = "20MiB"
     estate.deploy()
     set_store(estate, "60MiB")
     estate.deploy()

@@ -64,7 +64,8 @@ def test_an_overbooked_account_refuses_only_the_streams_that_change():
     assert faults({"A": stream(60, description="new")}, before).keys() == {"A"}
     assert not faults({"A": stream(30)}, before)
     # An older server judges a smaller stream by its old size.
-    assert faults({"A": stream(30)}, before, "2.10.26").keys() == {"A"}
+    said = faults({"A": stream(20)}, before, "2.10.26")["A"]
+    assert "counts 120MiB. Give the account that much until the stream has shrunk" in said
 
 
 def test_a_stream_without_max_bytes_needs_one_byte_and_memory_is_counted_apart():

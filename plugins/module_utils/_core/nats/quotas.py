@@ -16,6 +16,8 @@ CLAIMS = ("storage", "max_bytes", "num_replicas")
 _TOTALS = ("max_memory", "max_storage", "max_streams")
 # What the API's limits call each kind of storage.
 _API_NAMES = {"file": "storage", "memory": "memory"}
+_MAKE_ROOM = "Lower max_bytes, or raise the account's limit"
+_SHRINK_FIRST = "Give the account that much until the stream has shrunk, and lower its limit afterwards"
 # Each limit as the API names it, with its spellings in a config.
 SPELLINGS = {
     "max_memory": ("max_memory", "max_mem", "mem", "memory"),
@@ -106,7 +108,7 @@ def faults(
     for (tier, storage), share in shares.items():
         if (limit := limit_of(account, storage, tier)) is not None:
             for name, needed in share.refused(changes, limit).items():
-                crowded[name] = _lack_of_room(tier, storage, limit, needed, share.total)
+                crowded[name] = _lack_of_room(_claim(account, after[name]), changes[name], limit, needed, share.total)
     for name, old in changes.items():
         claim = _claim(account, after[name])
         limits = _limits(account, claim.tier)
@@ -119,26 +121,24 @@ def faults(
             yield name, "the account requires max_bytes of each stream. Add it"
         elif 0 < most < claim.size:
             allowed = f"{units.rounded_size_text(most)} of {claim.storage} storage"
-            yield name, f"the account allows one stream {allowed}. Lower max_bytes, or raise the account's limit"
+            yield name, f"the account allows one stream {allowed}. {_MAKE_ROOM}"
         elif name in crowded:
             yield name, crowded[name]
         elif not old and 0 < limits.get("max_streams", 0) < count:
             yield name, f"the account allows {limits['max_streams']} streams. Raise its limit"
 
 
-def _lack_of_room(tier: str, storage: str, limit: int, needed: int, total: int) -> str:
+def _lack_of_room(claim: Claim, old: Claim | None, limit: int, needed: int, total: int) -> str:
     """Say why a stream does not fit. `needed` is the server's own count, which can differ from the true `total`."""
     size = units.rounded_size_text
-    has = f"the account{f', in its tier {tier},' if tier else ''} has {size(limit)} of {storage} storage"
-    fix = "Lower max_bytes, or raise the account's limit"
+    tier = f", in its tier {claim.tier}," if claim.tier else ""
+    figures = f"the account{tier} has {size(limit)} of {claim.storage} storage, and its streams would reserve"
     if total > limit:
-        return f"{has}, and its streams would reserve {size(total)}, which is {size(total - limit)} too much. {fix}"
-    if total == limit:
-        return f"{has}, and its streams would reserve all of it, which leaves no room for this request. {fix}"
-    return (
-        f"{has}, and its streams would reserve {size(total)}. But for this request, this version of nats-server "
-        f"counts {size(needed)}. {fix}"
-    )
+        return f"{figures} {size(total)}, which is {size(total - limit)} too much. {_MAKE_ROOM}"
+    if total == limit and not old and not claim.size:
+        return f"{figures} all of it, which leaves no room for this request. {_MAKE_ROOM}"
+    fix = _SHRINK_FIRST if old and claim.size < old.size else _MAKE_ROOM
+    return f"{figures} {size(total)}. But for this request, this version of nats-server counts {size(needed)}. {fix}"
 
 
 def _limits(account: JSON, tier: str) -> JSON:

@@ -4,9 +4,6 @@ minor_changes:
     ``validate``, ``plan`` and ``deploy`` warn of a source that can pass over the messages which its copy refuses, and of
     more such mirrors.
   - >-
-    A new link from a workqueue or interest origin to a copy with a ``discard: new`` limit needs ``allow: [message_loss]``.
-    A link that has run before is only warned of.
-  - >-
     The history of a mirror that can fill before its origin is ``unknown`` instead of ``whole``, and ``verify`` warns where
     a loss at a copy's limit would not show.
 bugfixes:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
 from tests.support.topologies import add_link, hub_and_leaves
 from tools.loopback import wait_for
 
@@ -62,14 +61,7 @@ def test_what_a_full_mirror_passes_over_is_reported_and_copied_again_where_the_o
         "queue": ("workqueue", FULL, mirror),
         "by-subject": ("workqueue", FULL_BY_SUBJECT, mirror),
     }
-    with pytest.raises(Failure, match=r"give links.queue allow: \[message_loss\]"):
-        deploy(direct, version, links)
-    assert direct.client("hub/B").stream("C-queue") is None
-    for name in ("queue", "by-subject"):
-        direct.topology["links"][name]["allow"] = ["message_loss"]
-    direct.converge()
-    for name in ("queue", "by-subject"):
-        del direct.topology["links"][name]["allow"]
+    deploy(direct, version, links)
 
     origin, copy = overfill(direct, *links)
     wait_for_refusal(direct, "kept")
@@ -167,12 +159,11 @@ def test_a_mirror_that_has_reconnected_over_its_misplaced_messages_is_never_call
 @pytest.mark.parametrize("version", ["2.14.6", "2.15.1"])
 def test_what_a_full_source_passes_over_is_reported_and_copied_again_where_the_origin_holds_it(direct, version):
     """The server's race is rare. A reset of the durable gives the source the same answer: a position too far on."""
-    consent = {"consumer": "durable", "allow": ["message_loss"]}
     links = {
         "kept": ("limits", FULL, {"consumer": "durable"}),
         "passed": ("limits", FULL, {"consumer": "durable"}),
-        "dropped": ("interest", FULL, consent),
-        "filtered": ("interest", FULL, {**consent, "filter_subjects": "filtered.x"}),
+        "dropped": ("interest", FULL, {"consumer": "durable"}),
+        "filtered": ("interest", FULL, {"consumer": "durable", "filter_subjects": "filtered.x"}),
     }
     warnings = deploy(direct, version, links).warnings
     assert sum("can pass over some" in warning for warning in warnings) == len(links)
@@ -209,11 +200,9 @@ def test_what_a_full_source_passes_over_is_reported_and_copied_again_where_the_o
 
 
 @pytest.mark.matrix
-def test_the_playbooks_warn_of_a_lossy_link_and_deploy_refuses_it_before_it_creates_a_stream(estate):
+def test_the_playbooks_warn_of_a_lossy_link(estate):
     topology = estate.topology = {"sites": hub_and_leaves(leaves=())}
     add_link(topology, "up", "hub/A", "hub/B", "workqueue")
     topology["streams"]["hub/B/C-up"] = FULL
-    assert "the source can pass over some" in " ".join(estate.play("validate").output.split())
-    assert "give links.up allow: [message_loss]" in " ".join(estate.deploy(ok=False).output.split())
-    assert estate.client("hub/A").stream("O-up") is None
-    assert estate.client("hub/B").stream("C-up") is None
+    for playbook in ("validate", "plan", "deploy"):
+        assert "the source can pass over some" in " ".join(estate.play(playbook).output.split()), playbook

@@ -18,6 +18,7 @@ from ...module_utils._workflows.replica_moves import Cluster
 from ...module_utils._workflows.way_back import WayBack
 from .._cluster_roster import patience_at
 from .._host_record import read_host
+from .._ledger import JETSTREAM
 from .._roster import with_found_accounts
 from .._run import Run
 from .survey import MEMBERS, MemberChange, leaver_on
@@ -89,6 +90,7 @@ def _as_it_is_now(run: Run, leaver: Leaver, asked: Change) -> Leaver:
 
 def _note(run: Run, roster: Roster, stretch: Stretch) -> None:
     run.ledger.note(MEMBERS, stretch.given_up)
+    run.ledger.note(JETSTREAM, stretch.lowered)
     run.lowered_streams += tuple(stretch.lowered)
     _note_planned(run, roster, "leave", stretch.removed)
 

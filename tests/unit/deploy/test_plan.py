@@ -99,3 +99,10 @@ def test_an_approved_reload_is_no_approved_restart():
     actions = ("none", "write", "reload", "restart", "start")
     assert [action for action in actions if approval.covers_server(plan, "hub", action)] == ["none", "write", "reload"]
     assert not approval.covers_server(plan, "edge", "write")
+
+
+def test_two_updates_name_the_life_that_the_later_one_cuts():
+    lowered = PlanEntry("update", "stream", "hub/A/S", fields={"num_replicas": (5, 3)})
+    cut = PlanEntry("update", "stream", "hub/A/S", fields={"max_age": (None, "1h")}, life="then", destroys=4)
+    (both,) = net_changes([lowered, cut])
+    assert (both.life, both.destroys, list(both.fields)) == ("then", 4, ["max_age", "num_replicas"])

@@ -155,6 +155,9 @@ def _followed_by(first: PlanEntry, second: PlanEntry) -> PlanEntry | None:
     fields = {key: values for key, values in sorted(fields.items()) if values[0] != values[1]}
     if first.action == "update" and not fields:
         return None
+    if first.action == "update" and not first.life:
+        # Only the later of two updates cuts the stream.
+        first = replace(first, life=second.life, destroys=second.destroys, destroys_bound=second.destroys_bound)
     return replace(first, action="recreate" if first.action == "delete" else first.action, fields=fields)
 
 

@@ -120,11 +120,6 @@ def full_mirror_fault(name: str, origin: JSON, mirror: JSON) -> str:
     )
 
 
-def mirror_obeys(mirror: JSON, key: str) -> bool:
-    """Whether a mirror of a server that has durables refuses messages at this limit. Replicas pass most limits."""
-    return not _is_replicated(mirror) or key == "max_msgs_per_subject"
-
-
 def full_source_fault(name: str, origin: JSON, copy: JSON, version: Version, has_durable: bool) -> str:
     """Say how a source can pass over the messages that its stream refuses. `name` is that of the copy.
 

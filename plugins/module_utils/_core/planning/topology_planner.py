@@ -17,11 +17,11 @@ from ..nats.schema import JSON
 from ..topology.model import Link, Site, Topology
 from ..topology.objects import Address, Consumer, Place, Stream
 from ..verify.discovery import discovered_link
+from . import full_copies
 from .bucket_copies import BucketCopies
 from .consumer_planner import ConsumerPlanner
 from .continuity import Continuity
 from .durable_planner import DurablePlanner
-from .full_copies import FullCopies
 from .holds import check_terms, standby_marks, streams_on_hold
 from .linking import CopyEdit, Keeping, Relinking
 from .origin_limits import OriginLimits
@@ -101,7 +101,7 @@ class TopologyPlanner:
         self._check_retention()
         self._plan_streams()
         OriginLimits(topology, live, self._streams, self.plan).check(self._standings)
-        FullCopies(topology, self._streams, self.plan).check(self._standings, may_refuse=standings is not None)
+        self.plan.warnings += full_copies.warnings(topology, self._streams, self._standings)
         self._plan_consumers()
 
     def _can_write(self, place: Place) -> bool:

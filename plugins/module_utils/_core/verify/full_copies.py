@@ -67,11 +67,12 @@ def is_subject_full(e: Evidence, found: Found) -> bool:
 
 def advice(e: Evidence) -> str:
     """Tell the user how to get a full copy going again."""
+    make_room = e.without_room.way_out if e.without_room else "Raise its limits."
     if not e.ends.is_mirror:
-        return "Raise its limits."
+        return make_room
     anew = (
-        "More room is not enough, since a mirror can pass over what it has refused. Raise its limits, back it up if "
-        f"you need what its origin no longer has, delete {e.ends.link.copy}, and run deploy."
+        f"{make_room} That is not enough, since a mirror can pass over what it has refused. So back it up if you "
+        f"need what its origin no longer has, delete {e.ends.link.copy}, and run deploy."
     )
     if e.ends.link.standby:
         return anew

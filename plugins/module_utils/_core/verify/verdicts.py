@@ -437,7 +437,7 @@ CAUSES: tuple[ProvedCause | OtherCause, ...] = (
         "copy_full",
         lambda e: e.without_room or full_copies.refuses_next(e),
         _describe_fullness,
-        lambda e: e.without_room.way_out if e.without_room else full_copies.advice(e),
+        full_copies.advice,
     ),
     ProvedCause(
         "filter_never_matches",

@@ -70,12 +70,13 @@ async def move_replica(connection: Connection, work: MoveReplica) -> list[str]:
     before = await _read(connection, this_stream)
     if not before:
         return []
-    if not before[0].is_moving:
-        # A stream that is short of a replica gets it with the move.
-        before = await _settled(connection, this_stream, Settling(may_be_short=this_stream.streams))
-        if before and work.node in before[0].nodes:
-            await _begin_move(connection, work, this_stream)
-    after = await _settled(connection, this_stream, Settling(without=work.node if before else ""))
+    if before[0].is_moving:
+        return settling.losses(before, await _settled(connection, this_stream, Settling()))
+    # A stream that is short of a replica gets it with the move.
+    before = await _settled(connection, this_stream, Settling(may_be_short=this_stream.streams))
+    if before and work.node in before[0].nodes:
+        await _begin_move(connection, work, this_stream)
+    after = await _settled(connection, this_stream, Settling(without=work.node))
     return settling.losses(before, after)
 
 

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.base.errors import Failure
-from .._core.cluster.state import SiteState, from_answers
+from .._core.cluster.state import SiteState, best_of, from_answers
 from .._core.nats.schema import JSON
 from .connection import Connection
 
 # How long to wait for a node that may only be slow. By the next request, the meta leader knows whether it is silent.
 _SECONDS_FOR_A_NODE = 3
+_SECONDS_TO_SETTLE = 2
 _MOST_REQUESTS = 4
 _EVERY_ACCOUNT = 1_000_000
 
@@ -31,6 +32,8 @@ class SurveySite:
     # Servers to wait for although they may be no members.
     also: tuple[str, ...] = ()
     with_streams: bool = True
+    # Ask again, a few times, while replicas are missing and no node is.
+    doubts_missing_replicas: bool = False
 
 
 async def survey(connection: Connection, work: SurveySite) -> SiteState:
@@ -41,6 +44,12 @@ async def survey(connection: Connection, work: SurveySite) -> SiteState:
         if _is_complete(state):
             break
         await asyncio.sleep(started + _SECONDS_FOR_A_NODE - time.monotonic())
+    for _request in range(_MOST_REQUESTS - 1 if work.doubts_missing_replicas else 0):
+        if state.down or not state.leader or not any(group.missing_replicas for group in state.groups):
+            break
+        await asyncio.sleep(_SECONDS_TO_SETTLE)
+        later = await read_state(connection, work)
+        state = best_of(state, later) if _is_complete(later) else state
     return state
 
 

@@ -9,7 +9,7 @@ from .._client.dispatch import Dispatcher, JobFailure
 from .._client.members import AssignedNames, AwaitMeta, DeleteLost, RemoveMember
 from .._client.replicas import HandOverLead
 from .._client.site_state import SurveySite
-from .._core.base.errors import Failure, Problems
+from .._core.base.errors import Failure, Problems, listing
 from .._core.cluster import health, lost, membership, placement, settling
 from .._core.cluster.lost import Lost
 from .._core.cluster.membership import Change
@@ -172,9 +172,12 @@ def _remove(cluster: Cluster, state: SiteState, member: Peer, stretch: Stretch) 
     problems = Problems()
     lost.check(roster, state, gone, problems)
     problems.raise_any()
-    stretch.given_up += lost.changes(roster, state, gone)
+    given_up = list(lost.changes(roster, state, gone))
+    cluster.review(given_up)
+    stretch.given_up += given_up
     for place, names in lost.names_by_account(one for one in gone if lost.is_deleted_first(roster, one)).items():
         cluster.dispatcher.one(place, DeleteLost(names))
+        cluster.dispatcher.say(f"Gave up {listing(names)} in {place}.")
 
     narrow = membership.narrow_consumers(roster, state, member)
     _scale(cluster, narrow)
@@ -182,6 +185,7 @@ def _remove(cluster: Cluster, state: SiteState, member: Peer, stretch: Stretch) 
     if fault := cluster.as_system(AwaitMeta(Awaited(removed=member.id), cluster.patience)):
         raise Failure(f"{roster.site.path}: after its removal, {fault}. Run this again.")
     stretch.removed.append(roster.name_of(member))
+    cluster.dispatcher.say(f"Removed {roster.name_of(member)} from {roster.site.name}.")
 
     dead = [one for one in state.down if roster.leaver_of(one)]
     still_dead = {stream.key for one in dead if one != member for stream in membership.held_by(state, one)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._client.dispatch import Dispatcher
@@ -11,6 +12,7 @@ from .._core.base.errors import Failure
 from .._core.cluster import replica_moves
 from .._core.cluster.roster import Roster
 from .._core.cluster.state import Group, SiteState
+from .._core.deploy.plan import PlanEntry
 from .._core.jetstream import moves, ownership, sources, work
 from .._core.jetstream.snapshot import AccountQuery
 from .._core.nats.schema import JSON
@@ -29,6 +31,8 @@ class Cluster:
     dispatcher: Dispatcher
     way_back: WayBack
     patience: float
+    # Is shown what a removal gives up, just before, and may refuse that.
+    review: Callable[[list[PlanEntry]], None] = lambda _changes: None
 
     def as_system(self, job: object) -> object:
         return self.dispatcher.one(self.roster.site.system, job)
@@ -79,8 +83,12 @@ def move_replica(cluster: Cluster, state: SiteState, stream: Group, node: str, t
         if lost := cluster.dispatcher.one(roster.site.system, job):
             raise Failure(f"{address.place}: {' '.join(lost)}")
     except Failure as failure:
-        advice = f"\n{cluster.way_back.describe_saved_before_move(address, saved)}" if saved else ""
-        raise Failure(f"{failure}{advice}", **{**failure.fields, "changed": True}) from None
+        lines = [str(failure)]
+        if replica_moves.is_detached_for_the_move(stream):
+            lines.append(f"The sources of {address} stay off until the next run puts them back.")
+        if saved:
+            lines.append(cluster.way_back.describe_saved_before_move(address, saved))
+        raise Failure("\n".join(lines), **{**failure.fields, "changed": True}) from None
     cluster.way_back.discard(saved)
     if has_login:
         _attach_again(cluster, address)

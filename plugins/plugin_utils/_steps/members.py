@@ -40,7 +40,8 @@ def change(run: Run, dispatcher: Dispatcher) -> Result:
         identity = current.identity or dispatcher.once(identify_run)
         stretch = Stretch()
         with Leases(dispatcher, run.inputs.verify_timeout, identity) as leases:
-            cluster = Cluster(current.roster, dispatcher, way_back, patience_at(run.inputs, current.roster.site))
+            patience = patience_at(run.inputs, current.roster.site)
+            cluster = Cluster(current.roster, dispatcher, way_back, patience, run.ledger.hold_to_approval)
             cluster = _after_the_hosts(run, cluster, leases, current.last_stretch)
             change_members(cluster, leases, stretch)
             if stretch.needs_hosts:

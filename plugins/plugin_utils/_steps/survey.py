@@ -67,8 +67,10 @@ def survey(run: Run, dispatcher: Dispatcher) -> Result:
         if state and state.is_clustered:
             _plan(run, dispatcher, roster, state, problems)
         if site.retired_nodes and not (state and (state.leader or not state.is_clustered)):
-            run.has_members_waiting |= not has_waited
-            if has_waited or run.check_mode or not roster.starters:
+            # This pass may start the servers, or bring the system login.
+            tries_again = site.system in dispatcher.endpoints and not (has_waited or run.check_mode)
+            run.has_members_waiting |= tries_again
+            if not tries_again:
                 _warn_of_waiting(site, found.get(site.system), problems)
     run.ledger.refuse(problems)
     run.ledger.hold_to_approval(run.planned_members)

@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster import health, layouts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster.roster import Leaver
+from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster.state import best_of
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
 from tests.unit.cluster.clusters import Paper, roster_of, topology_of
 
@@ -84,3 +85,10 @@ def test_a_standby_is_warned_of_if_the_loss_of_its_primarys_cluster_takes_the_qu
         "links": {"dr": {"from": "hub/A/S", "to": "hub/B/T", "mode": "standby"}},
     }
     assert bool(list(layouts.warnings(compile_topology(declared, list), ()))) is is_warned
+
+
+def test_a_replica_counts_as_missing_only_if_it_is_missing_at_each_reading():
+    paper = Paper(*"abc").stream("NEW", *"ab", num_replicas=3).stream("SHORT", *"ab", num_replicas=3)
+    earlier = paper.state
+    later = paper.stream("NEW", *"abc").stream("NEWER", *"ab", num_replicas=3).state
+    assert [group.stream for group in best_of(earlier, later).groups if group.missing_replicas] == ["SHORT"]

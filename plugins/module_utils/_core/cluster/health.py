@@ -122,11 +122,8 @@ def account_without_quorum(roster: Roster, state: SiteState, end: Address) -> st
 
 def _under_replicated(roster: Roster, state: SiteState) -> Iterator[JSON]:
     for group in state.groups:
-        working = len(group.working_nodes)
-        # Only a stream is sure to name the number of replicas that the server has given it.
-        wanted = min(group.replicas, len(group.peers)) if group.consumer else group.replicas
-        if working < wanted:
-            yield _shortage(roster, group, wanted, wanted - working)
+        if group.missing_replicas:
+            yield _shortage(roster, group, len(group.working_nodes) + group.missing_replicas, group.missing_replicas)
     # With a node down, a declared stream that no other node has is most likely on that one.
     held = {roster.address_of(stream) for stream in state.streams}
     for address, declared in roster.topology.streams.items() if state.down else ():

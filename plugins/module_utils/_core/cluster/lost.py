@@ -98,6 +98,8 @@ def check(roster: Roster, state: SiteState, lost: list[Lost], problems: Problems
             "Declare that account with a login, so that its streams can be checked.",
         )
     way_back = f"Bring {names} back, so that it can be drained"
+    if any(leaver and leaver.is_barred for leaver in map(roster.leaver_of, dead)):
+        way_back = f"To start {names} again, take it out of retired and deploy"
     for one in lost:
         if not _has_consent(roster, one):
             cost = "its position" if one.consumer else "its messages and its consumers"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..jetstream import replicas, work
@@ -92,6 +92,12 @@ class Group:
         return tuple(peer.name for peer in self.peers if peer.name in self.held and peer.is_heard)
 
     @property
+    def missing_replicas(self) -> int:
+        # Only a stream is sure to name the number of replicas that the server has given it.
+        wanted = min(self.replicas, len(self.peers)) if self.consumer else self.replicas
+        return max(wanted - len(self.working_nodes), 0)
+
+    @property
     def is_lease_record(self) -> bool:
         return self.stream == derived_names.work_record(work.MEMBERS)
 
@@ -163,6 +169,13 @@ def peer_id(server_name: str) -> str:
 
 def majority(size: int) -> int:
     return size // 2 + 1
+
+
+def best_of(earlier: SiteState, later: SiteState) -> SiteState:
+    """Keep the better reading of each group that both have. A group lacks replicas for a moment when it is new."""
+    before = {group.key: group for group in earlier.groups}
+    both = ((group, before[group.key]) for group in later.groups if group.key in before)
+    return replace(later, groups=tuple(min(readings, key=lambda group: group.missing_replicas) for readings in both))
 
 
 def from_answers(answers: Iterable[JSON]) -> SiteState:

@@ -6,6 +6,7 @@ minor_changes:
   - >-
     The history of a mirror that can fill before its origin is ``unknown`` instead of ``whole``, and ``verify`` warns where
     a loss at a copy's limit would not show.
+  - Before nats-server 2.12.8, a restore or a repair warns that the source can pass over its first message.
 bugfixes:
   - >-
     ``verify`` passed a source whose copy refused a message with a ``Nats-Msg-Id``, because its subject was full or the

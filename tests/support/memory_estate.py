@@ -298,7 +298,7 @@ class _Sites(MemorySites):
 
 
 def _state_of(running, size):
-    """The site's running servers, with empty stores. A cluster's first one leads it."""
+    """The site's running servers, with large and empty stores. A cluster's first one leads it."""
     nodes = {host.name: Node(host.name, host.version, file=Store(2**40), memory=Store(2**30)) for host in running}
     if size == 1:
         return SiteState(nodes)

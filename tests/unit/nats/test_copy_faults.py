@@ -92,3 +92,11 @@ def test_a_source_that_can_pass_over_what_its_stream_refuses_is_named(version, o
 )
 def test_a_mirror_is_renumbered_if_a_sequence_has_the_time_of_a_later_message(stored_at, origin_times, is_renumbered):
     assert copy_faults.is_renumbered(stored_at, origin_times, 5) is is_renumbered
+
+
+@pytest.mark.parametrize(
+    ("version", "source", "is_fault"),
+    [("2.12.7", {"opt_start_seq": 11}, True), ("2.12.7", {}, False), ("2.12.8", {"opt_start_seq": 11}, False)],
+)
+def test_an_older_source_that_is_attached_at_a_sequence_can_pass_over_its_first_message(version, source, is_fault):
+    assert bool(copy_faults.start_fault(source, Version.parse(version))) is is_fault

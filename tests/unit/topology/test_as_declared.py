@@ -126,7 +126,7 @@ def test_the_limits_that_a_deploy_is_about_to_write_count_instead_of_the_live_on
     declared["sites"]["hub"]["accounts"] = {"A": {"jetstream": {"max_file": "3GiB"}}}
     assert not planned(declared, account={"limits": {"max_storage": 2**30}}).problems
     declared["streams"]["hub/A/T"] = {"max_bytes": "2GiB"}
-    with pytest.raises(Failure, match="would reserve 4294967296"):
+    with pytest.raises(Failure, match="would reserve 4GiB"):
         planned(declared).problems.raise_any()
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..base import units
 from ..base.errors import listing
+from ..nats.server_tags import has_tags
 from .state import Group, Node
 
 
@@ -16,12 +17,6 @@ def cluster_of(stream: Group, nodes: Mapping[str, Node]) -> str:
 
 def tags_of(stream: Group) -> set[str]:
     return {tag.lower() for tag in (stream.config.get("placement") or {}).get("tags") or ()}
-
-
-def has_tags(node_tags: Collection[str], placement_tags: Iterable[str]) -> bool:
-    """Tell whether a node fits a placement. A tag of the placement that begins with `!` is one to avoid."""
-    tags = (tag.lower() for tag in placement_tags)
-    return all(tag[1:] not in node_tags if tag.startswith("!") else tag in node_tags for tag in tags)
 
 
 def takers(stream: Group, cluster: str, keepers: Collection[Node], nodes: Iterable[Node]) -> list[Node]:

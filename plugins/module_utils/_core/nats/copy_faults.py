@@ -84,6 +84,16 @@ def size_fault(name: str, origin: JSON, copy: JSON, version: Version) -> str:
     return ""
 
 
+def start_fault(source: JSON, version: Version) -> str:
+    """Say how an older server can pass over the first message of a source that is attached at a sequence."""
+    if version >= versions.SOURCES_KEEP_THEIR_START or source.get("opt_start_seq", 1) <= 1:
+        return ""
+    return (
+        f"on {version}, its source passes over message {source['opt_start_seq']} if it reconnects before that has "
+        "arrived. Restart neither end until then, and run verify afterwards."
+    )
+
+
 def can_be_too_large(origin: JSON, copy: JSON) -> bool:
     """Whether the origin takes messages that are over the copy's max_msg_size."""
     limit = copy.get("max_msg_size", -1)

@@ -72,6 +72,8 @@ STREAM_LIMIT_IS_FOR_ONE_STREAM = Version(2, 12, 5)
 SOURCES_PASS_DUPLICATES = Version(2, 12, 6)
 # From this on, a source that is refused a message waits at that message.
 SOURCES_WAIT_AT_A_REFUSED_MESSAGE = Version(2, 12, 8)
+# Before this, a source with a start sequence counts itself one message too far, until it has stored its first.
+SOURCES_KEEP_THEIR_START = Version(2, 12, 8)
 # From this on, a copy stores whatever its origin accepted.
 COPIES_TAKE_ANY_HEADER = Version(2, 14)
 # Server-managed and user-provided durables, which acknowledge what the copy has stored.

@@ -12,7 +12,7 @@ from ..history.tracking import own_subjects
 from ..jetstream import ownership, respelling, sources
 from ..jetstream.ownership import Baseline, Handover, LinkMark, Resume
 from ..jetstream.snapshot import AccountSnapshot
-from ..nats import subjects
+from ..nats import copy_faults, subjects
 from ..nats.schema import JSON
 from ..topology.model import Link
 from ..topology.objects import Address, Stream, filters_of
@@ -69,6 +69,7 @@ class CopyEdit:
         starts_empty: bool = False,
     ) -> None:
         self._stream, self._plan, self._relinking, self._starts_empty = stream, plan, relinking, starts_empty
+        self._version = live.version
         self._info = live.streams.get(stream.address.name)
         config = self._info["config"] if self._info else {}
         self._mirror = bool(config.get("mirror"))
@@ -124,6 +125,8 @@ class CopyEdit:
             self._plan.problems.add(link.path, f"{link.copy} has other sources, so it cannot be a mirror. Remove them.")
         if not same:
             self._relinking.attached.append(link)
+            if not link.mirror and (fault := copy_faults.start_fault(wanted, self._version)):
+                self._plan.warnings.append(f"{link.path}: {fault}")
         if link.mirror or not self._sources:
             self._mirror = link.mirror
         elif self._mirror:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..nats.schema import JSON
-from ..nats.server_tags import CLOSED_TAG
+from ..nats.server_tags import CLOSED_TAG, has_tags
 from ..nats.versions import Version
 from ..topology.objects import Address
 
@@ -30,9 +30,7 @@ class LoadedNode:
             return False
         if self.tags is None:
             return True
-        tags = [tag.lower() for tag in placement.get("tags") or ()]
-        matches = all(tag[1:] not in self.tags if tag.startswith("!") else tag in self.tags for tag in tags)
-        return matches and CLOSED_TAG not in self.tags
+        return has_tags(self.tags, placement.get("tags") or ()) and CLOSED_TAG not in self.tags
 
 
 @dataclass(frozen=True)

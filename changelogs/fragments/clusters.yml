@@ -15,6 +15,7 @@ minor_changes:
 bugfixes:
   - "``verify`` passed for a cluster without a meta leader, and for a site without streams that did not answer. Both fail
     now. The first has the cause ``no_quorum``, which names the missing nodes."
+  - A rolling restart emptied memory streams with one replica in silence. The plan now names them and counts their messages.
   - A copy whose account or store is full now has the cause ``copy_full``.
   - Lowering ``num_replicas`` could keep the replica on a node that the topology lacks. That is refused now.
   - A host with streams on its disk could join a cluster, which deleted them. That is refused now.

@@ -33,16 +33,21 @@ def roster_of(inputs: Inputs, site: Site, places: Mapping[str, Place] | None = N
     return Roster(inputs.topology, site, declared_servers(inputs, site), places or {}, leavers)
 
 
-def places_of(inputs: Inputs, site: Site, dispatcher: Dispatcher) -> dict[str, Place]:
-    """Find the accounts that have a login, by their ids. A server in operator mode knows an account by its key."""
-    places = [place for account in site.accounts if (place := Place(site.name, account)) in dispatcher.endpoints]
-    keys = inputs.logins.operators.get(site.name)
+def places_known(inputs: Inputs, site: Site) -> dict[str, Place]:
+    """List the accounts whose ids are known without asking. A server in operator mode knows an account by its key."""
     if not site.has_operator:
-        return {place.account: place for place in places}
-    if keys and all(keys.is_known(place.account) for place in places):
-        return {keys.account_key(place.account): place for place in places}
-    answers = dispatcher.each(dict.fromkeys(places, WhoAmI()))
-    return {key: place for place, key in answers.items() if key and isinstance(key, str)}
+        return {account: Place(site.name, account) for account in site.accounts}
+    keys = inputs.logins.operators.get(site.name)
+    return {keys.account_key(one): Place(site.name, one) for one in site.accounts if keys and keys.is_known(one)}
+
+
+def places_of(inputs: Inputs, site: Site, dispatcher: Dispatcher) -> dict[str, Place]:
+    """Find the accounts that have a login, by their ids."""
+    known = places_known(inputs, site)
+    unknown = {Place(site.name, account) for account in site.accounts} - set(known.values())
+    answers = dispatcher.each(dict.fromkeys(sorted(unknown & dispatcher.endpoints.keys()), WhoAmI()))
+    known.update((key, place) for place, key in answers.items() if key and isinstance(key, str))
+    return {key: place for key, place in known.items() if place in dispatcher.endpoints}
 
 
 def patience_at(inputs: Inputs, site: Site) -> float:

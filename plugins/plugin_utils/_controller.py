@@ -120,6 +120,8 @@ class Controller:
             if step.name == "verify" and not draft.check_mode:
                 verify_files.write_unfinished(draft.inputs.topology, draft.inputs.options, str(failure))
             if not (work.is_planned and draft.ledger.is_planning):
+                # What the step had done by then is shown with its failure.
+                self.run.ledger = draft.ledger
                 raise
             draft.ledger.note_failure(failure)
             draft.ledger.is_complete = False
@@ -192,6 +194,7 @@ class Controller:
         done = change_lines(run.ledger.plan.changes, run.ledger.fleets)
         if done and not run.is_check_run and not order.changes_nothing(run.state):
             self._say("\n".join(["Done before this failure:", *done]))
+            self._result["changed"] = True
         if run.failure:
             run.fail_later(str(failure))
         else:

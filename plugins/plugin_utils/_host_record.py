@@ -32,6 +32,8 @@ class Clearance:
     # Whether it may fall back on a restart when its server refuses a reload.
     may_restart: bool
     has_gateways: bool = False
+    # The messages that its restart takes out of memory for good.
+    destroys: int = 0
     # Whether the host has carried out its proposal, and the ledger has yet to note that.
     is_done: bool = False
 

@@ -120,7 +120,7 @@ class Run:
         return self.server_pass
 
     def draft(self) -> Run:
-        """Make a copy for one step to change. It is thrown away if that step has to wait for a host, or fails."""
+        """Make a copy for one step to change. It is thrown away if that step has to wait for a host."""
         # Inputs cache their logins, and `render` changes those.
         return replace(self, ledger=self.ledger.copy(), inputs=replace(self.inputs))
 

@@ -321,3 +321,35 @@ def test_in_a_supercluster_a_replica_stays_in_its_cluster(estate, version):
     assert (peers(client, "ORDERS"), voters(estate, "us1")) == (["eu1", "eu3"], 4)
     assert client.numbers("ORDERS") == list(range(LOAD))
     assert not estate.deploy().changed
+
+
+@pytest.mark.matrix
+def test_an_old_server_gives_a_sealed_stream_no_empty_replica_and_verify_finds_one_that_was_made_by_hand(estate):
+    site = cluster(estate, "2.10.26", [*NODES, "hub4"], SEALED={"num_replicas": 3})
+    estate.deploy()
+    client = estate.client("hub/A")
+    client.publish("SEALED", 60, size=100)
+    estate.topology["streams"]["hub/A/SEALED"].update(sealed=True, allow=["truncate"])
+    estate.deploy()
+    follower = client.stream("SEALED")["cluster"]["replicas"][0]["name"]
+    site["retired"] = [follower]
+    assert "hub/A/SEALED is sealed" in said(estate.deploy(ok=False))
+    site["retired"] = []
+    client.api("STREAM.PEER.REMOVE.SEALED", {"peer": follower})
+    wait_for(lambda: follower not in peers(client, "SEALED") and len(peers(client, "SEALED")) == 3)
+    assert "Replicas are missing: hub/A/SEALED (1 of 3)" in said(estate.play("verify"))
+
+
+@pytest.mark.matrix
+def test_a_plan_counts_the_messages_in_memory_that_a_roll_destroys(estate):
+    cluster(estate, CACHE={"storage": "memory"}, SHARED={"storage": "memory", "num_replicas": 3})
+    estate.deploy()
+    for name in ("CACHE", "SHARED"):
+        estate.client("hub/A").publish(name, 60, size=100)
+    for node in NODES:
+        estate.hosts[node]["nats_server_settings"]["max_subscriptions"] = 90_000
+    for playbook, word in (("plan", "DESTROYS"), ("deploy", "DESTROYED")):
+        output = said(estate.play(playbook, nats_server_allow_restart=True))
+        assert "The rolling restart of hub empties hub/A/CACHE (60 messages), since" in output
+        assert f"{word} about 60 messages" in output
+    assert [estate.client("hub/A").count(name) for name in ("CACHE", "SHARED")] == [0, 60]

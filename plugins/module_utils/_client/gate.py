@@ -53,7 +53,8 @@ async def delete_lost(api: JetStream, name: str) -> None:
     The cluster forgets it, although the node that would confirm that is gone.
     """
     kind = "CONSUMER" if "." in name else "STREAM"
-    if "config" in await api.hint(f"{kind}.INFO.{name}"):
+    # The survey that found the node dead is a moment old. A long wait here would give the node time to return.
+    if "config" in await api.hint(f"{kind}.INFO.{name}", seconds=1):
         raise Failure(f"{name} answers again, so it was not deleted. Run this again.", cause=UNWARRANTED)
     with contextlib.suppress(NoAnswer):
         subject = Cleared(f"{api.connection.endpoint.api_prefix}.{kind}.DELETE.{name}")

@@ -100,7 +100,7 @@ class JetStream:
                 raise failure
             await asyncio.sleep(0.25)
 
-    async def hint(self, api: str, body: JSON | None = None) -> JSON:
+    async def hint(self, api: str, body: JSON | None = None, seconds: float = FIRST_WAIT) -> JSON:
         """Send a request once, for an answer that is helpful but not needed, such as one that sharpens a forecast.
 
         The answer may hold an error, and is empty if none came.
@@ -108,7 +108,7 @@ class JetStream:
         endpoint = self.connection.endpoint
         payload = json.dumps(body).encode() if body else b""
         try:
-            wait = min(endpoint.timeout, FIRST_WAIT)
+            wait = min(endpoint.timeout, seconds)
             return dict(json.loads(await self.connection.request(f"{endpoint.api_prefix}.{api}", payload, wait)))
         except (Failure, ValueError):
             return {}

@@ -76,8 +76,9 @@ class Leases:
             obstacle = self._dispatcher.one(address.place, work)
             self._taken[address] = None if obstacle else lease
             if obstacle:
+                what = f"the nodes of {address.site}" if address.name == MEMBERS else address
                 self.warnings.append(
-                    f"Nothing keeps a second run off {address} while this one works on it, since no lease can be made "
+                    f"Nothing keeps a second run off {what} while this one works on it, since no lease can be made "
                     f"there: {obstacle}"
                 )
             else:

@@ -111,6 +111,10 @@ def change_members(cluster: Cluster, leases: Leases, stretch: Stretch) -> None:
         membership.check(roster, state, problems)
         problems.raise_any()
         member = state.member(change.node)
+        if change.kind == membership.STOP and change.node in state.nodes:
+            # An earlier run may have given up waiting for one of the replicas that it had moved off this node.
+            unfinished = membership.unfinished_replicas(state)
+            cluster.await_replicas(unfinished, unfinished)
         if change.hosts:
             stretch.needs_hosts = change
             stretch.answering = len(state.nodes)
@@ -174,10 +178,10 @@ def _remove(cluster: Cluster, state: SiteState, member: Peer, stretch: Stretch) 
     problems.raise_any()
     given_up = list(lost.changes(roster, state, gone))
     cluster.review(given_up)
-    stretch.given_up += given_up
     for place, names in lost.names_by_account(one for one in gone if lost.is_deleted_first(roster, one)).items():
         cluster.dispatcher.one(place, DeleteLost(names))
         cluster.dispatcher.say(f"Gave up {listing(names)} in {place}.")
+    stretch.given_up += given_up
 
     narrow = membership.narrow_consumers(roster, state, member)
     _scale(cluster, narrow)

@@ -39,16 +39,18 @@ def change(run: Run, dispatcher: Dispatcher) -> Result:
         current, *later = run.member_changes
         identity = current.identity or dispatcher.once(identify_run)
         stretch = Stretch()
-        with Leases(dispatcher, run.inputs.verify_timeout, identity) as leases:
-            patience = patience_at(run.inputs, current.roster.site)
-            cluster = Cluster(current.roster, dispatcher, way_back, patience, run.ledger.hold_to_approval)
-            cluster = _after_the_hosts(run, cluster, leases, current.last_stretch)
-            change_members(cluster, leases, stretch)
-            if stretch.needs_hosts:
-                leases.keep()
+        patience = patience_at(run.inputs, current.roster.site)
+        cluster = Cluster(current.roster, dispatcher, way_back, patience, run.ledger.hold_to_approval)
+        try:
+            with Leases(dispatcher, run.inputs.verify_timeout, identity) as leases:
+                cluster = _after_the_hosts(run, cluster, leases, current.last_stretch)
+                change_members(cluster, leases, stretch)
+                if stretch.needs_hosts:
+                    leases.keep()
+        finally:
+            _note(run, cluster.roster, stretch)
         warnings += leases.warnings
         is_changed |= bool(stretch.removed)
-        _note(run, cluster.roster, stretch)
         if stretch.needs_hosts:
             run.member_changes = (MemberChange(cluster.roster, stretch, identity), *later)
             run.set_due(stretch.needs_hosts.kind, stretch.needs_hosts.hosts)

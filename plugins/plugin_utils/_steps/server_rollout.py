@@ -10,6 +10,7 @@ from ...module_utils._ansible.results import Result
 from ...module_utils._client.cluster_health import Health
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base.errors import Problems, listing
+from ...module_utils._core.cluster import restarts
 from ...module_utils._core.deploy import approval, consent, rollout_rules
 from ...module_utils._core.deploy.messages import Proposal
 from ...module_utils._core.deploy.plan import PlanEntry
@@ -17,6 +18,7 @@ from ...module_utils._core.deploy.planned_configs import refuse_v2_over_v1_grant
 from ...module_utils._core.deploy.server_changes import ConfigDescriber, is_first_config, of_server
 from ...module_utils._core.targets.whole_config import server_name
 from ...module_utils._core.topology.model import Topology
+from .._cluster_roster import places_known, roster_of
 from .._host_record import Clearance, read_host, update_host
 from .._run import Run
 from .server_plan import note_stored_twice, staged_configs
@@ -31,7 +33,7 @@ def review(run: Run, dispatcher: Dispatcher) -> Result:
     ledger = run.ledger
     problems = Problems()
     topology = run.inputs.remembering(run.rendered.fleet_members).topology
-    clearances = _clear_hosts(run, topology, dispatcher, problems)
+    clearances = _with_costs_of_rolls(run, _clear_hosts(run, topology, dispatcher, problems), problems)
     if not ledger.is_planning:
         proposed = [change for name, clearance in clearances.items() for change in _changes(name, clearance)]
         ledger.check_blank_approval(proposed, problems)
@@ -131,7 +133,30 @@ def _forget_idle_sites(run: Run, topology: Topology, clearances: Mapping[str, Cl
 
 
 def _changes(name: str, clearance: Clearance) -> list[PlanEntry]:
-    return [*clearance.described, *of_server(name, clearance.proposal)]
+    changes = list(of_server(name, clearance.proposal))
+    if clearance.destroys:
+        changes[0] = replace(changes[0], destroys=clearance.destroys, destroys_bound="about")
+    return [*clearance.described, *changes]
+
+
+def _with_costs_of_rolls(run: Run, clearances: dict[str, Clearance], problems: Problems) -> dict[str, Clearance]:
+    """Warn of what each roll empties, and count that toward the restart of the first host in the roll."""
+    for site in (run.inputs.topology.sites[name] for name in run.site_states):
+        rolled = [name for name in site.hosts if name in clearances and "roll" in clearances[name].steps]
+        if not rolled:
+            continue
+        state = run.site_states[site.name]
+        roster = roster_of(run.inputs, site, places_known(run.inputs, site))
+        # What lies on a node that leaves moves before the roll. A hand-written config's node could be any.
+        nodes = {
+            *(server_name(run.inputs.hosts[name]) for name in rolled),
+            *(one.name for one in roster.leaving(state)),
+        }
+        emptied = restarts.emptied(roster, state, state.nodes if roster.declared is None else nodes)
+        if emptied.warning:
+            problems.warn("", emptied.warning)
+            clearances = {**clearances, rolled[0]: replace(clearances[rolled[0]], destroys=emptied.messages)}
+    return clearances
 
 
 def _check_health(run: Run, dispatcher: Dispatcher, clearances: Mapping[str, Clearance], problems: Problems) -> None:

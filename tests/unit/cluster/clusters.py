@@ -32,6 +32,8 @@ class Paper:
         self.consumers = {}
         # By (stream, node), a last sequence that differs from 10.
         self.reached = {}
+        # Each message was stored at TIME.
+        self.now = TIME
 
     def stream(self, name, *peers, size=1000, **config):
         """Its first peer that answers leads it, if most of them do."""
@@ -39,8 +41,8 @@ class Paper:
         self.streams[name] = (list(peers), size, config)
         return self
 
-    def consumer(self, stream, name, *peers, floor=5):
-        self.consumers[stream, name] = (peers, floor)
+    def consumer(self, stream, name, *peers, floor=5, **config):
+        self.consumers[stream, name] = (peers, floor, config)
         return self
 
     @property
@@ -55,6 +57,7 @@ class Paper:
         server = {"name": node, "ver": self.version, "cluster": self.clusters.get(node, "hub")}
         data = {
             "config": {"max_storage": self.limits.get(node, GIB), "max_memory": GIB, "unique_tag": self.unique_tag},
+            "now": self.now,
             "storage": sum(stream["state"]["bytes"] for stream in streams),
             "meta_cluster": {**meta, "cluster_size": len(self.members)},
             "account_details": [
@@ -69,11 +72,11 @@ class Paper:
         consumers = [
             {
                 "name": consumer,
-                "config": {"durable_name": consumer, "num_replicas": len(its_peers)},
+                "config": {"durable_name": consumer, "num_replicas": len(its_peers), **its_config},
                 "ack_floor": {"stream_seq": floor},
                 "cluster": self._cluster(its_peers, node),
             }
-            for (stream, consumer), (its_peers, floor) in self.consumers.items()
+            for (stream, consumer), (its_peers, floor, its_config) in self.consumers.items()
             if stream == name and node in its_peers
         ]
         state = {"bytes": size, "messages": last, "first_seq": 1, "last_seq": last, "first_ts": TIME, "last_ts": TIME}

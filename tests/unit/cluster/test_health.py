@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster import health, layouts
+from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster import health, layouts, membership, restarts
 from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster.roster import Leaver
 from ansible_collections.leafwright.nats.plugins.module_utils._core.cluster.state import best_of
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
@@ -92,3 +92,23 @@ def test_a_replica_counts_as_missing_only_if_it_is_missing_at_each_reading():
     earlier = paper.state
     later = paper.stream("NEW", *"abc").stream("NEWER", *"ab", num_replicas=3).state
     assert [group.stream for group in best_of(earlier, later).groups if group.missing_replicas] == ["SHORT"]
+
+
+@pytest.mark.parametrize(("now", "missing"), [("2026-01-01T00:00:04Z", 0), ("2026-01-01T00:00:06Z", 1)])
+def test_a_replica_that_stays_behind_counts_as_missing_although_its_leader_calls_it_current(now, missing):
+    paper = Paper(*"abc").stream("S", *"abc")
+    paper.reached["S", "c"] = 9
+    paper.now = now
+    assert (paper.state.streams[0].missing_replicas, health.can_lose(paper.state)) == (missing, 1 - missing)
+    assert len(membership.unfinished_replicas(paper.state)) == missing
+
+
+def test_a_roll_is_warned_of_for_what_has_its_only_replica_in_the_memory_of_a_restarting_node():
+    paper = Paper(*"abc").stream("FILE", "a").stream("SHARED", *"abc", storage="memory")
+    paper.stream("CACHE", "a", storage="memory").stream("ELSEWHERE", "c", storage="memory")
+    paper.consumer("FILE", "on_disk", "a").consumer("FILE", "in_memory", "a", mem_storage=True)
+    paper.consumer("SHARED", "lone", "b").consumer("SHARED", "shared", *"abc")
+    emptied = restarts.emptied(roster_of("abc"), paper.state, {"a", "b"})
+    assert emptied.messages == 10
+    assert "empties hub/A/CACHE (10 messages) and sets back hub/A/FILE/in_memory, hub/A/SHARED/lone," in emptied.warning
+    assert restarts.emptied(roster_of("abc"), Paper(*"abc").stream("FILE", "a").state, {"a"}) == (0, "")

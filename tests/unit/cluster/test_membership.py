@@ -154,6 +154,14 @@ def test_the_replicas_that_move_need_room_together_even_without_max_bytes(limit,
     assert ("it needs 600 bytes of file storage" in refusal(roster_of(THREE, running("d")), paper)) is is_refused
 
 
+@pytest.mark.parametrize(("version", "is_refused"), [("2.11.11", True), ("2.12.8", False)])
+@pytest.mark.parametrize("down", ["", "d"])
+def test_a_sealed_stream_gets_no_new_replica_where_that_would_stay_empty(version, is_refused, down):
+    paper = Paper(*THREE, "d", version=version).stream("S", "a", "b", "d", sealed=True)
+    paper.down = set(down)
+    assert ("hub/A/S is sealed" in refusal(roster_of(THREE, running("d")), paper)) is is_refused
+
+
 def test_replicas_are_not_lowered_beside_a_stray():
     paper = Paper(*THREE, "d", "stray").stream("S", "a", "d", "stray")
     roster = roster_of(THREE, running("d"), streams={"hub/A/S": {"num_replicas": 1}})

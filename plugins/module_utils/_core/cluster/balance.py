@@ -142,7 +142,7 @@ def _obstacle(roster: Roster, state: SiteState, stream: Group) -> str:
     """No balance is worth a risk to a stream's messages."""
     if stream.replicas == 1 and replica_moves.risk(roster, state, stream):
         return f"{roster.label(stream)} stays, since this server version can lose an only replica in a move."
-    return next(replica_moves.refusals(roster, stream), "")
+    return next(replica_moves.refusals(roster, stream), replica_moves.rebuilding_fault(roster, state, stream))
 
 
 def _leader_moves(roster: Roster, state: SiteState) -> Iterator[Move]:

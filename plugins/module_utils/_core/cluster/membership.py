@@ -106,6 +106,15 @@ def narrow_consumers(roster: Roster, state: SiteState, member: Peer) -> list[tup
     ]
 
 
+def unfinished_replicas(state: SiteState) -> list[Group]:
+    """List the streams with a replica on a running node that has yet to start or to catch up."""
+    return [
+        stream
+        for stream in state.streams
+        if any(node in state.nodes and node not in stream.working_nodes for node in stream.nodes)
+    ]
+
+
 def has_dead_leavers(roster: Roster, state: SiteState) -> bool:
     return any(map(roster.leaver_of, state.down))
 
@@ -268,6 +277,8 @@ def _check_room(roster: Roster, state: SiteState, problems: Problems) -> None:
         wanted = roster.replicas_to_keep(stream)
         if wanted < stream.replicas and (kept := [strays[peer.id] for peer in stream.peers if peer.id in strays]):
             problems.add(roster.label(stream), lowering.refusal(roster.site.name, kept))
+        if fault := replica_moves.rebuilding_fault(roster, state, stream):
+            problems.add(f"{roster.site.path}.retired", fault)
         cluster = placement.cluster_of(stream, state.nodes)
         stay = [peer for peer in stream.peers if peer.id not in leaving_ids]
         # A replica on a member that is down and not retired stays where it is.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..jetstream import moves
+from ..nats.versions import SEALED_REPLICAS_FILL
 from .roster import Roster
 from .state import Group, SiteState
 
@@ -36,6 +37,17 @@ def refusals(roster: Roster, stream: Group) -> Iterator[str]:
     for consent, cost in moves.costs_of_detaching(stream.config, interest_origins):
         if not declared or consent not in declared.allow:
             yield f"{label} has to move, and that {cost}. Give the stream allow: [{consent}], or first more replicas."
+
+
+def rebuilding_fault(roster: Roster, state: SiteState, stream: Group) -> str:
+    """Say why a replicated stream cannot get a new replica. The text is empty if it can."""
+    version = min(node.version for node in state.nodes.values())
+    if version >= SEALED_REPLICAS_FILL or stream.replicas == 1 or not (stream.config.get("sealed") and stream.size):
+        return ""
+    return (
+        f"{roster.label(stream)} is sealed, and on {version} a new replica of it stays empty and can still become its "
+        f"leader. Upgrade to {SEALED_REPLICAS_FILL.floor} first, or back it up, delete it, and restore it later."
+    )
 
 
 def risk(roster: Roster, state: SiteState, stream: Group) -> str:

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ..base import units
 from ..jetstream import replicas, work
 from ..nats.schema import JSON
 from ..nats.server_tags import CLOSED_TAG
 from ..nats.versions import Version
 from ..topology import derived_names
+
+_LATELY = 5 * units.SECOND
 
 
 class Store(NamedTuple):
@@ -77,6 +80,8 @@ class Group:
     held: Mapping[str, JSON]
     # Whether the server says that it is changing the group's peers. Only newer servers say so.
     is_changing: bool = False
+    # The nodes whose replica of a stream lacks messages, and has stored none lately. Its leader may call it current.
+    behind: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -88,8 +93,9 @@ class Group:
 
     @property
     def working_nodes(self) -> tuple[str, ...]:
-        """The peers that hold the group and that its leader hears."""
-        return tuple(peer.name for peer in self.peers if peer.name in self.held and peer.is_heard)
+        """The peers that hold the group, that keep up with it, and that its leader hears."""
+        heard = (peer.name for peer in self.peers if peer.is_heard)
+        return tuple(name for name in heard if name in self.held and name not in self.behind)
 
     @property
     def missing_replicas(self) -> int:
@@ -239,6 +245,8 @@ def _groups(answers: Mapping[str, JSON]) -> Iterator[Group]:
     # A stream sorts before its consumers.
     for key, by_node in sorted(reports.items()):
         group = _group(key, by_node, stream_config)
+        if group.leader and not group.consumer:
+            group = replace(group, behind=_behind(group, answers[group.leader]["data"]["now"]))
         if not group.consumer:
             stream_config = group.config
         yield group
@@ -259,6 +267,13 @@ def _group(key: tuple[str, str, str], reports: Mapping[str, JSON], stream_config
         held={node: report["ack_floor" if is_consumer else "state"] for node, report in sorted(reports.items())},
         is_changing=bool(cluster.get("desired")),
     )
+
+
+def _behind(stream: Group, now: str) -> tuple[str, ...]:
+    last = stream.held[stream.leader]["last_seq"]
+    lately = units.epoch_nanoseconds(now) - _LATELY
+    short = (node for node, state in stream.held.items() if state["last_seq"] < last)
+    return tuple(node for node in short if units.epoch_nanoseconds(stream.held[node]["last_ts"]) < lately)
 
 
 def _leader(reports: Mapping[str, JSON]) -> str:

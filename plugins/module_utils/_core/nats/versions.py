@@ -60,6 +60,8 @@ MESSAGE_SCHEDULES = Version(2, 12)
 PRIORITIES_NEED_POLICY = Version(2, 12)
 # From this on, a new replica that is still empty cannot become its stream's leader.
 EMPTY_REPLICAS_WAIT = Version(2, 12)
+# Before this, a new replica of a sealed stream refuses the messages in its group's log, and stays empty.
+SEALED_REPLICAS_FILL = Version(2, 12)
 # Before this, a server whose clients have to log in still took a leaf that gave no login.
 LEAF_NEEDS_LOGIN = Version(2, 12)
 # From this on, an update can change a stream's max_consumers.

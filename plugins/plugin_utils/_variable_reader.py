@@ -145,8 +145,10 @@ class VariableReader:
             given.update(
                 {f"clusters.{key}.hosts": one.get("hosts") for key, one in (site.get("clusters") or {}).items()}
             )
+            # A node that is gone may still be listed under hosts, as long as it is retired.
+            retired = () if "each" in site else _listed(site.get("retired"))
             for key, patterns in given.items():
-                for pattern in filter(self._is_unknown, [patterns] if isinstance(patterns, str) else patterns or ()):
+                for pattern in (one for one in _listed(patterns) if self._is_unknown(one) and one not in retired):
                     advice = suggest(pattern, [*self._inventory.groups, *self._inventory.hosts])
                     said = f"sites.{name}.{key}: the inventory has no host or group '{pattern}'.{advice}"
                     unknown_patterns[name] = said
@@ -190,6 +192,10 @@ class VariableReader:
         present = [name for name in names if name in variables and name not in self._left_out]
         values = {name: plain(variables[name], name, template) for name in present}
         return {name: structured(value, name) if name in _STRUCTURED else value for name, value in values.items()}
+
+
+def _listed(value: Any) -> Sequence[str]:
+    return [value] if isinstance(value, str) else value or ()
 
 
 def _with_seconds(values: JSON) -> JSON:

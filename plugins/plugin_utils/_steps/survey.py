@@ -59,7 +59,7 @@ def survey(run: Run, dispatcher: Dispatcher) -> Result:
     run.inputs = replace(run.inputs, lost={})
 
     problems = Problems()
-    for site in (site for site in sites if site.hosts and (len(site.hosts) > 1 or site.retired_nodes)):
+    for site in (site for site in sites if _may_change_members(run, site)):
         roster = rosters[site.name]
         state = run.site_states.get(site.name)
         if _is_stopped(site, answers):
@@ -95,6 +95,12 @@ def _is_surveyed(run: Run, site: Site, answers: HostAnswers) -> bool:
     """A single server whose client runs on its host is spared the survey, which would cost a fleet another task."""
     is_costly = site.run_on_host and len(site.hosts) == 1 and not site.retired_nodes
     return site.name in run.inputs.writable_sites and site.name not in answers.offline and not is_costly
+
+
+def _may_change_members(run: Run, site: Site) -> bool:
+    """A site of which this inventory lacks hosts stays as it is."""
+    is_cluster = len(site.hosts) > 1 or bool(site.hosts and site.retired_nodes)
+    return is_cluster and site.name not in run.inputs.unknown_patterns
 
 
 def _is_stopped(site: Site, answers: HostAnswers) -> bool:

@@ -293,3 +293,11 @@ def test_another_secret_does_not_replace_a_running_operator(operator_shop):
     played = operator_shop.play("deploy", nats_secret=operator_shop.variables["nats_secret"][::-1])
     assert "its operator does not come from this nats_secret" in played.failure
     assert played.events == []
+
+
+def test_a_retired_node_that_the_inventory_lacks_may_stay_listed_under_hosts(estate_of):
+    estate = estate_of({"sites": {"hub": {"hosts": ["a", "b", "c", "gone"], "retired": ["gone"], "accounts": ["A"]}}})
+    del estate.hosts["gone"]
+    played = estate.passes("deploy")
+    assert sorted(event for event in played.events if "start" in event) == ["a start", "b start", "c start"]
+    assert not [warning for warning in played.warnings if "gone" in warning or "can leave" in warning]

@@ -245,7 +245,7 @@ class _Sites(MemorySites):
 
     async def _do_in_memory(self, place, work):
         names = self.declared["sites"].get(place.site, {}).get("hosts", [place.site])
-        running = [host for host in map(self._estate.hosts.get, names) if host.loaded]
+        running = [host for host in map(self._estate.hosts.get, names) if host and host.loaded]
         if not running or place.site in self.offline:
             return JobFailure("it refused the connection.", offline=True, fields={"cause": "offline"})
         account = self.accounts.setdefault(place, MemoryAccount(self, place))

@@ -222,3 +222,31 @@ def test_an_account_needs_jetstream_only_if_it_has_streams(estate, by_hand):
 
     estate.topology["streams"]["hub/TAX/RATES"] = {"subjects": ["history.>"]}
     assert "error 10039" in estate.play("jetstream", ok=False).output
+
+
+@pytest.mark.matrix
+def test_a_hand_written_clusters_node_is_retired_with_only_lines_added_to_its_config(estate, by_hand):
+    nodes = ["n1", "n2", "n3", "n4"]
+    ports = {name: estate.host(name)["nats_server_cluster_port"] for name in nodes}
+    routes = ", ".join(f'"nats://127.0.0.1:{port}"' for port in ports.values())
+    for name in nodes:
+        accounts = f"accounts {{ SYS {{ users: [ {user('sys')} ] }}, A {{ jetstream: true, users: [ {user('a')} ] }} }}"
+        cluster = f'cluster {{ name: theirs, listen: "127.0.0.1:{ports[name]}", routes: [{routes}] }}'
+        by_hand.start(name, f"Server_Tags: {name}\n{accounts}\n{cluster}  # the last line")
+    by_hand.allow("hub", "SYS", "A")
+    site = {"hosts": nodes, "accounts": ["A"]}
+    estate.topology = {"sites": {"hub": site}, "streams": {"hub/A/S": {"subjects": ["s"], "num_replicas": 3}}}
+    estate.deploy()
+    leaver = by_hand.client("n1", "A").stream("S")["cluster"]["leader"]
+    staying = [name for name in nodes if name != leaver]
+    client = by_hand.client(staying[0], "A")
+    client.publish("s")
+    before = estate.config(leaver).read_text()
+
+    site["retired"] = [leaver]
+    estate.deploy(nats_verify_on_degraded="fail")
+    assert estate.config(leaver).read_text().startswith(before)
+    assert not estate.pid(leaver)
+    assert [node["name"] for node in estate.report["sites"][0]["nodes"]] == staying
+    assert client.numbers("S") == list(range(LOAD))
+    assert not estate.deploy().changed

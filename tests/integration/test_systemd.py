@@ -106,3 +106,26 @@ def test_a_unit_is_started_reloaded_rolled_back_and_upgraded(estate, mirror):
         assert not estate.deploy().changed
         origin.close()
         copy.close()
+
+
+@pytest.mark.matrix
+def test_a_retired_nodes_unit_is_stopped_and_disabled(estate, mirror):
+    mirror.add(NEWEST)
+    with closing(Namespace(estate.directory / "namespace", user_systemd=True)) as host:
+        unit = {"nats_server_service": "systemd", "nats_server_systemd_scope": "user", "nats_install_version": NEWEST}
+        add_host(estate, "hub4", ansible_python_interpreter=str(host.python), **unit)
+        site = {"hosts": ["hub1", "hub2", "hub3", "hub4"], "accounts": ["A"]}
+        estate.topology = {"sites": {"hub": site}}
+        estate.deploy()
+
+        def state():
+            return host.run(
+                "systemctl", "--user", "show", "--property=ActiveState,UnitFileState", "nats-server"
+            ).split()
+
+        assert state() == ["ActiveState=active", "UnitFileState=enabled"]
+        site["retired"] = ["hub4"]
+        estate.deploy()
+        assert state() == ["ActiveState=inactive", "UnitFileState=disabled"]
+        assert estate.monitor("hub1", "jsz")["meta_cluster"]["cluster_size"] == 3
+        assert not estate.deploy().changed

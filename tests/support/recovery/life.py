@@ -233,7 +233,8 @@ class RecoveryLife:
             if len(outcomes) > 1 or outcomes[0].was_killed:
                 continue
             refusal = " ".join(outcomes[0].refusals)
-            wanted = consents_asked(refusal) - self.sites.consents(self.standby)
+            # This operator lifts a limit rather than let it cut messages off.
+            wanted = consents_asked(refusal) - self.sites.consents(self.standby) - {"truncate"}
             if not self.judge.ends[self.sites.primary].config and self.settings.mode == "standby":
                 self._declare_primary(self.standby)
             elif "cannot be moved" in refusal:

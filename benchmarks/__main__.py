@@ -5,7 +5,10 @@ from __future__ import annotations
 import subprocess
 import sys
 
-ALL = ("compiler", "audit", "objects", "verification", "everyday", "fleet", "operator_mode", "recovery", "on_host")
+ALL = (
+    *("compiler", "audit", "objects", "verification", "everyday"),
+    *("fleet", "operator_mode", "recovery", "on_host", "apps"),
+)
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     raise SystemExit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(ALL)}.")

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jwt.nkeys import password
 
 from .measuring import Cost, compare, interleaved
 from .rig import Rig, rig
@@ -29,7 +29,11 @@ def topology(count: int) -> dict[str, Any]:
 
 def _login(bench: Rig, count: int) -> dict[str, str]:
     url = f"nats://127.0.0.1:{bench.hosts[f'n{count}']['nats_server_port']}"
-    return {"NATS_URL": url, "NATS_USER": "leafwright-A", "NATS_PASSWORD": derive(bench.secret, f"account/n{count}/A")}
+    return {
+        "NATS_URL": url,
+        "NATS_USER": "leafwright-A",
+        "NATS_PASSWORD": password(bench.secret, f"account/n{count}/A"),
+    }
 
 
 def _peer_play(bench: Rig) -> list[dict[str, Any]]:

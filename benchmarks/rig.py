@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jwt.nkeys import password
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
 from tools.loopback import free_port
 from tools.servers import ROOT, binary
@@ -83,7 +83,7 @@ class Rig:
             [sys.executable, str(Path(__file__).with_name("raw_transfers.py")), *arguments],
             NATS_URL=f"nats://127.0.0.1:{self.hosts[host]['nats_server_port']}",
             NATS_USER="leafwright-A",
-            NATS_PASSWORD=derive(self.secret, f"account/{host}/A"),
+            NATS_PASSWORD=password(self.secret, f"account/{host}/A"),
         )
 
     def run(self, command: list[str], **environment: str) -> Cost:

@@ -8,7 +8,7 @@ from typing import Any
 
 import nats
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jwt.nkeys import password
 
 from .measuring import compare, interleaved
 from .rig import Rig, rig
@@ -27,7 +27,7 @@ def topology(count: int) -> dict[str, Any]:
 
 async def _publish(bench: Rig, count: int) -> None:
     url = f"nats://127.0.0.1:{bench.hosts[f'n{count}']['nats_server_port']}"
-    client = await nats.connect(url, user="leafwright-A", password=derive(bench.secret, f"account/n{count}/A"))
+    client = await nats.connect(url, user="leafwright-A", password=password(bench.secret, f"account/n{count}/A"))
     for n in range(count):
         await client.request(f"s{n}", b"message", 30)
     await client.close()

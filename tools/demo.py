@@ -1,4 +1,4 @@
-"""Deploy the example inventory on loopback, load its links, lose a disk, switch to a standby, and break a grant."""
+"""Deploy the example on loopback, load its links, lose a disk, switch to a standby, run apps, and break a grant."""
 
 from __future__ import annotations
 
@@ -22,9 +22,10 @@ import nats
 from nats.aio.client import Client
 from nats.js.api import StreamInfo
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.logins import derive
+from ansible_collections.leafwright.nats.plugins.module_utils._core.jwt.nkeys import password
 from ansible_collections.leafwright.nats.plugins.module_utils._host.services import end_server
 
+from .demo_apps import DECLARATION, run_apps
 from .demo_writer import keep_writing
 from .loopback import free_port, wait_for
 from .servers import NEWEST, ROOT, binary
@@ -54,7 +55,7 @@ class Demo:
     def play(self, name: str, passes: bool = True) -> list[dict[str, Any]]:
         """Run a playbook, and return its report's links. Ansible's own output is shown only for a surprise."""
         report = self.directory / "report.json"
-        self._run(name, passes, nats_verify_report=str(report))
+        self._run(name, passes, nats_verify_report=str(report), nats_creds_dir=str(self.directory / "creds"))
         links: list[dict[str, Any]] = json.loads(report.read_text())["links"]
         return links
 
@@ -156,7 +157,9 @@ class Demo:
     async def _connect(self, place: str) -> Client:
         site, account = place.split("/")
         url = f"nats://127.0.0.1:{self._ports[HOSTS[site]]['nats_server_port']}"
-        return await nats.connect(url, user=f"leafwright-{account}", password=derive(self._secret, f"account/{place}"))
+        return await nats.connect(
+            url, user=f"leafwright-{account}", password=password(self._secret, f"account/{place}")
+        )
 
     def _hub_loaded_at(self) -> str:
         url = f"http://127.0.0.1:{self._ports[HOSTS['hub']]['nats_server_monitor_port']}/varz"
@@ -222,7 +225,11 @@ def perform(demo: Demo) -> None:
     print("\n4. Add a stream with a standby at the edge, then switch to the standby while a writer keeps publishing.")
     add_standby(demo)
     switch_to_standby(demo)
-    print("\n5. Take one grant out of the hub's config. The link is idle, so the server itself reports nothing wrong.")
+    print("\n5. Declare a publisher and a worker. Each gets a login that can do that, and nothing else.")
+    demo.edit_topology("\n  links:\n", f"{DECLARATION}\n  links:\n")
+    demo.play("deploy")
+    asyncio.run(run_apps(demo.directory / "creds", MESSAGES, SIZE))
+    print("\n6. Take one grant out of the hub's config. The link is idle, so the server itself reports nothing wrong.")
     demo.remove_flow_control_import()
     show(demo.play("verify", passes=False))
 

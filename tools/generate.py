@@ -10,8 +10,14 @@ from pathlib import Path
 
 import yaml
 
-from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import fields, subject_table
-from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.schema import Choice, Field, ListOf, Record
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats import app_table, fields, subject_table
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.schema import (
+    Choice,
+    Field,
+    ListOf,
+    NameOrRecord,
+    Record,
+)
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import keys, logins
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -60,7 +66,9 @@ def _rows(entries: Iterable[Field], prefix: str = "") -> Iterator[tuple[str, str
         meaning = " ".join([entry.doc, *notes]).replace("$", r"\$")
         yield f"`{prefix}{entry.name}`", ("list: " if shape is not entry.shape else "") + kind, meaning
         if isinstance(shape, Record):
-            yield from _rows(shape.fields.values(), f"{prefix}{entry.name}.")
+            # The text that may stand for such a map is its name.
+            inner = [one for one in shape.fields.values() if not (isinstance(shape, NameOrRecord) and one.required)]
+            yield from _rows(inner, f"{prefix}{entry.name}.")
 
 
 def tables() -> dict[str, str]:
@@ -76,6 +84,7 @@ def tables() -> dict[str, str]:
         "link": own(keys.LINK, (fields.STATE, fields.ALLOW)),
         "consumer": own(keys.CONSUMER, (*fields.CONSUMER_FIELDS, fields.STATE, fields.ALLOW)),
         "service": keys.SERVICE.fields.values(),
+        "app": keys.APP.fields.values(),
         "credentials": logins.CREDENTIALS.fields.values(),
     }
     found = {name: _table(("Key", "Value", "Meaning"), _rows(entries)) for name, entries in keyed.items()}
@@ -96,7 +105,15 @@ def tables() -> dict[str, str]:
             if set(need.kinds) & set(kinds)
         )
         found[name] = _table(("Purpose", "Subject", "Travels", "Needed by", "Without it"), rows)
+    found["app subjects"] = _table(("Operation", "Subject", "Clients", "To"), map(_app_row, app_table.RULES))
     return found
+
+
+def _app_row(rule: app_table.AppRule) -> tuple[str, str, str, str]:
+    subject = f"`{rule.template.translate(_BRACKETS)}`" + (", to subscribe" if rule.direction == "subscribe" else "")
+    operations = ", ".join(operation.replace("_", " ") for operation in rule.operations)
+    clients = "all" if rule.clients == app_table.CLIENTS else ", ".join(rule.clients)
+    return operations + (" (whole)" if rule.whole else ""), subject, clients, rule.needed_to
 
 
 def role_defaults(role: str) -> str:

@@ -1,4 +1,4 @@
-"""Install the pinned JavaScript client, which the tests use as a second judge of copied buckets."""
+"""Install the pinned JavaScript client, which the tests use as a second judge of copied buckets and of apps."""
 
 from __future__ import annotations
 

@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "The {{ $labels.role }} {{ $labels.account }} cannot reach {{ $labels.toward }}. Run verify for its cause."
 
+      - alert: NatsAppPermissionsWrong
+        expr: leafwright_app_ok == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The app {{ $labels.app }} in {{ $labels.account }} is blocked, or may do too much. Run verify."
+
       - alert: NatsNoQuorum
         expr: leafwright_site_has_quorum == 0
         labels: {severity: critical}

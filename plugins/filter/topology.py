@@ -12,6 +12,7 @@ from jinja2 import pass_context
 
 from ..module_utils._core.base.errors import Failure, suggest
 from ..module_utils._core.conf.emit import emit, inline, without_notes
+from ..module_utils._core.grants.app_permissions import permission_block
 from ..module_utils._core.grants.expand import Grants
 from ..module_utils._core.nats.schema import JSON
 from ..module_utils._core.topology.objects import Place
@@ -41,6 +42,12 @@ def leaf_permissions(context: Any, topology: Any, leaf: str) -> Any:
     places = [*(Place(site.name, account) for account in site.bindings), *dict(rendering.leaf_connections(site))]
     permissions = {str(place): rendering.blocks.permissions(place) for place in places}
     return without_notes(_one_of(permissions, leaf, "leaf account") if "/" in leaf else permissions)
+
+
+@pass_context
+@reporting
+def app_permissions(context: Any, topology: Any, app: str, site: str | None = None) -> JSON:
+    return permission_block(rendering_of(context, topology).topology.app(app, site))
 
 
 @pass_context
@@ -88,5 +95,5 @@ def to_conf(data: Any, indent: int = 0) -> str:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        functions: list[Any] = [account_blocks, leaf_permissions, feature_flags, link_grants, to_conf]
+        functions: list[Any] = [account_blocks, app_permissions, leaf_permissions, feature_flags, link_grants, to_conf]
         return {function.__name__: function for function in functions}

@@ -172,13 +172,11 @@ class HostClient:
 def _round_of(jobs: Sequence[Job], batch: HostBatch) -> Round:
     """Leave out the logins of other sites."""
     endpoints = {place: endpoint for place, endpoint in batch.endpoints.items() if place.site == batch.site}
-    user_logins = {user: login for user, login in batch.user_logins.items() if user[0].site == batch.site}
-    return Round(tuple(jobs), endpoints, user_logins, batch.leases)
+    return Round(tuple(jobs), endpoints, batch.leases)
 
 
 def _run_on_controller(jobs: Sequence[Job], batch: HostBatch, hold: threading.Event, say: Say) -> list[Any]:
     with Dispatcher(batch.endpoints, say) as dispatcher:
-        dispatcher.user_logins = batch.user_logins
         return dispatcher.run(jobs, hold)
 
 

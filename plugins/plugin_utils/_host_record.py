@@ -11,7 +11,7 @@ from ..module_utils._core.deploy import rollout_rules
 from ..module_utils._core.deploy.messages import Glance, HostRequest, Inspection, Proposal, RetiredServer
 from ..module_utils._core.deploy.plan import PlanEntry
 from ..module_utils._core.jetstream.work import Lease
-from ..module_utils._core.nats.endpoint import Endpoint, Login
+from ..module_utils._core.nats.endpoint import Endpoint
 from ..module_utils._core.topology.objects import Place
 from ._store import Stored
 
@@ -49,7 +49,6 @@ class HostBatch:
     site: str
     jobs: tuple[Job, ...]
     endpoints: Mapping[Place, Endpoint]
-    user_logins: Mapping[tuple[Place, str], Login]
     # The run's leases at that site, which the host renews while it works.
     leases: tuple[tuple[Place, Lease], ...] = ()
 

@@ -179,7 +179,7 @@ class HostTask:
         if not clearance.endpoint:
             return JobFailure(f"there is no login for {system}. List it in nats_credentials.accounts.")
         site = system.site if clearance.on_host else ""
-        return self._client.run(HostBatch(site, (Job(system, work),), {system: clearance.endpoint}, {}), self._say)[0]
+        return self._client.run(HostBatch(site, (Job(system, work),), {system: clearance.endpoint}), self._say)[0]
 
 
 def _result(proposal: Proposal) -> Result:

@@ -12,7 +12,7 @@ from ..module_utils._core.base.errors import listing
 from ..module_utils._core.base.units import rounded_size_text
 from ..module_utils._core.nats.schema import JSON
 from ..module_utils._core.reports.bundles import Line, bundled, lines_of
-from ..module_utils._core.reports.model import VerifyReport, state_of_site
+from ..module_utils._core.reports.model import VerifyReport, state_of_app, state_of_site
 from ..module_utils._core.reports.styles import mark, rank
 from ..module_utils._core.reports.svg import svg
 
@@ -43,6 +43,7 @@ def html_report(report: VerifyReport) -> str:
         clusters=[site for site in report.sites if len(site["nodes"]) > 1],
         usages=sorted((usage for usage in report.storage if usage["limit"] and usage["used"]), key=_free_share),
         mark=mark,
+        state_of_app=state_of_app,
         state_of_site=state_of_site,
         size=rounded_size_text,
     )

@@ -62,7 +62,7 @@ OPTIONS = Record(
     Field("nats_restore_force", BOOLEAN, "Restore a stream although it was last restored from the same backup."),
     Field("nats_render_dir", TEXT, "Where to write the rendered blocks."),
     Field("nats_render_format", Choice(("conf", "helm", "nsc")), "Files to include, Helm values or nsc commands."),
-    Field("nats_creds_dir", TEXT, "Where to write the creds files of applications' users, in operator mode."),
+    Field("nats_creds_dir", TEXT, "Where to write apps' CLI contexts, and in operator mode the creds files."),
     Field("nats_adopt_file", TEXT, "Where to write the adopted topology."),
     Field("nats_cleanup_delete", BOOLEAN, "Delete the orphans, instead of only listing them."),
     *(

@@ -27,8 +27,6 @@ from ansible import constants
 from ..module_utils._client.dispatch import REPEATABLE, Dispatcher, Job, JobFailure
 from ..module_utils._client.progress import Pace
 from ..module_utils._core.base.errors import Failure
-from ..module_utils._core.nats.endpoint import Login
-from ..module_utils._core.topology.objects import Place
 from ._host_client import HostClient, HostLost
 from ._host_record import HostBatch, read_host, update_host
 from ._inputs import Inputs, client_hosts
@@ -101,9 +99,6 @@ class RelayingDispatcher(Dispatcher):
 
     def runs_on_host(self, site: str) -> bool:
         return site in self._hosts
-
-    def login_of(self, place: Place, user: str) -> Login | None:
-        return self._inputs.logins.user_login(place, user)
 
     def once(self, value: Callable[[], T]) -> T:
         if not self._hosts or self._is_inside_once:
@@ -272,6 +267,4 @@ class RelayingDispatcher(Dispatcher):
     def _batch(self, site: str, jobs: Sequence[Job]) -> HostBatch:
         leases = tuple((place, lease) for place, lease in self.leases if place.site == site)
         places = {*(job.place for job in jobs), *(place for place, _lease in leases)}
-        users = {(job.place, job.user) for job in jobs if job.user}
-        user_logins = {user: login for user in users if (login := self.login_of(*user))}
-        return HostBatch(site, tuple(jobs), {place: self.endpoint_of(place) for place in places}, user_logins, leases)
+        return HostBatch(site, tuple(jobs), {place: self.endpoint_of(place) for place in places}, leases)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -50,6 +50,9 @@ class ServerPass:
     fleet_members: Mapping[str, set[str]]
     # The ends of the links that the configs recorded before this run wrote any.
     have_run: Collection[tuple[Address, Address]]
+    # What the config of each changing host remembers so far, and by site how many nodes are known to run.
+    records: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    running_nodes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(repr=False)
@@ -108,6 +111,7 @@ class Run:
             has_members_to_change=bool(self.member_changes),
             is_overtaken=bool(self.overtaken_host),
             has_built_streams=self.has_built_streams,
+            has_creds_dir="nats_creds_dir" in self.inputs.options,
             lacks_disks=bool(self.inputs.options.get("nats_verify_disks")) and not self.server_pass,
             needs_another_pass=self.needs_another_pass,
         )

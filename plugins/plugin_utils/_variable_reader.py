@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -47,7 +47,7 @@ class VariableReader:
         self._task = task
         self._templar = templar
         self._vars = task_vars
-        self._manager = task.get_variable_manager()
+        self._manager = task.get_variable_manager() if task else task_vars["hostvars"]._variable_manager
         self._inventory = self._manager._inventory
         # A topology in a group's variables may be unknown to the play's first host.
         if "nats_topology" not in task_vars:
@@ -192,6 +192,32 @@ class VariableReader:
         present = [name for name in names if name in variables and name not in self._left_out]
         values = {name: plain(variables[name], name, template) for name in present}
         return {name: structured(value, name) if name in _STRUCTURED else value for name, value in values.items()}
+
+
+class LookupReader(VariableReader):
+    """Reads the inputs for a lookup, which is given its task's variables but not the task."""
+
+    def __init__(self, templar: Any, task_vars: Mapping[str, Any]) -> None:
+        self._task_vars = task_vars
+        super().__init__(None, templar, task_vars)
+
+    @cached_property
+    def _of_the_play(self) -> dict[str, Any]:
+        """The variables that the task's host does not get from the inventory. They count for every host."""
+        own = self._inventory_vars(self._task_vars["inventory_hostname"])
+        return {
+            name: value
+            for name, value in self._task_vars.items()
+            if name not in own or (name.startswith("nats_") and own[name] != value)
+            if not name.startswith("ansible_")
+        }
+
+    def _inventory_vars(self, name: str) -> Mapping[str, Any]:
+        found: Mapping[str, Any] = self._manager.get_vars(host=self._inventory.get_host(name))
+        return found
+
+    def _vars_of(self, name: str) -> Mapping[str, Any]:
+        return {**self._inventory_vars(name), **self._of_the_play}
 
 
 def _listed(value: Any) -> Sequence[str]:

@@ -29,7 +29,7 @@ def test_the_demo_copies_down_each_link_switches_names_the_broken_grant_and_clea
     env = environment(tmp_path, TMPDIR=str(scratch))
     done = subprocess.run(["make", "--no-print-directory", "demo"], cwd=ROOT, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    planned, loaded, replaced, switched, broken = re.split(r"\n[2345]\. ", done.stdout)
+    planned, loaded, replaced, switched, apps, broken = re.split(r"\n[2-6]\. ", done.stdout)
     assert re.search(r"\+ link +ams-orders", planned)
     assert re.findall(r"caught_up .* holds (\d+) messages", replaced) == ["800", "800", "400"]
     copies = re.findall(r"(\S+) +caught_up .* holds 400 messages, ([\d.]+) MB", loaded)
@@ -38,6 +38,8 @@ def test_the_demo_copies_down_each_link_switches_names_the_broken_grant_and_clea
     assert min(int(at_hub), int(at_edge)) > 0
     ends = re.findall(r"(\w+)/\S+ +(primary|mirror) +holds (\d+) of (\d+) acknowledged", switched)
     assert ends == [("ams", "primary", total, total), ("hub", "mirror", total, total)]
+    assert "billing acknowledged 400 orders" in apps
+    assert 'permissions violation for publish to "$js.api.stream.purge.orders_copy"' in apps
     assert sorted(re.findall(r"(\S+) +caught_up", broken)) == ["ams-orders", "catalog", "payments"]
     assert re.findall(r"missing: (\w+), \$JS\.FC\..*ANALYTICS", broken) == ["flow_control"]
     assert not processes_under(scratch)

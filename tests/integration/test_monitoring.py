@@ -278,6 +278,15 @@ FAULTS = [
         for role, toward in (("reader", "a/A/S"), ("writer", "a/A/KV_x"))
     ),
     (
+        {"apps": [{"name": "till", "in": "b/B", "ok": False, "missing": [], "excess": [{"subject": ">"}]}]},
+        (
+            "NatsAppPermissionsWrong",
+            10,
+            {"app": "till", "account": "b/B"},
+            "The app till in b/B is blocked, or may do too much. Run verify.",
+        ),
+    ),
+    (
         {"error": "it ended early", "links": [{**LINK, "ok": False}]},
         ("NatsVerifyStale", 10, {}, "No verify of shop{} has completed lately, so its metrics say nothing of now."),
     ),

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 # Earlier releases log in without TLS, although it was asked for, if the server does not offer it.
 OLDEST_NATS_PY = (2, 17)
+CLIENT_NAME = "leafwright.nats"
 IN_FLIGHT = 32
 FIRST_WAIT = 5
 MALFORMED = b"{"
@@ -353,7 +354,7 @@ class Connection:
     def _options(self, login: Login) -> JSON:
         endpoint = self.endpoint
         options: JSON = {
-            "name": "leafwright.nats",
+            "name": CLIENT_NAME,
             "allow_reconnect": False,
             "max_reconnect_attempts": 1,
             "reconnect_time_wait": 0,

@@ -9,16 +9,17 @@ import tempfile
 import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .._core.base.errors import Failure
 from .._core.jetstream.snapshot import AccountQuery
 from .._core.jetstream.work import Lease
-from .._core.nats.endpoint import Endpoint, Login
+from .._core.nats.endpoint import Endpoint
 from .._core.nats.schema import JSON
 from .._core.topology.objects import Place
 from . import (
+    app_sessions,
     canaries,
     cluster_health,
     digests,
@@ -53,6 +54,8 @@ Handlers = dict[type, Callable[..., Awaitable[Any]]]
 # The jobs that may be sent again if nobody knows whether they have run. They only read, or come to the same end.
 REPEATABLE: Handlers = {
     AccountQuery: read_account.read,
+    app_sessions.AppClients: app_sessions.app_clients,
+    app_sessions.TryLogins: app_sessions.try_logins,
     canaries.Canaries: canaries.exchange,
     canaries.RequestProbes: canaries.ask,
     trails.Positions: trails.positions,
@@ -126,8 +129,6 @@ class Job:
     beside: str = ""
     # A cluster of a supercluster. The job then has a connection of its own, to a server of that cluster.
     cluster: str = ""
-    # A user of the account. The job then logs in as that user, and not as the collection.
-    user: str = ""
 
 
 @dataclass(frozen=True)
@@ -157,15 +158,13 @@ class Dispatcher:
         self.endpoints = endpoints
         # Accounts of sites that are retired or outside the run. They are only read, for a position or a backlog.
         self.outside: Mapping[Place, Endpoint] = {}
-        # The logins of the users that jobs name.
-        self.user_logins: Mapping[tuple[Place, str], Login] = {}
         # The leases that this run holds. They are renewed before and during each round.
         self.leases: list[tuple[Place, Lease]] = []
         self._renewed_at: dict[Lease, float] = {}
         self._say = say
         self._pace = Pace()
         self._loop = asyncio.new_event_loop()
-        self._connections: dict[tuple[Place, str, str], asyncio.Future[Connection]] = {}
+        self._connections: dict[tuple[Place, str], asyncio.Future[Connection]] = {}
         _allow_many_sockets()
 
     def __enter__(self: T) -> T:
@@ -180,9 +179,6 @@ class Dispatcher:
 
     def can_ask(self, place: Place) -> bool:
         return place in self.endpoints or place in self.outside
-
-    def login_of(self, place: Place, user: str) -> Login | None:
-        return self.user_logins.get((place, user))
 
     def runs_on_host(self, site: str) -> bool:
         return False
@@ -260,7 +256,7 @@ class Dispatcher:
     async def _do(self, job: Job, tracker: canaries.CanaryTracker) -> Any:
         is_canary = isinstance(job.work, canaries.Canaries)
         try:
-            connection = await self._connection(job.place, job.cluster, job.user)
+            connection = await self._connection(job.place, job.cluster)
         except Failure as failure:
             if is_canary:
                 tracker.ready += 1
@@ -272,22 +268,14 @@ class Dispatcher:
         except Failure as failure:
             return JobFailure.of(failure)
 
-    async def _connection(self, place: Place, cluster: str = "", user: str = "") -> Connection:
-        key = (place, cluster, user)
+    async def _connection(self, place: Place, cluster: str = "") -> Connection:
+        key = (place, cluster)
         if key not in self._connections:
-            self._connections[key] = asyncio.ensure_future(self._open(place, cluster, user))
+            self._connections[key] = asyncio.ensure_future(self._open(place, cluster))
         return await asyncio.shield(self._connections[key])
 
-    async def _open(self, place: Place, cluster: str, user: str) -> Connection:
-        endpoint = self.endpoint_of(place)
-        if user:
-            login = self.login_of(place, user)
-            if not login:
-                raise Failure(f"this run has no login of user {user}.", cause="login")
-            # A listener that requires client certificates takes the site's, whoever logs in.
-            login = replace(login, tls_cert=endpoint.login.tls_cert, tls_key=endpoint.login.tls_key)
-            endpoint = replace(endpoint, login=login, previous_login=None)
-        connection = Connection(endpoint, self.say)
+    async def _open(self, place: Place, cluster: str) -> Connection:
+        connection = Connection(self.endpoint_of(place), self.say)
         await connection.open(cluster)
         return connection
 

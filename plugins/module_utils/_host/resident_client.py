@@ -18,7 +18,7 @@ from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.progress import Progress
 from .._core.base import codec
 from .._core.jetstream.work import Lease
-from .._core.nats.endpoint import Endpoint, Login
+from .._core.nats.endpoint import Endpoint
 from .._core.topology.objects import Place
 
 # A round that takes longer is answered in parts, so that the task can show progress.
@@ -35,7 +35,6 @@ class Round:
 
     jobs: tuple[Job, ...]
     endpoints: Mapping[Place, Endpoint]
-    user_logins: Mapping[tuple[Place, str], Login]
     leases: tuple[tuple[Place, Lease], ...] = ()
     # A file that the jobs write, and that the controller is going to fetch.
     written_file: str = ""
@@ -76,7 +75,6 @@ def serve(listener: socket.socket, classes: tuple[type, ...]) -> None:
 
 def _run(dispatcher: Dispatcher, work: Round) -> list[Any]:
     dispatcher.endpoints = work.endpoints
-    dispatcher.user_logins = work.user_logins
     dispatcher.leases = list(work.leases)
     try:
         answers = dispatcher.run(work.jobs)

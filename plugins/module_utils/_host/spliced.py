@@ -9,11 +9,13 @@ from dataclasses import replace
 
 from .._core.base.errors import Failure
 from .._core.conf.nodes import ConfigError
+from .._core.conf.redact import secrets_in
 from .._core.deploy.messages import Proposal
 from .._core.deploy.splicing import outlined
 from .._core.targets.splice.additions import Additions
 from .._core.targets.splice.regions import without_regions
 from .._core.targets.splice.splice import splice
+from .._core.topology.users import is_password_hash
 from . import files
 from .config_files import read_file, stage
 from .server import Server
@@ -25,7 +27,23 @@ class SplicedServer(Server):
     def wanted_files(self) -> dict[str, bytes]:
         if not self.version:
             raise Failure(f"there is no nats-server at {self.program}. Set nats_server_binary.")
-        return splice(self.path, read_file, self.environment, self.order.additions or Additions(), self.version)
+        additions = self.order.additions or Additions()
+        wanted = splice(self.path, read_file, self.environment, additions, self.version)
+        self._refuse_exposed_passwords(wanted, additions)
+        return wanted
+
+    def _refuse_exposed_passwords(self, wanted: Mapping[str, bytes], additions: Additions) -> None:
+        """A config with only hashes and public keys may be readable by everyone. An app's password must not be."""
+        passwords = (user.value.get("password", "") for users in additions.app_users.values() for user in users)
+        ours = [password for password in passwords if password and not is_password_hash(password)]
+        if not (ours and self.current and all(map(is_password_hash, secrets_in(self.current)))):
+            return
+        for path, content in wanted.items():
+            if os.stat(path).st_mode & stat.S_IROTH and any(password.encode() in content for password in ours):
+                raise Failure(
+                    f"{path} can be read by every user of this host, and would get its first password. Run chmod o-r "
+                    "on it, or give the apps login: nkey."
+                )
 
     def propose(self, changed: Mapping[str, bytes], restart: bool = False) -> Proposal:
         proposal, document = super().propose(changed, restart), self.parse(changed)

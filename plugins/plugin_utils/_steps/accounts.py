@@ -10,6 +10,7 @@ from ...module_utils._client.dispatch import Dispatcher
 from ...module_utils._client.resolver import WithStreams
 from ...module_utils._core.base.errors import Failure, Problems
 from ...module_utils._core.deploy import operator_rules
+from ...module_utils._core.deploy.app_changes import AppChanges
 from ...module_utils._core.deploy.jwt_changes import jwt_changes
 from ...module_utils._core.deploy.messages import Inspection
 from ...module_utils._core.deploy.plan import PlanEntry
@@ -29,6 +30,7 @@ from ...module_utils._workflows.stored_jwts import now_at, read_resolver
 from .._inputs import Inputs
 from .._run import Run
 from . import creds_files
+from .app_rollout import AppRollout
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,10 +71,13 @@ class OperatorSites:
         return {name: resolver.oldest for name, resolver in self._resolvers.items() if resolver.oldest}
 
     def records(self) -> dict[str, list[str]]:
-        return {
-            name: [line for account in resolver.accounts.values() for line in self._marks.record_in(account)]
-            for name, resolver in self._resolvers.items()
-        }
+        return {name: self._record_of(resolver) for name, resolver in self._resolvers.items()}
+
+    def running_nodes(self) -> dict[str, int]:
+        return {name: len(resolver.nodes) for name, resolver in self._resolvers.items()}
+
+    def _record_of(self, resolver: Resolver) -> list[str]:
+        return [line for account in resolver.accounts.values() for line in self._marks.record_in(account)]
 
     def leaves_to_spare(self, inputs: Inputs) -> set[str]:
         """Find the leaves that keep their config, since their hub is outside the run and would refuse new creds."""
@@ -111,7 +116,10 @@ class OperatorSites:
             names = {account.key: account_name for account_name, account in wanted.items()}
             preloaded = {keys.account_key(site.system_account): preloaded_account(site, keys)} if keys.is_ours else {}
             found = jwt_changes(resolver.accounts, pushes, names, self._marks, now, preloaded)
-            changes = [*describer.describe(name, "", found, joins=False), *creds_files.described(site, creds)]
+            apps = AppChanges(inputs.topology, inputs.logins.apps, name, self._record_of(resolver), found)
+            rollout = AppRollout(inputs, self._dispatcher, self.running_nodes())
+            reviewed = rollout.review({name: (apps, describer.describe(name, "", found, joins=False))}, self._problems)
+            changes = [*reviewed[name], *creds_files.described(site, creds)]
             if name in self._unread:
                 changes = [PlanEntry("unknown", "account", str(Place(name, one))) for one in site.accounts]
             is_ready = bool(resolver.nodes) and not resolver.signer_fault(keys.signer.public, now)

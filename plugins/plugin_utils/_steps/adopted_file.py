@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import yaml
 
+from ...module_utils._core.adopt import apps
 from ...module_utils._core.adopt.run import Adoption
 from ...module_utils._core.audit.outline import Outline
 from ...module_utils._core.nats.schema import JSON
@@ -35,6 +37,7 @@ def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[s
     for name, link in adoption.topology.get("links", {}).items():
         if "allow" in link:
             lines.append(f"Link {name} can lose messages until both ends run 2.14. Its allow key only records that.")
+    lines += apps.remarks(adoption.apps)
     lines += ["Before a deploy, supply these logins, from a vault:", "  nats_credentials:", "    accounts:"]
     sites = adoption.topology["sites"]
     with_operator = [name for name, site in sites.items() if "auth" in site]
@@ -43,6 +46,12 @@ def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[s
         lines.append(f"      {_quoted(place)}: {{{login}}}")
     if with_operator:
         lines += ["    operators:", *(f"      {_quoted(name)}: {{signing_key: ...}}" for name in with_operator)]
+    if adoption.apps:
+        lines.append("    apps:")
+    for name, app in adoption.apps.items():
+        is_nkey = re.fullmatch("U[A-Z2-7]{55}", app.user)
+        login = f"nkey: {app.user}" if is_nkey else f"user: {_quoted(app.user)}, password: ..."
+        lines.append(f"      {_quoted(app.settings['in'] + '/' + name)}: {{{login}}}")
     if adoption.leaf_users:
         lines.append("    leaves:")
     for leaf, user in adoption.leaf_users.items():

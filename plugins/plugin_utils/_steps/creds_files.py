@@ -16,11 +16,15 @@ from ...module_utils._host import files
 from .._inputs import Inputs
 
 
+def directory_of(inputs: Inputs, site: str) -> str:
+    return str(os.path.join(os.path.abspath(os.path.expanduser(inputs.options["nats_creds_dir"])), site))
+
+
 def changed(inputs: Inputs, site: Site) -> dict[str, str]:
     """Return the new text of each creds file that changes. An empty text means that the file is to be deleted."""
     if "nats_creds_dir" not in inputs.options:
         return {}
-    directory = os.path.join(os.path.expanduser(inputs.options["nats_creds_dir"]), site.name)
+    directory = directory_of(inputs, site.name)
     keys = inputs.logins.operators[site.name]
     wanted = {
         os.path.join(directory, account, f"{name}.creds"): HEADER + keys.creds(account, role)
@@ -61,6 +65,9 @@ def _logins(inputs: Inputs, site: Site) -> Iterator[tuple[str, str, str]]:
     for account in accounts:
         for user in inputs.logins.users(Place(site.name, account)):
             yield account, user.name, user.name
+    for app in inputs.topology.apps_at(site.name):
+        if not inputs.logins.apps.is_listed(app):
+            yield app.place.account, app.name, inputs.logins.apps.of(app)[0].name
     for leaf in inputs.topology.sites.values():
         if leaf.hub == site.name and leaf.name in inputs.hand_written_sites and not leaf.retired:
             for local, account in leaf.bindings.items():

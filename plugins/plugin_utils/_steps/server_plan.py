@@ -34,6 +34,7 @@ from .._inputs import client_files
 from .._roster import with_absent_members, with_found_accounts
 from .._run import Run, ServerPass
 from .accounts import OperatorSites
+from .app_rollout import AppRollout
 from .capacity import CapacityCheck, with_live_limits
 from .inspection import host_answers
 
@@ -110,6 +111,7 @@ class _Renderer:
 
         configs = self._render_configs_and_jwts(rendering)
         self._check_capacity(versions, plan, configs)
+        self._count_previous_logins()
         run.ledger.refuse(self._problems)
 
         retired = self._retire_links()
@@ -201,6 +203,28 @@ class _Renderer:
         self._operator_sites.plan(inputs, rendering, links, reached - inputs.hand_written_sites)
         return configs
 
+    def _count_previous_logins(self) -> None:
+        """Only the first pass does, since a later one would find the logins that this run has just superseded."""
+        if self._run.server_pass or not self._topology.apps:
+            return
+        records = {name: lines for name, lines in self._operator_sites.records().items() if name in self._writable}
+        for name in sorted(self._writable):
+            inspected = (
+                self._inspections[host] for host in self._topology.sites[name].hosts if host in self._inspections
+            )
+            records.setdefault(name, [line for found in inspected for line in found.record])
+        rollout = AppRollout(self._inputs, self._dispatcher, self._running_nodes())
+        rollout.warn_of_previous_logins(records, self._problems)
+
+    def _running_nodes(self) -> dict[str, int]:
+        """Count the nodes of each site that are known to run, from their hosts, the survey and the resolvers."""
+        counts = self._operator_sites.running_nodes()
+        for name, site in self._topology.sites.items():
+            running = [host for host in site.hosts if host in self._inspections and self._inspections[host].running]
+            surveyed = self._run.site_states[name].nodes if name in self._run.site_states else ()
+            counts[name] = max(counts.get(name, 0), len(running), len(surveyed))
+        return counts
+
     def _retire_links(self) -> Retired:
         """Drain the links of retired members in the first pass, while their grants are still in force."""
         if self._run.server_pass:
@@ -244,6 +268,8 @@ class _Renderer:
             has_grants_to_withdraw=has_retained,
             fleet_members={fleet: set(names) for fleet, names in self._topology.fleets.items()},
             have_run=first_pass.have_run if first_pass else recorded_ends,
+            records={name: self._inspections[name].record for name in changing},
+            running_nodes=self._running_nodes(),
         )
 
     def _forecast(self, versions: ServerVersions, changing: Collection[str]) -> dict[Place, AccountSnapshot]:

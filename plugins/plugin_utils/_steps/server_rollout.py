@@ -12,6 +12,7 @@ from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base.errors import Problems, listing
 from ...module_utils._core.cluster import restarts
 from ...module_utils._core.deploy import approval, consent, rollout_rules
+from ...module_utils._core.deploy.app_changes import AppChanges
 from ...module_utils._core.deploy.messages import Proposal
 from ...module_utils._core.deploy.plan import PlanEntry
 from ...module_utils._core.deploy.planned_configs import refuse_v2_over_v1_grants
@@ -21,6 +22,7 @@ from ...module_utils._core.topology.model import Topology
 from .._cluster_roster import places_known, roster_of
 from .._host_record import Clearance, read_host, update_host
 from .._run import Run
+from .app_rollout import AppRollout
 from .server_plan import note_stored_twice, staged_configs
 
 # A healthy cluster under load shows a lagging replica now and then, so it gets a little time to look fit.
@@ -33,7 +35,9 @@ def review(run: Run, dispatcher: Dispatcher) -> Result:
     ledger = run.ledger
     problems = Problems()
     topology = run.inputs.remembering(run.rendered.fleet_members).topology
-    clearances = _with_costs_of_rolls(run, _clear_hosts(run, topology, dispatcher, problems), problems)
+    clearances = _clear_hosts(run, topology, dispatcher, problems)
+    clearances = _with_apps(run, topology, dispatcher, clearances, problems)
+    clearances = _with_costs_of_rolls(run, clearances, problems)
     if not ledger.is_planning:
         proposed = [change for name, clearance in clearances.items() for change in _changes(name, clearance)]
         ledger.check_blank_approval(proposed, problems)
@@ -104,6 +108,21 @@ def _clear_hosts(run: Run, topology: Topology, dispatcher: Dispatcher, problems:
                 has_gateways=bool(site.clusters),
             )
     return clearances
+
+
+def _with_apps(
+    run: Run, topology: Topology, dispatcher: Dispatcher, clearances: dict[str, Clearance], problems: Problems
+) -> dict[str, Clearance]:
+    """Describe each host's change of apps, and refuse one that would cut their clients off."""
+    changes = {}
+    for name, clearance in clearances.items():
+        site, differences = topology.sites[clearance.system.site], clearance.proposal.changes
+        # A node that joins a cluster brings no app that the cluster lacks.
+        if not site.has_operator and not (is_first_config(differences) and site.name in run.rendered.configured):
+            apps = AppChanges(topology, run.inputs.logins.apps, site.name, run.rendered.records[name], differences)
+            changes[name] = apps, clearance.described
+    reviewed = AppRollout(run.inputs, dispatcher, run.rendered.running_nodes).review(changes, problems)
+    return {name: replace(one, described=tuple(reviewed.get(name, one.described))) for name, one in clearances.items()}
 
 
 def _set_due(run: Run, clearances: Mapping[str, Clearance]) -> None:

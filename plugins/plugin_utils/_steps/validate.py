@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...module_utils._ansible.results import Result
 from ...module_utils._core.cluster import layouts
+from ...module_utils._core.grants import app_warnings
 from ...module_utils._core.grants.rendering import Rendering
 from ...module_utils._core.planning import capacity
 from ...module_utils._core.planning.offline import check_replicas, plan_for_empty_servers
@@ -28,7 +29,10 @@ def validate(inputs: Inputs) -> Result:
     warnings = [f"{path} has no version, so nothing is checked against one." for path in unversioned]
     warnings += plan.problems.warnings
     warnings += layouts.warnings(topology, inputs.hand_written_sites)
+    warnings += app_warnings.warnings(topology)
     counts = {"sites": sites, "streams and buckets": topology.streams, "links": topology.present_links}
+    if topology.apps:
+        counts["apps"] = {app.name for app in topology.apps}
     listed = ", ".join(f"{kind}: {len(found)}" for kind, found in counts.items())
     return {
         "lines": [f"The topology is valid ({listed})."],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ...module_utils._ansible.results import Result, published
@@ -35,7 +36,7 @@ from ...module_utils._workflows.verify import Verification
 from .._inputs import Inputs
 from .._roster import whole_estate
 from .._run import Run
-from . import verify_files
+from . import app_checks, verify_files
 from .report import stopping_upgrade
 from .site_health import SiteHealth
 
@@ -103,8 +104,10 @@ class _Verifier:
                 judgement = health.explained(link, judgement)
             is_excused = self._is_excused(self._verification.unreachable(link.wiring))
             entries.append(link_entry(link, judgement, passes(judgement.verdict, thresholds) or is_excused))
-        report = self._report(entries, self._application_entries(applications, probe_results))
-        report = replace(report, sites=health.site_entries(), storage=health.storage_entries())
+        probed = dict(zip(applications, probe_results))
+        apps = self._app_entries(probed)
+        report = self._report(entries, self._application_entries(probed))
+        report = replace(report, sites=health.site_entries(), storage=health.storage_entries(), apps=apps)
         reasons = sorted(set(filter(None, map(removed.reason, applications)))) if removed else []
         return report, [*(f"{reason} {FIX}" for reason in reasons), *health.warnings]
 
@@ -136,18 +139,31 @@ class _Verifier:
                 resolvers[name] = read_resolver(self._dispatcher, self._topology.sites[name].system)
         return RemovedEntries(self._topology, inputs.logins, resolvers, now_at(self._dispatcher)) if resolvers else None
 
-    def _application_entries(self, wirings: list[Wiring], probe_results: list[ProbeResult]) -> dict[str, list[JSON]]:
-        """Make the entries of readers, writers and services, by the section of the report that they belong to."""
+    def _application_entries(self, probed: Mapping[Wiring, ProbeResult]) -> dict[str, list[JSON]]:
+        """Make the entries of readers, writers and services, by the section of the report that they belong to.
+
+        What only apps need is in the entries of those apps.
+        """
         together: dict[tuple[str, str, Place, Place], dict[Wiring, ProbeResult]] = defaultdict(dict)
-        for wiring, probed in zip(wirings, probe_results):
-            together[section_of(wiring), wiring.owner, wiring.origin.place, wiring.target.place][wiring] = probed
+        for wiring in (wiring for wiring in probed if wiring not in self._topology.implied):
+            together[section_of(wiring), wiring.owner, wiring.origin.place, wiring.target.place][wiring] = probed[
+                wiring
+            ]
         sections: dict[str, list[JSON]] = defaultdict(list)
-        for group in together.values():
-            first = next(iter(group))
-            fault = self._verification.application_fault(first)
-            is_excused = self._is_excused(self._verification.unreachable(first))
-            sections[section_of(first)].append(application_entry(list(group), list(group.values()), fault, is_excused))
+        for (section, *_ends), group in together.items():
+            sections[section].append(self._application_entry(group))
         return sections
+
+    def _application_entry(self, group: Mapping[Wiring, ProbeResult]) -> JSON:
+        first = next(iter(group))
+        fault = self._verification.application_fault(first)
+        is_excused = self._is_excused(self._verification.unreachable(first))
+        return application_entry(list(group), list(group.values()), fault, is_excused)
+
+    def _app_entries(self, probed: Mapping[Wiring, ProbeResult]) -> list[JSON]:
+        wirings = {wiring for app in self._topology.apps for wiring in app.wirings if wiring in probed}
+        crossings = {wiring: self._application_entry({wiring: probed[wiring]}) for wiring in wirings}
+        return app_checks.app_entries(self._inputs, self._dispatcher, crossings)
 
     def _unreachable_sites(self) -> list[JSON]:
         """List the sites that SSH did not reach, the fleets that the inventory lacks, and the sites that are silent."""

@@ -2,7 +2,7 @@
 # This role's variables and their defaults, as `make generate` writes them. The collection applies them
 # itself, so that those of a role which wraps this one count. Set a variable in your inventory or play.
 
-# In operator mode, the directory on the controller that gets the creds files of applications.
+# The directory on the controller that gets apps' CLI contexts, and in operator mode the creds files.
 # nats_creds_dir: ''
 
 # A fleet member's site name, so that its host can be renamed. The default is the host's name.

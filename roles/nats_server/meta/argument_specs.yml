@@ -16,7 +16,7 @@ argument_specs:
     options:
       nats_creds_dir:
         type: str
-        description: In operator mode, the directory on the controller that gets the creds files of applications.
+        description: The directory on the controller that gets apps' CLI contexts, and in operator mode the creds files.
       nats_site_name:
         type: str
         description: A fleet member's site name, so that its host can be renamed. The default is the host's name.

@@ -47,8 +47,9 @@ def test_a_slice_labels_every_series_and_changes_nothing_else():
     service = {"name": "tax", "at": "a/A", "caller": "b/B", "ok": True}
     sections = {"services": [service], "certificates": [ending], "creds": [ending]}
     sections.update(sites=[{**SITE, "under_replicated": []}], storage=[USAGE])
+    sections["apps"] = [{"name": "till", "in": "b/B", "ok": True, "missing": [], "excess": []}]
     report = VerifyReport([link], topology="shop", time="1970-01-01T00:01:00Z", **sections)
     whole = metrics(report)
-    assert whole.count('{topology="shop"') == whole.count("# TYPE") == 15
+    assert whole.count('{topology="shop"') == whole.count("# TYPE") == 18
     assert "slice" not in whole
     assert metrics(report, '~"a"') == whole.replace('{topology="shop"', r'{topology="shop",slice="~\"a\""')

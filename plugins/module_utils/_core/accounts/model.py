@@ -56,6 +56,8 @@ class User:
     connection_types: tuple[str, ...]
     # In a JWT, the scoped signing key whose users have these permissions.
     signing_key: str = ""
+    # Whether a config gives it allow_responses.
+    may_respond: bool = False
 
 
 class Export(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..audit.report import Running
 from ..base.errors import Failure, Problem, Problems, listing
@@ -17,6 +17,7 @@ from ..planning.topology_planner import TopologyPlanner
 from ..topology.model import Topology
 from ..topology.objects import Address, Place
 from . import settings
+from .apps import AdoptedApp, found_apps
 from .links import Found, found_links
 from .sites import RunningSites
 
@@ -32,6 +33,7 @@ class Adoption:
     logins: tuple[Place, ...]
     leaf_users: Mapping[Place, str]
     has_open_leaves: bool
+    apps: Mapping[str, AdoptedApp] = field(default_factory=dict)
 
 
 def adopt(hosts: Sequence[Running]) -> Adoption:
@@ -45,6 +47,8 @@ def adopt(hosts: Sequence[Running]) -> Adoption:
         left_out += _withdraw(declared, objections, links)
         if len(left_out) == before:
             raise Failure(f"this estate cannot be written as a topology: {listing(map(str, objections))}")
+    apps = found_apps(sites, declared, left_out)
+    declared["apps"] = {name: app.settings for name, app in apps.items()}
     leaves = {leaf: one for leaf, one in sites.leaves.items() if "leaf_of" in declared["sites"][leaf.site]}
     configs_by_site = {name: sites.config(name) for name in declared["sites"]}
     systems = [Place(name, config.system_account) for name, config in configs_by_site.items() if config.system_account]
@@ -54,6 +58,7 @@ def adopt(hosts: Sequence[Running]) -> Adoption:
         tuple(sorted([*sites.with_jetstream(), *systems])),
         {leaf: one.user.name if one.user else one.remote.user if one.remote else "" for leaf, one in leaves.items()},
         any(not (one.user and one.user.publish.allow and one.user.subscribe.allow) for one in leaves.values()),
+        apps,
     )
 
 

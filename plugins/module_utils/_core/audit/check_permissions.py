@@ -9,6 +9,7 @@ from ..conf.emit import inline
 from ..nats import subject_table, subjects, versions
 from ..nats.subject_table import API
 from .check_accounts import WIDE
+from .check_clients import check_client
 from .findings import Finding, finding
 from .gaps import v1_only
 from .network import AccountNode, Hop, LeafConnection, Network, Origin
@@ -32,7 +33,11 @@ def check_users(network: Network, side: AccountNode) -> Iterator[Finding]:
             )
             fix = f"Remove {user.name} from leafnodes.authorization. A user of an account can log in as a leaf."
             yield finding("ignored_permissions", logins[user.name].location, "", message, fix)
-        yield from _open_directions(user) if user in leaf_users else _client_formats(network, side, user)
+        if user in leaf_users:
+            yield from _open_directions(user)
+        else:
+            yield from _client_formats(network, side, user)
+            yield from check_client(user)
     yield from _shared_by_leaves([user for user in side.account.users if user in leaf_users])
 
 

@@ -16,6 +16,7 @@ FAIL_ON = Choice((*reversed(SEVERITIES), "never"))
 # Code: the worst severity that it takes, and what it means. A check lowers the severity where the config may be right.
 CODES = {
     "missing_subject": ("error", "A link or an application lacks a subject that it needs."),
+    "unfinished_operation": ("warning", "A client's user may start a pull, a watch or a request, and not finish it."),
     "one_create_form": ("warning", "Only one of the two subjects that create a consumer is granted."),
     "export_not_imported": ("error", "An account does not import a JetStream subject that is exported to it."),
     "import_not_exported": ("error", "No export admits an import, or only some of those that cover it do."),

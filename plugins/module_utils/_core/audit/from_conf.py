@@ -238,9 +238,8 @@ class _Reading:
                 # The server then lets nothing but responses through.
                 publish = Direction(deny=(Rule(">", self._location(responses)),))
             types = tuple(str(item.data).upper() for item in block.items("allowed_connection_types"))
-            users.append(
-                User(block.text("user") or _public_nkey(block), self._location(node), publish, subscribe, types)
-            )
+            name, may_respond = block.text("user") or _public_nkey(block), bool(responses and responses.data)
+            users.append(User(name, self._location(node), publish, subscribe, types, may_respond=may_respond))
         return tuple(users)
 
     def _direction(self, node: Node | None, empty_allows_all: bool) -> Direction:

@@ -20,6 +20,7 @@ _API_ROWS = [
     (need, need.template.split(".")[1:])
     for need in NEEDS
     if need.template.startswith("{api}.") and "{stream}" in need.template
+    if need.purpose not in ("get", "purge")
     if need is next(first for first in NEEDS if first.template == need.template)
 ]
 # Flow control and acknowledgements by purpose: the v1 row and the v2 row.

@@ -51,6 +51,7 @@ class RunState:
     # Another run has changed a host's config since this pass inspected it.
     is_overtaken: bool = False
     has_built_streams: bool = False
+    has_creds_dir: bool = False
     # The user wants the disks measured, and no pass over the servers has done so.
     lacks_disks: bool = False
     # Set by `conclude` and `jetstream` when the configs have to be rendered once more.
@@ -111,6 +112,7 @@ STEPS = (
     Step("restart", SERVER, on_hosts=True, applies=_may_restart),
     Step("roll", SERVER, on_hosts=True, applies=_may_restart),
     Step("conclude", SERVER, applies=_rolls_out),
+    Step("contexts", SERVER, applies=lambda state: state.has_creds_dir and not _is_upgrade(state)),
     Step("restore", "restore"),
     Step("jetstream", JETSTREAM, applies=lambda state: not state.has_built_streams),
     Step("approve", SUMMARY, applies=lambda state: state.awaits_approval),

@@ -15,6 +15,7 @@ FORMAT = 1
 KINDS = (
     "node",
     "account",
+    "app",
     "user",
     "creds",
     "grant",
@@ -41,7 +42,7 @@ class PlanEntry:
     kind: str
     # A stream's, consumer's or account's address, a link's name, or a host.
     address: str
-    # Which user or grant of that account.
+    # Which user or grant of that account, or an app's name and what it does.
     name: str = ""
     # A link's ends, and how many grants it has.
     origin: str = ""
@@ -51,7 +52,7 @@ class PlanEntry:
     fields: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     # Why a server reloads or restarts.
     reasons: Sequence[str] = ()
-    # The links and readers that a grant is for.
+    # The links and readers that a grant is for, or the app that a user and its permissions are for.
     needed_by: Sequence[str] = ()
     # A number of messages. Its bound is empty if it is exact, or else "up to" or "about".
     destroys: int = 0

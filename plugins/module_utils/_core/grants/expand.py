@@ -39,7 +39,8 @@ class Grant(NamedTuple):
         kind, owner = self.wiring.kind, self.wiring.owner
         if kind in LINK_KINDS:
             return f"link {owner}"
-        return f"{kind if kind in REQUESTER_KINDS else 'reader'}s of {owner}"
+        role = "caller" if kind == "caller" else "writer" if kind in REQUESTER_KINDS else "reader"
+        return f"{role}s of {owner}"
 
 
 class Grants:
@@ -92,7 +93,7 @@ def old_leaves(topology: Topology, versions: Mapping[str, Version | None], recor
 
 def _own_replies(wiring: Wiring) -> str:
     if wiring.kind not in LINK_KINDS:
-        return f"{derived_names.inbox_prefix(wiring.target.place)}.>"
+        return f"{wiring.inbox or derived_names.inbox_prefix(wiring.target.place)}.>"
     if not wiring.narrow_reply:
         return subject_table.SOURCE_REPLIES
     return subject_table.narrow_reply(wiring.api_prefix, wiring.origin.name)

@@ -25,6 +25,10 @@ def hkdf(secret: str, purpose: str) -> bytes:
     return hmac.new(key, purpose.encode() + b"\x01", hashlib.sha256).digest()
 
 
+def password(secret: str, purpose: str) -> str:
+    return hkdf(secret, purpose)[:24].hex()
+
+
 class KeyPair:
     def __init__(self, kind: str, raw_seed: bytes) -> None:
         self._kind, self._raw_seed = kind, raw_seed
@@ -76,6 +80,15 @@ def account_key(value: object) -> str:
     text = str(value).strip()
     if not re.fullmatch(r"A[A-Z2-7]{55}", text):
         raise ValueError("expected an account's public key, which has 56 characters and begins with A.")
+    _decoded(text)
+    return text
+
+
+def user_key(value: object) -> str:
+    """A user's seed or public key as someone has typed it. No error quotes it."""
+    text = str(value).strip()
+    if not re.fullmatch(r"U[A-Z2-7]{55}", text):
+        return KeyPair.from_seed(USER, text).seed
     _decoded(text)
     return text
 

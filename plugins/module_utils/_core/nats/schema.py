@@ -297,6 +297,21 @@ class Record(Shape):
         return {"type": types, "properties": properties, "additionalProperties": False, **strict}
 
 
+class NameOrRecord(Record):
+    """A map with a `name`, or only that name."""
+
+    label = "text or map"
+
+    def read(self, value: Any, path: str, problems: Problems) -> Any:
+        if isinstance(value, Mapping):
+            return super().read(value, path, problems)
+        name = self.fields["name"].shape.read(value, path, problems)
+        return INVALID if name is INVALID else {"name": name}
+
+    def schema(self) -> JSON:
+        return {"anyOf": [self.fields["name"].shape.schema(), super().schema()]}
+
+
 def report_unknown_key(key: Any, value: Any, known: Collection[str], path: str, problems: Problems) -> None:
     """Add a problem for a key of the map at `path` that is none of the `known` ones."""
     if fault := _mistyped_key_fault(key, value):

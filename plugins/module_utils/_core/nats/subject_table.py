@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 
 LINK_KINDS = ("ephemeral", "managed", "durable")
 # Readers: of one pull or push consumer, with the two extras that a consumer can ask for; of one stream; of an account.
-READER_KINDS = ("pull", "push", "push_flow_control", "inspect", "stream", "account")
-# The writers of a bucket, and the callers of a service.
-REQUESTER_KINDS = ("writer", "caller")
+# An app's reads are `browse`, and `account_info` is the request with which the JavaScript client begins them.
+READER_KINDS = ("pull", "push", "push_flow_control", "inspect", "stream", "account", "browse", "account_info")
+# The writers of a key-value bucket, and the callers of a service. An app that publishes to a stream or an object store,
+# and one that removes an object's chunks.
+REQUESTER_KINDS = ("writer", "caller", "publisher", "purger")
 
 API = "$JS.API"
 
@@ -48,7 +50,8 @@ class SubjectRule:
 
 
 _CREATORS = ("ephemeral", "managed")
-_PUSHED = ("push_flow_control", "stream")
+_CLIENT_CREATORS = ("stream", "browse")
+_PUSHED = ("push_flow_control", *_CLIENT_CREATORS)
 _ACKING = ("pull", "push", "stream")
 
 _NO_START = "The copy never starts, and shows no error."
@@ -63,6 +66,7 @@ _PUSH_STOPS = "A push consumer with flow control stops after about 2 MB."
 _UNANSWERED = "Requests time out, although they are carried out."
 
 _CREATE, _DELETE = "{api}.CONSUMER.CREATE.{stream}", "{api}.CONSUMER.DELETE.{stream}.*"
+_NEXT = "{api}.CONSUMER.MSG.NEXT.{stream}.{consumer}"
 # Flow control and acknowledgements have exact token counts, because `<stream>.>` overlaps every other stream's v2
 # form, and the server reads that overlap as an import cycle as soon as links run both ways.
 _FLOW_V1, _FLOW_V2 = "$JS.FC.{stream}.{consumer}.*", "$JS.FC.{domain}.*.{stream}.{consumer}.*"
@@ -70,27 +74,36 @@ _FLOW_V1, _FLOW_V2 = "$JS.FC.{stream}.{consumer}.*", "$JS.FC.{domain}.*.{stream}
 NEEDS = (
     SubjectRule("create", _CREATE, "service", _CREATORS, _NO_START, "bare"),
     SubjectRule("create", f"{_CREATE}.>", "service", _CREATORS, _NO_START, "filtered"),
-    SubjectRule("create", _CREATE, "service", ("stream",), _NO_CONSUMER, "bare"),
-    SubjectRule("create", f"{_CREATE}.>", "service", ("stream",), _NO_CONSUMER, "filtered"),
+    SubjectRule("create", _CREATE, "service", _CLIENT_CREATORS, _NO_CONSUMER, "bare"),
+    SubjectRule("create", f"{_CREATE}.>", "service", _CLIENT_CREATORS, _NO_CONSUMER, "filtered"),
     SubjectRule("create", "{api}.CONSUMER.DURABLE.CREATE.{stream}.*", "service", ("stream",), _NO_CONSUMER),
     SubjectRule("delete", _DELETE, "service", ("managed",), _ORPHAN),
     SubjectRule("delete", _DELETE, "service", ("stream",), _LEFT_BEHIND),
     SubjectRule("reset", "{api}.CONSUMER.RESET.{stream}.{consumer}", "service", ("durable",), _NO_START),
-    SubjectRule("info", "{api}.CONSUMER.INFO.{stream}.{consumer}", "service", ("inspect", "stream"), _NO_ANSWER),
-    SubjectRule("info", "{api}.STREAM.INFO.{stream}", "service", ("stream",), _NO_ANSWER),
-    SubjectRule("info", "{api}.STREAM.INFO.{stream}", "service", ("writer",), "nats-py cannot open the bucket."),
     SubjectRule(
-        "pull", "{api}.CONSUMER.MSG.NEXT.{stream}.{consumer}", "service", ("pull", "stream"), _NO_ANSWER, "", True
+        "info", "{api}.CONSUMER.INFO.{stream}.{consumer}", "service", ("inspect", *_CLIENT_CREATORS), _NO_ANSWER
     ),
+    SubjectRule("info", "{api}.STREAM.INFO.{stream}", "service", _CLIENT_CREATORS, _NO_ANSWER),
+    SubjectRule("info", "{api}.STREAM.INFO.{stream}", "service", ("writer",), "nats-py cannot open the bucket."),
+    SubjectRule("info", "{api}.INFO", "service", ("account_info",), "The JavaScript client cannot open it."),
+    SubjectRule("pull", _NEXT, "service", ("pull", *_CLIENT_CREATORS), _NO_ANSWER, many_replies=True),
+    SubjectRule("get", "{api}.STREAM.MSG.GET.{stream}", "service", ("browse",), _NO_ANSWER),
+    SubjectRule("get", "{api}.DIRECT.GET.{stream}", "service", ("browse",), _NO_ANSWER, many_replies=True),
+    SubjectRule("get", "{api}.DIRECT.GET.{stream}.>", "service", ("browse",), _NO_ANSWER),
     SubjectRule("api", "{api}.>", "service", ("account",), _NO_ANSWER, "", True),
     SubjectRule("write", "{api}.$KV.{bucket}.>", "service", ("writer",), "Puts and deletes fail.", is_acted_on=True),
     SubjectRule("request", "{deliver}", "service", ("caller",), "Calls find no responder.", is_acted_on=True),
+    SubjectRule("write", "{deliver}", "service", ("publisher",), "Publishes find no responder.", is_acted_on=True),
+    SubjectRule(
+        "purge", "{api}.STREAM.PURGE.{stream}", "service", ("purger",), "Old objects' chunks stay.", is_acted_on=True
+    ),
     SubjectRule("reply", "{reply}", "", LINK_KINDS, _NO_START),
     SubjectRule(
         "inbox", "{reply}", "", (*_ACKING, "account"), "Requests time out, while their messages count as delivered."
     ),
     SubjectRule("inbox", "{reply}", "", REQUESTER_KINDS, _UNANSWERED),
-    SubjectRule("delivery", "{deliver}", "stream", (*LINK_KINDS, "push", "stream", "account"), _NO_DATA),
+    SubjectRule("inbox", "{reply}", "", ("browse", "account_info"), _NO_ANSWER),
+    SubjectRule("delivery", "{deliver}", "stream", (*LINK_KINDS, "push", *_CLIENT_CREATORS, "account"), _NO_DATA),
     SubjectRule("flow_control", _FLOW_V1, "service", LINK_KINDS, _STALL, "v1"),
     SubjectRule("flow_control", _FLOW_V2, "service", LINK_KINDS, _STALL, "v2"),
     SubjectRule("flow_control", _FLOW_V1, "service", _PUSHED, _PUSH_STOPS, "v1"),

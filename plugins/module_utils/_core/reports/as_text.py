@@ -7,12 +7,10 @@ from collections.abc import Sequence
 
 from ..nats.schema import JSON
 from .bundles import Bundle, Line, lines_of
-from .model import VerifyReport, state_of_site
+from .model import ESSENTIAL, VerifyReport, state_of_app, state_of_site
 
 _MOST_MEMBERS_LISTED = 3
 _PREFIXES = {"api_prefix": "API prefix", "inbox_prefix": "inbox prefix"}
-# A writer or a caller is shown as granted only if none of these is unproven.
-_ESSENTIAL = frozenset(("request", "write", "inbox", "many_answers"))
 
 
 def lines(report: VerifyReport) -> list[str]:
@@ -21,14 +19,28 @@ def lines(report: VerifyReport) -> list[str]:
         prefixes = ", ".join(f"{words} {entry[key]}" for key, words in _PREFIXES.items() if key in entry)
         if entry.get("may_inspect") is False:
             prefixes += ". A client that looks its consumer up first, as pull_subscribe does, needs readers_may_inspect"
-        is_unproved = not _ESSENTIAL.isdisjoint(entry.get("unproven", ())) and role != "reader"
+        is_unproved = not ESSENTIAL.isdisjoint(entry.get("unproven", ())) and role != "reader"
         state = "blocked" if not entry["ok"] else "unproven" if is_unproved else "granted"
         ends = f"{toward} -> {account}" if role == "reader" else f"{account} -> {toward}"
         rows.append((f"({role})", state, ends, prefixes if entry["ok"] else entry["reason"]))
+    rows += _app_rows(report.apps)
     rows += [(link["name"], "skipped", f"{link['from']} -> {link['to']}", link["reason"]) for link in report.skipped]
     rows += [("(site)", "unreachable", site["site"], site["reason"]) for site in report.unreachable]
     clusters = [_cluster_row(site) for site in report.sites if len(site["nodes"]) > 1]
     return [*([] if rows else ["There are no links to verify."]), *aligned([*rows, *clusters])]
+
+
+def _app_rows(apps: Sequence[JSON]) -> list[tuple[str, str, str, str]]:
+    """Make a row for each app. Its accounts share one row if there are many, and nothing to say of them."""
+    groups: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for app in apps:
+        state = state_of_app(app)
+        groups[app["name"], state, "" if state == "granted" else app["reason"]].append(app["in"])
+    rows = []
+    for (name, state, remark), places in groups.items():
+        where = f"{len(places)} accounts" if len(places) > _MOST_MEMBERS_LISTED else ", ".join(places)
+        rows.append(("(app)", state, f"{name} in {where}", remark))
+    return rows
 
 
 def _cluster_row(site: JSON) -> tuple[str, str, str, str]:

@@ -42,7 +42,7 @@ class Diagram:
             (line.entry["from"], line.entry["to"]): line.verdict
             for line in lines_of(VerifyReport.from_json(report or {}))
         }
-        self._edges = [*self._links(verdicts), *dict.fromkeys(self._applications())]
+        self._edges = [*self._links(verdicts), *dict.fromkeys([*self._applications(), *self._apps()])]
 
     def mermaid(self) -> str:
         lines = ["flowchart LR"]
@@ -110,7 +110,7 @@ class Diagram:
 
     def _applications(self) -> Iterator[_Edge]:
         """Each edge points the way that the messages of its application go."""
-        for wiring in self._topology.applications:
+        for wiring in (one for one in self._topology.applications if one not in self._topology.implied):
             origin, target = self._node(wiring.origin), self._node(wiring.target)
             if wiring.kind == "caller":
                 yield _Edge(target, origin, f"calls {wiring.owner}", is_application=True)
@@ -118,6 +118,20 @@ class Diagram:
                 yield _Edge(target, origin, "writes", is_application=True)
             else:
                 yield _Edge(origin, target, wiring.consumer.replace("*", "any consumer"), is_application=True)
+
+    def _apps(self) -> Iterator[_Edge]:
+        """Each edge points the way that the app's messages go. No stream's name has a space, as these nodes' have."""
+        for app in self._topology.apps:
+            node = self._node(Address(*app.place, f"app {app.name}"))
+            for use in app.uses:
+                verb = use.intent.partition(" ")[0]
+                is_service = verb in ("calls", "serves")
+                used = self._node(use.stream._replace(name=f"service {use.name}") if is_service else use.stream)
+                if verb in ("publishes", "writes", "calls"):
+                    yield _Edge(node, used, verb, is_application=True)
+                else:
+                    label = f"consumes {use.consumer}" if verb == "consumes" else verb
+                    yield _Edge(used, node, label, is_application=True)
 
 
 def _mermaid(text: str) -> str:

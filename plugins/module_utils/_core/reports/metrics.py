@@ -22,6 +22,9 @@ def metrics(report: VerifyReport, slice_name: str = "") -> str:
     def of_sites(value: Callable[[JSON], int]) -> _Samples:
         return [({"site": site["name"]}, value(site)) for site in report.sites]
 
+    def of_apps(value: Callable[[JSON], int]) -> _Samples:
+        return [({"app": app["name"], "account": app["in"]}, value(app)) for app in report.apps]
+
     applications = [
         ({"role": role, "account": account, "toward": toward}, entry["ok"])
         for role, account, toward, entry in report.applications
@@ -42,6 +45,13 @@ def metrics(report: VerifyReport, slice_name: str = "") -> str:
             of_links("lost") if not report.error else (),
         ),
         ("application_ok", "Whether a reader, a writer or a caller passed.", applications),
+        ("app_ok", "Whether an app has its permissions, and no more.", of_apps(lambda app: app["ok"])),
+        ("app_permissions_missing", "The subjects that an app lacks.", of_apps(lambda app: _count(app["missing"]))),
+        (
+            "app_permissions_excess",
+            "The subjects that an app has no need of.",
+            of_apps(lambda app: _count(app["excess"])),
+        ),
         ("site_nodes", "The members and the declared nodes of a site.", of_sites(lambda site: len(site["nodes"]))),
         ("site_nodes_missing", "The nodes that do not answer.", of_sites(_missing_nodes)),
         ("site_nodes_stray", "The members that the topology lacks.", of_sites(lambda site: len(site["strays"]))),
@@ -58,6 +68,11 @@ def metrics(report: VerifyReport, slice_name: str = "") -> str:
     if slice_name:
         of_run["slice"] = slice_name
     return "".join(f"{line}\n" for family in families for line in _family(of_run, *family))
+
+
+def _count(permissions: Iterable[JSON]) -> int:
+    """Count each subject once, however many nodes and logins it was found at."""
+    return len({(one.get("direction"), one["subject"]) for one in permissions})
 
 
 def _missing_nodes(site: JSON) -> int:

@@ -18,7 +18,12 @@ from ..verify.diagnosis import describe, describe_all, describe_disconnection, d
 from ..verify.evidence import Judgement, ProbeResult
 
 FORMAT = 1
-_SECTIONS = ("links", "readers", "writers", "services", "certificates", "unreachable", "skipped", "sites", "storage")
+_SECTIONS = (
+    *("links", "readers", "writers", "services", "apps"),
+    *("certificates", "unreachable", "skipped", "sites", "storage"),
+)
+# A writer or a caller is shown as granted only if none of these is unproven. An app's own permissions count too.
+ESSENTIAL = frozenset(("request", "write", "inbox", "many_answers"))
 _BUCKET = re.compile(r"[\w-]+/[^\s/]+/(KV|OBJ)_[\w-]+")
 
 
@@ -56,6 +61,8 @@ class VerifyReport:
     # Each site's nodes and replicas, and how full its stores, disks and accounts are.
     sites: Sequence[JSON] = ()
     storage: Sequence[JSON] = ()
+    # Each app, at each account that it logs in to.
+    apps: Sequence[JSON] = ()
 
     @classmethod
     def from_json(cls, report: JSON) -> VerifyReport:
@@ -91,6 +98,7 @@ class VerifyReport:
             ("reader", "reader", self.readers),
             ("writer", "writer", self.writers),
             ("service", "name", self.services),
+            ("app", "name", self.apps),
             ("site", "site", self.unreachable),
         ):
             if names := dict.fromkeys(entry[key] for entry in entries if not entry["ok"]):
@@ -104,6 +112,7 @@ class VerifyReport:
         """Each warning once, with the name of its link, application or site."""
         named = [(link["name"], text) for link in self.links for text in link.get("warnings", ())]
         named += [(one.account, text) for one in self.applications for text in one.entry.get("warnings", ())]
+        named += [(f"app {app['name']}", text) for app in self.apps for text in app["warnings"]]
         named += [(site["name"], text) for site in self.sites for text in site["warnings"]]
         named += [(usage["site"], usage["warning"]) for usage in self.storage if usage["warning"]]
         for one in (one for one in self.certificates if one["days_left"] < expiry.WARNING_DAYS):
@@ -229,3 +238,10 @@ def skipped_entry(link: Link) -> JSON:
 def state_of_site(site: JSON) -> str:
     """Sum up an entry of `sites` in one word."""
     return str(site["cause"] or ("degraded" if site["reason"] else "healthy"))
+
+
+def state_of_app(app: JSON) -> str:
+    """Sum up an entry of `apps` in one word."""
+    if not app["ok"]:
+        return "too_wide" if app["excess"] and not app["missing"] else "blocked"
+    return "unproven" if {*ESSENTIAL, "permissions"}.intersection(app["unproven"]) else "granted"

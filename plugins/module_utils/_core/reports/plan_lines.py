@@ -124,6 +124,7 @@ def total_loss(changes: Iterable[PlanEntry]) -> Loss:
 
 def _rows(changes: Sequence[PlanEntry]) -> Iterator[tuple[PlanEntry, _Row]]:
     """A row for each change that another row does not stand for."""
+    changes = list(_without_users_of_changed_apps(changes))
     links = {
         _by_bucket_names(f"link {change.address} ({change.origin} -> {change.copy})")
         for change in changes
@@ -152,6 +153,16 @@ def _rows(changes: Sequence[PlanEntry]) -> Iterator[tuple[PlanEntry, _Row]]:
                 yield change, _Row(change.action, "grant", change.address, (details[change.identity],))
         elif not _goes_without_saying(change, new_or_gone):
             yield change, _row(change)
+
+
+def _without_users_of_changed_apps(changes: Sequence[PlanEntry]) -> Iterator[PlanEntry]:
+    """An app's lines stand for its users and their permissions. Those get lines only if the app has none."""
+    apps = {(change.address, f"app {change.name.partition(' ')[0]}") for change in changes if change.kind == "app"}
+    for change in changes:
+        if not (change.needed_by and change.needed_by[0].startswith("app ")):
+            yield change
+        elif (change.address, change.needed_by[0]) not in apps:
+            yield replace(change, needed_by=())
 
 
 def _by_bucket_names(text: str) -> str:
@@ -187,6 +198,8 @@ def _row(change: PlanEntry) -> _Row:
     details = (_REMARKS.get(change.action, ""), values, *change.reasons, change.note)
     if change.kind == "grant":
         return _Row(change.action, change.kind, change.address, (_plain(change.name),))
+    if change.kind == "app":
+        return _Row(change.action, change.kind, _plain(change.name), (f"in {change.address}", *filter(None, details)))
     subject = f"{change.address} {_plain(change.name)}".strip()
     ends = (change.origin, change.copy) if change.kind == "link" else ()
     grants = change.grants if change.action == "create" else 0

@@ -12,12 +12,12 @@ from ..grants import version_checks
 from ..grants.rendering import Rendering
 from ..nats.endpoint import Login
 from ..nats.schema import JSON
+from ..topology.apps import App
 from ..topology.logins import Logins
 from ..topology.model import Site
 from ..topology.objects import Place
-
-# Any user may open a leaf connection unless told otherwise, and would bring no leaf permissions with it.
-_NOT_A_LEAF = ["STANDARD", "WEBSOCKET", "MQTT"]
+from . import app_users
+from .app_users import NOT_A_LEAF
 
 
 def account_settings(rendering: Rendering, site: Site, logins: Logins, public_key: Callable[[str], str]) -> JSON:
@@ -26,12 +26,17 @@ def account_settings(rendering: Rendering, site: Site, logins: Logins, public_ke
     leaves: dict[str, list[JSON]] = {account: [] for account in site.accounts}
     for leaf, account in rendering.leaf_connections(site):
         leaves[account].append(_leaf_user(rendering, leaf, logins))
+    apps: dict[str, list[Commented]] = {account: [] for account in site.accounts}
+    for app in rendering.topology.apps_at(site.name):
+        apps[app.place.account] += _app_users(app, logins)
     accounts: JSON = {site.system_account: {"users": _users(site.system, {}, logins, public_key)}}
     for account, blocks in rendering.account_blocks(site).items():
         own = {key: value for key, value in site.accounts[account].items() if key != "api_readers"}
-        users = _users(Place(site.name, account), own, logins, public_key) + leaves[account]
+        users = [*_users(Place(site.name, account), own, logins, public_key), *apps[account], *leaves[account]]
         accounts[account] = {"jetstream": "enabled", **own, "users": users, **blocks}
-    counts = Counter(user.get("user") or user["nkey"] for block in accounts.values() for user in block["users"])
+    written = (user for block in accounts.values() for user in block["users"])
+    every = (user.value if isinstance(user, Commented) else user for user in written)
+    counts = Counter(user.get("user") or user["nkey"] for user in every)
     if twice := [name for name, count in counts.items() if count > 1]:
         raise Failure(f"nats_credentials: site {site.name} would have two users named {twice[0]}. Rename one.")
     outside = (
@@ -52,6 +57,16 @@ def _without_accounts(site: Site, block: JSON) -> JSON:
             "the one account, and takes no limits, exports, imports or mappings. Name the account, or remove the rest."
         )
     return {key: value for key, value in block.items() if key != "jetstream"}
+
+
+def _app_users(app: App, logins: Logins) -> list[Commented]:
+    users = list(app_users.users_of(app, logins.apps))
+    if any("nkey" not in user.value and "password" not in user.value for user in users):
+        raise Failure(
+            f"nats_credentials.apps.{app.place}/{app.name}: this site's config is written here, and would let anyone "
+            "in who knows the user's name. Add a password, or give an nkey."
+        )
+    return users
 
 
 def _leaf_user(rendering: Rendering, leaf: Place, logins: Logins) -> JSON:
@@ -82,4 +97,4 @@ def _users(place: Place, settings: JSON, logins: Logins, public_key: Callable[[s
     if "default_permissions" in settings:
         own["permissions"] = {"publish": {"allow": [">"]}, "subscribe": {"allow": [">"]}}
     users = [own, *(user.as_config() for user in logins.users(place))]
-    return [{**user, "allowed_connection_types": user.get("allowed_connection_types", _NOT_A_LEAF)} for user in users]
+    return [{**user, "allowed_connection_types": user.get("allowed_connection_types", NOT_A_LEAF)} for user in users]

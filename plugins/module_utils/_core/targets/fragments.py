@@ -14,6 +14,7 @@ from ..topology import derived_names
 from ..topology.logins import Logins
 from ..topology.model import Site
 from ..topology.objects import Place
+from . import app_users
 from .config_accounts import check_users
 from .target import RenderedTarget
 
@@ -33,6 +34,7 @@ class Fragments(RenderedTarget[str]):
             self.notes.append(f"{site.path} keeps its accounts in JWTs, so it gets only its flags here.")
         else:
             texts.update(self._accounts(site))
+            texts.update(self._apps(site))
             texts.update(self._leaves(site))
         if site.version:
             flags = self._rendering.declared_flags(site)
@@ -54,6 +56,13 @@ class Fragments(RenderedTarget[str]):
                 if settings := user.as_config(without=_LOGIN_KEYS):
                     where = f"inside the user {name} of account {account}"
                     texts[f"{site.name}/users/{account}.{name}.conf"] = _text(where, settings)
+        return texts
+
+    def _apps(self, site: Site) -> dict[str, str]:
+        texts = {}
+        for app in self._rendering.topology.apps_at(site.name):
+            where = f"inside each user of account {app.place.account} that app {app.name} logs in as"
+            texts[f"{site.name}/apps/{app.place.account}.{app.name}.conf"] = _text(where, app_users.settings_of(app))
         return texts
 
     def _leaves(self, site: Site) -> dict[str, str]:

@@ -13,6 +13,7 @@ from ..grants import import_checks
 from ..grants.rendering import Rendering
 from ..nats.schema import JSON
 from ..topology import derived_names
+from ..topology.apps import App
 from ..topology.logins import Logins
 from ..topology.model import Site
 from ..topology.objects import Place
@@ -81,9 +82,9 @@ require() {{
   done
 }}
 
-# Add the leaf's user $2 to the account $1, with the permissions that follow. Those go into a signing key of its own.
-# The seed of that key is not kept, since nsc would pick it to sign other users, who could then connect only as a leaf.
-add_leaf() {{
+# Add the user $2 of a leaf or an app to the account $1, with the permissions that follow. Those go into a signing
+# key of its own. The seed of that key is not kept, since nsc would pick it to sign other users too.
+add_login() {{
   account=$1 name=$2
   shift 2
   if key=$(nsc describe user --account="$account" --name="$name" --field=iss 2>/dev/null); then
@@ -96,7 +97,16 @@ add_leaf() {{
   fi
 }}
 
+# End the user $2 of the account $1, if it is there, by removing its signing key.
+end_login() {{
+  key=$(nsc describe user --account="$1" --name="$2" --field=iss 2>/dev/null) || return 0
+  nsc edit account --name="$1" --rm-sk="$(echo "$key" | tr -d '"')"
+  nsc delete user --account="$1" --name="$2"
+}}
+
 """
+# How many of an app's earlier users the script looks for.
+_ROTATIONS_TO_END = 20
 _TOKEN_FILE = '"$work/activation.jwt"'
 
 
@@ -115,12 +125,14 @@ class NscCommands(RenderedTarget[str]):
         ordered = sorted(accounts.values(), key=lambda account: account.name)
         others = {account.name for account in ordered if account.imports}
         others.update(account for _leaf, account in self._rendering.leaf_connections(site))
+        others.update(app.place.account for app in self._rendering.topology.apps_at(site.name))
         # An importer that is loaded before its exporter stays without its imports, so one that is both goes twice.
         lines = [
             *(line for account in ordered for entry in account.exports for line in self._export(account, entry)),
             *(_nsc("push", {"account": account.name}) for account in ordered if account.exports),
             *(line for account in ordered for line in self._imports(site, account, accounts)),
             *self._leaves(site),
+            *(line for app in self._rendering.topology.apps_at(site.name) for line in _app(app)),
             *(_nsc("push", {"account": account}) for account in sorted(others)),
         ]
         return {f"{site.name}/grants.sh": _START + "".join(f"{line}\n" for line in lines)}
@@ -141,7 +153,9 @@ class NscCommands(RenderedTarget[str]):
             if site.name in (*self._own_operators, *self._logins.operators):
                 self.notes.append(f"{path} is not in the script. With this site's keys, deploy sees to it.")
             else:
-                problems.add(path, "the nsc script holds only exports, imports and leaves. Set this with nsc instead.")
+                problems.add(
+                    path, "the nsc script holds only exports, imports, leaves and apps. Set this with nsc instead."
+                )
         problems.raise_any()
         return accounts
 
@@ -212,7 +226,22 @@ class NscCommands(RenderedTarget[str]):
             template = settings.leaf_template(*allowed)
             permissions = {f"allow-{way}": _list(template[way]["allow"]) for way in ("pub", "sub")}
             options = _options({**permissions, "conn-type": _list(template["allowed_connection_types"])})
-            yield f"{shlex.join(['add_leaf', account, derived_names.leaf_user(leaf)])} {options}"
+            yield f"{shlex.join(['add_login', account, derived_names.leaf_user(leaf)])} {options}"
+
+
+def _app(app: App) -> Iterator[str]:
+    """Add the app's user for this rotation, bring that of the previous one up to date or end it, and end the rest."""
+    template = settings.app_template(app)
+    options = {f"allow-{way}": _list(template[way]["allow"]) for way in ("pub", "sub")}
+    options["allow-pub-response"] = template.get("resp", {}).get("max")
+    options["conn-type"] = _list(template["allowed_connection_types"])
+    oldest_valid = max(app.rotation - 1, 0) if app.keeps_previous else app.rotation
+    for rotation in range(max(app.rotation - _ROTATIONS_TO_END, 0), app.rotation + 1):
+        user = [app.place.account, derived_names.app_user(app.name, str(rotation))]
+        if rotation < oldest_valid:
+            yield shlex.join(["end_login", *user])
+        else:
+            yield f"{shlex.join(['add_login', *user])} {_options(options)}"
 
 
 def _piece(entry: JSON, claim: str) -> str:

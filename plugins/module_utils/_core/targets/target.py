@@ -11,7 +11,7 @@ from ..grants.rendering import Rendering
 from ..topology.host_settings import Host
 from ..topology.logins import Logins
 from ..topology.model import Site
-from . import record
+from . import app_records, record
 from .splice.additions import Additions
 
 Artefact = TypeVar("Artefact")
@@ -66,9 +66,12 @@ class HostTarget(Target[HostConfig]):
 
     def render(self, site: Site) -> dict[str, HostConfig]:
         rendering, configs = self._rendering, {}
+        # In operator mode, the accounts' JWTs remember the apps.
+        apps = [] if site.has_operator else rendering.topology.apps_at(site.name)
+        app_lines = list(app_records.lines_for(apps, self._logins.apps))
         for node in rendering.nodes[site.name]:
             if node.name in self._facts.certificates and self._hosts[node.name].config_mode == self.mode:
-                recorded = list(record.lines_for(rendering, site, self._facts.certificates[node.name]))
+                recorded = [*record.lines_for(rendering, site, self._facts.certificates[node.name]), *app_lines]
                 flags = rendering.flags.of(site.name, node)
                 configs[node.name] = self.config(site, self._hosts[node.name], flags, recorded)
         return configs

@@ -10,11 +10,12 @@ from ..nats.subject_table import DISCOVERY
 from . import derived_names
 from .links import route_or_problem
 from .model import Link, Wiring
-from .objects import Address, Consumer, Stream
+from .objects import Address, Consumer, Place, Stream
 from .routes import Routes
 from .sites import MEMBER_PLACEHOLDER, DeclaredSites, for_member, warn_of_placeholder
 
-_RESERVED = ("*", ">", "$JS", "$JSC", "$SYS", "$NRG", "$KV", "$O", "_R_", "_GR_", "_INBOX")
+# A subject that begins with one of these would also match the server's own traffic.
+RESERVED_ROOTS = ("*", ">", "$JS", "$JSC", "$SYS", "$NRG", "$KV", "$O", "_R_", "_GR_", "_INBOX")
 
 
 class Applications:
@@ -52,12 +53,14 @@ class Applications:
         for target, prefix in self._reach(origin, writers, path):
             yield Wiring("writer", origin, target, mirrors.get(target.place, prefix), "*", "", str(origin))
 
-    def of_service(self, name: str, given: JSON) -> Iterator[Wiring]:
+    def of_service(self, name: str, given: JSON, is_used_by_an_app: bool) -> Iterator[Wiring]:
         path, (site, account) = f"services.{name}", given["at"].split("/")
-        for key in (key for key in ("subjects", "callers") if not given[key]):
-            self._problems.add(f"{path}.{key}", "name at least one.")
+        if not given["subjects"]:
+            self._problems.add(f"{path}.subjects", "name at least one.")
+        if not (given.get("callers") or is_used_by_an_app):
+            self._problems.add(f"{path}.callers", "name at least one. Or list this service under an app's calls.")
         for subject in given["subjects"]:
-            if subject.partition(".")[0] in _RESERVED:
+            if subject.partition(".")[0] in RESERVED_ROOTS:
                 message = f"{subject} would also pass the server's own traffic. Begin it with a word of your own."
                 self._problems.add(f"{path}.subjects", message)
         if given.get("discoverable") and "." in name:
@@ -65,13 +68,15 @@ class Applications:
             self._problems.add(f"{path}.discoverable", message)
         for place in self._sites.places(site, account, f"{path}.at") or ():
             origin = Address(*place, "")
-            for target, _prefix in self._reach(origin, given["callers"], f"{path}.callers"):
-                members = [end.site for end in (origin, target) if self._sites.by_name[end.site].fleet]
-                if not members:
-                    warn_of_placeholder(given, path, self._problems)
-                for subject, many_answers in _subjects_of(name, given).items():
-                    own = for_member(subject, members[0] if members else MEMBER_PLACEHOLDER)
-                    yield Wiring("caller", origin, target, "", "*", own, name, many_answers=many_answers)
+            for target, _prefix in self._reach(origin, given.get("callers", ()), f"{path}.callers"):
+                yield from self.of_call(name, given, origin, target.place)
+
+    def of_call(self, name: str, given: JSON, origin: Address, caller: Place) -> Iterator[Wiring]:
+        """Wire one account's calls to a service in one other account."""
+        if not any(self._sites.by_name[end.site].fleet for end in (origin, caller)):
+            warn_of_placeholder(given, f"services.{name}", self._problems)
+        for subject, many_answers in service_subjects(name, given, self._sites, origin.place, caller).items():
+            yield Wiring("caller", origin, Address(*caller, ""), "", "*", subject, name, many_answers=many_answers)
 
     def _reach(self, origin: Address, readers: Iterable[str], path: str) -> Iterator[tuple[Address, str]]:
         origin_site = self._sites.by_name[origin.site]
@@ -85,9 +90,10 @@ class Applications:
                     yield Address(*place, ""), self._routes.api_prefixes(route)[-1]
 
 
-def _subjects_of(name: str, service: JSON) -> dict[str, bool]:
+def service_subjects(name: str, service: JSON, sites: DeclaredSites, at: Place, caller: Place) -> dict[str, bool]:
     """List the subjects that a service's callers send to, each with whether several answers may come back."""
     subjects = dict.fromkeys(service["subjects"], service.get("answers") == "many")
     if service.get("discoverable"):
         subjects.update({template.format(name=name): many for template, many in DISCOVERY.items()})
-    return subjects
+    member = next((end.site for end in (at, caller) if sites.by_name[end.site].fleet), MEMBER_PLACEHOLDER)
+    return {for_member(subject, member): many_answers for subject, many_answers in subjects.items()}

@@ -45,6 +45,16 @@ def inbox_prefix(reader: Place) -> str:
     return f"_INBOX_{reader.site}.{reader.account}"
 
 
+def app_inbox_prefix(home: Place, app: str) -> str:
+    """An app's inbox prefix lies under its account's, which is the one that crosses a leaf."""
+    return f"{inbox_prefix(home)}.{app}"
+
+
+def app_user(app: str, tag: str) -> str:
+    """A server refuses one name with two passwords, so each login of an app has a tag of its own."""
+    return f"app-{app}-{tag}"
+
+
 def push_prefix(origin: Place, reader: Place) -> str:
     """Where a reader that creates its own push consumers has them deliver."""
     return ".".join(("PUSH", *reader, *origin))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..accounts.declared import ACCOUNT_SETTINGS
 from ..jwt.nkeys import account_key
 from ..nats import fields
+from ..nats.app_table import CLIENTS
 from ..nats.schema import (
     BOOLEAN,
     DURATION,
@@ -21,6 +22,7 @@ from ..nats.schema import (
     ListOf,
     MapOf,
     MapOrNames,
+    NameOrRecord,
     Parsed,
     Record,
     Subject,
@@ -49,6 +51,7 @@ def _setting(name: str, doc: str) -> Field:
 
 PLACE = _address("site/ACCOUNT")
 ADDRESS = _address("site/ACCOUNT/NAME")
+CONSUMER_ADDRESS = _address("site/ACCOUNT/STREAM/NAME")
 
 ACCOUNT = Record(
     Field("key", Parsed(account_key, "public key"), "In operator mode, its public key. Otherwise its name finds it."),
@@ -131,7 +134,7 @@ BUCKET = Record(
 SERVICE = Record(
     Field("subjects", ListOf(SUBJECT), "The subjects that it answers on.", required=True),
     Field("at", PLACE, "The account in which it answers.", required=True),
-    Field("callers", ListOf(PLACE), "The accounts whose clients may call it.", required=True),
+    Field("callers", ListOf(PLACE), "The accounts whose clients may call it. An app that calls it needs no entry."),
     Field("answers", Choice(("one", "many")), "How many answers one request may get. The default is one."),
     Field("discoverable", BOOLEAN, "Let its callers find its instances through micro, under this service's name."),
 )
@@ -201,6 +204,50 @@ LINK = Record(
     fields.ALLOW,
 )
 
+
+def _entries(name: Text, what: str, only: str = "", instead: str = "") -> ListOf:
+    """The entries under one of an app's verbs. `instead` says what narrows an entry that takes no `only`."""
+    narrowing = [Field("only", ListOf(SUBJECT), only)] if only else []
+    hints = {} if only else {"only": instead}
+    return ListOf(NameOrRecord(Field("name", name, what, required=True), *narrowing, hints=hints))
+
+
+_SERVICE_ENTRIES = _entries(LABEL, "The service.", instead="Declare a service with fewer subjects.")
+_APP_LOGIN = Choice(("password", "nkey"))
+APP = Record(
+    Field("in", PLACE, "The account that it logs in to. In a fleet, each member gets its own login.", required=True),
+    Field("publishes", _entries(ADDRESS, "The stream.", "Only these subjects."), "Streams that it publishes to."),
+    Field(
+        "consumes",
+        _entries(CONSUMER_ADDRESS, "The consumer.", instead="Give the consumer a filter_subject."),
+        "Declared consumers, pull or push, that it reads and acknowledges.",
+    ),
+    Field(
+        "reads",
+        _entries(ADDRESS, "The stream or bucket.", "Only these subjects or keys."),
+        "Streams and buckets that it gets from, watches, lists and reads in order.",
+    ),
+    Field("writes", _entries(ADDRESS, "The bucket.", "Only these keys."), "Buckets that it writes to, and reads."),
+    Field("calls", _SERVICE_ENTRIES, "Services that it calls."),
+    Field("serves", _SERVICE_ENTRIES, "Services whose calls it answers."),
+    Field(
+        "allow",
+        Record(
+            Field("publish", ListOf(SUBJECT), "Subjects that it may publish to."),
+            Field("subscribe", ListOf(SUBJECT), "Subjects that it may subscribe to."),
+        ),
+        "Plain subjects of its own, within its account.",
+    ),
+    Field("clients", ListOf(Choice(CLIENTS)), "Its client libraries. The default is all, and fewer can need less."),
+    Field("login", _APP_LOGIN, "How it logs in. The default is password. In operator mode it is a JWT."),
+    Field("rotation", Integer(0), "Raise this by one for a new login. The login before stays valid."),
+    Field("previous", BOOLEAN, "With false, the login before the last rotation or change of nats_secret ends."),
+    Field("previous_login", _APP_LOGIN, "How the login before logs in, if `login` has changed with the rotation."),
+    Field("allow_disconnect", BOOLEAN, "Consent to ending a login with which clients are still connected."),
+    Field("inbox_prefix", LITERAL_SUBJECT, "Overrides the derived inbox prefix, for an app that uses one account."),
+    hints=dict.fromkeys(("user", "password", "nkey"), "A login of your own belongs in nats_credentials.apps."),
+)
+
 TOPOLOGY = Record(
     Field("name", LABEL, "Marks the objects that this topology owns. The default is default."),
     Field("former_names", ListOf(LABEL), "Earlier names of this topology. Objects with such a mark are marked anew."),
@@ -213,8 +260,7 @@ TOPOLOGY = Record(
     Field("streams", MapOf(ADDRESS, STREAM), "Streams, by site/ACCOUNT/NAME."),
     Field("buckets", MapOf(ADDRESS, BUCKET), "Buckets, by site/ACCOUNT/NAME."),
     Field("links", MapOf(LABEL, LINK), "What is copied where, by a name of your choice."),
-    Field(
-        "consumers", MapOf(_address("site/ACCOUNT/STREAM/NAME"), CONSUMER), "Consumers, by site/ACCOUNT/STREAM/NAME."
-    ),
+    Field("consumers", MapOf(CONSUMER_ADDRESS, CONSUMER), "Consumers, by site/ACCOUNT/STREAM/NAME."),
     Field("services", MapOf(LABEL, SERVICE), "Request and reply between applications, by a name of your choice."),
+    Field("apps", MapOf(SITE_NAME, APP), "Applications and what they do, by a name of your choice."),
 )

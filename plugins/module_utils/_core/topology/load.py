@@ -11,6 +11,8 @@ from ..nats import quotas
 from ..nats.fields import KV_FIELDS, OBJECT_STORE_FIELDS
 from ..nats.schema import INVALID, JSON, kind_of
 from . import checks, derived_names, hazards, site_checks, size, standbys
+from .app_entries import Declared
+from .app_reader import read_apps
 from .applications import Applications
 from .keys import TOPOLOGY
 from .links import Links
@@ -65,8 +67,14 @@ def load(
     wirings += _api_reader_wirings(sites, applications)
     for address, accounts in writers.items():
         wirings += applications.of_bucket(streams[address], accounts, links)
-    for name, service in sorted(given.get("services", {}).items()):
-        wirings += applications.of_service(name, service)
+    services = given.get("services", {})
+    used_services = _services_of_apps(given.get("apps", {}))
+    for name, service in sorted(services.items()):
+        wirings += applications.of_service(name, service, name in used_services)
+    usable = Declared(sites, ends, streams, links, consumers, services)
+    apps = read_apps(given.get("apps", {}), usable, applications, routes, problems)
+    explicit = set(wirings)
+    implied = dict.fromkeys(wiring for app in apps for wiring in app.wirings if wiring not in explicit)
 
     topology = Topology(
         given.get("name", "default"),
@@ -76,8 +84,10 @@ def load(
         streams,
         tuple(consumers),
         tuple(links),
-        tuple(wirings),
+        (*wirings, *implied),
         tuple(given.get("former_names", ())),
+        apps=tuple(apps),
+        implied=frozenset(implied),
     )
     checks.check(topology, routes, problems)
     hazards.warn(topology, routes, problems)
@@ -142,6 +152,10 @@ def _api_reader_wirings(sites: DeclaredSites, applications: Applications) -> lis
                 Address(site.name, account, ""), settings.get("api_readers", ()), path
             )
     return wirings
+
+
+def _services_of_apps(apps: JSON) -> set[str]:
+    return {entry["name"] for app in apps.values() for verb in ("calls", "serves") for entry in app.get(verb, ())}
 
 
 def _has_lost_a_name(declared: Mapping[str, Any], given: JSON) -> bool:

@@ -12,7 +12,8 @@ from ..jwt import nkeys
 from ..nats.endpoint import Login, password_digest
 from ..nats.schema import INVALID, JSON, TEXT, Field, Integer, ListOf, MapOf, Parsed, Record
 from . import derived_names
-from .keys import PLACE
+from .app_logins import AppLogins
+from .keys import ADDRESS, PLACE
 from .model import Site, Topology
 from .objects import Place
 from .operator_keys import FoundAccount, OperatorKeys
@@ -27,6 +28,12 @@ _SET_THE_SECRET = (
 _USER, _PASSWORD = Field("user", FILLED, "The user's name."), Field("password", FILLED, "Its password.")
 SIGNING_KEY = Parsed(lambda value: nkeys.KeyPair.from_seed(nkeys.OPERATOR, str(value)), "seed")
 _USER_SEED = Parsed(lambda value: nkeys.KeyPair.from_seed(nkeys.USER, str(value)).seed, "seed")
+_APP_LOGIN = (
+    _USER,
+    _PASSWORD,
+    Field("nkey", Parsed(nkeys.user_key, "key"), "An nkey's seed, or only its public key."),
+    Field("creds", FILLED, "A creds file's path or text, under an operator that is not ours."),
+)
 CREDENTIALS = Record(
     Field(
         "accounts",
@@ -59,6 +66,11 @@ CREDENTIALS = Record(
     ),
     Field("routes", MapOf(TEXT, Record(_USER, _PASSWORD)), "How the nodes of each site log in to each other."),
     Field("users", MapOf(PLACE, ListOf(USER)), "Applications' users, as the server takes them."),
+    Field(
+        "apps",
+        MapOf(ADDRESS, Record(*_APP_LOGIN, Field("previous", Record(*_APP_LOGIN), "The login before a rotation."))),
+        "Logins of your own for apps, by site/ACCOUNT/app.",
+    ),
     Field("rotations", MapOf(PLACE, Integer(0)), "Raise a leaf account's number to give it a new derived password."),
     Field(
         "operators",
@@ -66,11 +78,6 @@ CREDENTIALS = Record(
         "For each site with an existing operator, the key that signs its accounts' JWTs.",
     ),
 )
-
-
-def derive(secret: str, purpose: str) -> str:
-    """A password."""
-    return nkeys.hkdf(secret, purpose)[:24].hex()
 
 
 class Derivation(NamedTuple):
@@ -105,6 +112,7 @@ class Logins:
         self.on_previous: Collection[str] = ()
         given = CREDENTIALS.read(credentials or None, "nats_credentials", problems)
         self._given: JSON = {} if given is INVALID else given
+        listed_apps = self._given.pop("apps", {})
         for section, entries in self._given.items():
             for key, entry in entries.items():
                 if fault := _key_fault(topology, section, key) or _entry_fault(section, entry):
@@ -113,6 +121,9 @@ class Logins:
         self.operators: dict[str, OperatorKeys] = {}
         for site in topology.sites.values():
             self._add_operator(site, found or {}, problems)
+        secrets = tuple(dict.fromkeys(filter(None, (self._secret, self._previous)))) if self._secret else ()
+        self.apps = AppLogins(topology, secrets, listed_apps, self.operators)
+        self.apps.check(problems)
         self._warn_of_unused_passwords(problems)
         problems.raise_any()
         self.warnings = problems.warnings
@@ -188,7 +199,7 @@ class Logins:
     def password(self, purpose: str, previous: bool = False) -> str:
         """Empty if that secret is not set."""
         secret = self._previous if previous else self._secret
-        return derive(secret, purpose) if secret else ""
+        return nkeys.password(secret, purpose) if secret else ""
 
     def leaf_derivation(self, place: Place) -> Derivation | None:
         """None unless the leaf's login is derived."""
@@ -248,23 +259,6 @@ class Logins:
         if not self._sites[place.site].fleet:
             return users
         return [replace(user, permissions=for_member(user.permissions, place.site)) for user in users]
-
-    def user_login(self, place: Place, name: str) -> Login | None:
-        """Return the login of an application's user, or None if we do not hold its secret.
-
-        In operator mode the login is the user's creds, which exist only where we sign the account's JWT. A name that
-        the account does not list is a failure.
-        """
-        users = {user.name: user for user in self.users(place)}
-        if name not in users:
-            raise Failure(f"nats_credentials.users.{place}: there is no user '{name}'.{suggest(name, users)}")
-        site = self._sites[place.site]
-        if not site.has_operator:
-            return users[name].login()
-        keys = self.operators.get(site.name)
-        if not keys or users[name].nkey or (place == site.system and not keys.is_ours):
-            return None
-        return Login(creds=keys.creds(place.account, name))
 
     def _listed(self, section: str, place: Place) -> Any:
         entries = self._given.get(section, {})

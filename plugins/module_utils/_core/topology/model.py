@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..base.errors import Failure, listing, suggest
 from ..nats.schema import JSON
 from ..nats.versions import Version
+from .apps import App
 from .host_settings import Host
 from .objects import Address, Consumer, Place, Stream
 
@@ -100,7 +102,8 @@ class Wiring(NamedTuple):
 
     `target` is the copy; for applications its name is empty. `consumer` is `*` where the name is not ours to choose.
     `deliver` is the pattern that messages arrive on, or a service's subject.
-    `many_answers` says that one request on a service's subject may get several answers.
+    `many_answers` says that one request on a service's subject may get several answers. `inbox` is the
+    clients' inbox prefix, where it does not lie under that of their account.
     """
 
     kind: str
@@ -112,6 +115,7 @@ class Wiring(NamedTuple):
     owner: str
     narrow_reply: bool = False
     many_answers: bool = False
+    inbox: str = ""
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -163,7 +167,10 @@ class Link:
 
 @dataclass(frozen=True)
 class Topology:
-    """`fleets` maps each fleet to its members' sites. `applications` wire readers, writers and callers."""
+    """`fleets` maps each fleet to its members' sites.
+
+    `applications` wire readers, writers and callers. `implied` are those among them that only `apps` ask for.
+    """
 
     name: str
     sites: Mapping[str, Site]
@@ -175,6 +182,30 @@ class Topology:
     applications: tuple[Wiring, ...]
     former_names: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    apps: tuple[App, ...] = ()
+    implied: frozenset[Wiring] = frozenset()
+
+    def app(self, name: str, where: str | None = None) -> App:
+        """Find an app at a site, or at `site/ACCOUNT`. Without either, find it in the account that it declares."""
+        named = [app for app in self.apps if app.name == name]
+        if not named:
+            raise Failure(f"there is no app '{name}'.{suggest(name, {app.name for app in self.apps})}")
+        if where is None and not self.sites[named[0].place.site].fleet:
+            return named[0]
+        if found := [app for app in named if where in (app.place.site, str(app.place))]:
+            return found[0]
+        sites = listing(dict.fromkeys(app.place.site for app in named))
+        raise Failure(f"the app {name} logs in at {sites}. Name one of these as its site.")
+
+    def apps_at(self, site: str) -> list[App]:
+        return self._apps_by_site.get(site, [])
+
+    @cached_property
+    def _apps_by_site(self) -> dict[str, list[App]]:
+        by_site: dict[str, list[App]] = {}
+        for app in self.apps:
+            by_site.setdefault(app.place.site, []).append(app)
+        return by_site
 
     @property
     def present_links(self) -> list[Link]:

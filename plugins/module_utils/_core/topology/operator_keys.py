@@ -31,7 +31,7 @@ class OperatorKeys:
     def __init__(
         self, site: Site, secrets: tuple[str, ...], signing_key: KeyPair | None, found: Mapping[Place, FoundAccount]
     ) -> None:
-        self._site, self._secrets, self._found = site, secrets, found
+        self._site, self.secrets, self._found = site, secrets, found
         self.is_ours = signing_key is None
         derived = [KeyPair.derived(nkeys.OPERATOR, secret, f"operator/{site.name}") for secret in secrets]
         self.signer = signing_key or derived[0]
@@ -54,10 +54,14 @@ class OperatorKeys:
 
     def scope_keys(self, account: str, role: str) -> tuple[str, ...]:
         """The signing keys of one login, for the current secret and then for the previous."""
-        return tuple(self._key(nkeys.ACCOUNT, secret, account, role).public for secret in self._secrets)
+        return tuple(self._key(nkeys.ACCOUNT, secret, account, role).public for secret in self.secrets)
+
+    def user_key(self, account: str, role: str, previous: bool = False) -> str:
+        """The public key by which the server knows the holder of `creds`."""
+        return self._key(nkeys.USER, self.secrets[-1 if previous else 0], account, role).public
 
     def creds(self, account: str, role: str, previous: bool = False) -> str:
-        secret, found = self._secrets[-1 if previous else 0], self._account(account)
+        secret, found = self.secrets[-1 if previous else 0], self._account(account)
         user, signer = (self._key(kind, secret, account, role) for kind in (nkeys.USER, nkeys.ACCOUNT))
         # A user of a scoped key may carry no limits, not even -1.
         claims = {"type": "user", "version": 2, "issuer_account": found.key}

@@ -8,6 +8,7 @@ from typing import Any
 from ..base.errors import Failure
 from ..nats.schema import JSON
 from ..nats.subject_table import DISCOVERY
+from .apps import VERBS
 
 MOST_VALUES = 2_000_000
 # What is nested deeper is refused by whoever reads it.
@@ -60,9 +61,14 @@ def added_by_expansion(given: JSON, fleets: Mapping[str, Sequence[str]]) -> int:
             accounts = (*settings.get("readers", ()), *settings.get("writers", ()))
             added += members(address) * sum(members(one) for one in accounts if site(one) != site(address))
     for service in given.get("services", {}).values():
-        callers = sum(members(one) for one in service["callers"] if site(one) != site(service["at"]))
+        callers = sum(members(one) for one in service.get("callers", ()) if site(one) != site(service["at"]))
         subjects = len(service["subjects"]) + (len(DISCOVERY) if service.get("discoverable") else 0)
         added += members(service["at"]) * callers * subjects
+    for app in given.get("apps", {}).values():
+        used = (entry["name"] for verb in VERBS for entry in app.get(verb, ()))
+        places = (given.get("services", {}).get(name, {}).get("at", name) for name in used)
+        elsewhere = sum(members(one) for one in places if site(one) != site(app["in"]))
+        added += of(app) * (members(app["in"]) - 1) + members(app["in"]) * elsewhere
     for link in given.get("links", {}).values():
         singles = sum(max(members(link["from"]), members(copy)) for copy in link["to"])
         if singles > 1:

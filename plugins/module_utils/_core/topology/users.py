@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, fields
 
-from ..nats.endpoint import Login
 from ..nats.schema import JSON
 
-# The server takes a password that begins like this for a bcrypt hash.
-_BCRYPT_HASH = re.compile(r"\$2[abxy]\$[0-9]{2}\$")
+
+def is_password_hash(password: str) -> bool:
+    """Whether the server takes this for a bcrypt hash, with which no client can log in."""
+    return bool(re.match(r"\$2[abxy]\$[0-9]{2}\$", password))
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,6 @@ class User:
     def name(self) -> str:
         """The name by which the server knows this user: its `user`, or else its public nkey."""
         return self.user or self.nkey or ""
-
-    def login(self) -> Login | None:
-        """Return the login with which a client connects as this user, or None if we do not hold the secret.
-
-        We do not hold it for a bcrypt hash, a public nkey or a user without a password. In operator mode a user logs
-        in with a creds file instead, which `Logins.user_login` gives.
-        """
-        if not self.user or not self.password or _BCRYPT_HASH.match(self.password):
-            return None
-        return Login(self.user, self.password)
 
     def as_config(self, without: tuple[str, ...] = ()) -> JSON:
         """Return the declared settings as a config takes them, except for the settings named in `without`."""

@@ -10,7 +10,9 @@ from ...accounts.permissions import DENY_ALL, PERMISSIONS, USER
 from ...base.errors import Failure
 from ...nats.schema import JSON
 from ...topology import derived_names
+from ...topology.apps import App
 from ...topology.users import User
+from .. import app_users
 
 # A limit that a JWT leaves out is zero.
 UNLIMITED_USER = dict.fromkeys(("subs", "data", "payload"), -1)
@@ -34,14 +36,13 @@ _CONNECTION_LIMITS = {
     "max_leafnodes": "leaf",
 }
 _DIRECTIONS = {"publish": "pub", "subscribe": "sub"}
-_CLIENTS = ["STANDARD", "WEBSOCKET", "MQTT"]
 _EVERYTHING = {"allow": [">"]}
 
 # The claims that are ours alone in an account of our own operator.
 OWN_CLAIMS = ("limits", "mappings", "cluster_traffic")
 SYSTEM_CLAIMS = {"limits": _UNLIMITED_ACCOUNT}
 # The explicit permissions keep an account's default ones from applying.
-OWN_LOGIN = {**UNLIMITED_USER, "pub": _EVERYTHING, "sub": _EVERYTHING, "allowed_connection_types": _CLIENTS}
+OWN_LOGIN = {**UNLIMITED_USER, "pub": _EVERYTHING, "sub": _EVERYTHING, "allowed_connection_types": app_users.NOT_A_LEAF}
 
 
 def account_claims(declared: JSON, path: str) -> JSON:
@@ -103,14 +104,27 @@ def application_user(user: User, default_permissions: JSON | None, path: str) ->
             f"{path} ({name}).proxy_required: the server does not apply this from a signing key's template, where "
             "this user's settings are. Remove it."
         )
-    permissions = options.get("permissions", PERMISSIONS.meaning(default_permissions))
-    template: JSON = {**UNLIMITED_USER, "allowed_connection_types": options.get("allowed_connection_types", _CLIENTS)}
+    return name, _client_template({"permissions": PERMISSIONS.meaning(default_permissions), **options})
+
+
+def app_template(app: App) -> JSON:
+    """The template of each signing key of an app."""
+    return _client_template(USER.meaning(app_users.settings_of(app)))
+
+
+def _client_template(options: JSON) -> JSON:
+    """Turn what a user's settings mean into the template of its signing key."""
+    permissions = options["permissions"]
+    template: JSON = {
+        **UNLIMITED_USER,
+        "allowed_connection_types": options.get("allowed_connection_types", app_users.NOT_A_LEAF),
+    }
     for direction, claim in _DIRECTIONS.items():
         lists = permissions.get(direction, {})
         template[claim] = {"allow": [derived_names.NOTHING]} if lists == DENY_ALL else lists
     if responses := permissions.get("allow_responses"):
         template["resp"] = {"max": responses["max"], "ttl": responses["expires"]}
-    return name, template
+    return template
 
 
 def _renamed(settings: JSON, claim_names: Mapping[str, str]) -> JSON:

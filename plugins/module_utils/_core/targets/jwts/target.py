@@ -11,10 +11,11 @@ from ...base.errors import Failure
 from ...grants.rendering import Rendering
 from ...nats.schema import JSON
 from ...topology import derived_names
+from ...topology.apps import App
 from ...topology.logins import Logins
 from ...topology.model import Site
 from ...topology.objects import Place
-from .. import record
+from .. import app_records, record
 from ..target import Target
 from . import settings
 from .entries import OwnEntries
@@ -80,7 +81,7 @@ class AccountJwts(Target[WantedAccount]):
             # As in a spliced config, the entries that a user declares for an existing account have to be there already.
             wanted[account] = replace(
                 wanted_grants(self._rendering, place, keys.account_key(account), with_own=keys.is_ours),
-                scopes=(*self._clients(site, place), *self._leaves(site, account)),
+                scopes=(*self._clients(site, place), *self._apps(place), *self._leaves(site, account)),
                 record=tuple(records[account]),
                 own_claims=settings.account_claims(declared, path) if keys.is_ours else None,
             )
@@ -115,6 +116,17 @@ class AccountJwts(Target[WantedAccount]):
             names.add(name)
             yield Scope(name, keys.scope_keys(place.account, name), template)
 
+    def _apps(self, place: Place) -> Iterator[Scope]:
+        users = {user.name for user in self._logins.users(place)}
+        for app in (app for app in self._issued_apps(place.site) if app.place == place):
+            if app.name in users:
+                raise Failure(f"{app.path}: a user of {place} has this name too, and so its creds file. Rename one.")
+            template = settings.app_template(app)
+            yield from (Scope(login.name, (login.scope_key,), template) for login in self._logins.apps.of(app))
+
+    def _issued_apps(self, site: str) -> list[App]:
+        return [app for app in self._rendering.topology.apps_at(site) if not self._logins.apps.is_listed(app)]
+
     def _leaves(self, site: Site, account: str) -> Iterator[Scope]:
         keys, blocks = self._logins.operators[site.name], self._rendering.blocks
         for leaf in (leaf for leaf, joins in self._rendering.leaf_connections(site) if joins == account):
@@ -133,4 +145,6 @@ class AccountJwts(Target[WantedAccount]):
         for link in self._rendering.links_through[site.name]:
             sides = (side for boundary in self._rendering.topology.routes.of(link) for side in boundary.sides)
             lines[next(side.account for side in sides if side.site == site.name)].append(record.link_line(link))
+        for app in self._issued_apps(site.name):
+            lines[app.place.account] += app_records.lines_for([app], self._logins.apps)
         return lines

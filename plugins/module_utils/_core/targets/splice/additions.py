@@ -19,6 +19,7 @@ class Additions:
 
     With `keep_unrestricted`, a leaf that may already send or receive everything is left so instead of refused.
     `expected` has, by account, the settings and users that are declared for it. The config has to hold them already.
+    `app_users` are by account too. Where the config has a user of that name, that one gets the permissions it lacks.
     """
 
     exports: Mapping[str, tuple[Commented, ...]] = field(default_factory=dict)
@@ -28,3 +29,4 @@ class Additions:
     record: tuple[str, ...] = ()
     keep_unrestricted: bool = False
     expected: Mapping[str, JSON] = field(default_factory=dict)
+    app_users: Mapping[str, tuple[Commented, ...]] = field(default_factory=dict)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
 from ...accounts.admission import MergedExports
 from ...accounts.load_faults import unadmitted
-from ...accounts.model import NOWHERE, Account, Export, Import, Location
+from ...accounts.model import NOWHERE, Account, Export, Import, Location, User
+from ...accounts.permissions import DIRECTIONS
 from ...audit.check_accounts import check_imports
 from ...audit.check_cycles import check_cycles
 from ...audit.findings import Finding
@@ -36,6 +37,11 @@ class MissingEntries:
         self.exports = {name: self._exports(self._account(name), new) for name, new in wanted.exports.items() if new}
         self.imports = {name: self._imports(self._account(name), new) for name, new in wanted.imports.items() if new}
         self.allow = {key: self._allow(*key, new) for key, new in wanted.allow.items() if new}
+        self.users: dict[str, list[Commented]] = defaultdict(list)
+        self._homes = {user.name: (account, user) for account in config.accounts for user in account.users}
+        for name, entries in wanted.app_users.items():
+            for entry in entries:
+                self._app_user(self._account(name), entry)
 
     def _account(self, name: str) -> Account:
         if name not in self._accounts:
@@ -97,17 +103,39 @@ class MissingEntries:
         if name not in users:
             cause = f"account {account} has no user {name}. A splice adds none.{suggest(name, users)}"
             raise refusal(self._accounts[account].location, cause)
-        rules = users[name].publish if direction == "publish" else users[name].subscribe
-        for entry in wanted:
-            for rule in rules.deny:
-                if subjects.overlaps(rule.subject, entry.value):
-                    cause = f"the denial of {rule.subject} would block {entry.value} for {name}. Remove or narrow it."
-                    raise refusal(rule.location, cause)
-        if not rules.allow:
+        lacking = _not_allowed(users[name], direction, wanted)
+        if lacking is None:
             self._refuse_restriction(users[name].location, f"leaf user {name} has no {direction} allow list")
-            return []
-        have = SubjectIndex((rule.subject, rule) for rule in rules.allow)
-        return list({entry.value: entry for entry in wanted if not have.covering(entry.value)}.values())
+        return lacking or []
+
+    def _app_user(self, account: Account, entry: Commented) -> None:
+        """Add an app's user, or complete the hand-written user of that name."""
+        name = entry.value.get("user") or entry.value["nkey"]
+        if name not in self._homes:
+            if "password" not in entry.value and "nkey" not in entry.value:
+                known = suggest(name, (user.name for user in account.users))
+                cause = f"account {account.name} has no user {name} for {entry.comment}. List its password too.{known}"
+                raise refusal(account.location, cause)
+            if not self._homes:
+                cause = f"this config has no users, so one for {entry.comment} would lock all others out. Add yours."
+                raise refusal(self._config.location, cause)
+            self.users[account.name].append(entry)
+            return
+        home, user = self._homes[name]
+        if home.name != account.name:
+            raise refusal(user.location, f"{name} is the user of {entry.comment}, which is in account {account.name}.")
+        if entry.value["permissions"].get("allow_responses") and not user.may_respond:
+            raise refusal(user.location, f"{entry.comment} serves requests. Give {name} allow_responses.")
+        for direction in DIRECTIONS:
+            wanted = [Commented(one, entry.comment) for one in entry.value["permissions"][direction]["allow"]]
+            lacking = _not_allowed(user, direction, wanted)
+            if lacking is None:
+                cause = (
+                    f"{name} has no {direction} allow list, so it may do more than {entry.comment} declares. Give it "
+                    "one, or delete this user, and a deploy writes it anew."
+                )
+                raise refusal(user.location, cause)
+            self.allow[account.name, name, direction] = lacking
 
     def _refuse_restriction(self, location: Location, state: str) -> None:
         if not self._wanted.keep_unrestricted:
@@ -116,6 +144,20 @@ class MissingEntries:
                 'Give it, as a user of its account, an allow list with what it uses, or with ">" to leave it open.'
             )
             raise refusal(location, cause)
+
+
+def _not_allowed(user: User, direction: str, wanted: Sequence[Commented]) -> list[Commented] | None:
+    """Return the subjects that a user's allow list lacks, or None if it has no such list. Refuse a denied subject."""
+    rules = user.publish if direction == "publish" else user.subscribe
+    for entry in wanted:
+        for rule in rules.deny:
+            if subjects.overlaps(rule.subject, entry.value):
+                cause = f"the denial of {rule.subject} would block {entry.value} for {user.name}. Remove or narrow it."
+                raise refusal(rule.location, cause)
+    if not rules.allow:
+        return None
+    have = SubjectIndex((rule.subject, rule) for rule in rules.allow)
+    return list({entry.value: entry for entry in wanted if not have.covering(entry.value)}.values())
 
 
 def _is_offered(export: Export, offers: MergedExports) -> bool:

@@ -17,7 +17,7 @@ _BEGIN_WORDS = BEGIN.partition(":")[0]
 _NOTE = "# for "
 
 # A comment, the opening or closing line of a list or block that we made, or an entry with our note.
-_OUR_LINE = re.compile(rf"(#.*|(exports|imports): \[|feature_flags: \{{|[\]}}]|.* {_NOTE}.*)?")
+_OUR_LINE = re.compile(rf"(#.*|(exports|imports|users): \[|feature_flags: \{{|[\]}}]|.* {_NOTE}.*)?")
 _NEWLINE = re.compile(r"\r\n?|\n")
 _REST_OF_LINE = re.compile(r"[ \t]*(?:(?:#|//)[^\r\n]*)?(?:\r\n?|\n)")
 _MARGIN = re.compile(r"[ \t]*")

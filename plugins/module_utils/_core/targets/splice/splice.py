@@ -43,7 +43,7 @@ def _spliced(
     before = outline_of(base, version)
     refuse_lacking_settings(base, additions.expected)
     missing, edits = MissingEntries(before, additions), Edits(base)
-    for option, lists in (("exports", missing.exports), ("imports", missing.imports)):
+    for option, lists in (("exports", missing.exports), ("imports", missing.imports), ("users", missing.users)):
         for account in (account for account in lists if lists[account]):
             edits.add_to_account(account, option, lists[account])
     for key in (key for key in missing.allow if missing.allow[key]):

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...accounts.declared import ACCOUNT_SETTINGS
+from ...conf.emit import Commented
 from ...nats.schema import JSON
 from ...nats.versions import ACK_FC_FLAG, READS_V2
 from ...topology.host_settings import Host
 from ...topology.model import Site
 from ...topology.objects import Place
+from .. import app_users
 from ..target import HostConfig, HostTarget
 from .additions import AUTO, AUTO_OFF, Additions
 
@@ -19,7 +21,8 @@ class Splices(HostTarget):
 
     def config(self, site: Site, host: Host, flags: Mapping[str, bool], recorded: list[str]) -> HostConfig:
         rendering = self._rendering
-        record = tuple(recorded) if rendering.links_through[site.name] else ()
+        apps = [] if site.has_operator else rendering.topology.apps_at(site.name)
+        record = tuple(recorded) if rendering.links_through[site.name] or apps else ()
         if site.has_operator:
             return HostConfig(additions=Additions(flags=self._wanted_flags(site, flags), record=record))
         blocks = {account: rendering.blocks.account(Place(site.name, account)) for account in sorted(site.accounts)}
@@ -30,6 +33,9 @@ class Splices(HostTarget):
             if (entries := rendering.blocks.allowed(leaf, direction))
         }
         declared = {account: self._declared(site, account) for account in (*site.accounts, site.system_account)}
+        users: dict[str, tuple[Commented, ...]] = {}
+        for app in apps:
+            users[app.place.account] = (*users.get(app.place.account, ()), *app_users.users_of(app, self._logins.apps))
         additions = Additions(
             exports={account: tuple(lists.get("exports", ())) for account, lists in blocks.items() if lists},
             imports={account: tuple(lists.get("imports", ())) for account, lists in blocks.items() if lists},
@@ -38,6 +44,7 @@ class Splices(HostTarget):
             record=record,
             keep_unrestricted=host.keep_unrestricted,
             expected={account: settings for account, settings in declared.items() if settings},
+            app_users=users,
         )
         return HostConfig(additions=additions)
 

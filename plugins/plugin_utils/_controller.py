@@ -47,7 +47,7 @@ _ON_THE_CONTROLLER = {
     "push": _Work("accounts", "push", connects=True, is_planned=True),
     "members": _Work("members", "change", connects=True, is_planned=True),
     "conclude": _Work("server_rollout", "conclude"),
-    "contexts": _Work("context_files", "write", is_planned=True),
+    "contexts": _Work("context_files", "write", connects=True, is_planned=True),
     "restore": _Work("recovery", "restore", connects=True, is_planned=True),
     "jetstream": _Work("jetstream", "apply", connects=True, is_planned=True),
     "approve": _Work("report", "approve"),

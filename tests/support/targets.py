@@ -1,6 +1,7 @@
 """Render one site with the accounts A and B through each target, without a server."""
 
 import copy
+from dataclasses import replace
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Problems
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
@@ -56,7 +57,7 @@ class OneSite:
         rendering, site = self._rendering(hosts="hub")
         facts = HostFacts({"hub": HOST}, self._logins(rendering, True), str, {})
         additions = Splices(rendering, facts).config(site, HOST, {}, []).additions
-        assert "hush" not in repr(additions)
+        assert "hush" not in repr(replace(additions, app_users={}))
         return splice("nats.conf", lambda _name: text.encode(), None, additions, Version(2, 15, 1))
 
     def fragments(self):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import yaml
@@ -46,12 +45,6 @@ def remarks(adoption: Adoption, configs: Sequence[Outline], variables: Mapping[s
         lines.append(f"      {_quoted(place)}: {{{login}}}")
     if with_operator:
         lines += ["    operators:", *(f"      {_quoted(name)}: {{signing_key: ...}}" for name in with_operator)]
-    if adoption.apps:
-        lines.append("    apps:")
-    for name, app in adoption.apps.items():
-        is_nkey = re.fullmatch("U[A-Z2-7]{55}", app.user)
-        login = f"nkey: {app.user}" if is_nkey else f"user: {_quoted(app.user)}, password: ..."
-        lines.append(f"      {_quoted(app.settings['in'] + '/' + name)}: {{{login}}}")
     if adoption.leaf_users:
         lines.append("    leaves:")
     for leaf, user in adoption.leaf_users.items():

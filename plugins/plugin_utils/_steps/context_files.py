@@ -8,23 +8,28 @@ import os
 from collections.abc import Iterator
 
 from ...module_utils._ansible.results import Result
+from ...module_utils._client.dispatch import Dispatcher
 from ...module_utils._core.nats.schema import JSON
 from ...module_utils._core.topology.apps import App
 from ...module_utils._host import files
 from .._app_contexts import connection_of, current_login
 from .._inputs import Inputs
+from .._roster import with_found_accounts
 from .._run import Run
 from . import creds_files
 
 _WRITTEN_BY = "Written by leafwright.nats"
 
 
-def write(run: Run) -> Result:
+def write(run: Run, dispatcher: Dispatcher) -> Result:
     """Write the files that differ, and delete those of apps that are gone. A site that is offline keeps its files."""
-    inputs = run.inputs
+    inputs = with_found_accounts(run.inputs, dispatcher) if run.inputs.topology.apps else run.inputs
     has_changed = False
     for name in sorted(inputs.writable_sites - run.rendered.offline.keys()):
         site = inputs.topology.sites[name]
+        keys = inputs.logins.operators.get(name)
+        if keys and inputs.topology.apps and not all(map(keys.is_known, site.accounts)):
+            continue
         wanted = dict.fromkeys(_written_earlier(inputs, name), "")
         for app in inputs.topology.apps_at(name):
             wanted.update(_files_of(inputs, app))

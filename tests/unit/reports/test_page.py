@@ -6,6 +6,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.bund
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import VerifyReport
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.styles import MARKS
 from ansible_collections.leafwright.nats.plugins.plugin_utils._html_report import html_report
+from tests.unit.reports.test_metrics import SITE, USAGE
 
 MISSING = {"purpose": "flow_control", "subject": "$JS.FC.A.*.*", "where": "export of A", "symptom": "It stops."}
 
@@ -138,3 +139,13 @@ def test_a_blocked_reader_fails_a_page_whose_links_pass():
     shown = Page({**given, "ok": False}).shown
     assert "passed" not in shown
     assert "Reader b/B of a/A/X/c is blocked" in shown
+
+
+def test_apps_clusters_and_storage_have_their_tables_and_names_stay_text():
+    excess = {"subject": "<b>.>", "where": "publish of user u"}
+    app = {"name": "till", "in": "a/A", "ok": False, "reason": "Too much.", "inbox_prefix": "_INBOX_a.A.till"}
+    app.update(missing=[], excess=[excess], unproven=[], warnings=[])
+    site = {**SITE, "reason": "hub2 is missing.", "warnings": []}
+    page = Page({"apps": [app], "sites": [site], "storage": [{**USAGE, "reserved": 0, "warning": "It is full."}]})
+    for text in ("App till in a/A may do too much", "<b>.>", "_INBOX_a.A.till", "degraded", "hub2", "99%"):
+        assert text in page.shown

@@ -30,7 +30,6 @@ class AdoptedApp(NamedTuple):
     """`gains` are the subjects that a deploy adds to the user: the v2 formats, and the one that verify needs."""
 
     settings: JSON
-    user: str
     gains: tuple[str, ...]
 
 
@@ -73,7 +72,7 @@ def _as_app(user: User, place: Place, declared: JSON) -> AdoptedApp | None:
         return None
     held = {(way, rule.subject) for way in DIRECTIONS for rule in getattr(user, way).allow}
     for clients in _CHOICES_OF_CLIENTS:
-        base: JSON = {"in": str(place), "inbox_prefix": inboxes[0].removesuffix(".>")}
+        base: JSON = {"in": str(place), "existing_user": user.name, "inbox_prefix": inboxes[0].removesuffix(".>")}
         if len(clients) < len(CLIENTS):
             base["clients"] = clients
         settings, explained = dict(base), _derived(base, declared) or set()
@@ -88,7 +87,7 @@ def _as_app(user: User, place: Place, declared: JSON) -> AdoptedApp | None:
                 settings.setdefault("allow", {}).setdefault(way, []).append(subject)
             final = _derived(settings, declared)
             if final and all(_is_covered(one, final) for one in held) and _essential(final) <= held:
-                return AdoptedApp(settings, user.name, tuple(sorted(subject for _way, subject in final - held)))
+                return AdoptedApp(settings, tuple(sorted(subject for _way, subject in final - held)))
     return None
 
 
@@ -168,5 +167,8 @@ def _free_name(user: str, taken: Mapping[str, AdoptedApp]) -> str:
 
 def remarks(apps: Mapping[str, AdoptedApp]) -> Iterator[str]:
     for name, app in apps.items():
-        if app.gains:
-            yield f"The user {app.user} is now the app {name}. A deploy adds {listing(app.gains, 20)} to it."
+        gains = f" A deploy adds {listing(app.gains, 20)} to it." if app.gains else ""
+        yield (
+            f"The user {app.settings['existing_user']} is now the app {name}.{gains} For verify to log in as it, list "
+            f"its login in nats_credentials.apps.{app.settings['in']}/{name}."
+        )

@@ -106,13 +106,15 @@ def _may(user: User, pattern: str) -> bool:
 
 def _may_any(user: User, templates: list[str], access: _Access) -> bool:
     """Whether it may use either subject format. `v1_only` is the finding for a user who has only the older one."""
-    for template in templates:
-        # The server picks the wildcards' tokens, so that one stream's v1 grant does not pass for another's v2 grant.
-        sample = template.replace("$JS.ACK.*.*.", f"$JS.ACK.*.{PICKED}.").replace("$JS.FC.*.*.", f"$JS.FC.*.{PICKED}.")
-        sample = sample.replace(".>", f".{PICKED}" * 5)
-        if _may(user, sample.format(stream=access.stream, consumer=access.consumer)):
-            return True
-    return False
+    v1_form, v2_form = (
+        template.replace(".>", f".{PICKED}" * 5).format(stream=access.stream, consumer=access.consumer)
+        for template in templates
+    )
+    # A short rule such as `$JS.ACK.OTHER.>` names another stream, and not the domain of the v2 format.
+    long_rules = (rule.subject.split(".") for rule in user.publish.allow if rule.subject.count(".") > 4)
+    domains = {PICKED, *(tokens[2] for tokens in long_rules if tokens[1] in ("ACK", "FC"))}
+    v2_forms = (v2_form.replace(".*.*.", f".{domain}.{PICKED}.", 1) for domain in domains - {"*"})
+    return any(_may(user, form) for form in (v1_form, *v2_forms))
 
 
 def _named(access: _Access) -> str:

@@ -84,10 +84,15 @@ def account_key(value: object) -> str:
     return text
 
 
+def is_user_key(text: str) -> bool:
+    """Whether this has the form of a user's public key."""
+    return bool(re.fullmatch(r"U[A-Z2-7]{55}", text))
+
+
 def user_key(value: object) -> str:
     """A user's seed or public key as someone has typed it. No error quotes it."""
     text = str(value).strip()
-    if not re.fullmatch(r"U[A-Z2-7]{55}", text):
+    if not is_user_key(text):
         return KeyPair.from_seed(USER, text).seed
     _decoded(text)
     return text

@@ -90,7 +90,9 @@ class AppLogins:
         return ""
 
     def _listed_for(self, app: App) -> Any:
-        return next((self._listed[key] for key in self._keys_of(app) if key in self._listed), None)
+        existing = {"nkey" if nkeys.is_user_key(app.existing_user) else "user": app.existing_user}
+        listed = (self._listed[key] for key in self._keys_of(app) if key in self._listed)
+        return next(listed, existing if app.existing_user else None)
 
     def _keys_of(self, app: App) -> Iterator[str]:
         """At the far end of a standby link, an app has the login of its home, unless that is of another kind."""

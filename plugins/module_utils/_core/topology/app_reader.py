@@ -56,6 +56,7 @@ def _at_each_place(name: str, settings: JSON, home: Place, entries: Entries) -> 
             clients=tuple(client for client in CLIENTS if client in settings.get("clients", CLIENTS)),
             uses=tuple(use for entry in listed for use in entries.uses(entry, place, home)),
             allow=settings.get("allow", {}),
+            existing_user=settings.get("existing_user", ""),
             login=settings.get("login", "password"),
             previous_login=settings.get("previous_login") or settings.get("login", "password"),
             rotation=settings.get("rotation", 0),
@@ -85,6 +86,10 @@ def _check_app(app: App, settings: JSON, declared: Declared, problems: Problems)
             f"{app.path}.inbox_prefix",
             f"this app uses {app.wirings[0].origin.place}, and only a derived inbox prefix crosses to another account. "
             "Remove this key, and give its clients the new prefix.",
+        )
+    if app.existing_user and declared.sites.by_name[app.place.site].has_operator:
+        problems.add(
+            f"{app.path}.existing_user", "in operator mode a user is a JWT. List its creds in nats_credentials.apps."
         )
     if app.place == app.home and declared.sites.by_name[app.place.site].has_operator:
         for key in (key for key in ("login", "previous_login") if key in settings):

@@ -50,6 +50,7 @@ class App:
     uses: tuple[Use, ...] = ()
     allow: Mapping[str, Sequence[str]] = field(default_factory=dict)
     wirings: tuple[Wiring, ...] = ()
+    existing_user: str = ""
     login: str = "password"
     previous_login: str = "password"
     rotation: int = 0

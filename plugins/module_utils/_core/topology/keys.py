@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..accounts.declared import ACCOUNT_SETTINGS
+from ..accounts.permissions import FILLED
 from ..jwt.nkeys import account_key
 from ..nats import fields
 from ..nats.app_table import CLIENTS
@@ -244,6 +245,7 @@ APP = Record(
     Field("previous", BOOLEAN, "With false, the login before the last rotation or change of nats_secret ends."),
     Field("previous_login", _APP_LOGIN, "How the login before logs in, if `login` has changed with the rotation."),
     Field("allow_disconnect", BOOLEAN, "Consent to ending a login with which clients are still connected."),
+    Field("existing_user", FILLED, "The name or public nkey of the hand-written user that it logs in as."),
     Field("inbox_prefix", LITERAL_SUBJECT, "Overrides the derived inbox prefix, for an app that uses one account."),
     hints=dict.fromkeys(("user", "password", "nkey"), "A login of your own belongs in nats_credentials.apps."),
 )

@@ -75,16 +75,13 @@ def permissions_in_order(operation, client, name):
 
 
 # `writes` includes reading, and a service's inbox is for verify alone.
-def is_needed(operation, client, subject, subject_format):
+def is_needed(operation, subject, subject_format):
     if subject == FOR_VERIFY or subject.startswith(OTHER_FORMAT[subject_format]):
         return False
     if operation == "write_keys":
         return subject.startswith("$KV.")
     if operation == "write_objects":
         return subject.startswith("$O.") or ".PURGE." in subject
-    if (operation, client) == ("read_some_keys", "python"):
-        # nats-py cannot watch within `only`, so it has no use for the rows of a watch.
-        return ".FC." not in subject and ".CONSUMER." not in subject
     return not (operation == "serve" and subject.startswith("_INBOX"))
 
 
@@ -99,7 +96,7 @@ def test_without_any_one_of_its_subjects_an_operation_fails(direct, client, subj
             name = f"{operation}-{number}"
             way, subject = permissions_in_order(operation, client, name)[number]
             is_of_a_format = subject.startswith(("$JS.ACK.", "$JS.FC."))
-            if is_needed(operation, client, subject, subject_format) and (subject_format == "v1" or is_of_a_format):
+            if is_needed(operation, subject, subject_format) and (subject_format == "v1" or is_of_a_format):
                 declare(topology, name, operation, client, DATA, DATA)
                 cases[name] = operation, way, subject
     server = Server(direct, topology, subject_format)

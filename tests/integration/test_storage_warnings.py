@@ -4,6 +4,12 @@ import shutil
 
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._client.connection import Connection
+from ansible_collections.leafwright.nats.plugins.module_utils._client.dispatch import Dispatcher
+from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compiler import compile_topology
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint, Login
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
+from ansible_collections.leafwright.nats.plugins.module_utils._workflows.site_readings import SiteReadings
 from tests.support.client import LOAD
 from tests.support.topologies import add_link, hub_and_leaves
 
@@ -53,3 +59,27 @@ def test_filling_storage_is_warned_of_and_is_then_the_cause_of_a_stalled_copy(es
     assert estate.links["up"]["cause"] == "copy_full"
     assert f"the file storage of {kind} " in estate.links["up"]["reason"]
     assert "The disk of hub is" in usage(estate, "disk", "hub")["warning"]
+
+
+@pytest.mark.matrix
+def test_reading_a_site_takes_the_same_requests_however_many_streams_it_has(estate, monkeypatch):
+    estate.topology = {"sites": {"hub": {"hosts": ["hub", "hub2", "hub3"], "accounts": ["A", "B"]}}}
+    estate.deploy()
+    places = [Place("hub", account) for account in ("A", "B", "SYS")]
+    endpoints = {place: Endpoint((estate.url("hub"),), Login(**estate.login(str(place)))) for place in places}
+    sent, checked = [], Connection._require_clearance
+    monkeypatch.setattr(Connection, "_require_clearance", lambda *args: sent.append(args[1]) or checked(*args))
+
+    def requests():
+        sent.clear()
+        with Dispatcher(endpoints) as dispatcher:
+            readings = SiteReadings(list(compile_topology(estate.topology).sites.values()), dispatcher)
+            readings.read_with({})
+        return sorted(sent), len(readings.states["hub"].streams)
+
+    empty, _none = requests()
+    client = estate.client("hub/A")
+    for number in range(300):
+        client.add_stream(f"S{number}")
+    assert requests() == (empty, 300)
+    assert len(empty) == 3

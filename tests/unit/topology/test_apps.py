@@ -114,6 +114,17 @@ def test_at_a_standbys_ends_nothing_crosses_and_a_third_account_publishes_only_t
     assert [str(wiring.origin) for wiring in topology.app("far", "s1").wirings] == [wanted]
 
 
+@pytest.mark.parametrize("primary", ["origin", "copy"])
+def test_a_publish_that_would_pass_through_a_standby_below_its_primary_is_refused(primary):
+    with pytest.raises(Failure, match="would pass through dr/A"):
+        shop(
+            {"till": {"in": "dr/B", "publishes": "hub/A/ALL"}},
+            sites={"dr": {"hosts": "dr", "accounts": ["A", "B"], "leaf_of": {"site": "hub", "accounts": ["A"]}}},
+            streams={"dr/A/ALL": {}},
+            links={"spare": {"from": "hub/A/ALL", "to": "dr/A/ALL", "mode": "standby", "primary": primary}},
+        )
+
+
 def test_accounts_that_read_from_each_other_load_without_the_account_info():
     apps = {"a": {"in": "hub/A", "reads": "hub/B/NEWS"}, "b": {"in": "hub/B", "reads": "hub/A/ALL"}}
     topology = shop(apps, streams={"hub/B/NEWS": {}})

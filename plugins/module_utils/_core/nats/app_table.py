@@ -17,8 +17,8 @@ class AppRule:
     """One row of the table.
 
     `{api}` is the API prefix in the app's own account. `{subject}` stands for each subject that the app uses: a
-    stream's, a key's, a service's, or a push consumer's deliver subject. A row that is `whole` would open all of a
-    stream, so an entry with `only` does not get it.
+    stream's, a key's, a service's, or a push consumer's deliver subject. A row that is `whole` belongs to a
+    call that opens all of a stream, so an entry with `only` does not get it.
     """
 
     operations: tuple[str, ...]
@@ -38,22 +38,30 @@ _PYTHON, _JS, _GO = ("python",), ("js",), ("go",)
 _CREATE = "{api}.CONSUMER.CREATE.{stream}"
 _STREAM_INFO = "{api}.STREAM.INFO.{stream}"
 _GET, _DIRECT_GET = "{api}.STREAM.MSG.GET.{stream}", "{api}.DIRECT.GET.{stream}"
-_FLOW_V1, _FLOW_V2 = "$JS.FC.{stream}.{consumer}.*", "$JS.FC.*.*.{stream}.{consumer}.*"
-_GO_ON = "go on past the first 2 MB"
+_CONSUMER_INFO = "{api}.CONSUMER.INFO.{stream}.{consumer}"
+
+
+def _flow_control(operations: tuple[str, ...], clients: tuple[str, ...], whole: bool = False) -> list[AppRule]:
+    templates = {"v1": "$JS.FC.{stream}.{consumer}.*", "v2": "$JS.FC.*.*.{stream}.{consumer}.*"}
+    return [
+        AppRule(operations, template, f"go on past the first 2 MB, in the {form} format", clients, whole=whole)
+        for form, template in templates.items()
+    ]
+
 
 RULES = (
     AppRule(_CONNECT, "{inbox}.>", "get answers and deliveries", direction="subscribe"),
     AppRule(_CONNECT, USER_INFO, "let verify read the login's permissions"),
     AppRule(("publish",), "{subject}", "publish"),
-    AppRule(_DURABLE, "{api}.CONSUMER.INFO.{stream}.{consumer}", "look the consumer up"),
+    AppRule(_DURABLE, _CONSUMER_INFO, "look the consumer up"),
     AppRule(_DURABLE, "$JS.ACK.{stream}.{consumer}.>", "acknowledge, in the v1 format"),
     AppRule(_DURABLE, "$JS.ACK.*.*.{stream}.{consumer}.>", "acknowledge, in the v2 format"),
     AppRule(("pull",), "{api}.CONSUMER.MSG.NEXT.{stream}.{consumer}", "pull messages"),
     AppRule(("push",), "{subject}", "get deliveries", direction="subscribe"),
-    AppRule(("push", *_KEYS, *_OBJECTS), _FLOW_V1, f"{_GO_ON}, in the v1 format"),
-    AppRule(("push", *_KEYS, *_OBJECTS), _FLOW_V2, f"{_GO_ON}, in the v2 format"),
-    AppRule(_STREAM, _FLOW_V1, f"{_GO_ON}, in the v1 format", _PYTHON),
-    AppRule(_STREAM, _FLOW_V2, f"{_GO_ON}, in the v2 format", _PYTHON),
+    *_flow_control(("push", *_OBJECTS), CLIENTS),
+    *_flow_control(_STREAM, _PYTHON),
+    *_flow_control(_KEYS, _JS + _GO),
+    *_flow_control(_KEYS, _PYTHON, whole=True),
     AppRule(_STREAM, _STREAM_INFO, "open the stream", _JS + _GO),
     AppRule(_STREAM, _CREATE + ".*.{subject}", "read in order, with one filter"),
     AppRule(_STREAM, _CREATE + ".*", "read in order, with no filter", _JS + _GO, whole=True),
@@ -67,7 +75,8 @@ RULES = (
     AppRule(_KEYS, _GET, "get a key from a bucket that it has only opened", _JS, whole=True),
     AppRule(_KEYS, _CREATE + ".*.{subject}", "watch keys", _JS + _GO),
     AppRule(_KEYS, _CREATE + ".*", "watch several patterns of keys", _GO, whole=True),
-    AppRule(_KEYS, "{api}.CONSUMER.INFO.{stream}.*", "learn where a watch or a list ends", _PYTHON + _JS),
+    AppRule(_KEYS, _CONSUMER_INFO, "learn where a list of keys ends", _JS),
+    AppRule(_KEYS, _CONSUMER_INFO, "learn where a watch or a list ends", _PYTHON, whole=True),
     AppRule(("write_keys",), "{api}.{subject}", "put, delete and purge keys"),
     AppRule(_OBJECTS, _GET, "read an object's description", _PYTHON + _JS),
     AppRule(_OBJECTS, _DIRECT_GET + ".$O.{bucket}.M.>", "read an object's description", _GO),

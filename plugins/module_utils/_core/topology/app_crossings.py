@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import permutations
 
 from ..accounts.model import Import
 from ..base import graphs
@@ -61,6 +62,7 @@ class Crossings:
         elif use.operation == "write_keys":
             yield wiring._replace(kind="writer")
         elif use.operation in ("publish", "write_objects"):
+            self._refuse_passing_a_standby(app, use)
             yield from self._publishers(use, wiring._replace(kind="publisher", api_prefix=""))
             if use.operation == "write_objects":
                 yield wiring._replace(kind="purger")
@@ -83,6 +85,22 @@ class Crossings:
                     )
                 self._publishing.setdefault(wiring._replace(deliver=subject), use.path)
                 yield wiring._replace(deliver=subject)
+
+    def _refuse_passing_a_standby(self, app: App, use: Use) -> None:
+        """Refuse a way that leads through one end of a standby link, and up a leaf connection to the other.
+
+        That connection's permissions are in the upper end's config. If it fails and comes back, it still lets the
+        subjects through, and stores what the new primary stores. Both directions count, so that no failover is refused.
+        """
+        for end, other in permutations(self._entries.standby_ends(use.stream), 2):
+            passed = {boundary.copy_side for boundary in self._routes.between(end.place, app.place) or ()}
+            if other.place in passed and other.site not in self._routes.ancestry(end.site):
+                self._problems.add(
+                    use.path,
+                    f"its publishes would pass through {other.place}, which holds the other end of a standby link. "
+                    f"After a failover, both ends could store them. Put the app into {other.place}, or let it publish "
+                    "to a stream of its own account, and copy that with a link.",
+                )
 
     def check_publishes(self) -> None:
         """Refuse a publish that a stream or an import on its way would take too. Warn of one that fans out."""

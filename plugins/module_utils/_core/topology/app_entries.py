@@ -84,6 +84,10 @@ class Entries:
                 else:
                     yield from self._reads_or_writes(entry, use, stream)
 
+    def standby_ends(self, stream: Address) -> tuple[Address, ...]:
+        """Return both ends of the stream's standby link, or nothing if it has none."""
+        return self._standbys[stream][0] if stream in self._standbys else ()
+
     def consumer_of(self, use: Use) -> Consumer:
         _pair, primary = self._standbys.get(use.stream, ((), use.stream))
         return self._consumers[primary, use.consumer]

@@ -81,7 +81,7 @@ GO_READS_SOME_KEYS = [
         ([*PULL, ACKS[0], "metrics.worker"], {"consumes": ["hub/A/S/C"], "allow": {"publish": ["metrics.worker"]}}),
         (["orders.>"], {"publishes": ["hub/A/S"]}),
         (["orders.eu.*"], {"publishes": [{"name": "hub/A/S", "only": ["orders.eu.*"]}]}),
-        (GO_READS_SOME_KEYS, {"clients": ["go"], "reads": [{"name": "hub/A/b", "only": ["eu.>"]}]}),
+        (GO_READS_SOME_KEYS, {"clients": ["python", "go"], "reads": [{"name": "hub/A/b", "only": ["eu.>"]}]}),
     ],
 )
 def test_a_user_whose_permissions_fit_becomes_an_app(publish, declared):

@@ -6,9 +6,10 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants import app_warnings
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.app_permissions import permission_block
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
+from ansible_collections.leafwright.nats.plugins.module_utils._core.rehearsal.stand_ins import stand_in
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.diagram import Diagram
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Place
-from tests.support.apps import allowed, shop
+from tests.support.apps import SHOP, allowed, shop
 
 INFO = "$SYS.REQ.USER.INFO"
 
@@ -181,6 +182,11 @@ def test_validate_warns_of_what_reads_opens_and_of_what_a_client_cannot_do():
     assert "change and pull from the durables of app worker" in opened
     assert unwatchable.startswith("apps.n.reads[0]: with only, nats-py")
     assert "hears the answers to n, worker" in overheard
+
+
+def test_a_rehearsal_gives_an_app_a_login_in_place_of_its_hand_written_user():
+    apps = {"a": {"in": "hub/A", "existing_user": "worker"}}
+    assert stand_in({**SHOP, "apps": apps}, shop(apps))["apps"] == {"a": {"in": "hub/A"}}
 
 
 def test_the_diagram_draws_a_fleets_app_once_with_what_it_does():

@@ -32,6 +32,9 @@ def stand_in(declared: JSON, topology: Topology) -> JSON:
     result["sites"] = {name: _site(str(name), site, topology) for name, site in declared["sites"].items()}
     for section, drops in (("streams", _STREAM_DROPS), ("buckets", _STREAM_DROPS), ("links", _LINK_DROPS)):
         result[section] = {key: _without(entry, drops) for key, entry in (declared.get(section) or {}).items()}
+    if topology.apps:
+        # A stand-in has no hand-written users, so each app gets a derived login.
+        result["apps"] = {name: _without(app, ("existing_user",)) for name, app in declared["apps"].items()}
     copies = {link.copy for link in topology.present_links}
     for stream in topology.streams.values():
         if not (stream.managed or stream.subjects or stream.address in copies):

@@ -10,3 +10,8 @@ minor_changes:
   - "``audit`` warns of a user who may pull but not acknowledge, watch but not answer flow control, or send requests
     without an inbox. The code is ``unfinished_operation``."
   - "``adopt`` turns a hand-written user into an app where its permissions fit."
+bugfixes:
+  - If an account read two consumers with the same stream name and consumer name, as from each member of a fleet, an
+    acknowledgement for one also acknowledged a message of the other. ``verify`` now fails such readers until their sites
+    have ``subject_format`` v2, and ``validate`` warns. It also warns of push consumers whose readers hear each other's.
+  - "``verify`` failed with ``no_quorum`` if a client's own ephemeral consumer lay on a node that was down."

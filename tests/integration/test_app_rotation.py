@@ -126,7 +126,7 @@ def test_a_new_secret_keeps_the_old_login_until_the_previous_secret_goes(estate,
     old, till = kept(estate), Till(estate, connect)
 
     estate.variables["nats_secret"] = "another secret, which is as long as the first"
-    assert "set nats_secret_previous" in words(estate.deploy(ok=False))
+    assert "and set nats_secret_previous" in words(estate.deploy(ok=False))
     estate.variables["nats_secret_previous"] = SECRET
     estate.deploy()
     assert f"1 client is still on {old['user']} at hub" in words(estate.play("plan"))

@@ -173,3 +173,54 @@ def answer_of(client, subject):
     with contextlib.suppress(nats.errors.NoRespondersError):
         return client.request(subject)
     return None
+
+
+def collecting_fleet(estate):
+    for store in ("s1", "s2"):
+        estate.host(store, group="stores")
+    stores = {"each": "stores", "accounts": ["SHOP"], "leaf_of": {"site": "hub", "accounts": {"SHOP": "A"}}}
+    estate.topology = {
+        "sites": {"hub": {"hosts": ["hub"], "accounts": ["A"]}, "stores": stores},
+        "streams": {"stores/SHOP/OUT": {"subjects": ["sales.{site}"], "retention": "workqueue"}},
+        "consumers": {"stores/SHOP/OUT/collect": {"readers": ["hub/A"]}},
+    }
+    estate.variables.update(nats_creds_dir=str(estate.directory / "creds"), nats_server_allow_restart=True)
+
+
+@pytest.mark.matrix
+def test_acknowledging_one_members_messages_leaves_those_of_another(estate, connect):
+    collecting_fleet(estate)
+    assert "also acknowledges a message of" in estate.deploy(ok=False).output
+    assert [reader["ok"] for reader in estate.report["readers"]] == [False, False]
+
+    estate.topology["sites"]["stores"]["subject_format"] = "v2"
+    estate.topology["apps"] = {"collector": {"in": "hub/A", "consumes": "stores/SHOP/OUT/collect"}}
+    estate.deploy()
+    stores = {name: estate.client(f"{name}/SHOP") for name in ("s1", "s2")}
+    for name, client in stores.items():
+        client.publish(f"sales.{name}")
+    collector = log_in(estate, connect, "hub/A", "collector")
+    unacknowledged = run(collector.nc.jetstream(prefix="$JS.s2.API").pull_subscribe_bind("collect", "OUT"))
+    assert len(run(unacknowledged.fetch(10, timeout=30))) == 10
+    assert sorted(drained(collector, "$JS.s1.API", "OUT", "collect", LOAD)) == list(range(LOAD))
+    stores["s1"].wait_for_count("OUT", 0)
+    assert stores["s2"].numbers("OUT") == list(range(LOAD))
+
+
+@pytest.mark.matrix
+def test_a_clients_ephemeral_consumer_on_a_dead_node_does_not_fail_verify(estate):
+    hosts = ["hub", "hub2", "hub3"]
+    estate.topology = {
+        "sites": {"hub": {"hosts": hosts, "accounts": ["A"]}},
+        "streams": {"hub/A/ALL": {"subjects": ["orders.>"], "num_replicas": 3}},
+        "consumers": {"hub/A/ALL/billing": {}},
+        "apps": {"billing": {"in": "hub/A", "consumes": "hub/A/ALL/billing"}},
+    }
+    estate.deploy()
+    config = {"name": "watcher", "ack_policy": "none", "inactive_threshold": 3600 * 10**9}
+    created = estate.client("hub/A").api("CONSUMER.CREATE.ALL.watcher", {"stream_name": "ALL", "config": config})
+    dead = created["cluster"]["leader"]
+    estate.kill(dead)
+
+    assert re.search(r"\(app\) +granted +billing", estate.play("verify").output)
+    assert [node["name"] for node in estate.report["sites"][0]["nodes"] if not node["up"]] == [dead]

@@ -54,8 +54,11 @@ class ApiError(Failure):
 
 
 class JetStream:
-    def __init__(self, connection: Connection) -> None:
+    """With `needed_consumers`, a list may lack any other consumer, because that one's node is down."""
+
+    def __init__(self, connection: Connection, needed_consumers: Collection[str] | None = None) -> None:
         self.connection = connection
+        self._needed_consumers = needed_consumers
 
     @property
     def is_remote(self) -> bool:
@@ -92,7 +95,7 @@ class JetStream:
                     failure = ApiError(answer["error"])
                     if failure.code in absent:
                         return {}
-                elif leaderless := _leaderless(api, answer, self.connection.endpoint.lost):
+                elif leaderless := _leaderless(api, answer, self.connection.endpoint.lost, self._needed_consumers):
                     failure = Failure(f"the cluster has no leader for {listing(leaderless)}. Bring its nodes back.")
                 else:
                     return answer
@@ -190,7 +193,7 @@ def _name_in(info: JSON) -> str:
     return str(info.get("name") or info["config"]["name"])
 
 
-def _leaderless(api: str, answer: JSON, lost: Collection[str]) -> list[str]:
+def _leaderless(api: str, answer: JSON, lost: Collection[str], needed_consumers: Collection[str] | None) -> list[str]:
     """Name the streams or consumers that an answer shows to have no leader.
 
     A list leaves those out, and an info may come from a stale follower. No plan can be made from either.
@@ -200,4 +203,5 @@ def _leaderless(api: str, answer: JSON, lost: Collection[str]) -> list[str]:
         if len(cluster.get("replicas", ())) and not cluster.get("leader"):
             return [api.rpartition(".")[2]]
     parent = api.removeprefix("CONSUMER.LIST.") + "." if api.startswith("CONSUMER.LIST.") else ""
-    return [name for name in answer.get("missing") or () if parent + name not in lost]
+    missing = [name for name in answer.get("missing") or () if parent + name not in lost]
+    return [name for name in missing if not parent or needed_consumers is None or name in needed_consumers]

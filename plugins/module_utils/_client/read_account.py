@@ -30,7 +30,7 @@ class Steps:
 
 async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
     """Fetch what the query asks for from one account."""
-    api = JetStream(connection)
+    api = JetStream(connection, query.needed_consumers)
     try:
         streams = await api.streams(query.streams)
     except ApiError as error:

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
@@ -26,7 +27,7 @@ from .._core.jetstream import sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, queries_by_name
 from .._core.nats import subjects
 from .._core.planning import holds
-from .._core.topology import derived_names
+from .._core.topology import crosstalk, derived_names
 from .._core.topology.model import Link, Site, Topology, Wiring
 from .._core.topology.objects import Address, Place
 from .._core.verify import full_copies, storage
@@ -101,7 +102,18 @@ class Verification:
         exists = not live or not stream or stream in live.streams
         if not exists or (live and wiring.consumer != "*" and wiring.consumer not in live.consumers.get(stream, {})):
             return f"{wiring.owner} does not exist."
+        for mixup in self._shared_acks.get(wiring, ()):
+            if not self._route_prober.sends_v2(mixup.own.stream.site):
+                return f"As the servers run now, {crosstalk.describe_shared_acks(self._topology, mixup)}"
         return ""
+
+    @cached_property
+    def _shared_acks(self) -> dict[Wiring, list[crosstalk.Mixup]]:
+        by_wiring: dict[Wiring, list[crosstalk.Mixup]] = {}
+        for mixup in crosstalk.shared_acks(self._topology):
+            for wiring in mixup.wirings:
+                by_wiring.setdefault(wiring, []).append(mixup)
+        return by_wiring
 
     def unfinished_restores(self) -> dict[Address, str]:
         return holds.unfinished_restores(self._topology, self._live)

@@ -13,7 +13,7 @@ from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base import units
 from ...module_utils._core.base.errors import Failure
 from ...module_utils._core.nats.schema import JSON
-from ...module_utils._core.planning.topology_planner import queries_to_read
+from ...module_utils._core.planning.topology_planner import queries_to_verify
 from ...module_utils._core.reports import as_text
 from ...module_utils._core.reports.model import (
     VerifyReport,
@@ -70,7 +70,7 @@ class _Verifier:
         self._dispatcher = dispatcher
         self._started = dispatcher.once(time.time)
         readable = inputs.readable_sites
-        queries = {place: query for place, query in queries_to_read(topology).items() if place.site in readable}
+        queries = {place: query for place, query in queries_to_verify(topology).items() if place.site in readable}
         sites = [topology.sites[name] for name in sorted(inputs.writable_sites)]
         self._verification = Verification(topology, dispatcher, queries, sites=sites)
         # A pass over the servers accepts a site that the inventory lacks only if its neighbours remember it. Without

@@ -34,6 +34,9 @@ def unfinished(*arguments, **more):
         (PULL, ["_INBOX.>"], "but not acknowledge", ACKS),
         ([*PULL, "$JS.ACK.S.OTHER.>", "$JS.ACK.T.>"], ["_INBOX.>"], "but not acknowledge", ACKS),
         ({"allow": [*PULL, "$JS.>"], "deny": ["$JS.ACK.>", "$JS.API.CONSUMER.CREATE.>"]}, [], "not acknowledge", []),
+        (["$JS.API.>"], ["_INBOX.>"], "pull from any stream, but not acknowledge", []),
+        ({"allow": ["$JS.>"], "deny": ["$JS.ACK.>"]}, [], "not acknowledge", ['Remove "$JS.ACK.>"']),
+        ({"deny": ["$JS.FC.>"]}, [], "not answer flow control", ['Remove "$JS.FC.>"']),
         (WATCH, ["_INBOX.>"], "watch or list KV_b", ["$JS.FC.KV_b.*.*", "$JS.FC.*.*.KV_b.*.*"]),
         (["$JS.hub.API.CONSUMER.CREATE.S"], ["_INBOX.>"], "create push consumers on S", ["$JS.FC.S.*.*"]),
         ([PULL[0], *ACKS], ["_INBOX.>", "to.me"], "If that push consumer has flow_control", ["$JS.FC.S.C.*"]),
@@ -48,10 +51,15 @@ def test_a_user_who_can_start_an_operation_and_not_finish_it_is_found(publish, s
 
 
 @pytest.mark.parametrize(
-    "publish", [[*PULL, ACKS[0]], [*PULL, "$JS.ACK.>"], [*WATCH, "$JS.FC.>"], ["$JS.>"], [">"], ["orders.>"]]
+    "publish",
+    [[*PULL, ACKS[0]], [*PULL, "$JS.ACK.>"], [*WATCH, "$JS.FC.>"], ["$JS.>"], [">"], ["orders.>"], {"deny": ["$JS.>"]}],
 )
 def test_a_user_who_can_finish_is_left_alone(publish):
     assert unfinished(publish) == []
+
+
+def test_allow_responses_lets_a_user_acknowledge():
+    assert unfinished(PULL, allow_responses=True) == []
 
 
 @pytest.mark.parametrize(("operation", "client"), list(itertools.product(OPERATIONS, ("python", "js", "go"))))

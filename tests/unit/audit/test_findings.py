@@ -157,7 +157,7 @@ LEAF_USER = "accounts { A { users: [ { user: e, clients: [ leafnode ], permissio
         ("authorization { users: [ { user: a, permissions: { subscribe: [] } } ] }", None, "empty_list"),
         (LEAF_USER % "publish: a", None, "open_direction"),
         (HUB + HUB_USER % ("leaf-1", "a"), None, "open_direction"),
-        (HUB + HUB_USER % ("app", "[ '$JS.API.>', '$JS.HUB.API.>', '$JS.FC.>' ]"), None, None),
+        (HUB + HUB_USER % ("app", "[ '$JS.API.>', '$JS.HUB.API.>', '$JS.FC.>', '$JS.ACK.>' ]"), None, None),
         (
             LEAF_USER % "pub: a, sub: b" + "leaf { authorization { users: [ { user: e } ] } }",
             None,

@@ -148,6 +148,7 @@ def test_accounts_that_read_from_each_other_load_without_the_account_info():
         ({"reads": {"name": "hub/A/ALL", "only": []}}, "only: name at least one"),
         ({"reads": {"name": "hub/A/files", "only": "x"}}, "no permission can select objects"),
         ({"reads": {"name": "hub/A/prices", "only": "$KV.prices.eu.>"}}, r"this takes keys. Write eu.>"),
+        ({"reads": "hub/A/JOBS"}, "is a workqueue, which allows no ordered read"),
         ({"calls": "loyalti"}, "no service 'loyalti'. Did you mean 'loyalty'"),
         ({"in": "hub/B", "serves": "loyalty"}, "only an app in that account can serve it"),
         ({"in": "hub/B", "calls": "loyalty", "inbox_prefix": "_INBOX"}, "only a derived inbox prefix crosses"),
@@ -157,12 +158,12 @@ def test_accounts_that_read_from_each_other_load_without_the_account_info():
 )
 def test_a_mistake_is_refused_with_its_key_and_the_fix(app, message):
     with pytest.raises(Failure, match=message):
-        shop({"a": {"in": "hub/A", **app}})
+        shop({"a": {"in": "hub/A", **app}}, streams={"hub/A/JOBS": {"retention": "workqueue"}})
 
 
 def test_a_publish_that_two_streams_or_two_imports_would_store_is_refused():
     app = {"a": {"in": "hub/B", "publishes": "hub/A/ALL"}}
-    with pytest.raises(Failure, match=r"streams.hub/B/OWN takes orders.> too"):
+    with pytest.raises(Failure, match=r"hub/B/OWN takes orders.> too"):
         shop(app, streams={"hub/B/OWN": {"subjects": ["orders.eu"]}})
     accounts = {
         "A": {"exports": [{"service": "orders.eu"}]},

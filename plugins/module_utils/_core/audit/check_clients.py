@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..accounts.model import Direction, Rule, User
@@ -27,19 +28,33 @@ class _Access(NamedTuple):
     stream: str
     consumer: str
 
+    @property
+    def is_by_a_wildcard(self) -> bool:
+        """Whether the rule gives a whole part of the API, such as `$JS.API.>`, and not one operation."""
+        return self.rule.subject.endswith(">") and not {"CREATE", "NEXT", "INFO"}.intersection(
+            self.rule.subject.split(".")
+        )
+
 
 def check_client(user: User) -> Iterator[Finding]:
     """A leaf's user is left out, also where its leaf's config was not read. Its links are checked instead."""
-    if not user.connection_types or not all(kind.startswith("LEAFNODE") for kind in user.connection_types):
+    if user.connection_types and all(kind.startswith("LEAFNODE") for kind in user.connection_types):
+        return
+    if user.publish.deny and not user.publish.allow:
+        # It may publish to all that is not denied.
+        user = replace(user, publish=replace(user.publish, allow=(Rule(">", user.publish.deny[0].location),)))
+    # Acknowledgements and flow control are replies, which allow_responses lets through.
+    if not user.may_respond:
         yield from _without_acks(user)
         yield from _without_flow_control(user)
-        yield from _without_an_inbox(user)
+    yield from _without_an_inbox(user)
 
 
 def _without_acks(user: User) -> Iterator[Finding]:
     for pull in _reached(user, "CONSUMER.MSG.NEXT"):
         # An ordered consumer has a name that the client picks, and is not acknowledged.
-        is_ordered_read = pull.consumer == "*" and _may(user, f"{pull.api}.CONSUMER.CREATE.{pull.stream}.>")
+        may_create = _may(user, f"{pull.api}.CONSUMER.CREATE.{pull.stream}.>")
+        is_ordered_read = pull.consumer == "*" and may_create and not pull.is_by_a_wildcard
         if not is_ordered_read and not _may_any(user, _ACKS, pull):
             symptom = "Unless the consumer has ack_policy none, every message is delivered again and again."
             yield _lack(user, pull, _ACKS, f"pull from {_named(pull)}, but not acknowledge. {symptom}")
@@ -51,7 +66,8 @@ def _without_flow_control(user: User) -> Iterator[Finding]:
         create = create._replace(consumer="*")
         is_bucket = create.stream.startswith(tuple(BUCKET_PREFIX.values()))
         may_pull = _may(user, f"{create.api}.CONSUMER.MSG.NEXT.{create.stream}.*")
-        if (is_bucket or not may_pull) and not _may_any(user, _FLOW_CONTROL, create) and create.stream not in told:
+        is_for_push = is_bucket or not may_pull or create.is_by_a_wildcard
+        if is_for_push and not _may_any(user, _FLOW_CONTROL, create) and create.stream not in told:
             told.add(create.stream)
             what = f"watch or list {create.stream}" if is_bucket else f"create push consumers on {_named(create)}"
             symptom = "That works with little data, and stops for good after about 2 MB."
@@ -125,5 +141,8 @@ def _named(access: _Access) -> str:
 def _lack(user: User, access: _Access, templates: list[str], what: str, severity: str = "") -> Finding:
     wanted = (inline(template.format(stream=access.stream, consumer=access.consumer)) for template in templates)
     fix = f"Add to the publish allow list of user {user.name}:" + "".join(f"\n  {subject}" for subject in wanted)
+    family = ".".join([*templates[0].split(".")[:2], ">"])
+    if denial := next((rule for rule in user.publish.deny if subjects.overlaps(rule.subject, family)), None):
+        fix = f"Remove {inline(denial.subject)} from the publish deny list of user {user.name}, or narrow it."
     rule = access.rule
     return finding("unfinished_operation", rule.location, rule.subject, f"{user.name} may {what}", fix, severity)

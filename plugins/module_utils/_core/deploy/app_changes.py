@@ -100,9 +100,10 @@ class AppChanges:
         elif not app.may_disconnect:
             problems.add(
                 app.path,
-                f"this ends its login {user} at {place}, and {who}. Keep that login until they have moved: change one "
-                "thing at a time, raise rotation by one, leave previous: false out, and set nats_secret_previous if "
-                "the secret has changed. Or set allow_disconnect: true to cut them off.",
+                f"this ends its login {user} at {place}, and {who}. Move them to the app's newest deployed login "
+                "first. A new login keeps the one before only if you either raise rotation by one, or change the "
+                "secret and set nats_secret_previous, without previous: false. To cut them off, set "
+                "allow_disconnect: true.",
             )
 
     def _ended_logins(self, key: _Key, clients: Clients) -> dict[str, int | None]:

@@ -23,13 +23,13 @@ def warnings(topology: Topology) -> tuple[str, ...]:
         owners[link.origin][f"durable of {link.name}"].add(f"link {link.name}")
     for app in topology.apps:
         for use in (use for use in app.uses if use.operation.startswith("read_")):
-            for warning in _of_reading(topology, app, use, owners[use.stream]):
+            for warning in _of_reading(app, use, owners[use.stream]):
                 problems.warn(use.path, warning)
     _warn_of_shared_inboxes(topology, problems)
     return problems.warnings
 
 
-def _of_reading(topology: Topology, app: App, use: Use, owners: dict[str, set[str]]) -> Iterator[str]:
+def _of_reading(app: App, use: Use, owners: dict[str, set[str]]) -> Iterator[str]:
     others = sorted({owner for named in owners.values() for owner in named} - {f"app {app.name}"})
     if others:
         pulls = " and pull from" if use.operation == "read_stream" and app.clients != ("python",) else ""
@@ -42,8 +42,6 @@ def _of_reading(topology: Topology, app: App, use: Use, owners: dict[str, set[st
             "with only, nats-py can get these keys, but it cannot watch or list them: it asks for a consumer on the "
             f"whole bucket. Remove only if it has to. If {app.name} is not written in Python, say so under clients."
         )
-    if topology.streams[use.stream].retention == "workqueue":
-        yield "a workqueue allows no ordered read, so this app can only get single messages. Use consumes instead."
 
 
 def _warn_of_shared_inboxes(topology: Topology, problems: Problems) -> None:

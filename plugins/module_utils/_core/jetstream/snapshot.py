@@ -37,6 +37,8 @@ class AccountQuery:
     with_limits: bool = False
     # An account without JetStream counts as one without streams.
     may_lack_jetstream: bool = False
+    # The names of the consumers that have to answer, or None for all. A client's own may lie on a node that is down.
+    needed_consumers: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

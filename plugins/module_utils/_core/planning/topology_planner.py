@@ -58,6 +58,17 @@ def queries_to_read(topology: Topology) -> dict[Place, AccountQuery]:
     }
 
 
+def queries_to_verify(topology: Topology) -> dict[Place, AccountQuery]:
+    """The same again. A verification changes nothing, so only the topology's own consumers have to answer."""
+    needed: dict[Place, list[str]] = defaultdict(list)
+    for consumer in (*topology.consumers, *(link.durable for link in topology.links if link.durable)):
+        needed[consumer.stream.place].append(consumer.name)
+    return {
+        place: replace(query, needed_consumers=tuple(needed[place]))
+        for place, query in queries_to_read(topology).items()
+    }
+
+
 class TopologyPlanner:
     """Plans one round for a whole topology.
 

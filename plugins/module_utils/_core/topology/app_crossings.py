@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import permutations
@@ -11,7 +10,6 @@ from ..accounts.model import Import
 from ..base import graphs
 from ..base.errors import Problems
 from ..nats import subjects
-from ..nats.subjects import SubjectIndex
 from . import derived_names
 from .app_entries import Declared, Entries
 from .applications import RESERVED_ROOTS, Applications
@@ -33,8 +31,6 @@ class Crossings:
             for link in declared.links
             if link.mirror and not link.standby
         }
-        # The entry that each wiring of a publish comes from.
-        self._publishing: dict[Wiring, str] = {}
 
     def wired(self, app: App) -> App:
         """Return the app with the API prefix of each of its uses, and with the wirings that those need."""
@@ -83,7 +79,8 @@ class Crossings:
                         f"a grant of {subject} would also pass the server's own traffic. Begin the stream's subjects "
                         f"with a word of your own, or put the app into {use.stream.place}.",
                     )
-                self._publishing.setdefault(wiring._replace(deliver=subject), use.path)
+                for boundary in (boundary for boundary in self._routes.of(wiring) if not boundary.leaf):
+                    self._check_own_imports(wiring._replace(deliver=subject), boundary.copy_side, use.path)
                 yield wiring._replace(deliver=subject)
 
     def _refuse_passing_a_standby(self, app: App, use: Use) -> None:
@@ -102,27 +99,6 @@ class Crossings:
                     "to a stream of its own account, and copy that with a link.",
                 )
 
-    def check_publishes(self) -> None:
-        """Refuse a publish that a stream or an import on its way would take too. Warn of one that fans out."""
-        stored: dict[Place, SubjectIndex[Address]] = defaultdict(SubjectIndex)
-        for stream in self._declared.streams.values() if self._publishing else ():
-            for subject in () if stream.absent else self._entries.subjects_taken_by(stream):
-                stored[stream.address.place].add(subject, stream.address)
-        leaving: dict[Place, dict[str, dict[Address, str]]] = defaultdict(lambda: defaultdict(dict))
-        for wiring, path in self._publishing.items():
-            for boundary in self._routes.of(wiring):
-                leaving[boundary.copy_side][wiring.deliver][wiring.origin] = path
-                for other in stored[boundary.copy_side].overlapping(wiring.deliver):
-                    self._problems.add(
-                        path,
-                        f"{self._declared.streams[other].path} takes {wiring.deliver} too, so both streams would store "
-                        "each message. Publish to that stream and copy it with a link, or give it other subjects.",
-                    )
-                if not boundary.leaf:
-                    self._check_own_imports(wiring, boundary.copy_side, path)
-        for place, by_subject in leaving.items():
-            self._warn_of_fans(place, by_subject)
-
     def _check_own_imports(self, wiring: Wiring, place: Place, path: str) -> None:
         site = self._declared.sites.by_name[place.site]
         for item in filter(None, map(Import.from_config, site.accounts[place.account].get("imports", ()))):
@@ -134,17 +110,6 @@ class Crossings:
                     path,
                     f"{site.path}.accounts.{place.account} imports {item.local} itself, which overlaps "
                     f"{wiring.deliver}, so some messages would be stored twice. Remove that import.",
-                )
-
-    def _warn_of_fans(self, place: Place, by_subject: dict[str, dict[Address, str]]) -> None:
-        index = SubjectIndex(by_subject.items())
-        for subject, origins in by_subject.items():
-            reached = {origin for others in index.overlapping(subject) for origin in others}
-            if len(reached) > 1:
-                self._problems.warn(
-                    next(iter(origins.values())),
-                    f"a publish on {subject} from account {place.account} reaches {len(reached)} streams. Each stores "
-                    "it, and the app sees only the first acknowledgement. Give each stream subjects of its own.",
                 )
 
     def without_cycles(self, apps: Iterable[App]) -> list[App]:

@@ -179,6 +179,12 @@ class Entries:
             self._problems.add(entry.path, f"{entry.name} is a stream, and writes takes buckets. Move it to publishes.")
         elif entry.verb == "writes" and link and link.mirror:
             self._refuse_mirror(entry, link)
+        elif stream.retention == "workqueue":
+            self._problems.add(
+                entry.path,
+                f"{entry.name} is a workqueue, which allows no ordered read. Declare a consumer, and move this to "
+                "consumes.",
+            )
         elif entry.only and stream.bucket == "object":
             self._problems.add(
                 f"{entry.path}.only",

@@ -36,7 +36,6 @@ def read_apps(
                 apps += map(crossings.wired, _at_each_place(name, own, home, entries))
     for app in apps:
         _check_app(app, given[app.name], declared, problems)
-    crossings.check_publishes()
     return crossings.without_cycles(apps)
 
 

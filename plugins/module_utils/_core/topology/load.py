@@ -10,7 +10,7 @@ from ..base.errors import Problems
 from ..nats import quotas
 from ..nats.fields import KV_FIELDS, OBJECT_STORE_FIELDS
 from ..nats.schema import INVALID, JSON, kind_of
-from . import checks, derived_names, hazards, site_checks, size, standbys
+from . import checks, crosstalk, derived_names, hazards, site_checks, size, standbys
 from .app_entries import Declared
 from .app_reader import read_apps
 from .applications import Applications
@@ -90,6 +90,7 @@ def load(
         implied=frozenset(implied),
     )
     checks.check(topology, routes, problems)
+    crosstalk.check(topology, problems)
     hazards.warn(topology, routes, problems)
     return topology
 

@@ -227,6 +227,10 @@ class Topology:
         copy = self.streams.get(link.copy)
         return bool(link.absent and link.mirror and copy and not copy.absent and copy.subjects)
 
+    @cached_property
+    def standby_pairs(self) -> list[set[Address]]:
+        return [{link.origin, link.copy} for link in self.links if link.standby and not link.absent]
+
     def may_be_offline(self, site: str) -> bool:
         """A run goes on without an edge, and without a site whose work another may take over."""
         return self.sites[site].is_edge or site in self._replaceable_sites

@@ -58,6 +58,10 @@ def test_a_user_who_can_finish_is_left_alone(publish):
     assert unfinished(publish) == []
 
 
+def test_a_user_who_only_answers_needs_no_inbox():
+    assert unfinished([], ["my.service"], allow_responses=True) == []
+
+
 def test_allow_responses_lets_a_user_acknowledge():
     assert unfinished(PULL, allow_responses=True) == []
 

@@ -40,6 +40,7 @@ def check_client(user: User) -> Iterator[Finding]:
     """A leaf's user is left out, also where its leaf's config was not read. Its links are checked instead."""
     if user.connection_types and all(kind.startswith("LEAFNODE") for kind in user.connection_types):
         return
+    yield from _without_an_inbox(user)
     if user.publish.deny and not user.publish.allow:
         # It may publish to all that is not denied.
         user = replace(user, publish=replace(user.publish, allow=(Rule(">", user.publish.deny[0].location),)))
@@ -47,7 +48,6 @@ def check_client(user: User) -> Iterator[Finding]:
     if not user.may_respond:
         yield from _without_acks(user)
         yield from _without_flow_control(user)
-    yield from _without_an_inbox(user)
 
 
 def _without_acks(user: User) -> Iterator[Finding]:

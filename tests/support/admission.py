@@ -28,6 +28,8 @@ REFUSED = "refused"
 REFUSED_BY_THIS_LEADER = "refused by this meta leader"
 # 2.10 is off by a byte for each stream that has gained or lost its max_bytes, which decides when a store is just full.
 MISCOUNTED = "decided by the server's miscount"
+# The meta leader may place a stream without max_bytes on a node that has no room left. The collection refuses that risk.
+PAST_A_FULL_NODE = "admitted, since its placement has missed the full node"
 # The collection refuses this on purpose.
 LEFT_WITHOUT_A_TIER = "scaled down into a missing tier, where it takes no consumer"
 
@@ -105,6 +107,9 @@ class Comparison:
         elif outcome == ADMITTED and "limits only for" in "".join(reasons) and self._takes_no_consumer(account, name):
             reasons = []
             outcome = LEFT_WITHOUT_A_TIER
+        elif outcome == ADMITTED and reasons and self._has_missed_full_nodes(state, account, config, present):
+            reasons = []
+            outcome = PAST_A_FULL_NODE
         elif bool(reasons) != (outcome == REFUSED) and self._is_miscounted(state, live, stream):
             reasons = []
             outcome = MISCOUNTED
@@ -126,6 +131,15 @@ class Comparison:
         if tags and size > 0 and choose.random() < 0.4:
             config["placement"] = {"tags": [choose.choice(tags)]}
         return config
+
+    def _has_missed_full_nodes(self, state, account, config, present):
+        stores = {name: node.store(config["storage"]) for name, node in state.nodes.items()}
+        full = {name for name, store in stores.items() if store.reserved == store.limit}
+        gains_replicas = config["num_replicas"] > present.get(config["name"], {}).get("num_replicas", 0)
+        if not (self._is_cluster and full and gains_replicas and config["max_bytes"] <= 0):
+            return False
+        cluster = self._clients[account].stream(config["name"])["cluster"]
+        return bool(full - {cluster["leader"], *(peer["name"] for peer in cluster.get("replicas", ()))})
 
     def _is_miscounted(self, state, live, stream):
         """Whether this is a version that miscounts, and a few bytes more or less in the stores turn our answer."""

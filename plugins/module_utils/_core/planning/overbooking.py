@@ -43,7 +43,7 @@ def find(load: SiteLoad) -> list[Overbooking]:
     for storage in OPTIONS:
         streams = [stream for stream in load.streams if stream.storage == storage]
         if not load.is_single:
-            found += _in_cluster(load, storage, [stream for stream in streams if stream.size])
+            found += _in_cluster(load, storage, streams)
         elif storage in load.nodes[0].limits:
             found += _in_single_store(load, storage, streams)
             found += _at_a_start(load, storage, streams)
@@ -115,8 +115,10 @@ def _at_a_start(load: SiteLoad, storage: str, streams: Sequence[LoadedStream]) -
             yield Overbooking(RANDOM_START, name, storage, excess, figures, fix)
 
 
-def _in_cluster(load: SiteLoad, storage: str, streams: Sequence[LoadedStream]) -> Iterator[Overbooking]:
+def _in_cluster(load: SiteLoad, storage: str, every: Sequence[LoadedStream]) -> Iterator[Overbooking]:
     """Replicas that exist stay where they are. The others may go to any node that their placement allows."""
+    streams = [stream for stream in every if stream.size]
+    growing = [stream for stream in every if not stream.size and len(stream.peers) < stream.number_of_peers]
     # A node whose limit is not known has room for everything.
     plenty = sum(stream.size for stream in streams)
     room = {}
@@ -126,6 +128,11 @@ def _in_cluster(load: SiteLoad, storage: str, streams: Sequence[LoadedStream]) -
         free = node.limits[storage] - reserved if storage in node.limits else plenty
         if free < 0:
             yield Overbooking(STORE, node.name, storage, -free, _of_store(node, storage, held, ()), _fix(storage))
+        elif free < LEAST_ROOM and storage in node.limits:
+            # The meta leader places a stream without max_bytes whatever is reserved, and the node then refuses it.
+            if unsized := [one for one in growing if node.name in _replicas_to_place(load, one).nodes]:
+                figures = _of_store(node, storage, held, unsized)
+                yield Overbooking(STORE, node.name, storage, LEAST_ROOM, figures, _fix(storage))
         room[node.name] = max(free, 0)
 
     unplaced = [one for one in streams if len(one.peers) != one.number_of_peers <= len(load.nodes)]

@@ -28,7 +28,7 @@ REFUSED = "refused"
 REFUSED_BY_THIS_LEADER = "refused by this meta leader"
 # 2.10 is off by a byte for each stream that has gained or lost its max_bytes, which decides when a store is just full.
 MISCOUNTED = "decided by the server's miscount"
-# The meta leader may place a stream without max_bytes on a node that has no room left. The collection refuses that risk.
+# The meta leader may place a stream without max_bytes on a full node. The collection refuses that risk.
 PAST_A_FULL_NODE = "admitted, since its placement has missed the full node"
 # The collection refuses this on purpose.
 LEFT_WITHOUT_A_TIER = "scaled down into a missing tier, where it takes no consumer"
@@ -220,9 +220,10 @@ class Comparison:
 
 
 def _in_stores(state, live, stream):
-    """What the collection says of the stores. Naming the newest release leaves out the rules of a start."""
+    """What the collection says of the stores. For one server, the newest release leaves out the rules of a start."""
     site = Site("site", "sites.site", {name: {} for name in ACCOUNTS}, servers=("nats://site",))
-    moments = SiteMoments(SiteFacts(site, NEWEST_RELEASE, {}, [stream], {}, state, live))
+    version = min(node.version for node in state.nodes.values()) if state.is_clustered else NEWEST_RELEASE
+    moments = SiteMoments(SiteFacts(site, version, {}, [stream], {}, state, live))
     return [found.figures for found in overbooking.find(moments.afterwards())]
 
 

@@ -132,6 +132,14 @@ def counts_new_bytes_once(version: Version) -> bool:
     return Version(2, 10, 8) <= version < Version(2, 12, 9) or version == Version(2, 14)
 
 
+def peers_need_a_free_byte(version: Version) -> bool:
+    """Whether a node whose store is fully reserved refuses its replica of a stream without max_bytes.
+
+    That was seen up to 2.12.8 and on 2.14.0, and not on 2.14.6 or 2.15.1. The releases between count as not refusing.
+    """
+    return version <= Version(2, 12, 8) or version == Version(2, 14)
+
+
 def sends_v2(version: Version, flag: bool | None) -> bool:
     """Whether a server uses the v2 format for flow control and acknowledgements. `flag` is its js_ack_fc_v2, if set."""
     if flag is None:

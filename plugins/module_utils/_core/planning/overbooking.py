@@ -128,11 +128,13 @@ def _in_cluster(load: SiteLoad, storage: str, every: Sequence[LoadedStream]) -> 
         free = node.limits[storage] - reserved if storage in node.limits else plenty
         if free < 0:
             yield Overbooking(STORE, node.name, storage, -free, _of_store(node, storage, held, ()), _fix(storage))
-        elif free < LEAST_ROOM and storage in node.limits:
-            # The meta leader places a stream without max_bytes whatever is reserved, and the node then refuses it.
-            if unsized := [one for one in growing if node.name in _replicas_to_place(load, one).nodes]:
-                figures = _of_store(node, storage, held, unsized)
-                yield Overbooking(STORE, node.name, storage, LEAST_ROOM, figures, _fix(storage))
+        # The meta leader places a stream without max_bytes whatever is reserved, and a full node then refuses it.
+        is_just_full = (
+            storage in node.limits and 0 <= free < LEAST_ROOM and versions.peers_need_a_free_byte(load.version)
+        )
+        if is_just_full and (unsized := [one for one in growing if node.name in _replicas_to_place(load, one).nodes]):
+            figures = _of_store(node, storage, held, unsized)
+            yield Overbooking(STORE, node.name, storage, LEAST_ROOM, figures, _fix(storage))
         room[node.name] = max(free, 0)
 
     unplaced = [one for one in streams if len(one.peers) != one.number_of_peers <= len(load.nodes)]

@@ -141,6 +141,26 @@ def test_a_new_secret_keeps_the_old_login_until_the_previous_secret_goes(estate,
 
 
 @pytest.mark.matrix
+def test_in_operator_mode_old_creds_outlast_a_new_secret_until_the_previous_secret_goes(estate, connect):
+    deploy_till(estate, "operator")
+    old = kept(estate)
+    client = connect(old["url"], **options_of(old))
+
+    secrets = {"nats_secret": "another secret, which is as long as the first", "nats_secret_previous": SECRET}
+    estate.variables.update(secrets, nats_server_allow_restart=True)
+    estate.deploy()
+    assert client.request("orders.new")["seq"] == 1
+
+    del estate.variables["nats_secret_previous"]
+    assert "1 client is still connected with it" in words(estate.deploy(ok=False))
+    client.close()
+    estate.deploy()
+    assert not is_accepted(connect, old)
+    new = context_of(estate, PLACE, "till")
+    assert connect(new["url"], **options_of(new)).request("orders.new")["seq"] == 2
+
+
+@pytest.mark.matrix
 def test_a_password_becomes_an_nkey_and_consent_cuts_the_last_client_off(estate, connect):
     declared = deploy_till(estate)
     old = kept(estate)

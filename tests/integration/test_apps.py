@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from tests.support.app_operations import context_of, options_of
-from tests.support.client import LOAD, run
+from tests.support.certificates import Authority
+from tests.support.client import LOAD, run, tls_context
 from tests.support.estate import derived_password
 from tests.support.manual import opening_yaml
 from tools.loopback import wait_for
@@ -224,3 +225,54 @@ def test_a_clients_ephemeral_consumer_on_a_dead_node_does_not_fail_verify(estate
 
     assert re.search(r"\(app\) +granted +billing", estate.play("verify").output)
     assert [node["name"] for node in estate.report["sites"][0]["nodes"] if not node["up"]] == [dead]
+
+
+@pytest.mark.matrix
+def test_apps_work_with_client_certificates_default_permissions_and_few_connections(estate, connect):
+    authority = Authority(estate.directory / "ca")
+    certificate, key = authority.issue("hub")
+    files = {"cert": certificate, "key": key, "ca": authority.file}
+    estate.host("hub", nats_server_tls_verify=True, **{f"nats_server_tls_{k}_file": v for k, v in files.items()})
+    account = {"default_permissions": {"publish": ["other"]}, "limits": {"max_connections": 3}}
+    estate.topology = {
+        "sites": {"hub": {"hosts": ["hub"], "accounts": {"A": account}, "tls": files}},
+        "streams": {"hub/A/ALL": {"subjects": ["orders.>"]}},
+        "apps": {f"till{number}": {"in": "hub/A", "publishes": "hub/A/ALL"} for number in range(8)},
+    }
+    estate.variables["nats_creds_dir"] = str(estate.directory / "creds")
+
+    estate.deploy()
+
+    assert {app["reason"] for app in estate.report["apps"]} == {"It has its permissions, and no more."}
+    context = context_of(estate, "hub/A", "till7")
+    tls = tls_context(context["ca"])
+    tls.load_cert_chain(certificate, key)
+    assert connect(context["url"], tls=tls, **options_of(context)).request("orders.new")["seq"] == 1
+
+
+@pytest.mark.matrix
+def test_an_app_goes_on_at_the_standby_when_the_primary_is_dead(estate, connect):
+    estate.topology = {
+        "sites": {
+            "hub": {"hosts": ["hub"], "accounts": ["A"]},
+            "dr": {"hosts": ["dr"], "accounts": ["A"], "leaf_of": {"site": "hub", "accounts": ["A"]}},
+        },
+        "streams": {"hub/A/ALL": {"subjects": ["orders.>"]}, "dr/A/ALL": {}},
+        "links": {"spare": {"from": "hub/A/ALL", "to": "dr/A/ALL", "mode": "standby"}},
+        "apps": {"till": {"in": "hub/A", "publishes": "hub/A/ALL"}},
+    }
+    estate.variables["nats_creds_dir"] = str(estate.directory / "creds")
+    estate.deploy()
+    context = context_of(estate, "hub/A", "till")
+    till = connect([estate.url("hub"), estate.url("dr")], dont_randomize=True, **options_of(context))
+    till.publish("orders.new")
+    standby = estate.client("dr/A")
+    standby.wait_for_count("ALL", LOAD)
+
+    estate.take_offline("hub")
+    estate.topology["links"]["spare"]["primary"] = "copy"
+    estate.deploy(nats_verify_allow_unreachable=True)
+
+    till.publish("orders.new", first=LOAD)
+    assert sorted(standby.numbers("ALL")) == list(range(2 * LOAD))
+    assert context_of(estate, "hub/A", "till") == context

@@ -77,7 +77,11 @@ async def _try_at(site: Endpoint, url: str, work: TryLogins) -> list[JSON]:
                 silence.append(answer)
             return answer
 
-    return await together(map(attempt, work.logins, work.inbox_prefixes))
+    answers = await together(map(attempt, work.logins, work.inbox_prefixes))
+    # Our own other logins may have taken the account's last connections.
+    for index in (index for index, answer in enumerate(answers) if answer.get("cause") == "full"):
+        answers[index] = await attempt(work.logins[index], work.inbox_prefixes[index])
+    return answers
 
 
 async def _user_info(endpoint: Endpoint) -> JSON:

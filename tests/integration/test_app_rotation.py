@@ -1,13 +1,16 @@
 """An app's login is replaced under traffic, and no client is cut off without consent."""
 
 import asyncio
+import itertools
 import json
+import random
 
 import pytest
 
 from tests.support.app_operations import context_of, options_of
 from tests.support.client import LOAD, SIZE, run
 from tests.support.estate import SECRET
+from tests.support.killing import killed_in_task
 from tools.loopback import wait_for
 from tools.servers import NEWEST
 
@@ -116,6 +119,24 @@ def test_a_rotation_under_traffic_fails_no_publish_and_cuts_nobody_off(estate, c
     (line,) = [line for line in estate.deploy().changes if line.startswith("- app")]
     assert line.endswith("no client uses it")
     assert not is_accepted(connect, old)
+    sent = till.stop()
+    assert estate.client(PLACE).numbers("ORDERS") == list(range(sent))
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("auth", ["config", "operator"])
+def test_a_rotation_that_is_killed_in_any_task_leaves_a_valid_context_and_is_completed(estate, connect, auth):
+    declared = deploy_till(estate, auth)
+    till, rng = Till(estate, connect), random.Random(auth)
+    for number in itertools.count():
+        declared["rotation"] = number + 1
+        task = killed_in_task(estate, number, rng.uniform(0.1, 0.9))
+        assert is_accepted(connect, context_of(estate, PLACE, "till")), task
+        estate.deploy()
+        till.move()
+        if not task:
+            break
+    assert number > 3
     sent = till.stop()
     assert estate.client(PLACE).numbers("ORDERS") == list(range(sent))
 

@@ -5,8 +5,10 @@ import os
 import shutil
 import subprocess
 
+import nats
 import pytest
 
+from tests.support.app_operations import OPERATIONS, Job, data_at, declare, failures, fill
 from tests.support.client import LOAD
 from tests.support.topologies import add_link
 from tools.loopback import free_port
@@ -53,6 +55,11 @@ class Store:
 
     def client(self, account, user="deploy"):
         return self._connect(self.server.url, user_credentials=self.creds(account, user))
+
+    def context(self, account, app):
+        """Return what a client of an app needs, before any rotation."""
+        creds = self.creds(account, f"app-{app}-0")
+        return {"url": self.server.url, "creds": creds, "inbox_prefix": f"_INBOX_hub.{account}.{app}"}
 
     def claims(self, account):
         return json.loads(self.nsc("describe", "account", f"--name={account}", "--json"))["nats"]
@@ -178,3 +185,40 @@ def test_a_pull_an_edit_and_a_push_are_no_change_for_a_deploy(estate, store):
         store.nsc("push", f"--account={name}")
     assert store.claims("B")["imports"]
     assert estate.deploy().changes == []
+
+
+def test_the_scripts_apps_can_do_all_that_they_declare_from_another_account(estate, store):
+    estate.topology.update(data_at("hub/A"))
+    estate.topology["apps"]["caller"] = {"in": "hub/B", "allow": {"publish": ["*.ask", "$SRV.>"]}}
+    for operation in OPERATIONS:
+        declare(estate.topology, operation, operation, "python", "hub/B", "hub/A")
+    estate.topology["services"]["serve"]["answers"] = "many"
+    contexts = {name: store.context("B", name) for name in estate.topology["apps"]}
+    listed = {f"hub/B/{name}": {"creds": context["creds"]} for name, context in contexts.items()}
+    estate.variables["nats_credentials"]["apps"] = listed
+    store.render_and_run()
+
+    estate.deploy()
+
+    assert not any("permissions" in app["unproven"] for app in estate.report["apps"])
+    fill(store.client("A"))
+    jobs = [Job(name, name, contexts[name], "ACC.A.API", contexts["caller"]) for name in OPERATIONS]
+    assert failures("python", jobs) == {}
+
+
+def test_the_script_keeps_an_apps_previous_user_until_it_is_ended(estate, store, connect):
+    app = {"in": "hub/A", "allow": {"publish": ["news"]}}
+    estate.topology["apps"] = {"till": app}
+    store.render_and_run()
+    old_creds = shutil.copy(store.creds("A", "app-till-0"), estate.directory / "old.creds")
+
+    app["rotation"] = 1
+    store.render_and_run()
+    assert connect(store.server.url, user_credentials=str(old_creds)).nc.is_connected
+
+    app["previous"] = False
+    store.render_and_run()
+    store.render_and_run()
+    assert store.client("A", "app-till-1").nc.is_connected
+    with pytest.raises(nats.errors.Error, match="Authorization Violation"):
+        connect(store.server.url, user_credentials=str(old_creds), allow_reconnect=False)

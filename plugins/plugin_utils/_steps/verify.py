@@ -145,10 +145,9 @@ class _Verifier:
         What only apps need is in the entries of those apps.
         """
         together: dict[tuple[str, str, Place, Place], dict[Wiring, ProbeResult]] = defaultdict(dict)
-        for wiring in (wiring for wiring in probed if wiring not in self._topology.implied):
-            together[section_of(wiring), wiring.owner, wiring.origin.place, wiring.target.place][wiring] = probed[
-                wiring
-            ]
+        for wiring, result in probed.items():
+            if wiring not in self._topology.implied:
+                together[section_of(wiring), wiring.owner, wiring.origin.place, wiring.target.place][wiring] = result
         sections: dict[str, list[JSON]] = defaultdict(list)
         for (section, *_ends), group in together.items():
             sections[section].append(self._application_entry(group))

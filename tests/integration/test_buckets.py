@@ -9,7 +9,7 @@ import nats
 import pytest
 
 from tests.support.ansible import ROOT
-from tests.support.client import LOAD, SIZE, run
+from tests.support.client import LOAD, SIZE, listed, run
 from tests.support.estate import derived_password
 from tests.support.topologies import hub_and_leaves
 from tools import js_client
@@ -101,5 +101,5 @@ def test_a_writer_puts_and_deletes_through_its_mirror(estate):
         more = {"get": [], "put": writer["writer"], "remove": "old", "inboxPrefix": writer["inbox_prefix"]}
         assert use_with_javascript(estate, writer["writer"], "prices", **more)["wrote"]
         assert run(origin.get(writer["writer"])).value == b"from js"
-        assert "old" not in run(origin.keys())
-    assert sorted(run(origin.keys())) == sorted(writers)
+        assert "old" not in run(listed(origin.keys))
+    assert sorted(run(listed(origin.keys))) == sorted(writers)

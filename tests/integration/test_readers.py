@@ -5,7 +5,7 @@ import asyncio
 import nats
 import pytest
 
-from tests.support.client import run
+from tests.support.client import listed, run
 from tests.support.topologies import hub_and_leaves
 from tools.loopback import wait_for
 
@@ -188,7 +188,7 @@ def test_the_wider_forms_and_a_bucket_mirrored_under_another_name(estate, auth, 
 
     async def read(place, name, key):
         bucket = await estate_clients[place].nc.jetstream().key_value(name)
-        return len(await bucket.keys()), len((await bucket.get(key)).value)
+        return len(await listed(bucket.keys)), len((await bucket.get(key)).value)
 
     run(fill())
     estate_clients = {place: estate.client(place) for place in ("one/L", "hub/B")}

@@ -3,7 +3,7 @@
 import nats
 import pytest
 
-from tests.support.client import LOAD, SIZE, run
+from tests.support.client import LOAD, SIZE, listed, run
 from tests.support.topologies import fleet
 from tools.loopback import wait_for
 
@@ -83,7 +83,7 @@ def test_two_stores_call_and_write_and_neither_hears_the_others_answers(estate, 
         for number in range(LOAD):
             run(far.put(f"{writer['writer']}/{number}", bytes(SIZE)))
         run(far.delete(f"{writer['writer']}/0"))
-        keys = run(run(home.nc.jetstream().key_value(bucket)).keys())
+        keys = run(listed(run(home.nc.jetstream().key_value(bucket)).keys))
         assert {key for key in keys if key.startswith(writer["writer"])} == {
             f"{writer['writer']}/{number}" for number in range(1, LOAD)
         }

@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.errors import Failure
-from tests.support.client import LOAD, Publisher, run
+from tests.support.client import LOAD, Publisher, listed, run
 from tests.support.interrupting import is_killed
 from tests.support.standbys import comes_back, standby, switch, take
 from tests.support.topologies import add_link, hub_and_leaves
@@ -161,7 +161,7 @@ def test_a_buckets_tail_replaces_no_newer_value(direct):
 
     def values(client):
         bucket = run(client.nc.jetstream().key_value("prices"))
-        return {key: run(bucket.get(key)).value.decode().strip() for key in run(bucket.keys())}
+        return {key: run(bucket.get(key)).value.decode().strip() for key in run(listed(bucket.keys))}
 
     old = {f"k{n}": "old" for n in range(LOAD)}
     put(hub, **old)

@@ -125,7 +125,18 @@ const operations = {
   },
 };
 
-function open({ url, user, password, creds, nkey, inbox_prefix }) {
+// The other jobs can keep this process busy for longer than the server waits for a login.
+async function open(context) {
+  for (;;) {
+    try {
+      return await logIn(context);
+    } catch (error) {
+      if (!String(error).includes("Authentication Timeout")) throw error;
+    }
+  }
+}
+
+function logIn({ url, user, password, creds, nkey, inbox_prefix }) {
   const authenticator = (creds && credsAuthenticator(fs.readFileSync(creds))) || (nkey && nkeyAuthenticator(fs.readFileSync(nkey)));
   return connect({ servers: url.split(","), user, pass: password, authenticator, inboxPrefix: inbox_prefix });
 }

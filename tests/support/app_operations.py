@@ -18,7 +18,7 @@ import nats.micro
 import pytest
 from nats.js.api import ConsumerConfig
 
-from tests.support.client import LOAD, SIZE, run
+from tests.support.client import LOAD, SIZE, listed, run
 from tools import js_client
 
 needs_node = pytest.mark.skipif(not shutil.which("npm"), reason="the JavaScript client needs node and npm")
@@ -170,8 +170,8 @@ class _Python:
         while len(keys) <= LOAD:
             if entry := await watcher.updates(self.job.seconds):
                 keys.add(entry.key)
-        assert set(await bucket.keys()) == keys
-        assert len(await bucket.history("eu.0")) == 1
+        assert set(await listed(bucket.keys)) == keys
+        assert len(await listed(bucket.history, "eu.0")) == 1
 
     async def read_some_keys(self):
         bucket = await self.js.key_value("prices")

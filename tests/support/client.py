@@ -24,6 +24,17 @@ def run(coroutine, timeout=300):
     return asyncio.run_coroutine_threadsafe(coroutine, _loop).result(timeout)
 
 
+async def listed(call, *arguments):
+    """Call `keys` or `history` of a bucket that is not empty.
+
+    nats-py takes a bucket for empty if the consumer's info overtakes its first delivery, as it can on a busy machine.
+    """
+    for _attempt in range(5):
+        with contextlib.suppress(nats.js.errors.NoKeysError):
+            return await call(*arguments)
+    return await call(*arguments)
+
+
 def tls_context(ca_file):
     return ssl.create_default_context(cafile=ca_file)
 

@@ -68,8 +68,9 @@ def deploy_till(estate, auth="config", version=NEWEST, hosts=("hub",), **app):
 
 
 def is_accepted(connect, context):
+    options = {"allow_reconnect": False, "max_reconnect_attempts": 1, **options_of(context)}
     try:
-        connect(context["url"].split(","), allow_reconnect=False, max_reconnect_attempts=1, **options_of(context))
+        connect(context["url"].split(","), **options).close()
     except Exception as error:
         assert "authorization" in str(error).lower() or "no servers" in str(error).lower(), error
         return False

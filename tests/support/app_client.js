@@ -1,6 +1,7 @@
 // Run operations of apps through the JavaScript client. The input lists jobs as JSON, and the output has, for each, an
 // error or an empty text. app_operations.py has the same operations for nats-py, and describes the data.
 const fs = require("fs");
+const { setTimeout: sleep } = require("timers/promises");
 const { connect, credsAuthenticator, nkeyAuthenticator } = require("@nats-io/transport-node");
 const { jetstream, jetstreamManager } = require("@nats-io/jetstream");
 const { Kvm } = require("@nats-io/kv");
@@ -127,13 +128,15 @@ const operations = {
 
 // The other jobs can keep this process busy for longer than the server waits for a login.
 async function open(context) {
-  for (;;) {
+  for (let attempts = 0; attempts < 5; attempts++) {
     try {
-      return await logIn(context);
+      const nc = await Promise.race([logIn(context), sleep(30000)]);
+      if (nc) return nc;
     } catch (error) {
       if (!String(error).includes("Authentication Timeout")) throw error;
     }
   }
+  throw new Error("no login succeeded in time");
 }
 
 function logIn({ url, user, password, creds, nkey, inbox_prefix }) {
@@ -154,7 +157,7 @@ async function attempt({ operation, name, context, api_prefix, caller, seconds }
     return String(error);
   } finally {
     clearTimeout(timer);
-    await nc.close();
+    await Promise.race([nc.close(), sleep(30000)]);
   }
 }
 
@@ -171,4 +174,6 @@ async function main(jobs) {
 
 // A denied subject also rejects promises inside the library that nobody waits for.
 process.on("unhandledRejection", () => {});
-main(JSON.parse(fs.readFileSync(0, "utf8")));
+// The process ends by itself only if `main` has failed.
+process.exitCode = 1;
+main(JSON.parse(fs.readFileSync(0, "utf8"))).catch(console.error);

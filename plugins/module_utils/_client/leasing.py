@@ -97,7 +97,9 @@ async def renew(connection: Connection, lease: Lease) -> None:
     api = JetStream(connection)
     record = await api.call(f"STREAM.INFO.{lease.record}", absent=[STREAM_NOT_FOUND])
     is_ours = ownership.metadata(record).get(ownership.WORK_HOLDER) == str(lease.token)
-    if not is_ours or not await _write_consumer(api, lease):
+    if is_ours and not await _write_consumer(api, lease):
+        is_ours = await _replace_if_ours(api, lease)
+    if not is_ours:
         raise Failure(
             f"this run's lease on {lease.what} ran out, and another run has taken it. Run this again.",
             cause=LEASE_LOST,
@@ -187,8 +189,19 @@ async def _claim(api: JetStream, lease: Lease) -> str:
     return str(found["config"].get("description")) if found else "one that is just ending"
 
 
+async def _replace_if_ours(api: JetStream, lease: Lease) -> bool:
+    """Create the lease anew after a refused update. Return False if another run has it.
+
+    A server that is still deleting the lease before can delete this one's files too, and then refuses every update.
+    """
+    if await _claim(api, lease):
+        return False
+    await gate.send(api, f"CONSUMER.DELETE.{lease.record}.{_CONSUMER}")
+    return not await _claim(api, lease)
+
+
 async def _write_consumer(api: JetStream, lease: Lease, action: str = "") -> bool:
-    """Create or update the consumer that stands for the lease. Return False if another run has the lease."""
+    """Create or update the consumer that stands for the lease. Return False if the server refuses that."""
     config = {
         "durable_name": _CONSUMER,
         "description": lease.holder,

@@ -6,7 +6,8 @@ LINK := .dev/ansible_collections/leafwright/nats
 COMPAT := $(CURDIR)/.dev/compat
 SANITY := .dev/sanity/ansible_collections/leafwright/nats
 MAIN_JOB ?= tests/integration/test_packaging.py tests/integration/test_install.py tests/integration/test_plan.py \
-	tests/integration/test_links_flow.py::test_every_kind_on_every_route_copies_exactly_once
+	tests/integration/test_links_flow.py::test_every_kind_on_every_route_copies_exactly_once \
+	tests/integration/test_apps.py::test_the_manuals_apps_work_at_each_store_and_no_secret_is_shown
 
 export PATH := $(BIN):$(PATH)
 export ANSIBLE_HOME := $(CURDIR)/.dev/home

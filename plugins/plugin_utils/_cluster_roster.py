@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from ..module_utils._client.dispatch import Dispatcher
-from ..module_utils._client.jetstream_api import NO_LEADER
+from ..module_utils._client.jetstream_api import NO_LEADER, NO_PEERS
 from ..module_utils._client.site_state import SurveySite
 from ..module_utils._client.system import WhoAmI
 from ..module_utils._core.base.errors import Failure
@@ -63,8 +63,9 @@ def states_of(sites: Iterable[Site], dispatcher: Dispatcher) -> dict[str, SiteSt
 
 
 def explained_by_quorum(failure: Failure, inputs: Inputs, dispatcher: Dispatcher) -> Failure:
-    """Add to a failure that comes from a missing leader which nodes are down, and the way back."""
-    if not any(words in str(failure) for words in (f"error {NO_LEADER}", "has no leader", "did not answer $JS")):
+    """Add to a failure that comes from a missing leader or from too few peers which nodes lack, and the way back."""
+    lacks_leader = any(words in str(failure) for words in (f"error {NO_LEADER}", "has no leader", "did not answer $JS"))
+    if not (lacks_leader or f"error {NO_PEERS}" in str(failure)):
         return failure
     sites = [inputs.topology.sites[name] for name in sorted(inputs.readable_sites)]
     lines = []
@@ -72,10 +73,12 @@ def explained_by_quorum(failure: Failure, inputs: Inputs, dispatcher: Dispatcher
         roster = roster_of(inputs, inputs.topology.sites[name])
         if state.is_clustered and not state.leader:
             lines.append(health.no_quorum(roster, state))
-        elif state.down:
+        elif state.down or not lacks_leader:
             lines += health.member_warnings(roster, state)
     if not lines:
         return failure
     # The list of problems goes, since a plan would show it in place of this text.
     fields = {key: value for key, value in failure.fields.items() if key != "problems"}
-    return Failure("\n".join([*lines, str(failure)]), **{**fields, "cause": health.NO_QUORUM})
+    if lacks_leader:
+        fields["cause"] = health.NO_QUORUM
+    return Failure("\n".join([*lines, str(failure)]), **fields)

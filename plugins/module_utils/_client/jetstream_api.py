@@ -19,9 +19,9 @@ CONSUMER_NOT_FOUND = 10014
 MESSAGE_NOT_FOUND = 10037
 NOT_ENABLED = 10039
 # What a cluster says while it elects a leader, or before its nodes have found each other.
-_NO_PEERS = 10005
+NO_PEERS = 10005
 NO_LEADER = 10008
-_PASSING = (_NO_PEERS, NO_LEADER, 10009, 10118, 10119)
+_PASSING = (NO_PEERS, NO_LEADER, 10009, 10118, 10119)
 # Reasons that the nodes gave for not taking a stream. Waiting helps only until all of them have been heard.
 _MISPLACED = "tags not matched|tags excluded|exclude tag set|tag not unique|insufficient storage"
 _ELECTION_SECONDS = 30
@@ -31,7 +31,7 @@ _BY_NAME_UP_TO = 8
 _READS = re.compile(r"INFO|(STREAM|CONSUMER)\.(INFO|LIST|NAMES|MSG\.GET)")
 _ADVICE = {
     NOT_ENABLED: " Enable it for the account, or log in to another.",
-    _NO_PEERS: " Check placement, num_replicas and max_bytes against the nodes that are up.",
+    NO_PEERS: " Check placement, num_replicas and max_bytes against the nodes that are up.",
     NO_LEADER: (
         " The cluster or the stream has no leader. Check that most of its nodes are up and can reach each other."
         " A single server with a cluster block never elects one: remove that block."
@@ -124,7 +124,7 @@ class JetStream:
     def _patience(self, failure: Failure) -> float:
         """Return for how many seconds a request is retried after this failure."""
         if isinstance(failure, ApiError):
-            if failure.code == _NO_PEERS and re.search(_MISPLACED, str(failure)) and "peer offline" not in str(failure):
+            if failure.code == NO_PEERS and re.search(_MISPLACED, str(failure)) and "peer offline" not in str(failure):
                 return _SETTLING_SECONDS
             return _ELECTION_SECONDS if failure.is_passing else 0
         if isinstance(failure, NoResponders) and self.is_remote:

@@ -32,7 +32,7 @@ class SurveySite:
     # Servers to wait for although they may be no members.
     also: tuple[str, ...] = ()
     with_streams: bool = True
-    # Ask again, a few times, while replicas are missing and no node is.
+    # Ask again, a few times, while no node is down, and replicas are missing or a node is no member.
     doubts_missing_replicas: bool = False
 
 
@@ -45,7 +45,8 @@ async def survey(connection: Connection, work: SurveySite) -> SiteState:
             break
         await asyncio.sleep(started + _SECONDS_FOR_A_NODE - time.monotonic())
     for _request in range(_MOST_REQUESTS - 1 if work.doubts_missing_replicas else 0):
-        if state.down or not state.leader or not any(group.missing_replicas for group in state.groups):
+        is_unsettled = state.left_out or any(group.missing_replicas for group in state.groups)
+        if state.down or not state.leader or not is_unsettled:
             break
         await asyncio.sleep(_SECONDS_TO_SETTLE)
         later = await read_state(connection, work)

@@ -37,6 +37,21 @@ def test_a_healthy_cluster_has_no_warning_and_passes_strictly():
     assert (entry["ok"], entry["warnings"], entry["replicated"]) == (True, [], ["hub/A/S"])
 
 
+@pytest.mark.parametrize("is_hand_written", [False, True])
+def test_a_running_node_that_is_no_member_degrades_its_cluster(is_hand_written):
+    state = replace(Paper(*"ab").state, nodes=Paper(*"abc").state.nodes)
+    roster = replace(roster_of("abc"), declared=None) if is_hand_written else roster_of("abc")
+    entry = health.site_entry(roster, state, fails_if_degraded=True)
+    assert (entry["ok"], entry["can_lose"]) == (False, 0)
+    assert entry["reason"].startswith("c runs, and is no member of hub")
+    assert "Restart that server" in entry["reason"]
+
+
+def test_a_retired_node_that_has_left_may_still_run():
+    state = replace(Paper(*"abc").state, nodes=Paper(*"abcd").state.nodes)
+    assert health.site_entry(roster_of("abc", Leaver("d")), state, fails_if_degraded=True)["ok"]
+
+
 def test_a_swapped_node_shows_as_a_stray_a_missing_node_and_missing_replicas():
     paper = Paper("a", "b", "old").stream("S", "a", "b", "old").consumer("S", "reader", "a", "b", "old")
     paper.down.add("old")

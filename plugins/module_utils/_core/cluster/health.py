@@ -78,7 +78,17 @@ def member_warnings(roster: Roster, state: SiteState) -> Iterator[str]:
             way = "Bring it back" if site.servers else f"Bring it back, or add it to {site.path}.retired and deploy"
             yield f"{name} is down, or its JetStream is off. {way}."
         else:
-            yield f"{name} is declared, and is no member of {site.name}. Run deploy, or read that server's log."
+            yield (
+                f"{name} is declared, and is no member of {site.name}. Run deploy. If that server runs, read its log, "
+                "and restart it."
+            )
+    retired = {leaver.name for leaver in roster.leavers}
+    for name in state.left_out:
+        if name not in retired and (roster.declared is None or name in roster.declared):
+            yield (
+                f"{name} runs, and is no member of {site.name}, so it has no vote and can hold no replica. Restart "
+                "that server. nats-server 2.10 can leave a node out when a cluster first starts."
+            )
 
 
 def no_quorum(roster: Roster, state: SiteState) -> str:

@@ -150,6 +150,11 @@ class SiteState:
         return [member for member in self.members if member.name not in self.nodes]
 
     @property
+    def left_out(self) -> list[str]:
+        """The nodes that have answered, and that the meta leader does not count as members."""
+        return [name for name in self.nodes if self.leader and not self.member(name)]
+
+    @property
     def is_leased(self) -> bool:
         """Whether a run is changing the cluster, or a killed run has left the record of its lease."""
         return any(stream.is_lease_record for stream in self.streams)

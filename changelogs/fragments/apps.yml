@@ -13,5 +13,6 @@ minor_changes:
 bugfixes:
   - If an account read two consumers with the same stream name and consumer name, as from each member of a fleet, an
     acknowledgement for one also acknowledged a message of the other. ``verify`` now fails such readers until their sites
-    have ``subject_format`` v2, and ``validate`` warns. It also warns of push consumers whose readers hear each other's.
+    have ``subject_format`` v2, and ``validate`` warns. It also warns of push consumers whose readers get each
+    other's messages.
   - "``verify`` failed with ``no_quorum`` if a client's own ephemeral consumer lay on a node that was down."

@@ -63,7 +63,7 @@ def states_of(sites: Iterable[Site], dispatcher: Dispatcher) -> dict[str, SiteSt
 
 
 def explained_by_quorum(failure: Failure, inputs: Inputs, dispatcher: Dispatcher) -> Failure:
-    """Add to a failure that comes from a missing leader or from too few peers which nodes lack, and the way back."""
+    """If a request failed for want of a leader or of peers, name the missing nodes and say how to bring them back."""
     lacks_leader = any(words in str(failure) for words in (f"error {NO_LEADER}", "has no leader", "did not answer $JS"))
     if not (lacks_leader or f"error {NO_PEERS}" in str(failure)):
         return failure

@@ -54,7 +54,11 @@ class ApiError(Failure):
 
 
 class JetStream:
-    """With `needed_consumers`, a list may lack any other consumer, because that one's node is down."""
+    """Sends requests to the JetStream API of one account.
+
+    A list of consumers fails while one of them does not answer, as when its node is down. With `needed_consumers`,
+    only the consumers with those names have to answer.
+    """
 
     def __init__(self, connection: Connection, needed_consumers: Collection[str] | None = None) -> None:
         self.connection = connection

@@ -192,7 +192,8 @@ async def _claim(api: JetStream, lease: Lease) -> str:
 async def _replace_if_ours(api: JetStream, lease: Lease) -> bool:
     """Create the lease anew after a refused update. Return False if another run has it.
 
-    A server that is still deleting the lease before can delete this one's files too, and then refuses every update.
+    Every lease on a stream has the same directory. A server that is still deleting an expired lease can therefore
+    delete the new lease's files too, and then refuses every update of it.
     """
     if await _claim(api, lease):
         return False

@@ -59,7 +59,10 @@ def queries_to_read(topology: Topology) -> dict[Place, AccountQuery]:
 
 
 def queries_to_verify(topology: Topology) -> dict[Place, AccountQuery]:
-    """The same again. A verification changes nothing, so only the topology's own consumers have to answer."""
+    """Return the queries of `queries_to_read`, for which only the topology's own consumers have to answer.
+
+    A verification changes nothing, so it can do without a client's consumer on a node that is down.
+    """
     needed: dict[Place, list[str]] = defaultdict(list)
     for consumer in (*topology.consumers, *(link.durable for link in topology.links if link.durable)):
         needed[consumer.stream.place].append(consumer.name)

@@ -160,7 +160,8 @@ class Judge:
         self._new = {site: [number for at, number in new if at == site] for site in self.ends}
         self.owed |= {number for _site, number in new}
         for site, contents in self.ends.items():
-            self._ever_held[site].update(contents.numbers)
+            # An end has stored what it acknowledged, even if its limits have dropped that before this look.
+            self._ever_held[site].update(contents.numbers, self._new[site])
             doubled = {number for number, times in Counter(contents.numbers).items() if times > 1}
             assert not doubled, f"{site} holds messages twice: {spans(doubled)}"
             for message in contents.messages:

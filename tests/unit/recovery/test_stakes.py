@@ -188,3 +188,20 @@ def test_ends_that_are_alike_throughout_part_at_their_last_sequence(last):
 def test_a_tail_pushes_newer_messages_out_after_all_older_ones(limits, over, loss):
     found = stakes(span(1, 16), span(1, 14), limits=limits, unsent=span(11, 16), newer=Newer(4, 4, over))
     assert found.newer_pushed_out == loss
+
+
+@pytest.mark.parametrize(("most", "loss"), [(20, Loss(0)), (8, Loss(10)), (6, Loss(11, "up to"))])
+def test_a_retry_that_the_tail_can_push_out_of_the_new_primary_counts_as_lost(most, loss):
+    limits = {"max_msgs": most, "max_msgs_per_subject": 0}
+    found = stakes(span(1, 17), span(1, 12), limits=limits, unsent=span(11, 16), retried=1, newer=Newer(2))
+    assert found.loss == loss
+
+
+@pytest.mark.parametrize(
+    ("first_held", "with_ids", "loss"), [(11, 3, Loss(10)), (13, 0, Loss(10)), (13, 3, Loss(12, "up to"))]
+)
+def test_a_message_whose_retry_the_new_primary_may_have_dropped_counts_as_lost(first_held, with_ids, loss):
+    new = span(first_held, first_held + 4)
+    limits = {"max_msgs": 5, "max_msgs_per_subject": 0}
+    found = stakes(span(1, 13), new, limits=limits, unsent=span(11, 13), unsent_with_ids=with_ids, newer=Newer(5))
+    assert found.loss == loss

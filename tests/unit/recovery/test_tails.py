@@ -16,6 +16,7 @@ from tests.unit.infos import stream
 START = TailProgress("life")
 PLAIN, BUCKET = TailRules(10), TailRules(10, ("k.>",))
 OLD = [Envelope(number, number, f"k.{number}", f"id{number}") for number in (11, 12, 13, 14)]
+NO_FATES = ("progress", "newer", "unsent_with_ids")
 
 
 def arrived(sequence, old, life="life"):
@@ -30,7 +31,7 @@ def survey(new, last=None, rules=PLAIN, old=OLD, **progress):
     """The counts that are not zero."""
     last = last or max([10, *(one.sequence for one in new)])
     tail = tails.survey(old, iter(new), last, rules, START._replace(**progress))
-    return {key: value for key, value in vars(tail).items() if value and key not in ("progress", "newer")}
+    return {key: value for key, value in vars(tail).items() if value and key not in NO_FATES}
 
 
 def message(*lines, sequence=11, time=11):
@@ -56,6 +57,11 @@ def test_a_header_of_another_life_or_another_message_proves_nothing(header):
 
 def test_a_message_that_its_publisher_sent_again_is_left_out():
     assert survey([newer(11, message_id="id12")]) == {"retried": 1, "unsent": [11, 13, 14]}
+
+
+def test_only_unsent_messages_with_an_id_can_be_refused_as_duplicates():
+    old = [*OLD, Envelope(15, 15, "k.15")]
+    assert tails.survey(old, [newer(11, message_id="id12")], 11, PLAIN, START).unsent_with_ids == 3
 
 
 def test_messages_without_an_id_are_not_each_others_retries():

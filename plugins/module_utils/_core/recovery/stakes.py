@@ -40,6 +40,8 @@ class Stakes:
         """How many of the old primary's messages the new one lacks, once it has been given the rest of the tail."""
         pushed_out = max(self._pushed_out(), self._pushed_out_of_subjects(), key=lambda loss: loss.messages)
         known = self.lacking.count + self.tail.replaced + self.tail.dropped
+        if retries := self._retries_at_risk():
+            return Loss(known + pushed_out.messages + retries, "about" if pushed_out.bound == "about" else "up to")
         return Loss(known + pushed_out.messages, pushed_out.bound)
 
     @property
@@ -86,6 +88,18 @@ class Stakes:
     def without_room(self) -> Loss:
         """How many messages of the tail the new primary would refuse, because it discards new ones."""
         return self._overflow() if self.new.info["config"]["discard"] == "new" else Loss(0)
+
+    def _retries_at_risk(self) -> int:
+        """Count the tail's messages that a publisher may have sent again, and that the new primary's limits can take.
+
+        The tail can push out a retry that the new primary still holds. A retry that the new primary has already dropped
+        cannot be seen, but its id is remembered, so the server refuses the tail's message as a duplicate.
+        """
+        pushed_out = min(self.tail.retried, self.newer_pushed_out.messages)
+        if not self._overflow().messages:
+            return pushed_out
+        dropped_since_parting = max(int(self.new.info["state"]["first_seq"]) - self.parted_at - 1, 0)
+        return pushed_out + min(self.tail.unsent_with_ids, dropped_since_parting)
 
     def _pushed_out(self) -> Loss:
         """The tail pushes out the new primary's oldest messages. Only those that the old primary holds count here."""

@@ -139,6 +139,8 @@ class Tail:
     unsent: list[int] = field(default_factory=list)
     # How many of those a killed run may have published already.
     unsure: int = 0
+    # How many of the unsent ones have an id, for which the new primary could refuse them as duplicates.
+    unsent_with_ids: int = 0
     arrived: int = 0
     # How many a publisher has sent again to the new primary, with the same id.
     retried: int = 0
@@ -226,6 +228,7 @@ def survey(
             gone += 1
         else:
             tail.unsent.append(one.sequence)
+            tail.unsent_with_ids += bool(one.message_id)
             may_be_bare = in_batch[-1:] == [one] and one.subject in seen.unmarked_since_batch
             tail.unsure += one in in_batch and (has_lost_some or may_be_bare)
     tail.arrived += min(seen.bare, gone)

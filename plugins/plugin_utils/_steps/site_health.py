@@ -58,8 +58,8 @@ class SiteHealth:
             if not (state and state.is_clustered):
                 continue
             roster = self._rosters[end.site]
-            reason = "" if state.leader else health.no_quorum(roster, state)
-            if state.leader and judgement.cause == "refused":
+            reason = "" if state.has_quorum else health.no_quorum(roster, state)
+            if state.has_quorum and judgement.cause == "refused":
                 reason = health.account_without_quorum(roster, state, end)
             if reason:
                 return replace(judgement, cause="no_quorum", reason=reason, fix="")

@@ -81,6 +81,14 @@ def test_a_cluster_without_quorum_fails_and_names_its_missing_nodes():
     assert "2 of its 5 nodes answer, and it takes 3. Missing: c, 2 that the topology does not name." in entry["reason"]
 
 
+def test_a_leader_that_has_just_lost_its_majority_is_no_quorum():
+    whole = Paper(*"abc").state
+    state = replace(whole, nodes={"a": whole.nodes["a"]})
+    entry = health.site_entry(roster_of("abc"), state, fails_if_degraded=False)
+    assert (bool(state.leader), entry["ok"], entry["cause"]) == (True, False, "no_quorum")
+    assert "1 of its 3 nodes answer, and it takes 2. Missing: b, c." in entry["reason"]
+
+
 def test_two_nodes_and_two_replicas_are_warned_of():
     topology = topology_of("ab", streams={"hub/A/S": {"num_replicas": 2}})
     paths = [warning.partition(":")[0] for warning in layouts.warnings(topology, ())]

@@ -19,13 +19,12 @@ def site_entry(roster: Roster, state: SiteState, fails_if_degraded: bool) -> JSO
     strays = [*roster.strays(state), *roster.leaving(state)]
     short = list(_under_replicated(roster, state))
     faults = [*member_warnings(roster, state), *_replica_warnings(short)]
-    has_quorum = bool(state.leader) or not state.is_clustered
-    is_ok = has_quorum and not (faults and fails_if_degraded)
+    is_ok = state.has_quorum and not (faults and fails_if_degraded)
     return {
         "name": roster.site.name,
         "ok": is_ok,
-        "cause": "" if has_quorum else NO_QUORUM,
-        "reason": " ".join(faults) if has_quorum else no_quorum(roster, state),
+        "cause": "" if state.has_quorum else NO_QUORUM,
+        "reason": " ".join(faults) if state.has_quorum else no_quorum(roster, state),
         "nodes": [
             *({"name": node.name, "up": True, "version": str(node.version)} for node in state.nodes.values()),
             *({"name": name, "up": False, "version": None} for name in missing),

@@ -150,6 +150,11 @@ class SiteState:
         return [member for member in self.members if member.name not in self.nodes]
 
     @property
+    def has_quorum(self) -> bool:
+        """A meta leader that has lost its majority goes on calling itself the leader for some seconds."""
+        return not self.is_clustered or (bool(self.leader) and len(self.nodes) >= majority(self.size))
+
+    @property
     def left_out(self) -> list[str]:
         """The nodes that have answered, and that the meta leader does not count as members."""
         return [name for name in self.nodes if self.leader and not self.member(name)]

@@ -4,6 +4,7 @@ WORKERS ?= 6
 BIN := $(CURDIR)/.venv/bin
 LINK := .dev/ansible_collections/leafwright/nats
 COMPAT := $(CURDIR)/.dev/compat
+BUILT := .dev/built/ansible_collections/leafwright/nats
 SANITY := .dev/sanity/ansible_collections/leafwright/nats
 MAIN_JOB ?= tests/integration/test_packaging.py tests/integration/test_install.py tests/integration/test_plan.py \
 	tests/integration/test_links_flow.py::test_every_kind_on_every_route_copies_exactly_once \
@@ -20,7 +21,7 @@ find-python = $(or $(shell for p in python$(1) $(HOME)/.pyenv/versions/$(1).*/bi
 	$$p -c '' 2>/dev/null && echo $$p && break; done),$(error make compat needs python$(1) on the PATH or in pyenv))
 
 .PHONY: setup servers demo check test lint lint-python lint-ansible lint-docs pytest molecule matrix plans bench generate \
-	dist galaxy sanity compat compat-oldest compat-newest
+	dist built docs galaxy sanity compat compat-oldest compat-newest
 .NOTPARALLEL:
 
 setup: .venv/installed | $(LINK)
@@ -59,11 +60,18 @@ lint-python: setup
 lint-ansible: setup
 	$(BIN)/ansible-lint --offline --profile production
 
-# antsibull-docs copies the whole directory that it is given, so it gets the built collection and not the checkout.
-lint-docs: dist
-	rm -rf .dev/built && mkdir -p .dev/built && tar -xzf dist/leafwright-nats-*.tar.gz -C .dev/built
-	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .dev/built
+lint-docs: built
+	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck $(BUILT)
 	$(BIN)/antsibull-changelog lint-changelog-yaml changelogs/changelog.yaml
+	$(BIN)/python -m tools.site --only-check
+
+docs: built
+	$(BIN)/python -m tools.site
+	@echo "Open dist/site/index.html"
+
+# antsibull-docs copies the whole directory that it is given, so it gets the built collection and not the checkout.
+built: dist
+	rm -rf .dev/built && mkdir -p $(BUILT) && tar -xzf dist/leafwright-nats-*.tar.gz -C $(BUILT)
 
 pytest: servers
 	$(BIN)/pytest -n $(WORKERS)
@@ -71,7 +79,7 @@ pytest: servers
 molecule: servers
 	$(BIN)/molecule test
 
-matrix: servers galaxy
+matrix: servers galaxy docs
 	@if command -v npm >/dev/null; then $(BIN)/python -m tools.js_client >/dev/null; fi
 	$(BIN)/pytest -n $(WORKERS) -m matrix
 	$(BIN)/molecule test -s cluster

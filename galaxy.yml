@@ -1,11 +1,11 @@
 ---
 namespace: leafwright
 name: nats
-version: 1.1.0
+version: 1.2.0
 readme: README.md
 authors:
   - The leafwright.nats contributors
-description: Copy NATS JetStream streams across accounts and leafnodes, with the least grants and proof that messages move
+description: Run NATS JetStream across accounts, clusters and leafnodes, with the least permissions and proof that messages move
 # `make dist` puts the real address in place of this one.
 repository: https://example.com/leafwright/nats
 license:
@@ -21,6 +21,10 @@ build_ignore:
   - changelogs/.plugin-cache.yaml
   - dist
   - examples/*/run
+  # What the example estate writes if somebody runs it in the checkout.
+  - examples/estate/.vault-password
+  - examples/estate/backups
+  - examples/estate/creds
   - extensions/molecule/cluster
   - extensions/molecule/default
   - extensions/molecule/fleet

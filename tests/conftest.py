@@ -3,6 +3,7 @@ import pytest
 from tests.support.client import Client
 from tests.support.direct import DirectEstate
 from tests.support.estate import PLANS_FIRST, Estate
+from tests.support.reader import ExampleEstate
 from tests.support.server import Server
 
 
@@ -48,6 +49,14 @@ def direct(tmp_path):
     inventory = DirectEstate(tmp_path)
     yield inventory
     inventory.close()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """A copy of the example estate, whose servers are ended after the test."""
+    copy = ExampleEstate(tmp_path / "shop")
+    yield copy
+    copy.close()
 
 
 def pytest_collection_modifyitems(items):

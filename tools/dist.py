@@ -31,7 +31,12 @@ def build(output: Path) -> None:
     manifest["repository"] = os.environ.get("REPOSITORY") or web_address(remote.stdout) or manifest["repository"]
     with tempfile.TemporaryDirectory() as scratch:
         hidden = shutil.ignore_patterns(*(pattern for pattern in manifest["build_ignore"] if pattern.startswith(".")))
-        shutil.copytree(ROOT, scratch, symlinks=True, ignore=hidden, dirs_exist_ok=True)
+
+        def hidden_at_the_top(directory: str, names: list[str]) -> set[str]:
+            """The example estate has hidden files that users need."""
+            return hidden(directory, names) if Path(directory) == ROOT else set()
+
+        shutil.copytree(ROOT, scratch, symlinks=True, ignore=hidden_at_the_top, dirs_exist_ok=True)
         Path(scratch, "galaxy.yml").write_text(yaml.safe_dump(manifest))
         galaxy = Path(sys.executable).with_name("ansible-galaxy")
         subprocess.run([galaxy, "collection", "build", "--force", "--output-path", output, scratch], check=True)

@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -18,7 +19,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.schema 
     NameOrRecord,
     Record,
 )
-from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import keys, logins
+from ansible_collections.leafwright.nats.plugins.module_utils._core.topology import host_variables, keys, logins
 
 ROOT = Path(__file__).resolve().parents[1]
 _BRACKETS = str.maketrans("{}", "<>")
@@ -106,7 +107,30 @@ def tables() -> dict[str, str]:
         )
         found[name] = _table(("Purpose", "Subject", "Travels", "Needed by", "Without it"), rows)
     found["app subjects"] = _table(("Operation", "Subject", "Clients", "To"), map(_app_row, app_table.RULES))
+    found["host variables"] = _table(("Variable", "Default", "Meaning"), _host_variable_rows())
     return found
+
+
+def _role_options(role: str) -> dict[str, dict[str, Any]]:
+    specs = yaml.safe_load((ROOT / "roles" / role / "meta" / "argument_specs.yml").read_text())
+    return dict(specs["argument_specs"]["main"]["options"])
+
+
+def _description(option: dict[str, Any], code: str) -> str:
+    """An option's description as one text. `code` is the replacement for Ansible's markup of literal text."""
+    description = option["description"]
+    return re.sub(r"C\(([^)]*)\)", code, description if isinstance(description, str) else " ".join(description))
+
+
+def _host_variable_rows() -> Iterator[tuple[str, str, str]]:
+    options = _role_options("nats_server")
+    for name, variable in host_variables.VARIABLES.fields.items():
+        if name.startswith("nats_install_"):
+            continue
+        # The role's specification leaves out the variables that can hold secrets.
+        option = options.get(name, {"description": variable.doc})
+        default = f"`{str(option['default']).lower()}`" if "default" in option else ""
+        yield f"`{name}`", default, _description(option, r"`\1`")
 
 
 def _app_row(rule: app_table.AppRule) -> tuple[str, str, str, str]:
@@ -118,15 +142,13 @@ def _app_row(rule: app_table.AppRule) -> tuple[str, str, str, str]:
 
 def role_defaults(role: str) -> str:
     """They stay comments, because a value here would override the defaults of a role that wraps this one."""
-    specs = yaml.safe_load((ROOT / "roles" / role / "meta" / "argument_specs.yml").read_text())
     lines = [
         "---",
         "# This role's variables and their defaults, as `make generate` writes them. The collection applies them",
         "# itself, so that those of a role which wraps this one count. Set a variable in your inventory or play.",
     ]
-    for name, option in specs["argument_specs"]["main"]["options"].items():
-        description = option["description"]
-        text = re.sub(r"C\(([^)]*)\)", r"\1", description if isinstance(description, str) else " ".join(description))
+    for name, option in _role_options(role).items():
+        text = _description(option, r"\1")
         setting = yaml.safe_dump({name: option.get("default", "")}).strip()
         lines += ["", *textwrap.wrap(text, 120, initial_indent="# ", subsequent_indent="# "), f"# {setting}"]
     return "\n".join(lines) + "\n"
@@ -134,7 +156,7 @@ def role_defaults(role: str) -> str:
 
 def generated() -> dict[Path, str]:
     found = tables()
-    pages = {page: page.read_text() for page in sorted((ROOT / "docs").glob("*.md"))}
+    pages = {page: page.read_text() for page in sorted((ROOT / "docs" / "reference").glob("*.md"))}
     filled = {page: _REGION.sub(lambda m: m[1] + found[m[2]] + m[3], text) for page, text in pages.items()}
     roles = ("nats_server", "nats_jetstream", "nats_verify")
     defaults = {ROOT / "roles" / role / "defaults" / "main.yml": role_defaults(role) for role in roles}

@@ -20,7 +20,7 @@ dependencies:
     - openssh-clients
   galaxy:
     collections:
-      - name: /collections/leafwright-nats-1.1.0.tar.gz
+      - name: /collections/leafwright-nats-1.2.0.tar.gz
         type: file
 
 additional_build_files:

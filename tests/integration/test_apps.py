@@ -43,7 +43,7 @@ def apps_of(estate):
 @pytest.mark.matrix
 @pytest.mark.parametrize("run_on", ["controller", "host"])
 def test_the_manuals_apps_work_at_each_store_and_no_secret_is_shown(estate, connect, run_on):
-    estate.topology = opening_yaml("apps")["nats_topology"]
+    estate.topology = opening_yaml("reference/apps")["nats_topology"]
     estate.topology["sites"]["stores"]["run_on"] = run_on
     estate.variables["nats_creds_dir"] = str(estate.directory / "creds")
     estate.host("hub", group="nats_hub")

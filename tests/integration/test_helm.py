@@ -23,7 +23,7 @@ SECRETS = {
 
 @pytest.mark.matrix
 def test_servers_from_the_values_copy_through_a_link(estate, start_server, connect, monkeypatch, tmp_path):
-    page = opening_yaml("kubernetes")
+    page = opening_yaml("how-to/kubernetes")
     estate.topology, sites, leaf_port = page["nats_topology"], page["nats_topology"]["sites"], free_port()
     estate.variables = {"nats_credentials": page["nats_credentials"], "nats_verify_report": str(estate.report_path)}
     estate.variables.update({f"vault_{name}": text for name, text in PASSWORDS.items()})

@@ -55,7 +55,7 @@ def test_a_leaf_copies_to_a_hub_with_a_private_ca(estate, release, connect, tmp_
         "plant-1-logins": dict.fromkeys(("SYS", "SHOP", "plant"), "123456"),
         "hub-ca": {"ca.crt": Path(authority.file).read_text()},
     }
-    plant = release("plant", plant_secrets, yaml_under("kubernetes", "A hub with a private CA")[-1])
+    plant = release("plant", plant_secrets, yaml_under("reference/containers", "A hub with a private CA")[-1])
     estate.topology = {
         "sites": {
             "hub": {
@@ -122,8 +122,8 @@ def test_the_manuals_values_mount_a_creds_file_and_log_nats_box_in(estate, relea
     operator, leaf_port = ExistingOperator("ORDERS"), free_port()
     hub = start_server(operator.config(None) + f'leafnodes {{ listen: "127.0.0.1:{leaf_port}" }}', domain="hub")
     own_values = {
-        **yaml_under("kubernetes", "A leaf with a creds file")[-1],
-        **yaml_under("kubernetes", "A login for nats-box")[-1],
+        **yaml_under("reference/containers", "A leaf with a creds file")[-1],
+        **yaml_under("reference/containers", "A login for nats-box")[-1],
     }
     secrets = {
         "plant-logins": {"admin": "123456", "shop": "654321"},

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.matrix
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool comes with Prometheus")
 EXPORTER = shutil.which("prometheus-node-exporter") or shutil.which("node_exporter")
 needs_exporter = pytest.mark.skipif(not EXPORTER, reason="the node exporter is not installed")
-RULES = ROOT / "examples/prometheus/alerts.yml"
+RULES = ROOT / "examples/estate/monitoring/alerts.yml"
 
 
 def firing(path, directory, minutes):

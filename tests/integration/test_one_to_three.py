@@ -1,4 +1,4 @@
-"""The recipe in docs/one-to-three.md, with publishers that never stop by themselves."""
+"""The recipe in docs/how-to/one-to-three.md, with publishers that never stop by themselves."""
 
 import contextlib
 import json
@@ -126,7 +126,7 @@ def test_a_server_becomes_a_cluster_with_every_message_position_and_link(estate,
         estate.topology["streams"][name]["num_replicas"] = 3
     if keeps_its_host:
         refusal = estate.play("deploy", "--tags", "nats_server", ok=False, nats_server_allow_restart=True)
-        assert "docs/one-to-three.md" in refusal.output
+        assert "docs/how-to/one-to-three.md" in refusal.output
         estate.kill(old)
         (estate.directory / old / "data").rename(estate.directory / old / "data.single")
         estate.host(old, nats_server_port=usual_port)

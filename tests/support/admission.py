@@ -216,7 +216,11 @@ class Comparison:
         if not all((server.monitor("jsz").get("meta_cluster") or {}).get("leader") for server in self._servers):
             return False
         config = {"name": "FIRST", "num_replicas": len(self._servers), "max_bytes": MIB}
-        return "error" not in self._clients["A"].api("STREAM.CREATE.FIRST", config, check=False)
+        try:
+            return "error" not in self._clients["A"].api("STREAM.CREATE.FIRST", config, check=False)
+        except TimeoutError:
+            # A request gets no answer if the new cluster changes its leader meanwhile.
+            return False
 
 
 def _in_stores(state, live, stream):

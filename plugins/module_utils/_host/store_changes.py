@@ -46,7 +46,8 @@ def refuse_losing_streams(before: Store, after: Store, reported_bytes: int) -> N
     if before.clustered != after.clustered:
         raise Failure(
             "it holds streams, which do not survive a change between a single server and a cluster. Check the "
-            "site's hosts. To make the change, back the streams up and restore them, as docs/one-to-three.md shows."
+            "site's hosts. To make the change, back the streams up and restore them, as "
+            "docs/how-to/one-to-three.md shows."
         )
     if before.is_encrypted() and not (after.keys and all(key in after.keys for key in before.keys[:1])):
         raise Failure(

@@ -303,7 +303,7 @@ def test_values_of_the_wrong_shape_do_not_break_the_audit():
 
 
 def test_the_manual_has_every_code_with_its_worst_severity():
-    manual = (Path(__file__).resolve().parents[3] / "docs" / "existing-configs.md").read_text()
+    manual = (Path(__file__).resolve().parents[3] / "docs" / "reference" / "audit.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| (error|warning|note) \| (.*) \|$", manual, re.MULTILINE)
     assert {code: (severity, meaning) for code, severity, meaning in rows} == CODES
 

@@ -29,7 +29,7 @@ def test_the_manuals_example_is_what_a_plan_prints():
         changes.append(PlanEntry("create", "grant", "hub/ORDERS", f"leaf-{store} may publish x", needed_by=needed_by))
     reasons = ["feature_flags.js_ack_fc_v2 cannot be reloaded"]
     changes += [PlanEntry("restart", "server", f"hub-{n}", reasons=reasons) for n in (1, 2, 3)]
-    shown = re.search(r"\.\.\.\n(.*)\nDigest", (ROOT / "docs" / "plans.md").read_text(), re.DOTALL)[1]
+    shown = re.search(r"\.\.\.\n(.*)\nDigest", (ROOT / "docs" / "reference" / "plans.md").read_text(), re.DOTALL)[1]
     assert plan_lines(DeployPlan.of([changes]), FLEETS) == shown.splitlines()
 
 

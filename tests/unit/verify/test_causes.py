@@ -53,7 +53,7 @@ def causes_in_source(text):
 
 
 def causes_in_troubleshooting_table():
-    section = (ROOT / "docs/troubleshooting.md").read_text().partition("## A link is dead")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/reference/symptoms.md").read_text().partition("## A link is dead")[2].partition("\n## ")[0]
     cells = [row.split("|")[2] for row in section.splitlines() if row.startswith("|")]
     return set(re.findall(r"`(\w+)`", " ".join(cells)))
 

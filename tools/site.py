@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE = ROOT / ".dev" / "site-source"
+SETTINGS = ROOT / "tools" / "sphinx"
 SITE = ROOT / "dist" / "site"
 # `make lint-docs` and `make docs` unpack the built collection here.
 COLLECTIONS = ROOT / ".dev" / "built"
@@ -52,9 +53,10 @@ def write_module_pages() -> None:
     antsibull = Path(sys.executable).with_name("antsibull-docs")
     destination = (SOURCE / MODULE_PAGES).parent
     destination.mkdir(parents=True, mode=0o755)
+    settings = ["--config-file", str(SETTINGS / "antsibull.cfg")]
     options = ["--use-current", "--squash-hierarchy", "--fail-on-error", "--dest-dir", str(destination)]
     environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS)}
-    subprocess.run([antsibull, "collection", *options, "leafwright.nats"], env=environment, check=True)
+    subprocess.run([antsibull, *settings, "collection", *options, "leafwright.nats"], env=environment, check=True)
 
 
 def build(only_check: bool) -> int:
@@ -68,7 +70,7 @@ def build(only_check: bool) -> int:
     options = ["--quiet", "--fail-on-warning", "--builder", "dummy" if only_check else "html"]
     paths = [
         "--conf-dir",
-        str(ROOT / "tools" / "sphinx"),
+        str(SETTINGS),
         "--doctree-dir",
         str(SOURCE / "_trees"),
         str(SOURCE),

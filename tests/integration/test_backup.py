@@ -23,6 +23,7 @@ from tests.support.backups import (
     stored_message,
 )
 from tests.support.client import run
+from tests.support.server import wait_for_members
 from tools.loopback import free_port, wait_for
 from tools.servers import NEWEST
 
@@ -326,6 +327,7 @@ def test_a_consumer_on_another_node_than_its_streams_leader_is_in_the_manifest(
         start_server(f'cluster {{name: c, listen: "127.0.0.1:{port}", routes: [{routes}]}}', version=version)
         for port in ports
     ]
+    wait_for_members(nodes)
     wait_for(lambda: all(node.monitor("healthz") for node in nodes), "the cluster")
     live = connect(nodes[0].url)
     config = {"name": "S", "subjects": ["s"], "num_replicas": 3}

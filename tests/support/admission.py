@@ -13,6 +13,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.sit
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.model import Site
 from ansible_collections.leafwright.nats.plugins.module_utils._core.topology.objects import Address, Place, Stream
 from tests.support.client import run
+from tests.support.server import wait_for_members
 from tools.loopback import free_port, wait_for
 
 MIB = 2**20
@@ -61,6 +62,8 @@ def start_nodes(start_server, directory, version, stores, accounts):
         if len(stores) > 1:
             body += f'cluster {{ name: site, listen: "127.0.0.1:{port}", routes: {routes} }}\n'
         servers.append(start_server(body, name=name, version=version))
+    if len(servers) > 1:
+        wait_for_members(servers)
     return servers
 
 

@@ -133,7 +133,7 @@ async function open(context) {
       const nc = await Promise.race([logIn(context), sleep(30000)]);
       if (nc) return nc;
     } catch (error) {
-      if (!String(error).includes("Authentication Timeout")) throw error;
+      if (!/Authentication Timeout|^TimeoutError/.test(String(error))) throw error;
     }
   }
   throw new Error("no login succeeded in time");

@@ -1,5 +1,6 @@
 """One real nats-server on loopback, run from a config that a test wrote."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -65,3 +66,26 @@ class Server:
         if self.process.poll() is None:
             self.process.terminate()
             self.process.wait(30)
+
+
+def wait_for_members(servers):
+    """Wait until a new cluster's meta leader lists every server.
+
+    nats-server 2.10 now and then leaves a node out of a new cluster, until that node restarts.
+    """
+
+    def left_out():
+        for server in servers:
+            meta = (server.monitor("jsz") or {}).get("meta_cluster") or {}
+            if meta.get("leader") == server.directory.name:
+                members = {meta["leader"], *(peer["name"] for peer in meta.get("replicas") or ())}
+                return [server for server in servers if server.directory.name not in members]
+        return servers
+
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: not left_out())
+    for server in left_out():
+        assert server.version.startswith("2.10."), f"{server.directory.name} has not joined its cluster"
+        server.stop()
+        server.start()
+    wait_for(lambda: not left_out(), "every node to join its cluster", 60)

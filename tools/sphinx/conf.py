@@ -20,5 +20,5 @@ html_theme = "furo"
 html_title = project
 html_copy_source = False
 html_static_path = ["static"]
-html_css_files = ["tables.css"]
+html_css_files = ["manual.css"]
 html_extra_path = ["extra"]

@@ -28,6 +28,7 @@ major_changes:
     ``examples/estate`` is a whole estate as a company would keep it in git, with pull-request workflows, scheduled jobs, alerts and a
     Grafana dashboard. It also runs on one machine.
 bugfixes:
+  - A restore of an origin together with its copy no longer warns that the later messages stay in that copy.
   - In the first seconds after a cluster had lost its majority, ``verify`` called it degraded, and advised to retire nodes.
   - >-
     When an old primary returned to a full new primary, the plan could name too few lost messages if publishers had sent some again.

@@ -28,7 +28,7 @@ def test_an_application_is_added_and_each_login_is_rotated(shop):
     shop.open("how-to/rotate-a-login")
     shop.follow("1. Add the new login")
     connected.close()
-    shop.follow("3. End the old login")
+    shop.follow("3. End the old login", "4. Check that the old login is dead")
     assert_ended(first)
     till = shop.login("ams/SHOP/till")
     shop.follow()

@@ -77,15 +77,15 @@ def test_a_stream_is_backed_up_and_an_earlier_generation_is_restored(shop):
     shop.follow()
     time.sleep(1)
     midnight = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-    order(shop, 1)
+    shop.app(shop.login("hub/ORDERS/webshop")).publish("orders.bad", count=7)
     shop.run("ansible-playbook leafwright.nats.backup")
 
     shop.replacements = {"2026-03-01T00:00:00Z": midnight}
     shop.open("how-to/restore")
     shop.follow()
-    order(shop, 2)
-    assert_holds(shop.client("hub/ORDERS", "hub-1"), "WEB", 0, 2)
-    assert_holds(shop.client("dr/ORDERS", "dr-1"), "WEB", 0, 1, 2)
+    order(shop, 1)
+    assert_holds(shop.client("hub/ORDERS", "hub-1"), "WEB", 0, 1)
+    assert_holds(shop.client("dr/ORDERS", "dr-1"), "WEB", 0, 1)
 
 
 @pytest.mark.parametrize("run_on", ["controller", "host"])

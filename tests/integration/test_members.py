@@ -337,7 +337,7 @@ def test_an_old_server_gives_a_sealed_stream_no_empty_replica_and_verify_finds_o
     site["retired"] = []
     client.api("STREAM.PEER.REMOVE.SEALED", {"peer": follower})
     wait_for(lambda: follower not in peers(client, "SEALED") and len(peers(client, "SEALED")) == 3)
-    assert "Replicas are missing: hub/A/SEALED (1 of 3)" in said(estate.play("verify"))
+    assert "Replicas are missing: hub/A/SEALED (lacks 1 of 3)" in said(estate.play("verify"))
 
 
 @pytest.mark.matrix

@@ -12,7 +12,11 @@ import nats
 async def consume(login_file: Path, stream: str, consumer: str, api_prefix: str) -> None:
     login = json.loads(login_file.read_text())
     connection = await nats.connect(
-        login["url"].split(","), user=login["user"], password=login["password"], inbox_prefix=login["inbox_prefix"]
+        login["url"].split(","),
+        user=login["user"],
+        password=login["password"],
+        inbox_prefix=login["inbox_prefix"],
+        allow_reconnect=False,
     )
     subscription = await connection.jetstream(prefix=api_prefix).pull_subscribe_bind(consumer, stream)
     with contextlib.suppress(asyncio.TimeoutError):

@@ -11,7 +11,11 @@ import nats
 async def publish(login_file: Path, subject: str, count: int) -> None:
     login = json.loads(login_file.read_text())
     connection = await nats.connect(
-        login["url"].split(","), user=login["user"], password=login["password"], inbox_prefix=login["inbox_prefix"]
+        login["url"].split(","),
+        user=login["user"],
+        password=login["password"],
+        inbox_prefix=login["inbox_prefix"],
+        allow_reconnect=False,
     )
     for number in range(1, count + 1):
         stored = await connection.jetstream().publish(subject, f"{subject} {number}".encode())

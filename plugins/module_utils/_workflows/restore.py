@@ -64,12 +64,13 @@ def restore(
     problems = Problems()
     found = _read_backups(topology, dispatcher, directories, problems)
     due = _due(topology, dispatcher, found, writable, force, problems)
-    spared = found.keys() - {one.stream.address for one in due}
+    together = {one.stream.address for one in due}
+    spared = found.keys() - together
     result.warnings += [restore_costs.already_restored(topology.streams[address]) for address in sorted(spared)]
     if check_mode:
         for restoration in in_order(due):
             result.changes.append(restore_costs.described(restoration))
-            result.warnings += restore_costs.warnings(restoration, bool(save_in))
+            result.warnings += restore_costs.warnings(restoration, bool(save_in), together)
         return result
     way_back = WayBack(topology, dispatcher, save_in)
     with Leases(dispatcher, patience) as leases:
@@ -86,7 +87,7 @@ def restore(
                 result.failure = failure
                 break
             result.changes.append(restore_costs.described(one.restoration))
-            result.warnings += restore_costs.warnings(one.restoration, bool(save_in))
+            result.warnings += restore_costs.warnings(one.restoration, bool(save_in), together)
             result.warnings += _later_costs(topology, dispatcher, one.restoration)
             dispatcher.say(Progress(f"Restored {len(result.changes)} of {len(due)} streams so far"))
     result.warnings += leases.warnings + way_back.warnings

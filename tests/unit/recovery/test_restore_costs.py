@@ -34,6 +34,14 @@ def test_the_count_is_no_more_than_the_stream_holds(holds, destroys, bound):
     assert (line.destroys, line.destroys_bound) == (destroys, bound)
 
 
+def test_messages_do_not_stay_in_a_copy_that_is_restored_too():
+    link_out = outgoing(15)
+    assert restore_costs.warnings(restoration(outgoing=[link_out]), together={link_out.ends.link.copy}) == [
+        "hub/A/ALL no longer has its sequences 11-15. Its copy hub/A/OUT is restored too, and keeps only what its own "
+        "backup has."
+    ]
+
+
 def test_a_restore_whose_earlier_run_deleted_the_stream_is_described():
     noted = {"kind": work.RESTORE, "old": {"last_seq": 15, "messages": 15, "same_to": 10}}
     assert restore_costs.described(restoration(None, noted=noted)).action == "restore"

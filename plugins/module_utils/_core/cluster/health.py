@@ -150,7 +150,7 @@ def _replica_warnings(short: list[JSON]) -> Iterator[str]:
     """A consumer is named only if its stream is not."""
     streams = {one["stream"] for one in short if not one["consumer"]}
     names = [
-        f"{_name(one)} ({one['missing']} of {one['replicas']})"
+        f"{_name(one)} (lacks {one['missing']} of {one['replicas']})"
         for one in short
         if not one["consumer"] or one["stream"] not in streams
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ..base import units
 from ..base.errors import listing
@@ -10,7 +10,7 @@ from ..deploy.plan import PlanEntry
 from ..history.outcome import messages
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
-from ..topology.objects import Stream
+from ..topology.objects import Address, Stream
 from . import backups
 from .restoring import Restoration
 
@@ -30,8 +30,11 @@ def described(restoration: Restoration) -> PlanEntry:
     )
 
 
-def warnings(restoration: Restoration, has_way_back: bool = False) -> list[str]:
-    """What is lost for good, or is going to be copied twice. With a way back, the old stream is saved first."""
+def warnings(restoration: Restoration, has_way_back: bool = False, together: Collection[Address] = ()) -> list[str]:
+    """Say what is lost for good, or is going to be copied twice.
+
+    With a way back, the old stream is saved first. `together` are all the streams that this run restores.
+    """
     address, old = restoration.stream.declared_address, restoration.old_state
     saved_to, ended_at = old["same_to"], old["last_seq"]
     costs = list(expired(restoration))
@@ -39,10 +42,16 @@ def warnings(restoration: Restoration, has_way_back: bool = False) -> list[str]:
         return costs
     reached = {one.ends.link.copy: one.position or 0 for one in restoration.outgoing if not one.ends.is_filtered}
     copied_to = max([saved_to, *reached.values()])
-    if holders := [str(copy) for copy, position in reached.items() if position > saved_to]:
-        costs.append(
-            f"{address} no longer has its sequences {saved_to + 1}-{copied_to}, which stay in {listing(holders)}."
-        )
+    holders = [copy for copy, position in reached.items() if position > saved_to]
+    lacks = f"{address} no longer has its sequences {saved_to + 1}"
+    if keepers := [copy for copy in holders if copy not in together]:
+        last_kept = max(reached[copy] for copy in keepers)
+        costs.append(f"{lacks}-{last_kept}, which stay in {listing(map(str, keepers))}.")
+    for copy in holders:
+        if copy in together:
+            costs.append(
+                f"{lacks}-{reached[copy]}. Its copy {copy} is restored too, and keeps only what its own backup has."
+            )
     refilling = [one for one in restoration.incoming if not one.ends.holds_back]
     if ended_at > copied_to and (not restoration.incoming or own_subjects(restoration.backup.config)):
         unless = ", unless its links bring them again" if refilling else ""
@@ -57,7 +66,9 @@ def warnings(restoration: Restoration, has_way_back: bool = False) -> list[str]:
         kept_to = max(copied_to, restoration.backup.state["last_seq"])
         costs.append(f"{address} was missing. Whatever it had taken after sequence {kept_to} is lost for good.")
     if refilling and holders:
-        costs.append(f"What {address} copies again from its origins reaches {listing(holders)} a second time.")
+        costs.append(
+            f"What {address} copies again from its origins reaches {listing(map(str, holders))} a second time."
+        )
     return costs
 
 

@@ -17,7 +17,8 @@ SITE = ROOT / "dist" / "site"
 # `make lint-docs` and `make docs` unpack the built collection here.
 COLLECTIONS = ROOT / ".dev" / "built"
 # The pages keep their paths, so a link that works in the repository works on the site.
-COPIED = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "docs", "examples")
+COPIED_DIRECTORIES = ("docs", "examples")
+COPIED_FILES = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE")
 MODULE_PAGES = "collections/leafwright/nats/index"
 
 
@@ -39,9 +40,9 @@ def navigation(has_module_pages: bool) -> str:
 
 def copy_pages() -> None:
     shutil.rmtree(SOURCE, ignore_errors=True)
-    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *COPIED]
-    for name in subprocess.run(listing, cwd=ROOT, check=True, capture_output=True, text=True).stdout.splitlines():
-        (SOURCE / name).parent.mkdir(parents=True, exist_ok=True)
+    for name in COPIED_DIRECTORIES:
+        shutil.copytree(ROOT / name, SOURCE / name, ignore=shutil.ignore_patterns("run", "backups", "creds"))
+    for name in COPIED_FILES:
         shutil.copy(ROOT / name, SOURCE / name)
     # The sidebar leaves out the pages that only point to others, and the example's own README.
     pointers = [page for page in SOURCE.glob("docs/*.md") if "This page has moved." in page.read_text()]

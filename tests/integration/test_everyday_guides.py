@@ -30,9 +30,14 @@ def test_an_application_is_added_and_each_login_is_rotated(shop):
     connected.close()
     shop.follow("3. End the old login", "4. Check that the old login is dead")
     assert_ended(first)
-    till = shop.login("ams/SHOP/till")
+    leaked = [shop.login("hub/ORDERS/pricing"), shop.login("ams/SHOP/till")]
+    berlin = shop.login("ber/SHOP/till")
+    shop.follow("After a leak", "After a leak in one store")
+    for login in leaked:
+        assert_ended(login)
+    shop.app(berlin).close()
     shop.follow()
-    assert_ended(till)
+    assert_ended(berlin)
     shop.app(shop.login("ams/SHOP/till")).publish("sales.ams.x")
     analytics = shop.client("hub/ANALYTICS", "hub-1")
     analytics.wait_for_count("SALES", LOAD)

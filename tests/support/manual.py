@@ -81,7 +81,7 @@ def assert_shown(shown, printed):
     """Require each line that the manual shows in a command's output. Numbers and tags may differ, as may `…`."""
 
     def plain(text):
-        return re.sub(r"\b(?:[0-9a-f]{8,}|\d[\d.,]*)", "0", " ".join(text.replace('\\"', '"').split()))
+        return re.sub(r"\b[0-9a-f]{8,}|\d[\d.,]*", "0", " ".join(text.replace('\\"', '"').split()))
 
     output = plain(printed)
     missing = [line for line in shown if not re.search(".*".join(map(re.escape, plain(line).split("…"))), output)]

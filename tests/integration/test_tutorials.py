@@ -1,4 +1,4 @@
-"""The tutorials, as they are written, with the collection installed outside the checkout."""
+"""The tutorials, as they are written. The first one runs with the collection installed outside the checkout."""
 
 import re
 

@@ -151,7 +151,10 @@ class SiteState:
 
     @property
     def has_quorum(self) -> bool:
-        """A meta leader that has lost its majority goes on calling itself the leader for some seconds."""
+        """Whether the site is a single server, or a cluster with a meta leader and a majority of answering nodes.
+
+        A leader alone is no proof. One that has lost its majority goes on calling itself the leader for some seconds.
+        """
         return not self.is_clustered or (bool(self.leader) and len(self.nodes) >= majority(self.size))
 
     @property

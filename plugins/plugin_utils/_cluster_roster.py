@@ -71,7 +71,7 @@ def explained_by_quorum(failure: Failure, inputs: Inputs, dispatcher: Dispatcher
     lines = []
     for name, state in states_of((site for site in sites if site.known_nodes > 1), dispatcher).items():
         roster = roster_of(inputs, inputs.topology.sites[name])
-        if state.is_clustered and not state.leader:
+        if not state.has_quorum:
             lines.append(health.no_quorum(roster, state))
         elif state.down or not lacks_leader:
             lines += health.member_warnings(roster, state)

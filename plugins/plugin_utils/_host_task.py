@@ -10,11 +10,14 @@ from typing import Any
 from ..module_utils._ansible.results import Result
 from ..module_utils._client.cluster_health import Health
 from ..module_utils._client.dispatch import Job, JobFailure
+from ..module_utils._client.members import FindMute
 from ..module_utils._client.progress import Pace, during
 from ..module_utils._client.system import Reconnect
 from ..module_utils._core.base import codec
 from ..module_utils._core.base.errors import Failure, listing
 from ..module_utils._core.base.units import SECOND
+from ..module_utils._core.cluster import mute_nodes
+from ..module_utils._core.cluster.state import SiteState
 from ..module_utils._core.deploy import rollout_rules
 from ..module_utils._core.deploy.messages import CLASSES, Applied, Glance, HostRequest, Inspection, Proposal
 from ._host_client import HostClient
@@ -22,6 +25,7 @@ from ._host_record import Clearance, HostBatch, read_host, write_host
 
 # Runs one of our modules on the host with these arguments, and returns its answer.
 RunModule = Callable[..., "str | JobFailure"]
+_MOST_FURTHER_STARTS = 2
 
 
 class HostTask:
@@ -59,6 +63,8 @@ class HostTask:
             self._note(outcome=self._ask(step))
             return {}
         try:
+            if step == "start_again":
+                return {"changed": self._start_again_if_mute(self._clearance.proposal)}
             return self._reconnect() if step == "reconnect" else self._roll_out(step)
         except Exception:
             # Ansible's own errors count too, such as a timeout of become. The roll must not go on to the next node.
@@ -78,7 +84,10 @@ class HostTask:
             time.sleep(1)
 
     def restart(self) -> Proposal | None:
-        return self._change("restart_and_hold")
+        done = self._change("restart_and_hold")
+        if done:
+            self._start_again_if_mute(done)
+        return done
 
     def roll_back(self) -> str:
         return str(self._do("roll_back"))
@@ -138,10 +147,33 @@ class HostTask:
             self._note(is_overtaken=True, clearance=replace(clearance, proposal=Proposal("none")))
             return {"msg": "The config has changed since it was inspected, so it is planned again."}
         rollout_rules.require_consent_to_fall_back(self._request.host, clearance.proposal, done, clearance.may_restart)
+        if step == "join":
+            self._start_again_if_mute(done)
         # A server that has refused its reload is restarted in a later step.
         is_put_off = step == "reload" and done.action == "restart"
         self._note(clearance=replace(clearance, proposal=done, is_done=not is_put_off))
         return {} if is_put_off else _result(done)
+
+    def _start_again_if_mute(self, done: Proposal) -> bool:
+        """Start the server again if this run has just started it, and it is mute. Return whether that was done."""
+        node = done.may_be_mute
+        starts = 0
+        while node and starts < _MOST_FURTHER_STARTS:
+            state = self._as_system(FindMute(node))
+            if not isinstance(state, SiteState):
+                break
+            if streams := mute_nodes.alone_in_memory(state, node):
+                raise Failure(
+                    f"{self.name}: its server has started, but the meta leader does not hear it. This is a fault of "
+                    f"nats-server 2.10, which a restart ends. A restart empties {listing(streams)}, which only this "
+                    "server holds in memory. Read the messages that you need, restart the server, and run this again."
+                )
+            self._show(f"The meta leader does not hear {node}, a fault of nats-server 2.10. Starting it again.")
+            with during(self._say, f"waiting for the server on {self.name}"):
+                if not self._do("start_again"):
+                    break
+            starts += 1
+        return starts > 0
 
     def _reconnect(self) -> Result:
         proposal = self._clearance.proposal

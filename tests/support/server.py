@@ -71,7 +71,7 @@ class Server:
 def wait_for_members(servers):
     """Wait until a new cluster's meta leader lists every server.
 
-    nats-server 2.10 now and then leaves a node out of a new cluster, until that node restarts.
+    nats-server 2.10 now and then starts mute, which leaves that node out until it restarts.
     """
 
     def left_out():

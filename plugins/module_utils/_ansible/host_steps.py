@@ -37,6 +37,7 @@ def answer(step: str, kind: type[Server], order: HostRequest) -> object:
             "stage": server.stage,
             "settle": rollout.settle,
             "roll_back": rollout.roll_back,
+            "start_again": rollout.start_again,
             "inspect_retired": partial(retiring.inspect, server),
             "close": partial(retiring.close, server),
             "stop": partial(retiring.stop, server),

@@ -91,6 +91,7 @@ REPEATABLE: Handlers = {
     cluster_health.Health: cluster_health.health,
     site_state.SurveySite: site_state.survey,
     members.AwaitMeta: members.await_meta,
+    members.FindMute: members.find_mute,
     members.AssignedNames: members.assigned_names,
     replicas.AwaitReplicas: replicas.await_replicas,
     resolver.Nodes: resolver.nodes,

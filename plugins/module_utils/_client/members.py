@@ -6,8 +6,11 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from .._core.base import units
 from .._core.base.errors import Failure
+from .._core.cluster import mute_nodes
 from .._core.cluster.settling import Awaited, meta_fault
+from .._core.cluster.state import SiteState
 from . import gate
 from .connection import Connection, together
 from .jetstream_api import STREAM_NOT_FOUND, ApiError, JetStream
@@ -15,6 +18,7 @@ from .progress import Progress
 from .site_state import SurveySite, read_state
 
 _SECONDS_TO_FORGET = 20
+_SECONDS_FOR_A_LEADER = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class AwaitMeta:
 
     awaited: Awaited
     patience: float
+
+
+@dataclass(frozen=True)
+class FindMute:
+    """Wait for the meta leader to hear a node that has just started.
+
+    The result is the site's state if the node is mute. It is None if the node is heard, or if nobody can tell.
+    """
+
+    node: str
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,24 @@ async def await_meta(connection: Connection, work: AwaitMeta) -> str:
             return fault
         connection.say(Progress(f"Waiting, since {fault}."))
         await asyncio.sleep(0.25)
+
+
+async def find_mute(connection: Connection, work: FindMute) -> SiteState | None:
+    started = time.monotonic()
+    # The last reading at which no leader could have heard the node.
+    unheard_since = started
+    while unheard_since - started < _SECONDS_FOR_A_LEADER:
+        asked_at = time.monotonic()
+        state = await read_state(connection, SurveySite(with_streams=False, also=(work.node,)))
+        if mute_nodes.is_heard(state, work.node, int((asked_at - started) * units.SECOND)):
+            return None
+        if not mute_nodes.could_be_heard(state, work.node):
+            unheard_since = time.monotonic()
+        elif asked_at - unheard_since > mute_nodes.SECONDS_TO_BE_HEARD:
+            state = await read_state(connection, SurveySite(also=(work.node,)))
+            return state if work.node in state.nodes else None
+        await asyncio.sleep(0.25)
+    return None
 
 
 async def assigned_names(connection: Connection, work: AssignedNames) -> dict[str, tuple[str, ...]]:

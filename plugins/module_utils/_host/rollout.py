@@ -12,6 +12,7 @@ from .._core.base.units import SECOND, epoch_nanoseconds
 from .._core.conf.aliases import lowered
 from .._core.conf.nodes import Document
 from .._core.deploy.messages import Applied, Proposal
+from .._core.nats.versions import NEVER_STARTS_MUTE, Version
 from . import files, glance
 from .server import Server
 from .services import follow_file, wait_until
@@ -44,6 +45,18 @@ class Rollout:
             return "Another run has changed its config since, so that stays."
         return self._go_back(was_running=True)
 
+    def start_again(self) -> bool:
+        """Stop the server and start it with the same files. Return False if another run has changed those."""
+        if self._is_overtaken():
+            return False
+        document = self._server.parse({})
+        try:
+            self._service.stop()
+            self._start(self._server.program, document)
+        except (Failure, OSError) as error:
+            raise Failure(self._said(error)) from None
+        return True
+
     def _is_overtaken(self) -> bool:
         return self._server.files_digest() != self._server.order.files_digest
 
@@ -72,10 +85,17 @@ class Rollout:
                 self._start(server.program, document)
             except (Failure, OSError) as error:
                 raise Failure(f"{self._said(error)} {self._go_back(proposal.action == 'restart')}") from None
+            proposal = replace(proposal, may_be_mute=self._name_if_it_may_be_mute(document))
         # A change that had to wait for someone else's reload stays unfinished.
         if not (hold or proposal.waiting):
             self._save({"reconnect": proposal.reconnect} if proposal.reconnect else {})
         return proposal
+
+    def _name_if_it_may_be_mute(self, document: Document | None) -> str:
+        varz = self._server.monitor(document).varz()
+        if not varz or not glance.jetstream_part(varz, "meta") or Version.parse(varz["version"]) >= NEVER_STARTS_MUTE:
+            return ""
+        return str(varz["server_name"])
 
     def _go_back(self, was_running: bool) -> str:
         """Put back the files and the binary from before the change, and say how that went."""

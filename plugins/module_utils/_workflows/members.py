@@ -86,7 +86,7 @@ def await_hosts_work(cluster: Cluster, change: Change, answered_before: int) -> 
     if not fault or may_lack_leader:
         return
     state = cluster.survey()
-    if not state.leader:
+    if not state.has_working_leader:
         raise Failure(health.no_quorum(cluster.roster, state), cause=health.NO_QUORUM)
     raise Failure(
         f"{cluster.roster.site.path}: after {cluster.patience:g} s, {fault}. Check its log and its routes. It cannot "
@@ -99,7 +99,7 @@ def change_members(cluster: Cluster, leases: Leases, stretch: Stretch) -> None:
     """Make changes until none is left, or until one needs the hosts."""
     roster = cluster.roster
     state = cluster.survey()
-    if state.leader:
+    if state.has_working_leader:
         stretch.lease = cluster.take_lease(leases, state, PURPOSE)
         # Another run may have changed the cluster while this one waited for the lease.
         state = cluster.survey()
@@ -130,7 +130,7 @@ def change_members(cluster: Cluster, leases: Leases, stretch: Stretch) -> None:
                 raise Failure(f"{roster.label(stream)} keeps returning to nodes that leave. Run this again.")
             _drain_of(cluster, state, member, stream, stretch)
         state = cluster.survey()
-    if not state.leader:
+    if not state.has_working_leader:
         raise Failure(health.no_quorum(roster, state), cause=health.NO_QUORUM)
 
 
@@ -171,7 +171,7 @@ def _remove(cluster: Cluster, state: SiteState, member: Peer, stretch: Stretch) 
     """Remove a node that is down. The proof or the consent is judged just before, also if this run has drained it."""
     roster = cluster.roster
     state, gone = find_lost(roster, state, cluster.dispatcher)
-    if not state.leader or member.name in state.nodes:
+    if not state.has_working_leader or member.name in state.nodes:
         return
     problems = Problems()
     lost.check(roster, state, gone, problems)

@@ -55,6 +55,8 @@ def _carry_out(cluster: Cluster, state: SiteState, move: Move) -> str:
 
 def _require_health(cluster: Cluster, state: SiteState) -> None:
     roster = cluster.roster
-    faults = list(health.member_warnings(roster, state)) if state.leader else [health.no_quorum(roster, state)]
+    faults = list(health.member_warnings(roster, state))
+    if not state.has_working_leader:
+        faults = [health.no_quorum(roster, state)]
     if faults:
         raise Failure(f"{roster.site.name} is not rebalanced until its members are as declared. {' '.join(faults)}")

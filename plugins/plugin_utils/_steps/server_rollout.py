@@ -27,7 +27,7 @@ from .server_plan import note_stored_twice, staged_configs
 
 # A healthy cluster under load shows a lagging replica now and then, so it gets a little time to look fit.
 _SETTLING_SECONDS = 10
-_ROLLOUT_STEPS = ("reload", "reconnect", "restart", "roll")
+_ROLLOUT_STEPS = ("reload", "reconnect", "restart", "start_again", "roll")
 
 
 def review(run: Run, dispatcher: Dispatcher) -> Result:

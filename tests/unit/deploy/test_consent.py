@@ -57,6 +57,18 @@ def test_only_a_restart_needs_consent_or_is_rolled(action):
     assert steps == (("roll",) if action == "restart" else ("reload",))
 
 
+@pytest.mark.parametrize(
+    ("action", "is_rolled", "steps"),
+    [
+        ("start", True, ("reload", "start_again")),
+        ("restart", False, ("restart", "start_again")),
+        ("restart", True, ("roll",)),
+    ],
+)
+def test_a_node_that_may_be_mute_is_checked_once_all_have_started_unless_its_roll_does_that(action, is_rolled, steps):
+    assert rollout_rules.steps_of(Proposal(action, may_be_mute="a"), is_rolled) == steps
+
+
 def test_leaves_reconnect_after_the_reload():
     assert rollout_rules.steps_of(RECONNECT, is_rolled=False) == ("reload", "reconnect")
 

@@ -8,7 +8,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy impor
 
 ON_HOSTS = frozenset(step.name for step in order.STEPS if step.on_hosts) - {*order.FOR_MEMBERS, "measure_disks"}
 LOOK = "prepare glance recognise inspect survey render stage"
-ROLL_OUT = "review reload reconnect restart roll conclude"
+ROLL_OUT = "review reload reconnect restart start_again roll conclude"
 
 
 def state_of(name, without=(), **changes):

@@ -61,6 +61,8 @@ class Peer(NamedTuple):
     is_heard: bool = True
     # The servers take a minute or two to mark a killed node. Until then, they go on placing streams on it.
     is_marked_offline: bool = False
+    # The nanoseconds since its last answer. This is 0 for a peer that has never answered, and for the leader itself.
+    silent_for: int = 0
 
 
 @dataclass(frozen=True)
@@ -150,12 +152,17 @@ class SiteState:
         return [member for member in self.members if member.name not in self.nodes]
 
     @property
-    def has_quorum(self) -> bool:
-        """Whether the site is a single server, or a cluster with a meta leader and a majority of answering nodes.
+    def has_working_leader(self) -> bool:
+        """Whether the site has a meta leader and a majority of answering nodes.
 
         A leader alone is no proof. One that has lost its majority goes on calling itself the leader for some seconds.
         """
-        return not self.is_clustered or (bool(self.leader) and len(self.nodes) >= majority(self.size))
+        return bool(self.leader) and len(self.nodes) >= majority(self.size)
+
+    @property
+    def has_quorum(self) -> bool:
+        """Whether the site is a single server, or a cluster with a working leader."""
+        return not self.is_clustered or self.has_working_leader
 
     @property
     def left_out(self) -> list[str]:
@@ -241,7 +248,8 @@ def _peers(reporter: str, cluster: JSON) -> tuple[Peer, ...]:
     for replica in cluster.get("replicas") or ():
         known_as = replica["name"] if peer_id(replica["name"]) == replica["peer"] else replica["peer"]
         is_heard = not (is_leader and replicas.is_absent(replica))
-        peer = Peer(replica["peer"], known_as, replica["current"], is_heard, bool(replica.get("offline")))
+        is_offline = bool(replica.get("offline"))
+        peer = Peer(replica["peer"], known_as, replica["current"], is_heard, is_offline, replica.get("active", 0))
         peers.setdefault(peer.id, peer)
     return tuple(sorted(peers.values(), key=lambda peer: peer.name))
 

@@ -113,6 +113,7 @@ class Proposal:
 
     `reconnect` has the leaves to close, and `shut_out` those among them that have no login any more. `waiting` says
     that someone else has yet to reload or restart the server. `memory_bytes` is what its streams hold in memory.
+    `may_be_mute` is the server's name once it has started as a node of a cluster, in a version that can start mute.
     """
 
     action: str
@@ -126,6 +127,7 @@ class Proposal:
     waiting: bool = False
     memory_bytes: int = 0
     changes: tuple[ConfigDifference, ...] = ()
+    may_be_mute: str = ""
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,16 @@ MOST_PASSES = 10
 
 def steps_of(proposal: Proposal, is_rolled: bool) -> tuple[str, ...]:
     """Name the steps of `order.STEPS` in which a host carries out its proposal."""
+    if proposal.action == "restart" and is_rolled:
+        return ("roll",)
+    # The cluster can hear a node only once the other nodes have started too.
+    afterwards = ("start_again",) if proposal.may_be_mute else ()
     if proposal.action == "restart":
-        return ("roll",) if is_rolled else ("restart",)
+        return ("restart", *afterwards)
     if proposal.reconnect:
         return ("reload", "reconnect")
     # Even a host with nothing to do may have an unfinished change to forget.
-    return ("reload",)
+    return ("reload", *afterwards)
 
 
 def may_fall_back(host: Host, approved: DeployPlan | None, has_blank_approval: bool) -> bool:

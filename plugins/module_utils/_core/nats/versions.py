@@ -42,6 +42,8 @@ API_LEVELS = (OLDEST_SUPPORTED, V2_11, V2_12, Version(2, 12, 5), V2_14, Version(
 KICKS_LEAVES = Version(2, 10, 17)
 # One account may import the same service subject from several accounts.
 SHARED_SERVICE_IMPORTS = Version(2, 11)
+# Before this, a race at its start can leave a server unable to send Raft messages, until it starts again.
+NEVER_STARTS_MUTE = Version(2, 11)
 # A leader that steps down can be told whom to hand over to.
 PREFERRED_LEADERS = Version(2, 11)
 MESSAGE_TRACING = Version(2, 11)

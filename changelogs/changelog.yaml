@@ -71,6 +71,9 @@ releases:
         - A deploy could lower ``max_file_store`` or an account's limit below what
           the streams reserve. nats-server 2.10 then started without one of them.
           That is now refused before any config is written.
+        - A deploy now and then failed, or left a cluster degraded, because nats-server
+          2.10 had started without being able to send Raft messages. Such a node is
+          now started again.
         - A deploy reported a start, and passed, while a server that its pid file
           or unit did not name kept running with the old config. It now refuses.
         - A host with streams on its disk could join a cluster, which deleted them.
@@ -178,6 +181,8 @@ releases:
         - '``verify`` passed a source whose copy refused a message with a ``Nats-Msg-Id``,
           because its subject was full or the message was larger than the room that
           was left.'
+        - '``verify`` failed every link of an account while one of its streams lay on
+          a dead node. It now fails only the links of that stream.'
         - '``verify`` passed for a cluster without a meta leader, and for a site without
           streams that did not answer. Both fail now. The first has the cause ``no_quorum``,
           which names the missing nodes.'

@@ -121,6 +121,31 @@ def test_links_into_and_out_of_a_stream_that_died_with_its_node_go_on(estate, ve
 
 @pytest.mark.matrix
 @pytest.mark.parametrize("version", VERSIONS)
+def test_a_stream_on_a_dead_node_fails_only_its_own_links(estate, version):
+    # More than eight copies are watched through a list of all streams, which lacks those on the dead node.
+    copies = {f"COPY{number}": on("hub2") for number in range(9)}
+    cluster(estate, version, FIRST=on("hub1"), SOLO=on("hub3"), **copies)
+    links = estate.topology["links"] = {name: {"from": "hub/A/FIRST", "to": f"hub/A/{name}"} for name in copies}
+    links["into"] = {"from": "hub/A/FIRST", "to": "hub/A/SOLO"}
+    estate.deploy()
+    client = estate.client("hub/A", "hub1")
+    client.api("STREAM.CREATE.UNDECLARED", {"name": "UNDECLARED", **on("hub3")})
+    estate.take_offline("hub3")
+    client.publish("FIRST")
+
+    estate.play("verify", ok=False)
+    assert estate.verdicts == {**dict.fromkeys(copies, "caught_up"), "into": "unreachable"}
+    assert "hub/A/SOLO has 0 of its 1 replicas, since hub3 is down" in estate.links["into"]["reason"]
+    assert client.numbers("COPY8") == list(range(LOAD))
+
+    del links["into"]
+    assert "hub/A: the cluster has no leader for SOLO." in said(estate.play("verify", ok=False))
+    del estate.topology["streams"]["hub/A/SOLO"]
+    assert "hub3 is down" in said(estate.play("verify"))
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("version", VERSIONS)
 def test_only_the_consumers_that_lay_on_a_dead_node_alone_start_over_and_each_needs_consent(estate, version):
     site = cluster(estate, version, ORDERS={"num_replicas": 3})
     names = [f"c{number}" for number in range(12)]

@@ -10,6 +10,7 @@ from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.compi
 from ansible_collections.leafwright.nats.plugins.module_utils._core.grants.rendering import Rendering
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream.snapshot import AccountQuery
 from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.endpoint import Endpoint
+from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.holds import unfinished_restores
 from ansible_collections.leafwright.nats.plugins.module_utils._core.planning.topology_planner import queries_to_read
 from ansible_collections.leafwright.nats.plugins.module_utils._core.reports.model import link_entry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.targets.target import HostFacts
@@ -128,7 +129,7 @@ class DirectEstate(Estate):
         with self._dispatcher(topology, topology.sites) as dispatcher:
             verification = Verification(topology, dispatcher, queries_to_read(topology))
             judgements, _readers = verification.run(links)
-        if unfinished := verification.unfinished_restores():
+        if unfinished := unfinished_restores(topology, verification.live):
             raise Failure(" ".join(unfinished.values()))
         return {
             link.name: link_entry(link, judgement, passes(judgement.verdict, limits))

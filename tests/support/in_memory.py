@@ -102,7 +102,7 @@ class MemoryAccount:
         if api == "INFO":
             return {"streams": len(self.streams)}
         if api == "STREAM.LIST":
-            return {"total": len(self.streams), "streams": [self.info(name) for name in self.streams]}
+            return {"total": len(self.streams), "limit": 1024, "streams": [self.info(name) for name in self.streams]}
         kind, verb, name, *consumer = api.replace("MSG.", "MSG_").split(".")
         if consumer and derived_names.is_scratch(consumer[0]):
             return error("messages are read one by one here")
@@ -132,7 +132,7 @@ class MemoryAccount:
 
     def _of_consumer(self, stream, verb, name, body):
         if verb == "LIST":
-            return {"total": len(stream.consumers), "consumers": list(stream.consumers.values())}
+            return {"total": len(stream.consumers), "limit": 1024, "consumers": list(stream.consumers.values())}
         if verb == "CREATE":
             if name not in stream.consumers:
                 stream.durable(name, body["config"].get("opt_start_seq", 1) - 1)["delivered"]["consumer_seq"] = 0

@@ -8,7 +8,8 @@ import re
 import time
 from collections.abc import Collection, Iterable
 
-from .._core.base.errors import Failure, listing
+from .._core.base.errors import Failure
+from .._core.jetstream import replicas
 from .._core.nats.schema import JSON
 from .._core.nats.subject_table import API
 from .._core.topology import derived_names
@@ -53,16 +54,19 @@ class ApiError(Failure):
         return self.code in _PASSING
 
 
+class NoLeader(Failure):
+    """Some streams or consumers did not answer, as when their node is down. A consumer is named `stream.consumer`."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self.names = names
+        super().__init__(replicas.describe_leaderless(names))
+
+
 class JetStream:
-    """Sends requests to the JetStream API of one account.
+    """Sends requests to the JetStream API of one account."""
 
-    A list of consumers fails while one of them does not answer, as when its node is down. With `needed_consumers`,
-    only the consumers with those names have to answer.
-    """
-
-    def __init__(self, connection: Connection, needed_consumers: Collection[str] | None = None) -> None:
+    def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._needed_consumers = needed_consumers
 
     @property
     def is_remote(self) -> bool:
@@ -70,11 +74,13 @@ class JetStream:
         own_domain = derived_names.domain_prefix(self.connection.greeting.get("domain", ""))
         return self.connection.endpoint.api_prefix not in (API, own_domain)
 
-    async def call(self, api: str, body: JSON | None = None, absent: Iterable[int] = ()) -> JSON:
+    async def call(
+        self, api: str, body: JSON | None = None, absent: Iterable[int] = (), needed: Collection[str] | None = None
+    ) -> JSON:
         """Send a request to the JetStream API, and return its answer.
 
         An error whose code is in `absent` gives an empty map. An error that may pass, as during an election, is retried
-        for a limited time.
+        for a limited time. So is a list that lacks a stream or consumer, unless `needed` is given and does not name it.
         """
         if self._is_about_lost(api):
             return {}
@@ -99,8 +105,8 @@ class JetStream:
                     failure = ApiError(answer["error"])
                     if failure.code in absent:
                         return {}
-                elif leaderless := _leaderless(api, answer, self.connection.endpoint.lost, self._needed_consumers):
-                    failure = Failure(f"the cluster has no leader for {listing(leaderless)}. Bring its nodes back.")
+                elif awaited := self._awaited(_without_leader(api, answer), needed):
+                    failure = NoLeader(awaited)
                 else:
                     return answer
             if time.monotonic() - started >= self._patience(failure):
@@ -125,6 +131,10 @@ class JetStream:
         found = re.fullmatch(r"(?:STREAM|CONSUMER)\.INFO\.(([^.]+).*)", api)
         return bool(found and {found[1], found[2]}.intersection(self.connection.endpoint.lost))
 
+    def _awaited(self, names: list[str], needed: Collection[str] | None) -> list[str]:
+        lost = self.connection.endpoint.lost
+        return [name for name in names if name not in lost and (needed is None or name in needed)]
+
     def _patience(self, failure: Failure) -> float:
         """Return for how many seconds a request is retried after this failure."""
         if isinstance(failure, ApiError):
@@ -140,13 +150,18 @@ class JetStream:
             return min(self.connection.endpoint.timeout, _ELECTION_SECONDS)
         return 0
 
-    async def streams(self, names: Iterable[str] | None = None) -> dict[str, JSON]:
-        """The infos of all streams, or of those among `names` that exist."""
+    async def streams(
+        self, names: Iterable[str] | None = None, needed: Collection[str] | None = None
+    ) -> dict[str, JSON]:
+        """Return the infos of all streams, or of those among `names` that exist.
+
+        With `needed`, a stream that has no leader and is not named there is left out of all streams.
+        """
         wanted = None if names is None else set(names)
         if wanted is not None and len(wanted) <= _BY_NAME_UP_TO:
             infos = await together(self.call(f"STREAM.INFO.{name}", absent=[STREAM_NOT_FOUND]) for name in wanted)
         else:
-            infos = await self._listed("STREAM.{}", "streams")
+            infos = await self._listed("STREAM.{}", "streams", needed=needed if wanted is None else wanted)
         found = {info["config"]["name"]: info for info in infos if info}
         return found if wanted is None else {name: info for name, info in found.items() if name in wanted}
 
@@ -156,10 +171,13 @@ class JetStream:
             info["config"]["name"]: info for info in await self._listed("STREAM.{}", "streams", {"subject": subject})
         }
 
-    async def consumers(self, stream: str) -> dict[str, JSON]:
-        return {info["name"]: info for info in await self._listed(f"CONSUMER.{{}}.{stream}", "consumers")}
+    async def consumers(self, stream: str, needed: Collection[str] | None = None) -> dict[str, JSON]:
+        infos = await self._listed(f"CONSUMER.{{}}.{stream}", "consumers", needed=needed)
+        return {info["name"]: info for info in infos}
 
-    async def _listed(self, pattern: str, key: str, query: JSON | None = None) -> list[JSON]:
+    async def _listed(
+        self, pattern: str, key: str, query: JSON | None = None, needed: Collection[str] | None = None
+    ) -> list[JSON]:
         """Return the infos of all streams or consumers. `pattern` is the API subject, with `{}` in place of the verb.
 
         A page of infos can exceed max_payload, and a leaf connection is closed for that. So a remote JetStream is asked
@@ -179,17 +197,21 @@ class JetStream:
                 # A login or an import may allow only the list.
                 if not isinstance(failure, (NoResponders, NoAnswer)) and failure.fields.get("cause") != "permission":
                     raise
-        infos = await self.paged(api("LIST"), key, query)
+        pages = await self._pages(api("LIST"), key, query, needed)
         # In a list, the meta leader stands in for what lies on an offline node.
+        missing = {name for page in pages for name in page.get("missing") or ()}
+        infos = [info for page in pages for info in page.get(key) or () if _name_in(info) not in missing]
         return [info for info in infos if not self._is_about_lost(f"{api('INFO')}.{_name_in(info)}")]
 
     async def paged(self, api: str, key: str, query: JSON | None = None) -> list[JSON]:
-        first = await self.call(api, query)
-        items = list(first.get(key) or ())
-        offsets = range(len(items), first["total"], len(items)) if items else ()
-        for page in await together(self.call(api, {**(query or {}), "offset": offset}) for offset in offsets):
-            items += page.get(key) or ()
-        return items
+        return [item for page in await self._pages(api, key, query) for item in page.get(key) or ()]
+
+    async def _pages(self, api: str, key: str, query: JSON | None, needed: Collection[str] | None = None) -> list[JSON]:
+        first = await self.call(api, query, needed=needed)
+        # A page that lacks some of its entries still takes up a whole page of the list.
+        offsets = range(first["limit"], first["total"], first["limit"]) if first["total"] else ()
+        later = await together(self.call(api, {**(query or {}), "offset": offset}, needed=needed) for offset in offsets)
+        return [first, *later]
 
 
 def _name_in(info: JSON) -> str:
@@ -197,15 +219,14 @@ def _name_in(info: JSON) -> str:
     return str(info.get("name") or info["config"]["name"])
 
 
-def _leaderless(api: str, answer: JSON, lost: Collection[str], needed_consumers: Collection[str] | None) -> list[str]:
-    """Name the streams or consumers that an answer shows to have no leader.
+def _without_leader(api: str, answer: JSON) -> list[str]:
+    """Name the streams or consumers that an answer shows to have no leader. A consumer is named `stream.consumer`.
 
     A list leaves those out, and an info may come from a stale follower. No plan can be made from either.
     """
     if ".INFO." in api:
         cluster = answer.get("cluster") or {}
         if len(cluster.get("replicas", ())) and not cluster.get("leader"):
-            return [api.rpartition(".")[2]]
+            return [api.partition(".INFO.")[2]]
     parent = api.removeprefix("CONSUMER.LIST.") + "." if api.startswith("CONSUMER.LIST.") else ""
-    missing = [name for name in answer.get("missing") or () if parent + name not in lost]
-    return [name for name in missing if not parent or needed_consumers is None or name in needed_consumers]
+    return [parent + name for name in answer.get("missing") or ()]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 from .._core.base import units
 from .._core.base.errors import Failure
@@ -17,7 +19,7 @@ from .._core.planning.plan import Step
 from .._core.topology import derived_names
 from . import account_details, gate
 from .connection import Connection, together
-from .jetstream_api import NOT_ENABLED, STREAM_NOT_FOUND, ApiError, JetStream
+from .jetstream_api import NOT_ENABLED, STREAM_NOT_FOUND, ApiError, JetStream, NoLeader
 
 OVERTAKEN = "overtaken"
 _MOVE_SECONDS = 1800
@@ -30,9 +32,21 @@ class Steps:
 
 async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
     """Fetch what the query asks for from one account."""
-    api = JetStream(connection, query.needed_consumers)
+    api = JetStream(connection)
+    leaderless: list[str] = []
+
+    async def answering(fetch: Callable[[Collection[str] | None], Awaitable[dict[str, JSON]]]) -> dict[str, JSON]:
+        """Fetch a list. If the query allows it, note the entries without a leader, and fetch the others."""
+        try:
+            return await fetch(query.needed)
+        except NoLeader as failure:
+            if query.needed is None:
+                raise
+            leaderless.extend(failure.names)
+            return await fetch(set(query.needed).difference(failure.names))
+
     try:
-        streams = await api.streams(query.streams)
+        streams = await answering(partial(api.streams, query.streams))
     except ApiError as error:
         if error.code == NOT_ENABLED and query.may_lack_jetstream:
             return await read(connection, AccountQuery(()))
@@ -66,7 +80,8 @@ async def read(connection: Connection, query: AccountQuery) -> AccountSnapshot:
         if name in streams
         if streams[name]["state"]["consumer_count"] or streams[name]["config"]["retention"] != "limits"
     ]
-    live = replace(live, consumers=dict(zip(parents, await together(map(api.consumers, parents)))))
+    consumers = await together(answering(partial(api.consumers, name)) for name in parents)
+    live = replace(live, consumers=dict(zip(parents, consumers)), leaderless=tuple(sorted(leaderless)))
     if query.planning:
         if query.streams is not None:
             live = await account_details.with_origins(api, live, query)

@@ -31,6 +31,8 @@ class SurveySite:
     account: str = ""
     # Servers to wait for although they may be no members.
     also: tuple[str, ...] = ()
+    # How many answers to wait for. A node that is no member yet may answer after all of the members.
+    answers: int = 0
     with_streams: bool = True
     # Ask again, a few times, while no node is down, and replicas are missing or a node is no member.
     doubts_missing_replicas: bool = False
@@ -66,7 +68,8 @@ async def read_state(connection: Connection, work: SurveySite) -> SiteState:
         answers.append(json.loads(message.data or b"{}"))
         # Putting the answers together is too slow to do for each, so only their headings are looked at.
         so_far = from_answers(map(_heading, answers))
-        if not message.data or (_is_complete(so_far) and so_far.nodes.keys() >= set(work.also)):
+        has_the_expected = len(answers) >= work.answers and so_far.nodes.keys() >= set(work.also)
+        if not message.data or (_is_complete(so_far) and has_the_expected):
             is_complete.set()
 
     inbox = connection.new_inbox()

@@ -51,7 +51,9 @@ class SiteReadings:
         return usages
 
     def _jobs(self, sites: Collection[Site]) -> dict[Place, Any]:
-        jobs: dict[Place, Any] = {site.system: SurveySite(doubts_missing_replicas=True) for site in sites}
+        jobs: dict[Place, Any] = {
+            site.system: SurveySite(answers=len(site.hosts), doubts_missing_replicas=True) for site in sites
+        }
         jobs.update((Place(site.name, account), _ONLY_LIMITS) for site in sites for account in site.accounts)
         return {place: job for place, job in jobs.items() if place in self._dispatcher.endpoints}
 

@@ -13,9 +13,8 @@ from functools import cached_property
 from typing import Any
 
 from .._client.dispatch import Dispatcher, JobFailure
-from .._client.leaf_creds import LeafCreds
 from .._client.progress import Progress
-from .._client.system import Certificates, HiddenConsumers, WhoAmI
+from .._client.system import HiddenConsumers, WhoAmI
 from .._client.trails import Lookups
 from .._client.watching import WINDOW_SECONDS, Peek, Peeks, TestTraffic, Watch, last_sign_of_life
 from .._core.base import units
@@ -26,11 +25,10 @@ from .._core.history.trail import Tracked
 from .._core.jetstream import sources
 from .._core.jetstream.snapshot import AccountQuery, AccountSnapshot, queries_by_name
 from .._core.nats import subjects
-from .._core.planning import holds
-from .._core.topology import crosstalk, derived_names
+from .._core.topology import crosstalk
 from .._core.topology.model import Link, Site, Topology, Wiring
-from .._core.topology.objects import Address, Place
-from .._core.verify import full_copies, storage
+from .._core.topology.objects import Place
+from .._core.verify import full_copies, leaderless, storage
 from .._core.verify.evidence import Evidence, Judgement, ProbeResult, Thresholds, Watched
 from .._core.verify.headroom import headroom_warnings
 from .._core.verify.patience import Patience, Undecided
@@ -56,7 +54,7 @@ class _Case:
 class Verification:
     """Watches links until each has a verdict.
 
-    An account without an endpoint is not asked. `failures` holds the accounts that were asked and did not answer.
+    An account without an endpoint is not asked. `live` holds the accounts that answered, and `failures` the others.
     The nodes and the storage of `sites` are read too.
     """
 
@@ -70,13 +68,13 @@ class Verification:
     ) -> None:
         self._topology = topology
         self._dispatcher = dispatcher
-        self._live: dict[Place, AccountSnapshot] = {}
+        self.live: dict[Place, AccountSnapshot] = {}
         self.failures: dict[Place, JobFailure] = {}
         self.readings = SiteReadings(sites, dispatcher)
         askable = {place: query for place, query in queries.items() if place in dispatcher.endpoints}
-        self._live.update(self._answered(self.readings.read_with(askable)))
-        self._route_prober = RouteProber(topology, self._live, dispatcher, guessed_routes)
-        self._tracker = Tracker(topology, self._live)
+        self.live.update(self._answered(self.readings.read_with(askable)))
+        self._route_prober = RouteProber(topology, self.live, dispatcher, guessed_routes)
+        self._tracker = Tracker(topology, self.live)
         # The leaves through which a copy moved in the last window.
         self._busy_leaves: set[str] = set()
         self._patience = Patience()
@@ -97,7 +95,9 @@ class Verification:
         """Say what keeps an application from its stream, apart from its grants. The text is empty if nothing does."""
         if place := self.unreachable(wiring):
             return f"{place}: {self.failures[place].message}"
-        live = self._live.get(wiring.origin.place)
+        if fault := leaderless.fault_of(wiring, self.live):
+            return fault
+        live = self.live.get(wiring.origin.place)
         stream = wiring.origin.name
         exists = not live or not stream or stream in live.streams
         if not exists or (live and wiring.consumer != "*" and wiring.consumer not in live.consumers.get(stream, {})):
@@ -114,33 +114,6 @@ class Verification:
             for wiring in mixup.wirings:
                 by_wiring.setdefault(wiring, []).append(mixup)
         return by_wiring
-
-    def unfinished_restores(self) -> dict[Address, str]:
-        return holds.unfinished_restores(self._topology, self._live)
-
-    def certificates(self) -> dict[str, dict[str, int]]:
-        """Return when each server's TLS certificate expires, by site and server."""
-        secured = {place.site: place for place, state in self._live.items() if state.is_secured}
-        answers = self._dispatcher.each(dict.fromkeys(secured.values(), Certificates()))
-        return {place.site: answer for place, answer in answers.items() if not isinstance(answer, JobFailure)}
-
-    def leaf_creds(self) -> dict[Place, dict[str, int]]:
-        """Return when the creds expire with which each leaf is connected to its hub, by leaf account and server."""
-        sites = self._topology.sites
-        hubs = {}
-        for leaf in self._live:
-            site = sites[leaf.site]
-            hub = Place(site.hub, site.bindings.get(leaf.account, ""))
-            # Only a hub in operator mode takes creds, and then our own login has some too.
-            if hub in self._live and self._dispatcher.endpoints[hub].login.creds:
-                hubs[leaf] = hub
-        answers = self._dispatcher.each({hub: LeafCreds(sites[hub.site].known_nodes) for hub in hubs.values()})
-        found = {}
-        for leaf, hub in hubs.items():
-            if not isinstance(answers[hub], JobFailure):
-                servers = {self._live[leaf].server, *map(derived_names.token, sites[leaf.site].hosts)}
-                found[leaf] = {server: answers[hub][server] for server in servers & answers[hub].keys()}
-        return found
 
     def run(
         self, links: Sequence[tuple[Link, Thresholds]], readers: Sequence[Wiring] = ()
@@ -297,7 +270,7 @@ class Verification:
         return {place: answer for place, answer in answers.items() if place not in self.failures}
 
     def _still_reachable(self, cases: list[_Case]) -> list[_Case]:
-        """Return the links whose accounts can still be asked, and give the others the verdict `unreachable`."""
+        """Return the links whose ends can still be asked, and give the others the verdict `unreachable`."""
         reachable = []
         for case in cases:
             copy = case.link.copy.place
@@ -306,9 +279,11 @@ class Verification:
                 case.judgement = Judgement(
                     "unreachable", f"{place}: {failure.message}", "offline" if failure.offline else "refused"
                 )
-            elif copy not in self._live:
+            elif copy not in self.live:
                 fix = f"Add nats_credentials.accounts.{copy}."
                 case.judgement = Judgement("unreachable", f"There is no login for {copy}.", "no_login", fix)
+            elif fault := leaderless.fault_of(case.link.wiring, self.live):
+                case.judgement = Judgement("unreachable", fault, "refused")
             else:
                 reachable.append(case)
         return reachable

@@ -12,8 +12,10 @@ from ...module_utils._ansible.results import Result, published
 from ...module_utils._client.dispatch import Dispatcher, JobFailure
 from ...module_utils._core.base import units
 from ...module_utils._core.base.errors import Failure
+from ...module_utils._core.jetstream import replicas
 from ...module_utils._core.nats.schema import JSON
-from ...module_utils._core.planning.topology_planner import queries_to_verify
+from ...module_utils._core.planning import holds
+from ...module_utils._core.planning.topology_planner import queries_to_read
 from ...module_utils._core.reports import as_text
 from ...module_utils._core.reports.model import (
     VerifyReport,
@@ -30,6 +32,7 @@ from ...module_utils._core.topology.objects import Place
 from ...module_utils._core.verify.evidence import ProbeResult, Thresholds
 from ...module_utils._core.verify.removed_entries import FIX, RemovedEntries
 from ...module_utils._core.verify.verdicts import passes
+from ...module_utils._workflows import expiries
 from ...module_utils._workflows.orphaned_chunks import with_chunk_warnings
 from ...module_utils._workflows.stored_jwts import now_at, read_resolver
 from ...module_utils._workflows.verify import Verification
@@ -70,7 +73,7 @@ class _Verifier:
         self._dispatcher = dispatcher
         self._started = dispatcher.once(time.time)
         readable = inputs.readable_sites
-        queries = {place: query for place, query in queries_to_verify(topology).items() if place.site in readable}
+        queries = {place: query for place, query in queries_to_read(topology).items() if place.site in readable}
         sites = [topology.sites[name] for name in sorted(inputs.writable_sites)]
         self._verification = Verification(topology, dispatcher, queries, sites=sites)
         # A pass over the servers accepts a site that the inventory lacks only if its neighbours remember it. Without
@@ -165,7 +168,10 @@ class _Verifier:
         return app_checks.app_entries(self._inputs, self._dispatcher, crossings)
 
     def _unreachable_sites(self) -> list[JSON]:
-        """List the sites that SSH did not reach, the fleets that the inventory lacks, and the sites that are silent."""
+        """List the sites that SSH did not reach, the fleets that the inventory lacks, and the sites that are silent.
+
+        A site is also listed if one of the topology's streams or consumers there has no leader.
+        """
         sites: dict[str, JSON] = {}
         if self._run.server_pass:
             is_allowed = bool(self._inputs.options.get("nats_verify_allow_unreachable"))
@@ -177,27 +183,32 @@ class _Verifier:
             if failure.offline:
                 is_excused = self._inputs.excuses(self._topology.sites[name].system, failure)
                 sites[name] = {"site": name, "reason": failure.message, "ok": is_excused}
+        for place, account in self._verification.live.items():
+            if account.leaderless:
+                reason = f"{place}: {replicas.describe_leaderless(account.leaderless)}"
+                sites[place.site] = {"site": place.site, "reason": reason, "ok": False}
         for place, failure in self._verification.failures.items():
             sites[place.site] = {"site": place.site, "reason": failure.message, "ok": self._is_excused(place)}
         return [sites[name] for name in sorted(sites)]
 
     def _report(self, links: list[JSON], sections: dict[str, list[JSON]]) -> VerifyReport:
         topology = self._topology
-        certificates = self._verification.certificates()
-        leaf_creds = self._verification.leaf_creds()
+        live = self._verification.live
+        certificates = expiries.of_certificates(live, self._dispatcher)
+        leaf_creds = expiries.of_leaf_creds(topology, live, self._dispatcher)
         now = self._dispatcher.once(time.time)
         return VerifyReport(
             time=units.time_text(now),
             seconds=round(now - self._started, 1),
             certificates=[
                 certificate_entry(site, server, expiry, now)
-                for site, expiries in sorted(certificates.items())
-                for server, expiry in sorted(expiries.items())
+                for site, by_server in sorted(certificates.items())
+                for server, expiry in sorted(by_server.items())
             ],
             creds=[
                 creds_entry(leaf, server, expiry, now)
-                for leaf, expiries in sorted(leaf_creds.items())
-                for server, expiry in sorted(expiries.items())
+                for leaf, by_server in sorted(leaf_creds.items())
+                for server, expiry in sorted(by_server.items())
             ],
             topology=topology.name,
             links=links,
@@ -207,7 +218,7 @@ class _Verifier:
             unreachable=self._unreachable_sites(),
             unfinished=[
                 {"stream": topology.name_of(address), "reason": reason, "ok": False}
-                for address, reason in sorted(self._verification.unfinished_restores().items())
+                for address, reason in sorted(holds.unfinished_restores(topology, live).items())
                 if address.site in self._inputs.writable_sites
             ],
             skipped=[

@@ -1,6 +1,8 @@
-"""Whether a replicated stream can be replaced by another of its name."""
+"""What absent replicas mean for a stream: whether it has a leader, and can be replaced by another of its name."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from ..base import units
 from ..base.errors import listing
@@ -32,3 +34,8 @@ def is_absent(replica: JSON) -> bool:
     """A node that was killed is not marked as offline. A leader that has never heard from it gives no time either."""
     silence = replica.get("active", 0)
     return bool(replica.get("offline") or silence > _SILENT or not (silence or replica.get("current")))
+
+
+def describe_leaderless(names: Iterable[str]) -> str:
+    """Say that these streams, and consumers as `stream.consumer`, have no leader."""
+    return f"the cluster has no leader for {listing(name.replace('.', '/') for name in names)}. Bring its nodes back."

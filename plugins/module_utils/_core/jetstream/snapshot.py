@@ -37,8 +37,9 @@ class AccountQuery:
     with_limits: bool = False
     # An account without JetStream counts as one without streams.
     may_lack_jetstream: bool = False
-    # The names of the consumers that have to answer, or None for all. A client's own may lie on a node that is down.
-    needed_consumers: tuple[str, ...] | None = None
+    # The streams, and the consumers as `stream.consumer`, that are waited for. Those that still have no leader then are
+    # named in the snapshot. Without this, every stream and consumer has to answer.
+    needed: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class AccountSnapshot:
     is_secured: bool = False
     # The work records, by the name of the stream that each is about. They are not among `streams`.
     work: Mapping[str, JSON] = field(default_factory=dict)
+    # Those of the query's `needed` that have no leader. They exist, and are not among `streams` or `consumers`.
+    leaderless: tuple[str, ...] = ()
     # For the gate, by object store: the chunk subjects that are named by descriptions newer than a warrant.
     chunks_named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 

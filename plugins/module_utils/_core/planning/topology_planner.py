@@ -16,6 +16,7 @@ from ..jetstream.snapshot import AccountQuery, AccountSnapshot, query_for
 from ..nats.schema import JSON
 from ..topology.model import Link, Site, Topology
 from ..topology.objects import Address, Consumer, Place, Stream
+from ..verify import leaderless
 from ..verify.discovery import discovered_link
 from . import full_copies
 from .bucket_copies import BucketCopies
@@ -51,24 +52,19 @@ def queries_to_plan(topology: Topology, prune: bool) -> dict[Place, AccountQuery
 
 
 def queries_to_read(topology: Topology) -> dict[Place, AccountQuery]:
-    """The same accounts, without what only a plan needs."""
-    return {
-        place: AccountQuery(query.streams, consumers=query.consumers, may_lack_jetstream=query.may_lack_jetstream)
-        for place, query in queries_to_plan(topology, False).items()
-    }
+    """Return queries for the same accounts, for work that changes nothing.
 
-
-def queries_to_verify(topology: Topology) -> dict[Place, AccountQuery]:
-    """Return the queries of `queries_to_read`, for which only the topology's own consumers have to answer.
-
-    A verification changes nothing, so it can do without a client's consumer on a node that is down.
+    They leave out what only a plan needs, and a stream or consumer without a leader does not fail them.
     """
-    needed: dict[Place, list[str]] = defaultdict(list)
-    for consumer in (*topology.consumers, *(link.durable for link in topology.links if link.durable)):
-        needed[consumer.stream.place].append(consumer.name)
+    needed = leaderless.needed_names(topology)
     return {
-        place: replace(query, needed_consumers=tuple(needed[place]))
-        for place, query in queries_to_read(topology).items()
+        place: AccountQuery(
+            query.streams,
+            consumers=query.consumers,
+            may_lack_jetstream=query.may_lack_jetstream,
+            needed=needed.get(place, ()),
+        )
+        for place, query in queries_to_plan(topology, False).items()
     }
 
 

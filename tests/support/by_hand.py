@@ -1,9 +1,9 @@
 """Servers of an Estate that run from a hand-written tree, and that the collection may only splice into."""
 
 import socket
-import subprocess
 
 from tests.support.client import Client
+from tests.support.server import start_process
 from tools.loopback import wait_for
 
 
@@ -40,7 +40,7 @@ class ByHand:
         for path, text in {"nats.conf": "\n".join([*lines, body]), **(files or {})}.items():
             (home / path).parent.mkdir(parents=True, exist_ok=True)
             (home / path).write_bytes(text.encode())
-        self._processes.append(subprocess.Popen([host["nats_server_binary"], "-c", home / "nats.conf"]))
+        self._processes.append(start_process(host["nats_server_binary"], home / "nats.conf"))
         wait_for(lambda: self._processes[-1].poll() is not None or self._answers(name), f"{name} to start")
         assert self._processes[-1].poll() is None
 

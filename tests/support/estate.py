@@ -7,14 +7,13 @@ import json
 import os
 import signal
 import socket
-import subprocess
 
 import yaml
 from nkeys import PREFIX_BYTE_OPERATOR
 
 from tests.support import ansible, operator
 from tests.support.client import Client
-from tests.support.server import monitor
+from tests.support.server import monitor, start_process
 from tools.loopback import free_port, wait_for
 from tools.servers import NEWEST, binary
 
@@ -184,8 +183,8 @@ class Estate:
         self.kill(host)
         self.config(host).write_text(edit(self.config(host).read_text()))
         with (self.directory / host / "by-hand.log").open("a") as log:
-            command = [self.hosts[host]["nats_server_binary"], "-c", self.config(host)]
-            self._processes.append(subprocess.Popen(command, stdout=log, stderr=log))
+            program = self.hosts[host]["nats_server_binary"]
+            self._processes.append(start_process(program, self.config(host), stdout=log, stderr=log))
         (self.directory / host / "nats.pid").write_text(str(self._processes[-1].pid))
         wait_for(lambda: (self.monitor(host, "healthz?js-enabled-only=true") or {}).get("status") == "ok", "the start")
 

@@ -1,7 +1,7 @@
 """One real nats-server on loopback, run from a config that a test wrote."""
 
-import contextlib
 import json
+import os
 import signal
 import subprocess
 import urllib.request
@@ -26,6 +26,16 @@ def check_config(path, version=NEWEST, env=None):
     return subprocess.run([binary(version), "-t", "-c", path], capture_output=True, text=True, env=env)
 
 
+def start_process(program, config, **options):
+    """Start a server without the collection, which would start a mute node again.
+
+    With a single thread for its goroutines, a node of nats-server 2.10 does not run into the race that makes it mute.
+    """
+    may_start_mute = "/2.10." in str(program) and "routes" in config.read_text(errors="replace")
+    environment = {**os.environ, "GOMAXPROCS": "1"} if may_start_mute else None
+    return subprocess.Popen([program, "-c", config], env=environment, **options)
+
+
 class Server:
     """`body` is the config without its name, ports and JetStream block, which are added here."""
 
@@ -48,7 +58,7 @@ class Server:
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen([binary(self.version), "-c", self.config], stdout=log, stderr=log)
+            self.process = start_process(binary(self.version), self.config, stdout=log, stderr=log)
         wait_for(lambda: self.process.poll() is not None or self.monitor("healthz?js-enabled-only=true"), "the start")
         assert self.process.poll() is None, self.log.read_text()
 
@@ -69,23 +79,14 @@ class Server:
 
 
 def wait_for_members(servers):
-    """Wait until a new cluster's meta leader lists every server.
+    """Wait until a new cluster's meta leader lists every server."""
 
-    nats-server 2.10 now and then starts mute, which leaves that node out until it restarts.
-    """
-
-    def left_out():
+    def all_have_joined():
         for server in servers:
             meta = (server.monitor("jsz") or {}).get("meta_cluster") or {}
             if meta.get("leader") == server.directory.name:
                 members = {meta["leader"], *(peer["name"] for peer in meta.get("replicas") or ())}
-                return [server for server in servers if server.directory.name not in members]
-        return servers
+                return members >= {server.directory.name for server in servers}
+        return False
 
-    with contextlib.suppress(TimeoutError):
-        wait_for(lambda: not left_out())
-    for server in left_out():
-        assert server.version.startswith("2.10."), f"{server.directory.name} has not joined its cluster"
-        server.stop()
-        server.start()
-    wait_for(lambda: not left_out(), "every node to join its cluster", 60)
+    wait_for(all_have_joined, "every node to join its cluster", 60)

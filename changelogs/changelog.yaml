@@ -74,6 +74,9 @@ releases:
         - A deploy now and then failed, or left a cluster degraded, because nats-server
           2.10 had started without being able to send Raft messages. Such a node is
           now started again.
+        - The repair of a link from a workqueue or interest stream in a cluster could
+          lose the messages that it was to copy. It set the consumer back before the
+          cluster had paused it.
         - A deploy reported a start, and passed, while a server that its pid file
           or unit did not name kept running with the old config. It now refuses.
         - A host with streams on its disk could join a cluster, which deleted them.

@@ -1,8 +1,15 @@
 """An end that is created, recreated or put back, and what the next deploy makes of it."""
 
+import asyncio
+import signal
+import threading
+
 import pytest
 
+from ansible_collections.leafwright.nats.plugins.module_utils._client import gate
 from tests.support.client import LOAD, Publisher
+from tests.support.recovery.settings import End, Settings
+from tests.support.recovery.sites import TwoSites
 from tests.support.topologies import add_link, hub_and_leaves
 from tools.loopback import wait_for
 
@@ -276,3 +283,95 @@ def test_a_new_link_into_a_copy_that_has_dropped_messages_brings_its_backlog(dir
     direct.converge()
     assert direct.verify()["late"]["verdict"] == "caught_up"
     assert [number for subject, _, number in copy.stored("C-old") if subject == "late"] == list(range(LOAD))
+
+
+@pytest.fixture
+def clustered_origin(tmp_path, version):
+    """A link from a workqueue in a cluster to a single server."""
+    ends = End("hub", version, 3, {}), End("dr", version, 1, {})
+    sites = TwoSites(tmp_path, Settings(0, "stream", "source", *ends, subjects=1, headers=(), large=0, events=()))
+    sites.topology.update(streams={}, consumers={}, links={})
+    add_link(sites.topology, "up", "hub/A", "dr/L", "workqueue")
+    try:
+        sites.start()
+        sites.converge()
+        yield sites
+    finally:
+        sites.close()
+
+
+def pass_over_thirty(sites):
+    """Have the copy pass over the first 30 of 40 messages, and keep later ones coming."""
+    origin = sites.client("hub/A", "hub")
+    sites.kill("dr")
+    origin.publish("up.x", 40)
+    (durable,) = origin.consumers("O-up")
+    origin.api(f"CONSUMER.RESET.O-up.{durable}", {"seq": 31})
+    # A durable that is never idle asks for no acknowledgements, so the origin also holds what has been copied.
+    publisher = Publisher(origin, "up.later", pause=0.1)
+    sites.restart("dr")
+    copy = sites.client("dr/L", "dr")
+    wait_for(lambda: copy.count("C-up") > 10, "the link to copy", 60)
+    return origin, copy, publisher
+
+
+def slow_down_the_next_pause(sites, node, monkeypatch):
+    """Make this node the meta leader, and hold up its followers for a moment when a run pauses a consumer.
+
+    The run also takes its time after each reset, since a durable asks for acknowledgements after an idle second.
+    """
+    system = sites.client("hub/SYS", node)
+    if sites.monitor(node, "jsz")["meta_cluster"]["leader"] != node:
+        system.api("META.LEADER.STEPDOWN", {"placement": {"preferred": node}})
+    wait_for(lambda: sites.monitor(node, "jsz")["meta_cluster"].get("leader") == node, "the new meta leader")
+    followers = [other for other in sites.nodes["hub"] if other != node]
+    send = gate.send
+    url = sites.url
+
+    async def send_slowly(api, subject, *arguments):
+        while subject.startswith("CONSUMER.PAUSE.") and followers:
+            follower = followers.pop()
+            sites.signal(follower, signal.SIGSTOP)
+            threading.Timer(0.3, sites.signal, (follower, signal.SIGCONT)).start()
+        answer = await send(api, subject, *arguments)
+        if subject.startswith("CONSUMER.RESET."):
+            await asyncio.sleep(2)
+        return answer
+
+    monkeypatch.setattr(sites, "url", lambda site: url(node if site == "hub" else site))
+    monkeypatch.setattr(gate, "send", send_slowly)
+
+
+@pytest.mark.parametrize("version", ["2.15.1", pytest.param("2.14.6", marks=matrix)])
+def test_a_repair_in_a_cluster_costs_a_workqueue_none_of_its_stranded_messages(clustered_origin, monkeypatch):
+    """A cluster answers a pause before it takes effect. A consumer that is set back until then delivers again."""
+    sites = clustered_origin
+    origin, copy, publisher = pass_over_thirty(sites)
+    slow_down_the_next_pause(sites, origin.stream("O-up")["cluster"]["leader"], monkeypatch)
+    assert sites.converge().unfinished == []
+    sent = publisher.stop()
+    origin.wait_for_count("O-up", 0)
+    stored = copy.stored("C-up")
+    assert sorted(number for subject, _, number in stored if subject == "up.x") == list(range(40))
+    assert sorted(number for subject, _, number in stored if subject == "up.later") == list(range(sent))
+
+
+@matrix
+@pytest.mark.parametrize("version", ["2.15.1"])
+def test_a_repair_says_so_if_the_origin_drops_the_stranded_messages_meanwhile(clustered_origin, monkeypatch):
+    origin, _copy, publisher = pass_over_thirty(clustered_origin)
+    send = gate.send
+
+    async def send_and_purge(api, subject, *arguments):
+        answer = await send(api, subject, *arguments)
+        if subject.startswith("CONSUMER.RESET."):
+            await asyncio.to_thread(origin.api, "STREAM.PURGE.O-up", {"seq": 31})
+        return answer
+
+    monkeypatch.setattr(gate, "send", send_and_purge)
+    warnings = clustered_origin.converge().warnings
+    publisher.stop()
+    assert warnings[-1] == (
+        "links.up: the origin no longer has the messages that the repair was to copy. "
+        "The origin dropped, before they were read, 30 messages (1-30)."
+    )

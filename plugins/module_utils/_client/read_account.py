@@ -23,6 +23,9 @@ from .jetstream_api import NOT_ENABLED, STREAM_NOT_FOUND, ApiError, JetStream, N
 
 OVERTAKEN = "overtaken"
 _MOVE_SECONDS = 1800
+_PAUSING_SECONDS = 30
+# What the server answers to a resume.
+_NO_TIME = "0001-01-01T00:00:00Z"
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,8 @@ async def _run_step(api: JetStream, step: Step) -> JSON | None:
             return {"msg": f"{step.label}: its sources changed meanwhile. Run this again.", "cause": OVERTAKEN}
         before_move = await _info_if_it_moves(api, step)
         answer = await gate.send(api, step.api, step.body, step.warrant)
+        if step.api.startswith("CONSUMER.PAUSE."):
+            await _await_pause(api, step.api.removeprefix("CONSUMER.PAUSE."), answer["pause_until"])
         if before_move:
             after_move = await _await_move(api, before_move["config"]["name"])
             if loss := moves.loss(before_move, after_move):
@@ -168,6 +173,19 @@ async def _await_move(api: JetStream, name: str) -> JSON:
             api.connection.say(f"Waiting for stream {name} to move.")
         await asyncio.sleep(0.25)
     return info
+
+
+async def _await_pause(api: JetStream, consumer: str, until: str) -> None:
+    """Wait until a consumer, given as `stream.consumer`, has been paused or resumed.
+
+    A cluster answers the request before that. A consumer that is set back meanwhile delivers its messages again, and a
+    copy that passes over them acknowledges them all the same.
+    """
+    deadline = time.monotonic() + _PAUSING_SECONDS
+    while (await api.call(f"CONSUMER.INFO.{consumer}"))["config"].get("pause_until", _NO_TIME) != until:
+        if time.monotonic() > deadline:
+            raise Failure("the cluster did not apply its pause_until. Run this again.")
+        await asyncio.sleep(0.01)
 
 
 async def _is_overtaken(api: JetStream, step: Step) -> bool:

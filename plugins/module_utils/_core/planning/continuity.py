@@ -173,6 +173,10 @@ class Continuity:
             self._restart(standing, history, start)
         if history.needs_repair and not is_stopped:
             self._plan.warnings.append(f"{link.path}: {repair.describe(history)} It copies on from sequence {start}.")
+        elif not history.needs_repair and history.lost > ends.baseline.lost:
+            self._plan.warnings.append(
+                f"{link.path}: the origin no longer has the messages that the repair was to copy. {history.describe()}"
+            )
 
     def _stop(self, standing: Standing) -> None:
         """A copy acknowledges what it passes over, and the origin drops all below that mark. So the mark goes too."""

@@ -308,10 +308,10 @@ def pass_over_thirty(sites):
     (durable,) = origin.consumers("O-up")
     origin.api(f"CONSUMER.RESET.O-up.{durable}", {"seq": 31})
     # A durable that is never idle asks for no acknowledgements, so the origin also holds what has been copied.
-    publisher = Publisher(origin, "up.later", pause=0.1)
+    publisher = Publisher(origin, "up.later", size=100)
     sites.restart("dr")
     copy = sites.client("dr/L", "dr")
-    wait_for(lambda: copy.count("C-up") > 10, "the link to copy", 60)
+    wait_for(lambda: copy.count("C-up") > 200, "more messages than a search for gaps reads", 60)
     return origin, copy, publisher
 
 
@@ -343,7 +343,7 @@ def slow_down_the_next_pause(sites, node, monkeypatch):
 
 
 @pytest.mark.parametrize("version", ["2.15.1", pytest.param("2.14.6", marks=matrix)])
-def test_a_repair_in_a_cluster_costs_a_workqueue_none_of_its_stranded_messages(clustered_origin, monkeypatch):
+def test_a_repair_in_a_cluster_neither_loses_nor_doubles_a_workqueues_messages(clustered_origin, monkeypatch):
     """A cluster answers a pause before it takes effect. A consumer that is set back until then delivers again."""
     sites = clustered_origin
     origin, copy, publisher = pass_over_thirty(sites)

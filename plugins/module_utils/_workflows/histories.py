@@ -56,8 +56,8 @@ def in_batches(
 def find_histories(ask: Ask, queries: Sequence[Query], for_repair: bool = False, settle: bool = False) -> None:
     """Read each link's trail from its copy, compare it with the origin, and store the history in the query.
 
-    A query whose accounts do not answer gets no history. `for_repair` also compares the messages that a diverged
-    workqueue may not have had acknowledged yet. `settle` first waits for messages that are on their way.
+    A query whose accounts do not answer gets no history. `for_repair` also compares the messages that a workqueue
+    in need of a repair may not have had acknowledged yet. `settle` first waits for messages that are on their way.
     """
 
     def trails_job(batch: list[Query]) -> Trails:
@@ -87,7 +87,7 @@ def find_histories(ask: Ask, queries: Sequence[Query], for_repair: bool = False,
         queues = [
             inquiry
             for inquiry in with_origins
-            if inquiry.origin["config"]["retention"] == "workqueue" and inquiry.has_diverged()
+            if inquiry.origin["config"]["retention"] == "workqueue" and judge_history(inquiry).needs_repair
         ]
         _compare(ask, [(inquiry, inquiry.maybe_unacknowledged()) for inquiry in queues])
     for query, inquiry in inquiries.items():

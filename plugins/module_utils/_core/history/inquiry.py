@@ -224,7 +224,9 @@ class Inquiry:
     def maybe_unacknowledged(self) -> tuple[int, ...]:
         """The sequences under which a workqueue can still hold messages that the copy has stored."""
         end = min(self.position or 0, self.last_held)
-        newest = range(max(end - _MOST_UNACKNOWLEDGED, self.first_held - 1) + 1, end + 1)
+        allowed = self.ends.consumer["config"].get("max_ack_pending", 0) if self.ends.consumer else 0
+        most = max(_MOST_UNACKNOWLEDGED, 2 * allowed)
+        newest = range(max(end - most, self.first_held - 1) + 1, end + 1)
         return tuple(sequence for sequence in newest if sequence not in self.copied)
 
     def is_behind(self) -> bool:

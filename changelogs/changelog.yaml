@@ -77,6 +77,10 @@ releases:
         - The repair of a link from a workqueue or interest stream in a cluster could
           lose the messages that it was to copy. It set the consumer back before the
           cluster had paused it.
+        - The repair of a link that had skipped a workqueue's messages could store later
+          messages twice, if the copy had not acknowledged them yet.
+        - '``backup`` saved nothing of an account while one of its streams lay on a
+          dead node. It now saves the other streams.'
         - A deploy reported a start, and passed, while a server that its pid file
           or unit did not name kept running with the old config. It now refuses.
         - A host with streams on its disk could join a cluster, which deleted them.

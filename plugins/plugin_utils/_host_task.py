@@ -160,15 +160,16 @@ class HostTask:
         starts = 0
         while node and starts < _MOST_FURTHER_STARTS:
             state = self._as_system(FindMute(node))
-            if not isinstance(state, SiteState):
+            # Without a leader, it may be another node that is mute. So each gets one more start, in its turn.
+            if not isinstance(state, SiteState) or (starts and not state.has_working_leader):
                 break
             if streams := mute_nodes.alone_in_memory(state, node):
                 raise Failure(
-                    f"{self.name}: its server has started, but the meta leader does not hear it. This is a fault of "
+                    f"{self.name}: its server has started, but no meta leader hears it. This can be a fault of "
                     f"nats-server 2.10, which a restart ends. A restart empties {listing(streams)}, which only this "
                     "server holds in memory. Read the messages that you need, restart the server, and run this again."
                 )
-            self._show(f"The meta leader does not hear {node}, a fault of nats-server 2.10. Starting it again.")
+            self._show(f"No meta leader hears {node}, which can be a fault of nats-server 2.10. Starting it again.")
             with during(self._say, f"waiting for the server on {self.name}"):
                 if not self._do("start_again"):
                     break

@@ -146,6 +146,28 @@ def test_a_stream_on_a_dead_node_fails_only_its_own_links(estate, version):
 
 @pytest.mark.matrix
 @pytest.mark.parametrize("version", VERSIONS)
+def test_what_lies_on_a_dead_node_keeps_no_other_stream_from_being_verified_or_saved(estate, version, tmp_path):
+    cluster(estate, version, FIRST={"num_replicas": 3}, COPY={"num_replicas": 3}, SOLO=on("hub1"))
+    estate.topology["links"] = {"copy": {"from": "hub/A/FIRST", "to": "hub/A/COPY"}}
+    estate.deploy()
+    client = estate.client("hub/A", "hub2")
+    client.publish("FIRST")
+    for number in range(30):
+        config = {"durable_name": f"c{number}", "ack_policy": "explicit", "num_replicas": 1}
+        client.api(f"CONSUMER.CREATE.FIRST.c{number}", {"stream_name": "FIRST", "config": config})
+    assert "hub1" in {one["cluster"]["leader"] for one in client.consumers("FIRST").values()}
+    estate.take_offline("hub1")
+
+    assert "no leader for SOLO." in said(estate.play("verify", ok=False))
+    assert estate.verdicts == {"copy": "caught_up"}
+    assert client.numbers("COPY") == list(range(LOAD))
+    output = said(estate.play("backup", ok=False, nats_backup_dir=str(tmp_path / "backups")))
+    assert "hub/A/SOLO the cluster has no leader for SOLO." in output
+    assert f"saved hub/A/COPY {LOAD} messages" in output
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("version", VERSIONS)
 def test_only_the_consumers_that_lay_on_a_dead_node_alone_start_over_and_each_needs_consent(estate, version):
     site = cluster(estate, version, ORDERS={"num_replicas": 3})
     names = [f"c{number}" for number in range(12)]

@@ -8,7 +8,7 @@ from tools.servers import binary
 
 VERSION = "2.10.26"
 NODES = ["hub1", "hub2", "hub3"]
-STARTED_AGAIN = "The meta leader does not hear"
+STARTED_AGAIN = "No meta leader hears"
 
 
 def add_node(estate, name, **variables):
@@ -86,6 +86,15 @@ def test_a_node_that_is_mute_after_its_restart_is_started_again(estate, rolling)
     assert f"{STARTED_AGAIN} hub2" in estate.deploy_as_planned().output
     assert not estate.deploy().changed
     assert_whole_without(estate, "hub1")
+
+
+@pytest.mark.matrix
+def test_a_cluster_whose_majority_starts_mute_gets_a_leader(estate):
+    cluster(estate)
+    mute_next_start(estate, "hub1")
+    mute_next_start(estate, "hub3")
+    estate.deploy()
+    assert estate.report["sites"][0]["can_lose"] == 1
 
 
 @pytest.mark.matrix

@@ -33,7 +33,7 @@ class AwaitMeta:
 class FindMute:
     """Wait for the meta leader to hear a node that has just started.
 
-    The result is the site's state if the node is mute. It is None if the node is heard, or if nobody can tell.
+    The result is the site's state if the node seems mute. It is None if the node is heard, or if nobody can tell.
     """
 
     node: str
@@ -80,10 +80,10 @@ async def find_mute(connection: Connection, work: FindMute) -> SiteState | None:
         if not mute_nodes.could_be_heard(state, work.node):
             unheard_since = time.monotonic()
         elif asked_at - unheard_since > mute_nodes.SECONDS_TO_BE_HEARD:
-            state = await read_state(connection, SurveySite(also=(work.node,)))
-            return state if work.node in state.nodes else None
+            break
         await asyncio.sleep(0.25)
-    return None
+    state = await read_state(connection, SurveySite(also=(work.node,)))
+    return state if mute_nodes.is_suspect(state, work.node, int((time.monotonic() - started) * units.SECOND)) else None
 
 
 async def assigned_names(connection: Connection, work: AssignedNames) -> dict[str, tuple[str, ...]]:

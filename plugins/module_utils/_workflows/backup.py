@@ -13,7 +13,7 @@ from .._client.dispatch import Dispatcher, Job, JobFailure
 from .._client.progress import Progress
 from .._client.snapshots import Snapshot
 from .._core.base.errors import Failure
-from .._core.jetstream import work
+from .._core.jetstream import replicas, work
 from .._core.jetstream.snapshot import AccountSnapshot
 from .._core.nats.schema import JSON
 from .._core.recovery import backups, generations
@@ -205,6 +205,8 @@ def _fault(address: Address, account: AccountSnapshot, directory: str) -> str:
     info = account.streams.get(address.name)
     if work.is_being_restored(account, address.name):
         return "its restore has not finished. Its last backup stays as it is."
+    if address.name in account.leaderless:
+        return f"{replicas.describe_leaderless([address.name])} Its last backup stays as it is."
     if not info:
         return "there is no such stream. Its last backup stays as it is."
     if backup_files.holds_other_files(directory):

@@ -72,6 +72,7 @@ class Verification:
         self.failures: dict[Place, JobFailure] = {}
         self.readings = SiteReadings(sites, dispatcher)
         askable = {place: query for place, query in queries.items() if place in dispatcher.endpoints}
+        self._queries = askable
         self.live.update(self._answered(self.readings.read_with(askable)))
         self._route_prober = RouteProber(topology, self.live, dispatcher, guessed_routes)
         self._tracker = Tracker(topology, self.live)
@@ -263,6 +264,9 @@ class Verification:
     def _ask(self, work: Mapping[Place, Any]) -> dict[Place, Any]:
         """Run one job in each account that has not failed yet. Note new failures, and return the other answers."""
         jobs = {place: job for place, job in work.items() if place not in self.failures}
+        for place, job in jobs.items():
+            if isinstance(job, AccountQuery) and place in self.live:
+                jobs[place] = replace(job, needed=leaderless.still_needed(self._queries[place], self.live[place]))
         return self._answered(self._dispatcher.each(jobs))
 
     def _answered(self, answers: Mapping[Place, Any]) -> dict[Place, Any]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,6 +44,9 @@ def backup(run: Run, dispatcher: Dispatcher) -> Result:
         one for one in named or managed if one.site in inputs.writable_sites and not topology.sites[one.site].retired
     ]
     live, failed = _read(dispatcher, wanted)
+    for place, account in _read_without_leaderless(dispatcher, wanted, failed).items():
+        live[place] = account
+        del failed[place]
     warnings = []
     directories = {}
     for address in (address for address in wanted if address.place in live):
@@ -184,6 +188,18 @@ def _read(
     answers.update(dispatcher.each({place: query for place, query in queries.items() if dispatcher.can_ask(place)}))
     live = {place: answer for place, answer in answers.items() if isinstance(answer, AccountSnapshot)}
     return live, {place: answer for place, answer in answers.items() if place not in live}
+
+
+def _read_without_leaderless(
+    dispatcher: Dispatcher, streams: Iterable[Address], failed: Mapping[Place, JobFailure]
+) -> dict[Place, AccountSnapshot]:
+    """Read the accounts that have failed once more, as a whole. That gets past the streams on a node that is down."""
+    queries = {
+        place: replace(query, streams=None, needed=query.streams)
+        for place, query in queries_by_name(streams, with_consumers=True).items()
+        if place in failed and not failed[place].offline and dispatcher.can_ask(place)
+    }
+    return {place: answer for place, answer in dispatcher.each(queries).items() if isinstance(answer, AccountSnapshot)}
 
 
 def _state(changed: bool, check_mode: bool) -> str:

@@ -32,6 +32,14 @@ def test_a_node_is_judged_only_while_it_answers_and_its_cluster_has_a_leader(dow
     assert mute_nodes.could_be_heard(paper.state, "b") is could
 
 
+def test_without_a_leader_a_node_is_suspect_only_if_all_nodes_answer():
+    paper = Paper("a", "b", "c")
+    assert not mute_nodes.is_suspect(paper.state, "b", SECOND)
+    assert mute_nodes.is_suspect(replace(paper.state, leader="", members=()), "b", SECOND)
+    paper.down = {"c"}
+    assert not mute_nodes.is_suspect(replace(paper.state, leader="", members=()), "b", SECOND)
+
+
 def test_a_restart_would_empty_only_the_memory_streams_that_no_other_node_holds():
     paper = Paper("a", "b", "c").stream("FILE", "b").stream("SHARED", "a", "b", "c", storage="memory")
     paper.stream("OWN", "b", storage="memory").stream("OTHER", "c", storage="memory")

@@ -23,6 +23,16 @@ def could_be_heard(state: SiteState, name: str) -> bool:
     return name in state.nodes and state.has_working_leader
 
 
+def is_suspect(state: SiteState, name: str, waited: int) -> bool:
+    """Tell whether a node seems mute, once it has had `waited` nanoseconds to be heard.
+
+    If all nodes answer and yet elect no leader, any of them may be mute.
+    """
+    if state.has_working_leader:
+        return name in state.nodes and not is_heard(state, name, waited)
+    return name in state.nodes and len(state.nodes) >= state.size
+
+
 def alone_in_memory(state: SiteState, name: str) -> list[str]:
     """Name the memory streams whose only replica is on this node. They may have taken messages since its start."""
     return [stream.stream for stream in state.streams if stream.storage == "memory" and list(stream.held) == [name]]

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ..jetstream import replicas
-from ..jetstream.snapshot import AccountSnapshot
+from ..jetstream.snapshot import AccountQuery, AccountSnapshot
 from ..topology import derived_names
 from ..topology.model import Topology, Wiring
 from ..topology.objects import Place
@@ -29,6 +29,13 @@ def needed_names(topology: Topology) -> dict[Place, tuple[str, ...]]:
     for consumer in (*topology.consumers, *(link.durable for link in topology.links if link.durable)):
         names[consumer.stream.place].add(f"{consumer.stream.name}.{consumer.name}")
     return {place: tuple(sorted(some)) for place, some in names.items()}
+
+
+def still_needed(first: AccountQuery, answer: AccountSnapshot) -> tuple[str, ...] | None:
+    """Name what a later query of the account waits for: what the first one waited for, and got."""
+    if first.needed is None:
+        return None
+    return tuple(name for name in first.needed if name not in answer.leaderless)
 
 
 def fault_of(wiring: Wiring, live: Mapping[Place, AccountSnapshot]) -> str:

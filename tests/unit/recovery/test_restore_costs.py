@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.leafwright.nats.plugins.module_utils._core.base.units import SECOND, epoch_nanoseconds
 from ansible_collections.leafwright.nats.plugins.module_utils._core.deploy.plan import PlanEntry
 from ansible_collections.leafwright.nats.plugins.module_utils._core.jetstream import work
+from ansible_collections.leafwright.nats.plugins.module_utils._core.nats.versions import Version
 from ansible_collections.leafwright.nats.plugins.module_utils._core.recovery import restore_costs
 from tests.support.stored import stamp
 from tests.unit.infos import account, backup, span, stream
@@ -40,6 +41,22 @@ def test_messages_do_not_stay_in_a_copy_that_is_restored_too():
         "hub/A/ALL no longer has its sequences 11-15. Its copy hub/A/OUT is restored too, and keeps only what its own "
         "backup has."
     ]
+
+
+@pytest.mark.parametrize(
+    ("version", "is_mirror", "position", "warns"),
+    [
+        ("2.12.8", True, 15, True),
+        ("2.14.0", True, 15, False),
+        ("2.12.8", False, 15, False),
+        ("2.12.8", True, 10, False),
+    ],
+)
+def test_an_older_mirror_may_write_over_the_messages_that_only_it_keeps(version, is_mirror, position, warns):
+    link_out = outgoing(position, is_mirror)
+    link_out = replace(link_out, ends=replace(link_out.ends, copy_account=account(version=Version.parse(version))))
+    said = " ".join(restore_costs.warnings(restoration(outgoing=[link_out])))
+    assert ("the mirror hub/A/OUT writes over those messages" in said) is warns
 
 
 def test_a_restore_whose_earlier_run_deleted_the_stream_is_described():

@@ -82,6 +82,8 @@ SOURCES_KEEP_THEIR_START = Version(2, 12, 8)
 COPIES_TAKE_ANY_HEADER = Version(2, 14)
 # Server-managed and user-provided durables, which acknowledge what the copy has stored.
 SOURCING_DURABLES = Version(2, 14)
+# Before this, a mirror that connects to an origin which is behind it goes back, and writes over its later messages.
+MIRRORS_NEVER_GO_BACK = Version(2, 14)
 FEATURE_FLAGS = Version(2, 14)
 # Older servers misread v2 subjects: they store nothing, and a workqueue origin drops the messages all the same.
 READS_V2 = Version(2, 14)

@@ -10,6 +10,7 @@ from ..deploy.plan import PlanEntry
 from ..history.outcome import messages
 from ..history.standing import Standing
 from ..history.tracking import own_subjects
+from ..nats.versions import MIRRORS_NEVER_GO_BACK
 from ..topology.objects import Address, Stream
 from . import backups
 from .restoring import Restoration
@@ -47,6 +48,7 @@ def warnings(restoration: Restoration, has_way_back: bool = False, together: Col
     if keepers := [copy for copy in holders if copy not in together]:
         last_kept = max(reached[copy] for copy in keepers)
         costs.append(f"{lacks}-{last_kept}, which stay in {listing(map(str, keepers))}.")
+        costs += _mirrors_at_risk(restoration, keepers)
     for copy in holders:
         if copy in together:
             costs.append(
@@ -70,6 +72,18 @@ def warnings(restoration: Restoration, has_way_back: bool = False, together: Col
             f"What {address} copies again from its origins reaches {listing(map(str, holders))} a second time."
         )
     return costs
+
+
+def _mirrors_at_risk(restoration: Restoration, keepers: Collection[Address]) -> Iterator[str]:
+    for standing in restoration.outgoing:
+        ends = standing.ends
+        is_old = ends.copy_account and ends.copy_account.version < MIRRORS_NEVER_GO_BACK
+        if ends.link.copy in keepers and ends.is_mirror and is_old:
+            yield (
+                f"Before nats-server {MIRRORS_NEVER_GO_BACK.floor}, the mirror {ends.link.copy} writes over those "
+                "messages if it reconnects during the restore. If you need them, back it up first, into another "
+                "nats_backup_dir."
+            )
 
 
 def expired(restoration: Restoration) -> Iterator[str]:

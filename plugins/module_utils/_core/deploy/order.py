@@ -110,7 +110,7 @@ STEPS = (
     Step("reload", SERVER, on_hosts=True, applies=_rolls_out),
     Step("reconnect", SERVER, on_hosts=True, applies=_rolls_out),
     Step("restart", SERVER, on_hosts=True, applies=_may_restart),
-    Step("start_again", SERVER, on_hosts=True, applies=_rolls_out),
+    Step("start_again", SERVER, on_hosts=True, applies=_may_restart),
     Step("roll", SERVER, on_hosts=True, applies=_may_restart),
     Step("conclude", SERVER, applies=_rolls_out),
     Step("contexts", SERVER, applies=lambda state: state.has_creds_dir and not _is_upgrade(state)),
